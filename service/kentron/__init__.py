@@ -1,0 +1,1 @@
+"""Kentron: clustering over HTTP."""

@@ -1,0 +1,1 @@
+"""NumPy in, NumPy out. Nothing here knows of HTTP, files or jobs."""

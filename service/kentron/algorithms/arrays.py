@@ -1,0 +1,14 @@
+"""Names for the array types that the algorithms exchange."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
+Matrix: TypeAlias = NDArray[np.floating[Any]]
+Labels: TypeAlias = NDArray[np.int32]
+Indices: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Listed: TypeAlias = NDArray[np.uint32]  # unsigned, so that numba does not test for negative indices

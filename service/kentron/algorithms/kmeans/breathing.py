@@ -1,0 +1,82 @@
+"""Breathing k-means (Fritzke 2020): a local search that moves centers across the data.
+
+Each breath adds centers where the cost is highest, then removes as many where they are least
+missed. Lloyd's algorithm runs after both.
+"""
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.algorithms.execution import report, stage
+from kentron.algorithms.kmeans.lloyd import Lloyd
+from kentron.algorithms.labels import order_by_label
+from kentron.algorithms.rows import as_rows, distinct_rows, squared_distances
+
+_MAX_ITER = 5
+_TOL = 1e-3
+_WORTHWHILE = 1e-4
+_MOST_SPLITS = 8
+_SPLIT_OFFSET = 0.01
+
+
+def settled(run: Lloyd) -> Lloyd:
+    """Descend far enough to compare one solution with another."""
+    with stage("", 0, 0):
+        run.descend(_MAX_ITER, _TOL / len(run.centers) ** 0.5, hurry=True)
+    return run
+
+
+def breathe(best: Lloyd, patience: int, breaths: int, random: np.random.Generator) -> Lloyd:
+    """Search from `best`. After `patience` vain breaths in a row, breathe half as deep."""
+    points, k = best.points, len(best.centers)
+    spare_rows = len(distinct_rows(points.rows, 2 * k)) - k
+    depth = min(max(4, k // 4), k // 2, spare_rows)
+    failures = 0
+    for breath in range(breaths):
+        if depth == 0 or best.cost <= 0:
+            break
+        full = settled(Lloyd(points, with_splits(best, depth, random)))
+        trial = settled(Lloyd(points, _without_least_useful(full, len(full.centers) - k)))
+        failures = 0 if trial.cost < best.cost * (1 - _WORTHWHILE) else failures + 1
+        if trial.cost < best.cost:
+            best = trial
+        if failures == patience:
+            depth, failures = depth // 2, 0
+        report((breath + 1) / breaths)
+    return best
+
+
+def with_splits(run: Lloyd, count: int, random: np.random.Generator) -> Floats:
+    """The centers, and `count` new ones: each beside a costly center, toward one of its rows."""
+    points, k = run.points, len(run.centers)
+    # Shared out like seats by d'Hondt: a cluster that costs twice as much is split twice as often.
+    claims = run.totals.costs * random.uniform(0.8, 1, k) / np.arange(1, _MOST_SPLITS + 1)[:, None]
+    split = np.argsort(-claims, axis=None)[:count] % k
+
+    order = order_by_label(run.labels)
+    costs = points.weighted(squared_distances(points.rows, run.centers, run.labels))
+    running = np.r_[0, costs[order].cumsum()]
+    edges = running[np.r_[0, np.bincount(run.labels, minlength=k).cumsum()]]
+    drawn = running.searchsorted(random.uniform(edges[split], edges[split + 1]), "right") - 1
+    origins = run.centers[split]
+    towards = points.as_centers(order[np.minimum(drawn, points.count - 1)], origins)
+    return np.vstack([run.centers, origins + _SPLIT_OFFSET * (towards - origins)])
+
+
+def _without_least_useful(run: Lloyd, count: int) -> Floats:
+    points, centers = run.points, run.centers
+    runner_up = points.weighted(run.nearest.runner_up_distances())
+    utility = np.bincount(run.labels, runner_up, len(centers)) - run.totals.costs
+    center_rows = as_rows(centers)
+    kept = np.ones(len(centers), bool)
+    for _ in range(count):
+        removed = np.where(kept, np.minimum(utility, 1e308), np.inf).argmin()
+        kept[removed] = False
+        # Two close centers each look needless only because of the other.
+        distances = squared_distances(
+            center_rows, centers, np.full(len(centers), removed, np.int32)
+        )
+        distances[~kept] = np.inf
+        utility[distances.argmin()] = np.inf
+    remaining: Floats = centers[kept]
+    return remaining

@@ -1,0 +1,181 @@
+"""k-means as the rest of Kentron calls it: one k, or every k from some start upward."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.kmeans.line import Line, Partition
+from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
+from kentron.algorithms.kmeans.nearest import Nearest
+from kentron.algorithms.kmeans.points import Points, check_magnitude
+from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
+from kentron.algorithms.rows import distinct_rows
+from kentron.errors import DataError
+
+_TINY = 1e-100
+
+
+@dataclass(frozen=True)
+class Fit:
+    centers: Floats
+    costs: Floats
+    weights: Floats
+    explained: float
+    label_rows: Callable[[], Labels]  # on demand, so that a sweep need not hold every labelling
+    iterations: int = 0
+    converged: bool = True
+    tol: float = 0.0
+    breaks: Floats | None = None  # of an exact optimum on one column
+
+    @property
+    def k(self) -> int:
+        return len(self.centers)
+
+    @property
+    def cost(self) -> float:
+        return float(self.costs.sum())
+
+    @property
+    def pair_cost(self) -> float:
+        """W_k: the sum of squared distances over ordered pairs of rows in the same cluster."""
+        return float(2 * (self.weights * self.costs).sum())
+
+
+class KMeans:
+    """Rows to be clustered. Each has at least one observed cell, and none is infinite.
+
+    With `spherical` they have unit length, and costs are Σ weight · (1 - cos).
+    """
+
+    def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
+        self._exponent = _magnification(values)
+        self._values = np.ldexp(values, self._exponent) if self._exponent else values
+        self._weights = weights
+        self._spherical = spherical
+        self._is_line = values.shape[1] == 1 and not spherical
+
+    def fit(
+        self, k: int, effort: Effort = "balanced", stopping: Stopping = Stopping(), seed: int = 0
+    ) -> Fit:
+        """Clusters are numbered by ascending center."""
+        if self._is_line:
+            line = self._line(k)
+            return self._exact(line, line.optimum(k))
+        points = self._points(k)
+        solution = search(points, k, effort, stopping, np.random.default_rng(seed))
+        return self._fitted(points, solution, stopping.tol_for(points, effort), keep_labels=True)
+
+    def fit_from(self, centers: Floats, stopping: Stopping = Stopping()) -> Fit:
+        """Plain Lloyd from `centers`, whose numbering is kept."""
+        points, centers = self._points(len(centers)), np.ldexp(centers, self._exponent)
+        check_magnitude(float(np.abs(centers / 2 - points.sketch.origin / 2).max()), points.count)
+        tol = stopping.tol_for(points)
+        solution = Lloyd(points, centers).solve(stopping.max_iter, tol)
+        return self._fitted(points, solution, tol, keep_labels=True, order=np.arange(len(centers)))
+
+    def ascend(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
+        """A fit for each k in turn, until the distinct rows run out. The cost never rises."""
+        if self._is_line:
+            line = self._line(first_k)
+            for k in range(first_k, len(line.values) + 1):
+                yield self._exact(line, line.optimum(k))
+        else:
+            points = self._points(first_k)
+            for solution, tol in ascend(points, first_k, effort, np.random.default_rng(seed)):
+                yield self._fitted(points, solution, tol, keep_labels=False)
+
+    def _line(self, k: int) -> Line:
+        line = Line.of(self._values[:, 0], self._weights)
+        check_distinct(k, len(line.values))
+        check_magnitude(float(line.values[-1]) - float(line.values[0]), float(line.weights.sum()))
+        return line
+
+    def _points(self, k: int) -> Points:
+        points = Points(self._values, self._weights, self._spherical)
+        check_distinct(k, len(distinct_rows(points.rows, k)))
+        return points
+
+    def _exact(self, line: Line, partition: Partition) -> Fit:
+        centers, weights = partition.centers[:, None], partition.weights
+        fit = Fit(
+            centers,
+            partition.costs + weights * partition.rounding**2,
+            weights,
+            _explained(centers, partition.cost, weights[:, None], np.zeros_like(centers), False),
+            partial(line.labels, self._values[:, 0], partition),
+            breaks=np.ldexp(line.breaks(partition), -self._exponent),
+        )
+        return self._restored(fit)
+
+    def _fitted(
+        self,
+        points: Points,
+        solution: Solution,
+        tol: float,
+        keep_labels: bool,
+        order: Indices | None = None,
+    ) -> Fit:
+        totals = solution.totals
+        if order is None:
+            order = np.lexsort(solution.centers.T[::-1])
+        centers, numbers = solution.centers[order], np.argsort(order).astype(np.int32)
+        behind = totals.observed if points.has_gaps else totals.weights[:, None]
+        fit = Fit(
+            centers,
+            totals.costs[order],
+            totals.weights[order],
+            _explained(solution.centers, solution.cost, behind, totals.residuals, self._spherical),
+            (lambda: numbers[solution.labels])
+            if keep_labels
+            else lambda: Nearest(points, centers).labels,
+            solution.iterations,
+            solution.converged,
+            tol,
+        )
+        return self._restored(fit)
+
+    def _restored(self, fit: Fit) -> Fit:
+        costs = np.ldexp(fit.costs, -2 * self._exponent - self._spherical)
+        return replace(fit, centers=np.ldexp(fit.centers, -self._exponent), costs=costs)
+
+
+def check_distinct(k: int, distinct: int) -> None:
+    if distinct < k:
+        raise DataError(
+            f"k is {k}, but the data has only {distinct} distinct "
+            f"{'row' if distinct == 1 else 'rows'} with weight. Ask for at most that many clusters."
+        )
+
+
+def _magnification(values: Matrix) -> int:
+    """The power of two that keeps the squares of tiny values from vanishing."""
+    if values.dtype == np.float32 or (np.abs(values[:64]) > _TINY).any():
+        return 0
+    largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+    return -int(np.frexp(largest)[1]) if largest < _TINY else 0
+
+
+def _explained(
+    centers: Floats, cost: float, weights: Floats, residuals: Floats, spherical: bool
+) -> float:
+    """The share of the one-cluster cost that the clusters remove."""
+    offsets, weights = centers - centers[0], np.broadcast_to(weights, centers.shape)
+    mean = (weights * offsets + residuals).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    if spherical:
+        direction = mean + centers[0]
+        mean = direction / (np.linalg.norm(direction) or np.inf) - centers[0] * direction.any()
+    offsets -= mean
+    removed = float((offsets * (weights * offsets + 2 * residuals)).sum())
+    return removed / (removed + cost) if removed > 0 and len(centers) > 1 else 0.0
+
+
+def nearest_centers(values: Matrix, centers: Floats) -> Labels:
+    exponent = min(_magnification(values), _magnification(centers))
+    if exponent:
+        values, centers = np.ldexp(values, exponent), np.ldexp(centers, exponent)
+    points = Points(values)
+    check_magnitude(float(np.abs(centers / 2 - points.sketch.origin / 2).max()), 1)
+    return Nearest(points, centers).labels

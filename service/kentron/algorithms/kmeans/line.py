@@ -1,0 +1,197 @@
+"""Exact k-means on one column, in memory linear in n at any k.
+
+The optimal cost is convex in k, so some penalty per cluster makes k clusters the cheapest of all
+partitions (Grønlund et al. 2017). A binned copy guesses that penalty, and usually one pass over
+the values confirms it.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.compiler import kernel, unsigned
+from kentron.algorithms.execution import report, spread
+from kentron.algorithms.kmeans.penalised import Cutter
+from kentron.algorithms.rows import Rows, as_rows, cell_of
+
+_FEWEST_BINS = 2048
+_BINS_PER_CLUSTER = 48
+# A penalty far above the cost would round away the differences between partitions.
+_LARGEST_PENALTY_RATIO = 1e3
+
+
+class Partition(NamedTuple):
+    edges: Indices
+    centers: Floats
+    costs: Floats
+    weights: Floats
+    rounding: Floats  # from each center, as float64 holds it, to the true mean that costs are about
+
+    @property
+    def k(self) -> int:
+        return len(self.centers)
+
+    @property
+    def cost(self) -> float:
+        return float(self.costs.sum())
+
+
+class Line:
+    """Distinct values in ascending order, each with a positive weight."""
+
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self.values, self.weights = values, weights
+
+    @classmethod
+    def of(cls, column: Matrix, weights: Floats | None) -> "Line":
+        if weights is None:
+            values, merged = np.sort(column).astype(np.float64, copy=False), np.ones(len(column))
+        else:
+            order = np.argsort(column)
+            order = order[weights[order] > 0]
+            values, merged = column[order].astype(np.float64, copy=False), weights[order]
+        count = _merge_repeats(values, merged)
+        return cls(values[:count], merged[:count])
+
+    def optimum(self, k: int) -> Partition:
+        count = len(self.values)
+        if k in (1, count):
+            return self._described(np.array([0, count]) if k == 1 else np.arange(count + 1))
+        # The nearest answers so far with too few and too many clusters, and their penalties.
+        few: Partition | None = None
+        many: Partition | None = None
+        high, low = np.inf, 0.0
+        penalty, on_chord, passes = self._guess(k), False, 0
+        while True:
+            found = self._described(self._cutter.cut(penalty))
+            passes += 1
+            report(passes / (passes + 2))
+            if 0 < found.cost * _LARGEST_PENALTY_RATIO < penalty:
+                # Any penalty from the cost up to this one gives as many clusters.
+                penalty = 2 * found.cost
+                continue
+            if found.k == k:
+                return found
+            few = few or self.optimum(1)
+            if on_chord and not _improves(found, few if found.k < k else many, k, count):
+                return self._described(_spliced(few, many or self.optimum(count), k))
+            if found.k < k:
+                few, high = found, penalty
+            else:
+                many, low = found, penalty
+            # Costs fall about as 1/k², so penalties as 1/k³. The chord is slower, but cannot miss.
+            penalty *= (found.k / k) ** 3
+            on_chord = not low < penalty < high or (passes > 2 and not on_chord)
+            if on_chord:
+                most, least = (many.k, many.cost) if many else (count, 0.0)
+                penalty = (few.cost - least) / (most - few.k)
+
+    def labels(self, column: Matrix, partition: Partition) -> Labels:
+        centers, inner = partition.centers, partition.edges[1:-1]
+        cuts = np.clip(
+            centers[:-1] + np.diff(centers) / 2,
+            self.values[inner - 1],
+            np.nextafter(self.values[inner], -np.inf),
+        )
+        padded = np.full(1 << len(cuts).bit_length(), np.inf)
+        padded[: len(cuts)] = cuts
+        labels = np.empty(len(column), np.int32)
+        spread(
+            _count_cuts_below,
+            len(column),
+            20 * len(column),
+            as_rows(column[:, None]),
+            padded,
+            labels,
+        )
+        return labels
+
+    def breaks(self, partition: Partition) -> Floats:
+        """The least value, then each cluster's greatest."""
+        return self.values[np.r_[0, partition.edges[1:] - 1]]
+
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return Cutter(self.values, self.weights)
+
+    def _described(self, edges: Indices) -> Partition:
+        partition = Partition(edges, *np.empty((4, len(edges) - 1)))
+        _describe(self.values, self.weights, partition)
+        return partition
+
+    def _guess(self, k: int) -> float:
+        values, bins = self.values, max(_FEWEST_BINS, _BINS_PER_CLUSTER * k)
+        if len(values) < 16 * bins:
+            return 2 * self.optimum(1).cost / k**3
+        equal_counts = np.linspace(0, len(values), bins // 4).astype(np.int64)
+        equal_widths = values.searchsorted(np.linspace(values[0], values[-1], bins // 4))
+        tail = np.geomspace(1, len(values) // 8, bins // 4).astype(np.int64)
+        edges = np.unique(np.r_[equal_counts, equal_widths, tail, len(values) - tail])
+        binned = self._described(edges)
+        # Then finer bins, shared equally among the clusters that those suggest.
+        rough = Line(binned.centers, binned.weights).optimum(k).edges
+        ends = values[np.minimum(edges[rough], len(values) - 1)]
+        fine = values.searchsorted(np.linspace(ends[:-1], ends[1:], bins // k, axis=1).ravel())
+        binned = self._described(np.union1d(edges[np.r_[rough, 0 : len(edges) : 2]], fine))
+        coarse = Line(binned.centers, binned.weights)
+        before, at, after = (coarse.optimum(near).cost for near in (k - 1, k, k + 1))
+        return float(
+            min(np.sqrt(abs(before - at)) * np.sqrt(abs(at - after)), 2 * (at + binned.cost))
+        )
+
+
+def _improves(found: Partition, known: Partition | None, k: int, count: int) -> bool:
+    """Whether `found` is nearer to k than what is known on its side, or as near and cheaper."""
+    size, cost = (known.k, known.cost) if known else (count, 0.0)
+    return (abs(found.k - k), found.cost) < (abs(size - k), cost)
+
+
+def _spliced(few: Partition, many: Partition, k: int) -> Indices:
+    """Join two partitions that tie at one penalty into one of k clusters that ties with them.
+
+    They can cross over where a run of one lies within a run of the other (Aggarwal, Schieber
+    and Tokuyama 1994).
+    """
+    extra = k - few.k
+    run = np.argmax(many.edges[extra + 1 : k + 1] <= few.edges[1:])
+    return np.concatenate([many.edges[: run + extra + 1], few.edges[run + 1 :]])
+
+
+@kernel
+def _merge_repeats(values: Floats, weights: Floats) -> int:
+    last = 0
+    for at in range(1, len(values)):
+        if values[at] == values[last]:
+            weights[last] += weights[at]
+        else:
+            last += 1
+            values[last], weights[last] = values[at], weights[at]
+    return last + 1
+
+
+@kernel
+def _describe(values: Floats, weights: Floats, partition: Partition) -> None:
+    for run in range(len(partition.centers)):
+        start, stop = unsigned(partition.edges[run]), unsigned(partition.edges[run + 1])
+        weight = moment = cost = 0.0
+        for at in range(start, stop):
+            weight += weights[at]
+            moment += weights[at] * (values[at] - values[start])
+        mean = moment / weight
+        for at in range(start, stop):
+            cost += weights[at] * ((values[at] - values[start]) - mean) ** 2
+        partition.centers[run], partition.costs[run] = values[start] + mean, cost
+        partition.weights[run] = weight
+        partition.rounding[run] = mean - (partition.centers[run] - values[start])
+
+
+@kernel
+def _count_cuts_below(rows: Rows, cuts: Floats, labels: Labels, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        value, below, step = cell_of(rows, row, 0), 0, len(cuts) // 2
+        while step:
+            below += step & -int(cuts[unsigned(below + step - 1)] < value)
+            step //= 2
+        labels[unsigned(row)] = below

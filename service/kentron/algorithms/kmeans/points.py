@@ -1,0 +1,55 @@
+"""The rows that k-means works on."""
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Matrix
+from kentron.algorithms.rows import as_rows
+from kentron.algorithms.sketch import UNSKETCHED, sketch_of
+from kentron.errors import DataError
+
+_LARGEST_COST = 1e300
+_CELLS_AT_ONCE = 1 << 20
+
+
+class Points:
+    """Weighted rows, with the sketch that every run over them shares.
+
+    With `spherical`, the rows have unit length and so will the centers.
+    """
+
+    def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
+        self.values = values
+        self.weights = weights
+        self.spherical = spherical
+        self.count, self.width = values.shape
+        self.rows = as_rows(values, weights)
+        self.sketch = sketch_of(values, self.rows)
+        self.has_gaps = False
+
+        extent = float(max(self.sketch.norms.max(), 0)) ** 0.5 / self.sketch.scale
+        unsketched = np.flatnonzero(self.sketch.norms == UNSKETCHED)
+        step = _CELLS_AT_ONCE // self.width + 1
+        for start in range(0, len(unsketched), step):
+            halves = np.abs(values[unsketched[start : start + step]] / 2 - self.sketch.origin / 2)
+            self.has_gaps |= bool(np.isnan(halves).any())
+            extent = max(extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
+        check_magnitude(extent, self.count if weights is None else float(weights.sum()))
+
+    def subset(self, rows: Indices, weights: Floats | None) -> "Points":
+        return Points(self.values[rows], weights, self.spherical)
+
+    def as_centers(self, rows: Indices, filler: Floats) -> Floats:
+        """The given rows, with `filler` in their gaps."""
+        centers = self.values[rows].astype(np.float64)
+        return np.where(np.isnan(centers), filler, centers) if self.has_gaps else centers
+
+    def weighted(self, amounts: Floats) -> Floats:
+        return amounts if self.weights is None else amounts * self.weights
+
+
+def check_magnitude(extent: float, total_weight: float) -> None:
+    if not extent * extent * max(total_weight, 1) < _LARGEST_COST:
+        raise DataError(
+            "The values or weights are too large: their sum of squares would overflow float64. "
+            "Divide them by a constant, or remove the extreme rows."
+        )

@@ -1,0 +1,191 @@
+"""The one kernel behind every float64 distance between rows: a tile of 2 rows by 16 others.
+
+Cells are subtracted directly, so near rows far from the origin keep their distance, d(x, y) is
+exactly d(y, x), and d(x, x) is 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.elementary import power
+from kentron.algorithms.vectors import (
+    LANES,
+    WIDE_LANES,
+    Vector,
+    absolute,
+    broadcast,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    square_root,
+    store_wide,
+    where,
+)
+
+SQUARES, ABSOLUTES, LARGEST, POWERS, JACCARD, COSINE = map(whole, range(6))
+_Sums = tuple[Vector, Vector, Vector]
+
+
+class Recipe(NamedTuple):
+    """A column's difference is min(|x - y| · factor, cap), or its charge where either is a gap.
+
+    A `plain` recipe has no gaps, factors of 1 and no caps, and skips all that.
+    """
+
+    kind: int
+    plain: bool
+    order: float  # of POWERS
+    rooted: bool  # whether SQUARES ends with a square root
+    multiplier: float
+    factors: Floats
+    caps: Floats
+    charges: Floats
+    shares: Floats  # what a column adds to the divisor
+    gap_share: float  # 1 if a gap adds that too, otherwise 0
+    total_share: float
+
+
+@kernel
+def measure(queries: Floats, panels: Floats, first: int, recipe: Recipe, out: Floats) -> None:
+    """Fill `out` with the distances from each query to the packed rows from `first` on."""
+    kind = recipe.kind
+    # Each call names constants, for which LLVM makes a copy of the loop without their branches.
+    if recipe.plain and kind == SQUARES:
+        _tiles(queries, panels, first, recipe, out, SQUARES, np.True_)
+    elif recipe.plain and kind == ABSOLUTES:
+        _tiles(queries, panels, first, recipe, out, ABSOLUTES, np.True_)
+    elif recipe.plain and kind == LARGEST:
+        _tiles(queries, panels, first, recipe, out, LARGEST, np.True_)
+    elif recipe.plain and kind == POWERS:
+        _tiles(queries, panels, first, recipe, out, POWERS, np.True_)
+    elif kind == SQUARES:
+        _tiles(queries, panels, first, recipe, out, SQUARES, np.False_)
+    else:
+        _tiles(queries, panels, first, recipe, out, kind, np.False_)
+
+
+@inlined
+def _tiles(
+    queries: Floats,
+    panels: Floats,
+    first: int,
+    recipe: Recipe,
+    out: Floats,
+    kind: int,
+    plain: np.bool_,
+) -> None:
+    height, width = out.shape
+    span = max(1, 2048 // (LANES * queries.shape[1])) * LANES  # others that stay in the L1 cache
+    one = broadcast(1.0)
+    for start in range(0, width, span):
+        for top in range(0, height, 2):
+            bottom = min(top + 1, height - 1)
+            for at in range(start, min(start + span, width), LANES):
+                panel, upper, lower = (
+                    panels[unsigned((first + at) // LANES)],
+                    queries[top],
+                    queries[bottom],
+                )
+                units = one, one, one, one
+                if kind == POWERS:
+                    # Dividing by a pair's largest difference keeps high powers in range.
+                    a, b, c, d = _sweep(upper, lower, panel, recipe, LARGEST, plain, units)
+                    units = _inverse(a[0]), _inverse(b[0]), _inverse(c[0]), _inverse(d[0])
+                a, b, c, d = _sweep(upper, lower, panel, recipe, kind, plain, units)
+                left, right = min(width - at, LANES), min(width - at, LANES) - WIDE_LANES
+                store_wide(out, (top, at), _finish(a, recipe, kind, plain, units[0]), left)
+                store_wide(
+                    out, (top, at + WIDE_LANES), _finish(b, recipe, kind, plain, units[1]), right
+                )
+                store_wide(out, (bottom, at), _finish(c, recipe, kind, plain, units[2]), left)
+                store_wide(
+                    out, (bottom, at + WIDE_LANES), _finish(d, recipe, kind, plain, units[3]), right
+                )
+
+
+@inlined
+def _inverse(largest: Vector) -> Vector:
+    return broadcast(1.0) / maximum(largest, 1e-300)
+
+
+@inlined
+def _sweep(
+    upper: Floats,
+    lower: Floats,
+    panel: Floats,
+    recipe: Recipe,
+    kind: int,
+    plain: np.bool_,
+    units: tuple[Vector, ...],
+) -> tuple[_Sums, _Sums, _Sums, _Sums]:
+    zero = broadcast(0.0)
+    a = b = c = d = zero, zero, zero
+    for column in range(len(upper)):
+        left, right = load(panel, (column, 0)), load(panel, (column, WIDE_LANES))
+        high, low = broadcast(upper[column]), broadcast(lower[column])
+        a = _add(a, high, left, recipe, column, kind, plain, units[0])
+        b = _add(b, high, right, recipe, column, kind, plain, units[1])
+        c = _add(c, low, left, recipe, column, kind, plain, units[2])
+        d = _add(d, low, right, recipe, column, kind, plain, units[3])
+    return a, b, c, d
+
+
+@inlined
+def _add(
+    sums: _Sums,
+    x: Vector,
+    y: Vector,
+    recipe: Recipe,
+    column: int,
+    kind: int,
+    plain: np.bool_,
+    unit: Vector,
+) -> _Sums:
+    total, shared, other = sums
+    difference = x - y
+    if not plain:
+        seen, share = difference == difference, recipe.shares[column]  # noqa: PLR0124
+        if kind == COSINE:
+            x, y = where(seen, x, 0.0), where(seen, y, 0.0)
+            return multiply_add(x, y, total), multiply_add(x, x, shared), multiply_add(y, y, other)
+        if kind == JACCARD:  # as probabilities, so that a gap can be filled with its column's mean
+            both, either = where(seen, x * y, 0.0), where(seen, x + y - x * y, 0.0)
+            return (
+                multiply_add(both, share, total),
+                where(seen, shared + share, shared),
+                multiply_add(either, share, other),
+            )
+        size = minimum(
+            where(seen, absolute(difference), 0.0) * recipe.factors[column], recipe.caps[column]
+        )
+        difference = where(seen, size, recipe.charges[column])
+        shared = shared + where(seen, broadcast(share), share * recipe.gap_share)
+    if kind == SQUARES:
+        return multiply_add(difference, difference, total), shared, other
+    if kind == ABSOLUTES:
+        return total + absolute(difference), shared, other
+    if kind == LARGEST:
+        return maximum(total, absolute(difference)), shared, other
+    return total + power(minimum(absolute(difference) * unit, 1.0), recipe.order), shared, other
+
+
+@inlined
+def _finish(sums: _Sums, recipe: Recipe, kind: int, plain: np.bool_, unit: Vector) -> Vector:
+    total, shared, other = sums
+    if kind == COSINE:
+        total = broadcast(1.0) - total / square_root(shared * other)
+        return where(total < 0.0, broadcast(0.0), total)
+    if kind == JACCARD:
+        total = where(other > 0.0, (other - total) / other, 0.0)
+    elif not plain and kind != LARGEST:
+        total = total * (broadcast(recipe.total_share) / maximum(shared, 1e-300))
+    if kind == POWERS:
+        total = power(total, 1 / recipe.order) / unit
+    elif kind == SQUARES and recipe.rooted:
+        total = square_root(total)
+    total = total * recipe.multiplier
+    return total if plain else where(shared > 0.0, total, np.nan)

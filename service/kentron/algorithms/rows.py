@@ -1,0 +1,164 @@
+"""A matrix as kernels see it, and exact float64 arithmetic on its rows. NaN marks a gap."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Singles
+from kentron.algorithms.compiler import inlined, kernel
+from kentron.algorithms.execution import spread
+from kentron.algorithms.vectors import (
+    WIDE_LANES,
+    Vector,
+    broadcast,
+    lane_sum,
+    load_wide,
+    multiply_add,
+    where,
+)
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class Rows(NamedTuple):
+    """One of `single` and `double` is empty, so that one compilation serves both precisions."""
+
+    single: Singles
+    double: Floats
+    weights: Floats  # empty when every row weighs 1
+    height: int
+    width: int
+
+
+def as_rows(values: Matrix, weights: Floats | None = None) -> Rows:
+    none = np.empty((0, 0))
+    single, double = (values, none) if values.dtype == np.float32 else (none, values)
+    return Rows(
+        _read_only(np.ascontiguousarray(single, np.float32)),
+        _read_only(np.ascontiguousarray(double, np.float64)),
+        _read_only(np.ascontiguousarray(() if weights is None else weights, np.float64)),
+        *values.shape,
+    )
+
+
+def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    # numba would compile once for writable arrays and again for memory-mapped ones.
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+    """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    memory = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % 64)
+
+
+@inlined
+def weight_of(rows: Rows, row: int) -> float:
+    return rows.weights[row] if len(rows.weights) else 1.0
+
+
+@inlined
+def cell_of(rows: Rows, row: int, column: int) -> float:
+    return np.float64(rows.single[row, column]) if len(rows.single) else rows.double[row, column]
+
+
+@inlined
+def cells_of(rows: Rows, row: int, column: int) -> Vector:
+    """Eight cells from `column` on, zero past the end of the row."""
+    if len(rows.single):
+        return load_wide(rows.single, (row, column), rows.width - column)
+    return load_wide(rows.double, (row, column), rows.width - column)
+
+
+@inlined
+def offsets_from(rows: Rows, row: int, centers: Floats, center: int, column: int) -> Vector:
+    """Eight cells of row minus center, zero at gaps."""
+    offsets = cells_of(rows, row, column) - load_wide(
+        centers, (center, column), rows.width - column
+    )
+    return where(offsets == offsets, offsets, 0.0)  # noqa: PLR0124
+
+
+@inlined
+def squared_distance(rows: Rows, row: int, centers: Floats, center: int) -> float:
+    squares = broadcast(0.0)
+    for column in range(0, rows.width, WIDE_LANES):
+        offsets = offsets_from(rows, row, centers, center, column)
+        squares = multiply_add(offsets, offsets, squares)
+    total: float = lane_sum(squares)
+    return total
+
+
+@inlined
+def dot(left: Floats, right: Floats) -> float:
+    products = broadcast(0.0)
+    for at in range(0, len(left), WIDE_LANES):
+        count = len(left) - at
+        products = multiply_add(load_wide(left, at, count), load_wide(right, at, count), products)
+    total: float = lane_sum(products)
+    return total
+
+
+def squared_distances(rows: Rows, centers: Floats, labels: Labels) -> Floats:
+    """From each row to the center that its label names."""
+    distances = np.empty(rows.height)
+    work = rows.height * (rows.width + 10)
+    spread(_measure, rows.height, work, rows, centers, labels, distances)
+    return distances
+
+
+@kernel
+def _measure(
+    rows: Rows, centers: Floats, labels: Labels, distances: Floats, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        distances[row] = squared_distance(rows, row, centers, labels[row])
+
+
+def distinct_rows(rows: Rows, enough: int) -> Indices:
+    """The first row of each distinct value among those with weight, up to `enough` of them."""
+    table = np.full(4 << min(enough, rows.height).bit_length(), -1)
+    _collect_distinct(rows, enough, table)
+    return np.sort(table[table >= 0])
+
+
+@kernel
+def _collect_distinct(rows: Rows, enough: int, table: Indices) -> None:
+    found = 0
+    for row in range(rows.height):
+        if weight_of(rows, row) == 0:
+            continue
+        slot = _hash(rows, row) & (len(table) - 1)
+        while table[slot] >= 0 and not _equal(rows, row, table[slot]):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = row
+            found += 1
+            if found == enough:
+                return
+
+
+@inlined
+def _hash(rows: Rows, row: int) -> int:
+    code = 0
+    for column in range(rows.width):
+        cell = cell_of(rows, row, column)
+        if not np.isnan(cell):
+            code ^= int(np.float64(cell + 0.0).view(np.int64))  # -0.0 + 0.0 is 0.0
+        code = (code ^ (code >> 32)) * 0x2545F4914F6CDD1D
+    return code >> 24
+
+
+@inlined
+def _equal(rows: Rows, row: int, other: int) -> bool:
+    for column in range(rows.width):
+        left, right = cell_of(rows, row, column), cell_of(rows, other, column)
+        if left != right and not (np.isnan(left) and np.isnan(right)):
+            return False
+    return True

@@ -1,0 +1,62 @@
+"""Rescaling the columns or the rows of a matrix, into a new float64 one."""
+
+import numpy as np
+
+from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.compiler import kernel
+from kentron.algorithms.execution import spread
+from kentron.algorithms.rows import Rows, as_rows, cells_of
+from kentron.algorithms.vectors import (
+    WIDE_LANES,
+    absolute,
+    broadcast,
+    lane_minimum,
+    lane_sum,
+    load_wide,
+    multiply_add,
+    store_wide,
+    where,
+)
+
+
+def rescaled(values: Matrix, shifts: Floats, divisors: Floats) -> Floats:
+    scaled = np.empty(values.shape)
+    spread(_rescale, len(values), 4 * values.size, as_rows(values), shifts, divisors, scaled)
+    return scaled
+
+
+@kernel
+def _rescale(
+    rows: Rows, shifts: Floats, divisors: Floats, scaled: Floats, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        for column in range(0, rows.width, WIDE_LANES):
+            count = rows.width - column
+            cells = cells_of(rows, row, column) - load_wide(shifts, column, count)
+            store_wide(scaled, (row, column), cells / load_wide(divisors, column, count), count)
+
+
+def unit_rows(values: Matrix) -> tuple[Floats, Flags]:
+    """Rows scaled to length 1, and which ones have a length. Gaps stay gaps."""
+    scaled, nonzero = np.empty(values.shape), np.empty(len(values), bool)
+    spread(_normalise, len(values), 3 * values.size, as_rows(values), scaled, nonzero)
+    return scaled, nonzero
+
+
+@kernel
+def _normalise(rows: Rows, scaled: Floats, nonzero: Flags, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        largest = squares = broadcast(0.0)
+        for column in range(0, rows.width, WIDE_LANES):
+            sizes = absolute(cells_of(rows, row, column))
+            largest = where(sizes > largest, sizes, largest)
+        peak = -lane_minimum(largest * -1.0)
+        nonzero[row], shrink = peak > 0, 1 / max(peak, 1e-300)
+        for column in range(0, rows.width, WIDE_LANES):
+            cells = cells_of(rows, row, column) * shrink
+            squares = where(cells == cells, multiply_add(cells, cells, squares), squares)  # noqa: PLR0124
+        factor = shrink / np.sqrt(lane_sum(squares)) if peak > 0 else 0.0
+        for column in range(0, rows.width, WIDE_LANES):
+            store_wide(
+                scaled, (row, column), cells_of(rows, row, column) * factor, rows.width - column
+            )

@@ -1,0 +1,115 @@
+"""Faults that a caller is told about. Each becomes an RFC 9457 problem."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, ClassVar
+
+
+class KentronError(Exception):
+    """The message is the problem's `detail`: it names the cause and what to change."""
+
+    status: ClassVar[int] = 500
+    code: ClassVar[str] = "internal-error"
+    title: ClassVar[str] = "Internal error"
+
+    def problem(self) -> dict[str, Any]:
+        return {
+            "type": f"urn:kentron:{self.code}",
+            "title": self.title,
+            "status": self.status,
+            "detail": str(self),
+        }
+
+
+class MalformedRequestError(KentronError):
+    status, code, title = 400, "malformed-request", "Malformed request"
+
+
+class NotFoundError(KentronError):
+    status, code, title = 404, "not-found", "Not found"
+
+
+class JobStateError(KentronError):
+    status, code, title = 409, "wrong-job-state", "The job's state does not allow this"
+
+
+class TooLargeError(KentronError):
+    status, code, title = 413, "too-large", "Too large"
+
+
+class UnsupportedFormatError(KentronError):
+    status, code, title = 415, "unsupported-format", "Unsupported format"
+
+
+class OptionError(KentronError):
+    status, code, title = 422, "invalid-option", "Invalid option"
+
+
+class DataError(KentronError):
+    status, code, title = 422, "invalid-data", "Invalid data"
+
+
+class TimedOutError(KentronError):
+    status, code, title = 422, "timed-out", "The job ran out of time"
+
+
+class WorkerLostError(KentronError):
+    status, code, title = 500, "worker-lost", "The worker died"
+
+
+class NotReadyError(KentronError):
+    status, code, title = 503, "not-ready", "Not ready"
+
+
+class StorageFullError(KentronError):
+    status, code, title = 507, "storage-full", "Storage is full"
+
+    def __init__(self) -> None:
+        super().__init__("The server's disk is full. Delete jobs or datasets, and try again.")
+
+
+class UnauthorizedError(KentronError):
+    status, code, title = 401, "unauthorized", "An API key is needed"
+
+
+class ForeignRequestError(KentronError):
+    status, code, title = 403, "foreign-request", "Foreign host or origin"
+
+
+class QueueFullError(KentronError):
+    status, code, title = 429, "queue-full", "The queue is full"
+
+
+class RelayedError(KentronError):
+    """A problem that arose in another process."""
+
+    def __init__(self, problem: dict[str, Any]) -> None:
+        super().__init__(problem["detail"])
+        self._problem = problem
+
+    def problem(self) -> dict[str, Any]:
+        return self._problem
+
+
+def nearest_hint(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name most like `name`, or lists the first few."""
+    by_folded = {option.casefold(): option for option in known}
+    if close := get_close_matches(name[:100].casefold(), by_folded, n=1):
+        return f"Did you mean {quoted(by_folded[close[0]])}?"
+    return f"Choose from: {listed(by_folded.values(), most=30)}."
+
+
+def quoted(value: object) -> str:
+    """A user's value in a message: never more than a line of it."""
+    text = str(value)
+    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    items = list(values)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(quoted, items[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

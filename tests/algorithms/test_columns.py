@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from kentron.algorithms.columns import column_stats
+from tests.samples import seeds, with_gaps
+
+
+@given(seeds, st.integers(5, 9000), st.integers(1, 11), st.sampled_from([1e-200, 1, 1e200]))
+def test_moments_and_ranges(random, height, width, scale):
+    rows = with_gaps(random, random.lognormal(size=(height, width)), 0.2)
+    rows[:3] = random.random((3, width))
+    repeats = random.integers(1, 4, height)
+    found, repeated = (
+        column_stats(rows * scale, repeats.astype(float)),
+        rows.repeat(repeats, axis=0),
+    )
+    assert found.mean / scale == pytest.approx(np.nanmean(repeated, axis=0))
+    assert found.deviation / scale == pytest.approx(np.nanstd(repeated, axis=0))
+    assert found.skew == pytest.approx(stats.skew(repeated, nan_policy="omit"), abs=1e-9)
+    assert (found.low == np.nanmin(rows * scale, axis=0)).all()
+    assert (found.high == np.nanmax(rows * scale, axis=0)).all()
+    assert (found.gaps == np.isnan(rows).sum(axis=0)).all()
+
+
+def test_a_small_spread_far_from_the_origin():
+    found = column_stats(np.array([[1.76e15 + step, 0.1] for step in (0, 2, 4)]))
+    assert found.deviation.tolist() == [pytest.approx(np.std([0, 2, 4])), 0]
+    assert found.whole.tolist() == [True, False]

@@ -1,0 +1,67 @@
+"""Slow, obvious twins of the fast code."""
+
+from itertools import combinations, pairwise
+
+import numpy as np
+
+
+def squared_distances(rows, centers):
+    return np.nansum((rows.astype(float)[:, None] - centers[None]) ** 2, axis=2)
+
+
+def nearest(rows, centers):
+    """Ties go to the center whose coordinates sort first."""
+    order = np.lexsort(centers.T[::-1])
+    return order[squared_distances(rows, centers[order]).argmin(axis=1)]
+
+
+def means(rows, weights, labels, centers):
+    result = centers.copy()
+    for cluster, column in np.ndindex(centers.shape):
+        seen = (labels == cluster) & ~np.isnan(rows[:, column])
+        if weights[seen].sum() > 0:
+            result[cluster, column] = np.average(
+                rows[seen, column].astype(float), weights=weights[seen]
+            )
+    return result
+
+
+def lloyd(rows, weights, centers, iterations):
+    """None if a cluster empties, where implementations may differ."""
+    labels = nearest(rows, centers)
+    for _ in range(iterations + 1):
+        if len(set(labels[weights > 0])) < len(centers):
+            return None
+        result = centers, labels
+        centers = means(rows, weights, labels, centers)
+        labels = nearest(rows, centers)
+    return result
+
+
+def run_cost(values, weights):
+    offsets = values - values[0]
+    return float(weights @ (offsets - np.average(offsets, weights=weights)) ** 2)
+
+
+def best_cut_by_enumeration(values, weights, k):
+    return min(
+        sum(run_cost(values[a:b], weights[a:b]) for a, b in pairwise([0, *cuts, len(values)]))
+        for cuts in combinations(range(1, len(values)), k - 1)
+    )
+
+
+def best_cuts_by_table(values, weights):
+    """The optimal cost for each k from 1 on, by the textbook cubic recurrence."""
+    count = len(values)
+    runs = np.full((count + 1, count + 1), np.inf)
+    for start, stop in combinations(range(count + 1), 2):
+        runs[start, stop] = run_cost(values[start:stop], weights[start:stop])
+    best, costs = runs[0], []
+    for _ in range(count):
+        costs.append(best[-1])
+        best = (best[:, None] + runs).min(axis=0)
+    return costs
+
+
+def pair_cost(rows, labels):
+    return squared_distances(rows, rows.astype(float))[labels[:, None] == labels].sum()
