@@ -1,0 +1,34 @@
+from typing import Self
+
+from pydantic import model_validator
+
+from kentron.schemas.fields import ClusterCount, Schema
+from kentron.schemas.kmeans import CentroidOptions, KMeansResult
+
+
+class ElbowOptions(CentroidOptions):
+    k_min: ClusterCount = 1
+    k_max: ClusterCount | None = None
+    """Default: grows as the data calls for it, to at most 100."""
+
+    @model_validator(mode="after")
+    def _range_is_not_empty(self) -> Self:
+        if self.k_max and self.k_max < self.k_min:
+            raise ValueError(f"`k_max` ({self.k_max}) is below `k_min` ({self.k_min})")
+        return self
+
+
+class Curve(Schema):
+    """One entry for each k."""
+
+    k: list[int]
+    cost: list[float]
+    pair_cost: list[float]
+    """W_k: the sum of squared distances over ordered pairs of rows in the same cluster."""
+
+
+class ElbowResult(KMeansResult):
+    curve: Curve
+    picks: dict[str, int]
+    """Each rule's k."""
+    recommended_by: str

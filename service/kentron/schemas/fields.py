@@ -1,0 +1,112 @@
+"""Field types and the base class that the schemas share."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Self, TypeAlias
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import CoreSchema, ErrorDetails, core_schema
+
+from kentron.errors import OptionError, nearest_hint, quoted
+
+MOST_COLUMNS = 65_536
+MOST_CLUSTERS = 65_536
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number, not true or false")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+NotBoolean = BeforeValidator(_not_boolean)
+OneOrMany = BeforeValidator(_as_list)
+Count: TypeAlias = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
+ClusterCount: TypeAlias = Annotated[int, Field(ge=1, le=MOST_CLUSTERS), NotBoolean]
+Amount: TypeAlias = Annotated[float, Field(ge=0)]
+Seconds: TypeAlias = Annotated[float, Field(gt=0, le=1e9), NotBoolean]
+Identifier: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+ColumnKey: TypeAlias = Annotated[str | Annotated[int, Field(ge=0)], NotBoolean]
+
+
+@dataclass(frozen=True)
+class Array:
+    """Marks a result field that is stored apart, has a link, and stands inline only if small."""
+
+    item: tuple[str, ...]
+    depth: tuple[int, ...] = (1,)
+    per_row: bool = False
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        return core_schema.any_schema()
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        item: dict[str, Any] = {"type": list(self.item)}
+        shapes = {1: {"type": "array", "items": item}}
+        shapes[2] = {"type": "array", "items": shapes[1]}
+        shapes[3] = {"type": "array", "items": shapes[2]}
+        return {"anyOf": [*(shapes[depth] for depth in self.depth), {"type": "null"}]}
+
+
+# Each holds a NumPy array, or nested lists where there is text.
+Integers: TypeAlias = Annotated[Any, Array(("integer",))]
+Numbers: TypeAlias = Annotated[Any, Array(("number",))]
+Cells: TypeAlias = Annotated[Any, Array(("number", "string", "null"), (2,))]
+RowIntegers: TypeAlias = Annotated[Any, Array(("integer",), per_row=True)]
+RowNumbers: TypeAlias = Annotated[Any, Array(("number", "null"), per_row=True)]
+RowFlags: TypeAlias = Annotated[Any, Array(("boolean",), per_row=True)]
+RowTexts: TypeAlias = Annotated[Any, Array(("string", "null"), per_row=True)]
+RowMatrix: TypeAlias = Annotated[Any, Array(("number", "null"), (2,), per_row=True)]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class StrictSchema(Schema):
+    """What callers send: nothing unknown is let through."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """Validate, where null stands for an option left out."""
+        try:
+            return cls.model_validate(
+                {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+            )
+        except ValidationError as error:
+            raise OptionError(explain(error.errors(), list(cls.model_fields))) from None
+
+
+def explain(faults: list[ErrorDetails], known: list[str]) -> str:
+    """One sentence for each option at fault. Of a union's faults, the deepest is the likeliest."""
+    deepest: dict[object, ErrorDetails] = {}
+    for fault in sorted(faults[:100], key=lambda fault: -len(fault["loc"])):
+        deepest.setdefault(fault["loc"][:1], fault)
+    sentences = []
+    for fault in list(deepest.values())[:5]:
+        name, *inner = fault["loc"] or ("",)
+        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        if fault["type"] == "extra_forbidden" and not inner:
+            sentences.append(f"Unknown option {quoted(name)}. {nearest_hint(str(name), known)}")
+        elif name:
+            place = "".join(f"[{step}]" for step in inner if isinstance(step, int))
+            given = fault["input"]
+            shown = f" (got {quoted(given)})" if isinstance(given, str | int | float) else ""
+            sentences.append(f"Option `{name}{place}`: {message}{shown}.")
+        else:
+            sentences.append(f"{message}.")
+    return " ".join(sentences)
+
+
+@cache
+def array_fields(schema: type[Schema]) -> dict[str, Array]:
+    fields = schema.model_fields.items()
+    return {
+        name: mark for name, field in fields for mark in field.metadata if isinstance(mark, Array)
+    }

@@ -1,0 +1,60 @@
+"""Jobs, datasets and problems, as responses show them."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
+
+from kentron.schemas.fields import Schema
+
+Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+TaskResult = TypeVar("TaskResult")
+
+
+class Problem(Schema):
+    """RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    instance: str | None = None
+    """The job that failed, if there is one."""
+
+
+class Progress(Schema):
+    stage: str
+    fraction: float
+
+
+class Job(Schema, Generic[TaskResult]):
+    id: str
+    task: str
+    status: Status
+    progress: Progress
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    options: dict[str, Any]
+    """Once the job has succeeded, every default as it was resolved."""
+    result: TaskResult | None
+    error: Problem | None
+    links: dict[str, str]
+
+
+class JobPage(Schema):
+    jobs: list[Job[None]]
+    """Newest first, without their results."""
+    next: str | None
+    """The link to the following page."""
+
+
+class Shape(Schema):
+    rows: int
+    columns: int
+    column_names: list[str]
+    column_kinds: list[str]
+
+
+class Dataset(Shape):
+    id: str
+    bytes: int
+    created_at: datetime

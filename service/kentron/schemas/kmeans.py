@@ -1,0 +1,61 @@
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from kentron.schemas.fields import MOST_CLUSTERS, Amount, ClusterCount, Count, Identifier, Numbers
+from kentron.schemas.options import WeightedOptions
+from kentron.schemas.results import Clustering
+
+_Centers = Annotated[list[list[float]] | list[float], Field(min_length=1, max_length=MOST_CLUSTERS)]
+
+
+class CentroidOptions(WeightedOptions):
+    effort: Literal["fast", "balanced", "best"] = "balanced"
+    """How far to search, counted in work, not time. More never gives a higher cost."""
+    metric: Literal["euclidean", "cosine"] | None = None
+    """Default: `euclidean`."""
+
+    @model_validator(mode="after")
+    def _needs_coordinates(self) -> Self:
+        if self.input not in (None, "pattern"):
+            raise ValueError("k-means needs coordinates: for a proximity matrix use `kmedoids`")
+        if self.metric == "cosine" and self.missing == "skip":
+            raise ValueError("Cosine cannot skip gaps: use missing=knn, em, mean or drop_rows")
+        return self
+
+
+class KMeansOptions(CentroidOptions):
+    k: ClusterCount | None = None
+    """Default: as many as `init` has, or else as `elbow` recommends."""
+    init: _Centers | Identifier | None = None
+    """Centers in the user's units, or a job's id. Plain Lloyd runs from there, numbering kept."""
+    max_iter: Count = 300
+    tol: Amount | None = None
+    """Stop when a step saves less than this share of the cost. Default: 0 up to 32,768 rows."""
+
+    def source_job(self) -> str | None:
+        return self.init if isinstance(self.init, str) else None
+
+    @model_validator(mode="after")
+    def _init_is_the_whole_start(self) -> Self:
+        if isinstance(self.init, list) and self.k not in (None, len(self.init)):
+            raise ValueError(
+                f"`k` is {self.k}, but `init` has {len(self.init)} centers: leave `k` out"
+            )
+        if self.init and self.effort == "best":
+            raise ValueError("`init` runs plain Lloyd, so effort=best has no meaning: drop one")
+        return self
+
+
+class KMeansResult(Clustering):
+    cost: float
+    """Σ weight · ‖row - center‖² over all rows, in the prepared space."""
+    cluster_costs: Numbers = None
+    explained: float
+    """The share of the one-cluster cost that the clusters remove."""
+    iterations: int
+    converged: bool
+    exact: bool
+    """Whether the cost is the proven optimum."""
+    breaks: Numbers = None
+    """For one column: the minimum, then each cluster's maximum."""

@@ -1,0 +1,121 @@
+"""Options that several tasks share."""
+
+import codecs
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+
+from kentron.schemas.fields import (
+    Amount,
+    ColumnKey,
+    Count,
+    Identifier,
+    NotBoolean,
+    OneOrMany,
+    Seconds,
+    StrictSchema,
+)
+
+Missing: TypeAlias = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
+Scale: TypeAlias = Literal["none", "zscore", "minmax", "robust"]
+Level: TypeAlias = bool | int | float | str
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        b"    ".decode(name, "ignore")
+    except (LookupError, ValueError):
+        raise ValueError("Input should name a text encoding, such as utf-8 or cp1252") from None
+    return codecs.lookup(name).name
+
+
+def _spelled_out(delimiter: Any) -> Any:
+    return "\t" if delimiter in ("\\t", "tab") else delimiter
+
+
+class Ordinal(StrictSchema):
+    ordinal: Annotated[list[Level], Field(min_length=1)]
+    """The levels, lowest first."""
+
+
+class Binary(StrictSchema):
+    binary: Level
+    """The value that means present."""
+
+
+ColumnType: TypeAlias = Literal["ratio", "nominal", "ordinal", "binary"] | Ordinal | Binary
+
+
+class ReadOptions(StrictSchema):
+    """Each overrides what is read from the file itself."""
+
+    delimiter: (
+        Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$"), BeforeValidator(_spelled_out)]
+        | None
+    ) = None
+    """One character. A space stands for any run of spaces and tabs."""
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    """Whether the table's first row holds the column names."""
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
+    sheet: ColumnKey | None = None
+    """A workbook's sheet, by name or 0-based position."""
+    na_values: Annotated[list[str | float], OneOrMany] | None = None
+    """The cells that mean missing, beside empty ones. Replaces NA, N/A, NaN, null and ?."""
+
+
+class JobOptions(ReadOptions):
+    dataset: Identifier | None = None
+    """The id of an uploaded dataset, instead of `data` or `file`."""
+    timeout: Seconds | None = None
+    """Seconds that the job may run. Default and most: the server's limit."""
+    keep_for: Seconds | None = None
+    """Seconds to keep the finished job. Default: until it is deleted."""
+
+    def source_job(self) -> str | None:
+        """The job whose model this one needs."""
+        return None
+
+    def second_dataset(self) -> str | None:
+        return None
+
+
+class TableOptions(JobOptions):
+    """From a table to the matrix that a method works on."""
+
+    input: Literal["pattern", "dissimilarity", "similarity"] | None = None
+    """Default: `pattern`, unless the table looks like a proximity matrix, which is refused."""
+    columns: Annotated[list[ColumnKey], Field(min_length=1), OneOrMany] | None = None
+    """By name or 0-based position. Default: numeric and boolean columns, less identifiers."""
+    exclude: Annotated[list[ColumnKey], OneOrMany] | None = None
+    types: dict[str, ColumnType] | None = None
+    """Typing a column uses it."""
+    id_column: ColumnKey | None = None
+    """Names the rows. Default: a leading column of distinct names or identifiers."""
+    column_weights: dict[str, Amount] | None = None
+    """The factor on each column's term of the distance."""
+    missing: Missing | None = None
+    """What to do about gaps in the used columns. The default depends on the task."""
+    impute_neighbors: Annotated[Count, Field(le=1000)] = 5
+    transform: Literal["log1p"] | None = None
+    scale: Scale | None = None
+    """Default: `zscore` for named measurements of very different spread, otherwise `none`."""
+    components: (
+        Annotated[
+            Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)], NotBoolean
+        ]
+        | None
+    ) = None
+    """PCA: a number of components, or a share of the variance."""
+    seed: Annotated[int, Field(ge=0, lt=2**63), NotBoolean] = 0
+
+    @model_validator(mode="after")
+    def _gaps_must_be_filled_for_pca(self) -> Self:
+        if self.components and self.missing == "skip":
+            raise ValueError("PCA cannot skip gaps: use missing=knn, em, mean or drop_rows")
+        return self
+
+
+class WeightedOptions(TableOptions):
+    weights: list[Amount] | ColumnKey | None = None
+    """One weight for each row, or the column that holds them."""

@@ -1,0 +1,21 @@
+from kentron.schemas.fields import Identifier, RowFlags, RowIntegers, RowNumbers
+from kentron.schemas.options import JobOptions
+from kentron.schemas.results import Result
+
+
+class PredictOptions(JobOptions):
+    job: Identifier
+    """A finished clustering job. The new rows are prepared as its rows were."""
+
+    def source_job(self) -> str:
+        return self.job
+
+
+class PredictResult(Result):
+    labels: RowIntegers = None
+    distances: RowNumbers = None
+    """To the cluster, in the prepared space."""
+    unusual: RowFlags = None
+    """Whether a row is farther than 99% of the training rows."""
+    unseen_categories: dict[str, list[str]]
+    """Values that training never saw, by column. They count as gaps."""

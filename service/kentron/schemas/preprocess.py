@@ -1,0 +1,35 @@
+from typing import Self
+
+from pydantic import model_validator
+
+from kentron.schemas.fields import Integers, RowMatrix, Schema
+from kentron.schemas.options import TableOptions
+from kentron.schemas.results import Result
+
+
+class PreprocessOptions(TableOptions):
+    @model_validator(mode="after")
+    def _needs_coordinates(self) -> Self:
+        if self.input not in (None, "pattern"):
+            raise ValueError("A proximity matrix needs no preparation: cluster it with `kmedoids`")
+        return self
+
+
+class Scaling(Schema):
+    """A value became (value - shift) / divisor."""
+
+    shift: float
+    divisor: float
+
+
+class PreprocessResult(Result):
+    data: RowMatrix = None
+    """The prepared matrix, without `dropped_rows`. Skipped gaps are null."""
+    features: list[str]
+    """What each column of `data` is."""
+    filled: dict[str, int]
+    """How many gaps were filled in each column."""
+    dropped_rows: Integers = None
+    scaled: dict[str, Scaling]
+    explained_variance: list[float] | None = None
+    """Each principal component's share."""

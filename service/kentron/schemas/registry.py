@@ -1,0 +1,37 @@
+"""The tasks. Each is run by the module of its name in `kentron.tasks`."""
+
+from typing import Any, NamedTuple
+
+from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.kmeans import KMeansOptions, KMeansResult
+from kentron.schemas.options import JobOptions
+from kentron.schemas.predict import PredictOptions, PredictResult
+from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
+from kentron.schemas.results import Result
+
+
+class Task(NamedTuple):
+    summary: str
+    options: type[JobOptions]
+    result: type[Result]
+    example: dict[str, Any]
+
+
+_GROUPS = [[1, 1], [1, 2], [2, 1], [8, 8], [8, 9], [9, 8], [1, 15], [2, 15], [1, 16]]
+_GAPS = [{"age": 31, "income": 42_000}, {"age": 58, "income": 91_000}, {"age": 34, "income": None}]
+
+TASKS = {
+    "kmeans": Task("k-means", KMeansOptions, KMeansResult, {"data": _GROUPS, "k": 3}),
+    "elbow": Task(
+        "k-means over a range of k", ElbowOptions, ElbowResult, {"data": _GROUPS, "k_max": 6}
+    ),
+    "preprocess": Task(
+        "The prepared matrix",
+        PreprocessOptions,
+        PreprocessResult,
+        {"data": _GAPS, "missing": "mean"},
+    ),
+    "predict": Task(
+        "Labels for new rows", PredictOptions, PredictResult, {"data": [[2, 2]], "job": "0" * 32}
+    ),
+}

@@ -1,0 +1,62 @@
+"""Results that several tasks share."""
+
+from pydantic import Field
+
+from kentron.schemas.fields import Cells, Integers, RowIntegers, RowTexts, Schema
+
+
+class Notice(Schema):
+    """A decision that was made about the data, or a trait of it that may mislead."""
+
+    code: str
+    message: str
+
+
+class Result(Schema):
+    columns: list[str]
+    """The columns used."""
+    ignored: dict[str, str]
+    """Each other column, and the reason."""
+    notices: list[Notice]
+    row_names: RowTexts = None
+
+
+class Trait(Schema):
+    """A column that sets a cluster apart."""
+
+    column: str
+    center: float
+    overall: float
+    deviation: float
+    """From `overall` to `center`, in standard deviations of the column."""
+
+
+class Category(Schema):
+    value: str
+    share: float
+    """Of the cluster's rows."""
+    overall_share: float
+
+
+class ClusterProfile(Schema):
+    cluster: int
+    size: int
+    share: float
+    typical_row: int
+    """0-based."""
+    typical_name: str | None = None
+    distinguishing: list[Trait] = Field(default_factory=list)
+    categories: dict[str, list[Category]] = Field(default_factory=dict)
+    """The top categories of each text column, used or not."""
+    description: str
+
+
+class Clustering(Result):
+    k: int
+    labels: RowIntegers = None
+    """One for each input row, in order; -1 for a row left out."""
+    sizes: Integers = None
+    centers: Cells = None
+    """In the user's units, one value for each of `columns`. A category shows its commonest level.
+    """
+    profile: list[ClusterProfile]

@@ -1,0 +1,184 @@
+"""CSV, TSV and whitespace-separated text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import clevercsv
+import polars as pl
+
+from kentron.errors import DataError, counted
+from kentron.schemas.options import ReadOptions
+from kentron.tables.layout import HEAD_ROWS, Layout, find_layout
+from kentron.tables.sheets import data_rows, sheet_table
+from kentron.tables.spelling import is_value
+from kentron.tables.table import Notices, Table, check_width
+
+_DELIMITERS = ",;\t| "
+_NO_DELIMITER = "\x1f"
+_SNIFFED_LINES, _SNIFFED_BYTES, _SNIFFED_LINE_BYTES = 30, 4000, 2000
+_HEAD_BYTES = 1 << 20
+_PADDED_MARK = re.compile(r"[,;|] | [;|]|\t")
+_EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n')
+
+csv.field_size_limit(1 << 30)
+
+
+def read_delimited(text: bytes, options: ReadOptions) -> Table:
+    """`text` is UTF-8."""
+    if b"\0" in text:
+        raise DataError("The file holds NUL characters, so it is not a table of text.")
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    delimiter = options.delimiter
+    if hint := _EXCEL_HINT.match(text):
+        delimiter, text = delimiter or hint[1].decode(), text[hint.end() :]
+    delimiter = delimiter or _sniff(text, options)
+    if delimiter == " ":
+        text = _single_spaced(text)
+    check_width(text.count(delimiter.encode(), 0, text.find(b"\n") % (len(text) + 1)))
+
+    head, ends = [], [0]
+    for record, end in islice(_records(text, delimiter), HEAD_ROWS):
+        check_width(len(record))
+        head.append(record)
+        ends.append(end)
+        if end > _HEAD_BYTES and len(head) > 4:
+            break
+    notices = Notices()
+    layout = find_layout(head, options, notices)
+    if delimiter == "," and not options.delimiter:
+        _refuse_split_decimals(head, layout)
+
+    body = text[ends[layout.first_row] :]
+    frame = _parse(body, delimiter, layout.width)
+    kept = data_rows(frame, notices)
+    _refuse_short_rows(body, delimiter, frame, kept, layout)
+    return sheet_table(frame if kept.all() else frame.filter(kept), layout.names, options, notices)
+
+
+def _sniff(text: bytes, options: ReadOptions) -> str:
+    lines: list[str] = []
+    for line in islice(io.BytesIO(text), 1000):
+        if line.strip() and (not line.startswith(b"#") or len(text) < _SNIFFED_BYTES):
+            lines.append(line[:_SNIFFED_LINE_BYTES].decode(errors="ignore").rstrip("\n"))
+        if len(lines) >= _SNIFFED_LINES or (
+            len(lines) > 5 and sum(map(len, lines)) > _SNIFFED_BYTES
+        ):
+            break
+    late = lines[len(lines) // 2 :]
+    candidates = [
+        mark
+        for mark in _DELIMITERS
+        if 2 * sum(mark in line.strip(" ") for line in late) >= len(late) > 0
+    ]
+    if options.decimal == "," and not any('"' in line for line in late):
+        candidates = [mark for mark in candidates if mark != ","]
+    if " " in candidates and _is_spaced(late, alone=len(candidates) == 1):
+        return " "
+    candidates = [mark for mark in candidates if mark != " "]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else _NO_DELIMITER
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=candidates)
+    return str(dialect.delimiter if dialect and dialect.delimiter else candidates[0])
+
+
+def _is_spaced(lines: list[str], alone: bool) -> bool:
+    """Spaces part columns if they set numbers apart, and are not padding for another mark."""
+    if not alone and any(_PADDED_MARK.search(line) for line in lines):
+        return False
+    words = [word for line in lines for word in line.split()]
+    return sum(map(is_value, words)) >= (min(len(lines), len(words)) if alone else 0.7 * len(words))
+
+
+def _single_spaced(text: bytes) -> bytes:
+    text = text.replace(b"\t", b" ")
+    while b"  " in text:
+        text = text.replace(b"  ", b" ")
+    return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ").removeprefix(b"# ")
+
+
+def _records(text: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """Each record, and the offset at which it ends."""
+    stream = io.BytesIO(text)
+    lines = (line.decode() for line in stream)
+    for record in csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "):
+        yield record, stream.tell()
+
+
+def _parse(body: bytes, delimiter: str, width: int) -> pl.DataFrame:
+    schema = {str(at): pl.String for at in range(width)}
+    if delimiter.encode() + b' "' not in body[:_HEAD_BYTES]:
+        try:
+            return pl.read_csv(
+                body, has_header=False, separator=delimiter, schema=schema, raise_if_empty=False
+            )
+        except pl.exceptions.PolarsError:
+            pass
+    # Slower, but it reads stray quotes and spare separators, and can name a row that is at fault.
+    rows: list[list[str | None]] = []
+    start = 0
+    for record, end in _records(body, delimiter):
+        if any(cell.strip() for cell in record[width:]):
+            raise _ragged(len(rows), len(record), width)
+        if (
+            end == len(body)
+            and record
+            and record[-1].count("\n") > 1
+            and body.count(b'"', start) % 2
+        ):
+            raise DataError(
+                f"A quote in row {len(rows) + 1:,} (counting data rows from 1) is never closed."
+            )
+        rows.append([cell or None for cell in record[:width]] + [None] * (width - len(record)))
+        start = end
+    return pl.DataFrame(rows, schema=schema, orient="row")
+
+
+def _refuse_short_rows(
+    body: bytes, delimiter: str, frame: pl.DataFrame, kept: pl.Series, layout: Layout
+) -> None:
+    """There is no telling which cell a short row lacks."""
+    needed = (
+        max((at for at, name in enumerate(layout.names or []) if name), default=frame.width - 1) + 1
+    )
+    while needed > 1 and frame[:, needed - 1].null_count() == frame.height:
+        needed -= 1
+    suspects = frame[:, needed - 1].is_null() & kept
+    if not suspects.any() or body.count(delimiter.encode()) == frame.height * (frame.width - 1):
+        return
+    for row, ((record, _), suspect) in enumerate(
+        zip(_records(body, delimiter), suspects, strict=False)
+    ):
+        if suspect and len(record) < needed:
+            raise _ragged(row, len(record), needed)
+
+
+def _ragged(row: int, cells: int, width: int) -> DataError:
+    advice = (
+        "Quote cells that hold the delimiter"
+        if cells > width
+        else "Write missing cells as empty ones"
+    )
+    return DataError(
+        f"Data row {row + 1:,} (counting from 1) has {counted(cells, 'cell')}, but the table has "
+        f"{counted(width, 'column')}. {advice}, or set `delimiter` and `decimal`."
+    )
+
+
+def _refuse_split_decimals(head: list[list[str]], layout: Layout) -> None:
+    above = head[layout.first_row - 1] if layout.first_row else []
+    rows = [row for row in head[layout.first_row :] if row]
+    if (
+        layout.names is None
+        and len(above) == 1
+        and all(len(row) <= 2 and re.fullmatch(r"-?[\d.]+,?\d*", ",".join(row)) for row in rows)
+    ):
+        raise DataError(
+            "One name stands above rows such as "
+            + ",".join(rows[0])
+            + ". For one column with decimal "
+            'commas set decimal=","; for two columns under a title set delimiter=",".'
+        )

@@ -1,0 +1,155 @@
+"""JSON and JSON Lines: rows, a flat list, records, or an object of columns."""
+
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.errors import DataError, TooLargeError, counted
+from kentron.schemas.options import ReadOptions
+from kentron.tables.table import EXACT_INTEGERS, Table, check_width
+
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_entries = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_number_rows = msgspec.json.Decoder(list[tuple[float | None, ...]]).decode
+_numbers = msgspec.json.Decoder(list[float | None]).decode
+
+_VALUES_AT_ONCE = 1 << 16
+
+
+def read_json(text: bytes | memoryview, options: ReadOptions) -> Table:
+    try:
+        return _read(text, options)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DataError(
+            f"The data is not valid JSON: {error}. A missing value is null, not NaN."
+        ) from None
+    except RecursionError:
+        raise TooLargeError("The JSON is nested too deeply.") from None
+
+
+def _read(text: bytes | memoryview, options: ReadOptions) -> Table:
+    try:
+        is_object = bytes(text[:4096]).lstrip().startswith(b"{")
+        members = _members(text) if is_object else {"data": msgspec.Raw(text)}
+        data = members.get("data")
+        # `columns` is a request's option, but beside `index` it is the header that pandas wrote.
+        if (
+            data is not None
+            and "index" not in members
+            and not options.na_values
+            and (matrix := _as_matrix(data)) is not None
+        ):
+            return Table.of_matrix(matrix)
+        document = msgspec.json.decode(text if data is None else data)
+    except msgspec.DecodeError as error:
+        if "trailing characters" not in str(error):
+            raise
+        members, document = {}, msgspec.json.Decoder().decode_lines(text)
+    names = (
+        msgspec.json.decode(members["columns"])
+        if members.keys() >= {"columns", "index", "data"}
+        else None
+    )
+    return _as_table(document, names, options)
+
+
+def _as_matrix(data: msgspec.Raw) -> Floats | None:
+    """Plain numbers, decoded a few rows at a time so that they never all exist as objects."""
+    try:
+        if (
+            not bytes(memoryview(data)[:4096])
+            .lstrip(b" \t\r\n")
+            .removeprefix(b"[")
+            .lstrip()
+            .startswith(b"[")
+        ):
+            matrix = np.array(_numbers(data), np.float64)[:, None]
+        else:
+            matrix = _rows_as_matrix(data)
+    except msgspec.ValidationError:
+        return None
+    # Longer integers are identifiers, which must keep every digit.
+    return None if (np.abs(matrix) >= EXACT_INTEGERS).any() else matrix
+
+
+def _rows_as_matrix(data: msgspec.Raw) -> Floats:
+    entries = _entries(data)
+    width = len(_number_rows(b"[%b]" % entries[0])[0])
+    check_width(width)
+    step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
+    for start in range(0, len(entries), step):
+        rows = _number_rows(b"[%b]" % b",".join(entries[start : start + step]))
+        _check_lengths(rows, width, start)
+        blocks.append(np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width))
+    return np.concatenate(blocks).reshape(len(entries), width)
+
+
+def _check_lengths(rows: list[Any], width: int, start: int = 0) -> None:
+    if set(map(len, rows)) != {width}:
+        at = next(at for at, row in enumerate(rows) if len(row) != width)
+        raise DataError(
+            f"The rows differ in length: row {start + at + 1:,} (counting from 1) has "
+            f"{counted(len(rows[at]), 'value')}, and the first has {width:,}. Write a gap as null."
+        )
+
+
+def _as_table(document: Any, names: Any, options: ReadOptions) -> Table:
+    from kentron.tables.frames import table_of_values
+
+    if isinstance(document, dict) and len(document) == 1:
+        (only,) = document.values()
+        if isinstance(only, list) and only and isinstance(only[0], dict):
+            document = only  # records under a name of their own
+    if isinstance(document, dict):
+        return table_of_values(_object_columns(document), options)
+    if not isinstance(document, list):
+        raise DataError("`data` is a list: of rows, of records, or of the values of one column.")
+    if not document:
+        raise DataError("The data has no rows.")
+    shape = type(document[0]) if isinstance(document[0], list | dict) else None
+    for at, row in enumerate(document):
+        if (type(row) if isinstance(row, list | dict) else None) is not shape:
+            raise DataError(
+                f"The rows differ in kind: row {at + 1:,} (counting from 1) is not like the first."
+            )
+    if shape is dict:
+        keys = dict.fromkeys(chain.from_iterable(document))
+        check_width(len(keys))
+        if len(keys) * len(document) > 100 * sum(map(len, document)) + _VALUES_AT_ONCE:
+            raise DataError(
+                f"The records have {len(keys):,} different keys, and share almost none."
+            )
+        return table_of_values([(key, [row.get(key) for row in document]) for key in keys], options)
+    rows = document if shape is list else [[value] for value in document]
+    _check_lengths(rows, len(rows[0]))
+    check_width(len(rows[0]))
+    if not isinstance(names, list) or len(names) != len(rows[0]):
+        names = [""] * len(rows[0])
+        worded = len(rows) > 1 and all(isinstance(cell, str) for cell in rows[0])
+        if options.header or (
+            options.header is None
+            and shape
+            and worded
+            and any(isinstance(cell, int | float) for cell in rows[1])
+        ):
+            names, rows = rows[0], rows[1:]
+    return table_of_values(
+        [(str(name), [row[at] for row in rows]) for at, name in enumerate(names)], options
+    )
+
+
+def _object_columns(document: dict[str, Any]) -> list[tuple[str, list[Any]]]:
+    values = list(document.values())
+    check_width(len(values))
+    if all(isinstance(column, dict) for column in values):
+        index = dict.fromkeys(chain.from_iterable(values))
+        if len(index) * len(values) <= 100 * sum(map(len, values)):
+            return [(name, [column.get(key) for key in index]) for name, column in document.items()]
+    elif not any(isinstance(column, list | dict) for column in values):
+        return [(name, [value]) for name, value in document.items()]
+    elif all(isinstance(column, list) for column in values) and len(set(map(len, values))) == 1:
+        return list(document.items())
+    raise DataError("The JSON object is not a table. Put a list of rows or records under `data`.")

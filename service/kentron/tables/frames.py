@@ -1,0 +1,88 @@
+"""Tables whose cells come with their types: Parquet, Arrow, JSON values, structured arrays."""
+
+import io
+from typing import Any, Literal
+
+import msgspec
+import polars as pl
+
+from kentron.errors import DataError
+from kentron.schemas.options import ReadOptions
+from kentron.tables.cells import typed_table
+from kentron.tables.layout import clean_name
+from kentron.tables.table import Notices, Table, check_width
+from kentron.tables.unpacking import check_unpacked
+
+_SCANNERS = {"Parquet": pl.scan_parquet, "Arrow": pl.scan_ipc}
+_NATIVE = {
+    frozenset([bool]): pl.Boolean,
+    frozenset([int]): pl.Int64,
+    frozenset([float]): pl.Float64,
+    frozenset([int, float]): pl.Float64,
+    frozenset([str]): pl.String,
+}
+
+
+def read_columnar(
+    content: bytes,
+    kind: Literal["Parquet", "Arrow", "Arrow stream"],
+    options: ReadOptions,
+    most_bytes: int,
+) -> Table:
+    try:
+        if kind == "Arrow stream":
+            frame = pl.read_ipc_stream(io.BytesIO(content))
+        else:
+            scan = _SCANNERS[kind](io.BytesIO(content))  # type: ignore[operator]
+            check_unpacked(
+                4 * scan.select(pl.len()).collect().item() * len(scan.collect_schema()), most_bytes
+            )
+            frame = scan.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise DataError(f"The {kind} file is damaged or cut short.") from None
+    return table_of_series([(cells.name, cells) for cells in frame], options)
+
+
+def table_of_values(columns: list[tuple[str, list[Any]]], options: ReadOptions) -> Table:
+    return table_of_series([(name, series_of(values)) for name, values in columns], options)
+
+
+def table_of_series(columns: list[tuple[str, pl.Series]], options: ReadOptions) -> Table:
+    flat = [entry for name, cells in columns for entry in _spread_vectors(name, cells)]
+    frame = pl.DataFrame([cells.alias(str(at)) for at, (_, cells) in enumerate(flat)])
+    if frame.is_empty():
+        raise DataError("The data has no rows, or no columns.")
+    return typed_table(frame, [clean_name(name) for name, _ in flat], options, Notices())
+
+
+def series_of(values: list[Any]) -> pl.Series:
+    kinds = frozenset(map(type, values)) - {type(None)}
+    try:
+        if kinds in _NATIVE:
+            return pl.Series(values, dtype=_NATIVE[kinds])
+        if kinds == {list}:
+            return pl.Series(
+                msgspec.convert(values, list[list[float | None] | None]), dtype=pl.List(pl.Float64)
+            )
+    except (OverflowError, TypeError, msgspec.ValidationError):
+        pass  # integers beyond 64 bits, or lists that are not of numbers
+    texts = [
+        value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+        for value in values
+    ]
+    return pl.Series(texts, dtype=pl.String).cast(
+        pl.Binary if kinds and kinds <= {list, dict} else pl.String
+    )
+
+
+def _spread_vectors(name: str, cells: pl.Series) -> list[tuple[str, pl.Series]]:
+    """A column of equally long lists of numbers, such as embeddings, is that many columns."""
+    if not isinstance(cells.dtype, pl.List | pl.Array) or not cells.dtype.inner.is_numeric():
+        return [(name, cells)]
+    lists = cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+    lengths = lists.list.len().drop_nulls().unique()
+    if len(lengths) != 1 or not lengths[0]:
+        return [(name, cells)]
+    check_width(lengths[0])
+    fields = lists.list.to_array(lengths[0]).arr.to_struct().struct.unnest()
+    return [(name and f"{name}_{at}", field) for at, field in enumerate(fields)]

@@ -1,0 +1,210 @@
+"""A table that is itself a matrix of similarities or dissimilarities."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.memory import require_memory
+from kentron.errors import DataError, OptionError
+from kentron.tables.table import Column, Table, level_key
+
+Form = Literal["dissimilarity", "similarity"]
+
+_ROUNDING = 1e-5
+_BLOCK = 256
+
+
+class Proximities(NamedTuple):
+    matrix: Floats  # exactly symmetric
+    names: list[str] | None
+
+    def dissimilarities(self) -> Floats:
+        """From similarities, in place: d = (s_ii + s_jj) / 2 - s_ij."""
+        matrix, halves = self.matrix, self.matrix.diagonal() / 2
+        for top in range(0, len(matrix), _BLOCK):
+            rows = slice(top, top + _BLOCK)
+            np.maximum((halves[rows, None] + halves) - matrix[rows], 0, out=matrix[rows])
+        return matrix
+
+
+def refuse_unannounced_proximities(table: Table) -> None:
+    if table.height < 3 or len(table.columns) - table.height not in (0, 1):
+        return
+    first, second = (column.numbers for column in table.columns[-table.height :][:2])
+    # Most square tables are no such thing, and their corner shows it.
+    if (
+        first is not None
+        and second is not None
+        and min(
+            abs(first[1]),
+            abs(second[0]),
+            abs(first[1] - second[0]) - _ROUNDING * 10 * max(abs(first[1]), abs(first[0])),
+        )
+        > 0
+    ):
+        return
+    forms: tuple[Form, ...] = ("dissimilarity", "similarity")
+    for form in forms:
+        try:
+            matrix = read_proximities(table, form, zeros_are_blank=form == "dissimilarity").matrix
+        except DataError:
+            continue
+        if matrix.min() < matrix.max():
+            raise OptionError(
+                f"The table looks like a {form} matrix. If it is, set input={form} and use "
+                "`kmedoids`, "
+                "`hierarchical` or `spectral`. If its columns are features, set input=pattern."
+            )
+
+
+def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> Proximities:
+    columns, names = _split_names(table)
+    for column in columns:
+        if column.fault or (column.numbers is None and column.kind != "empty"):
+            raise DataError(
+                column.fault or f"Column '{column.name[:60]}' of the {form} matrix is not numeric."
+            )
+    count = len(columns)
+    condensed = count != table.height and 1 in (count, table.height)
+    if count != table.height and not condensed:
+        raise DataError(
+            f"A {form} matrix is square or condensed, but this one has {table.height:,} rows and "
+            f"{count:,} columns."
+        )
+    require_memory(
+        (16 if condensed else 8) * count * table.height,
+        f"This {form} matrix",
+        "Send the rows themselves, or a sample.",
+    )
+    if table.matrix is not None and columns == table.columns:
+        values = table.matrix.astype(np.float64)
+    else:
+        values = np.array(
+            [
+                np.full(table.height, np.nan) if column.numbers is None else column.numbers
+                for column in columns
+            ],
+            np.float64,
+        ).T.copy()
+    if condensed:
+        return _checked(_expanded(values.ravel(), form), None, form)
+    _complete(values, form, zeros_are_blank)
+    return _checked(values, names, form)
+
+
+def _split_names(table: Table) -> tuple[list[Column], list[str] | None]:
+    first, *rest = table.columns
+    if len(rest) != table.height or table.height == 1:
+        return table.columns, [column.name for column in table.columns] if first.named else None
+    names = [name or "" for name in first.texts()]
+    heads = [level_key(column.name) for column in rest]
+    keys = [level_key(" ".join(name.split())) for name in names]
+    if first.kind != "text" and first.named == rest[0].named and keys != heads:
+        return table.columns, None
+    if keys != heads and sorted(keys) == sorted(heads):
+        by_head = dict(zip(heads, rest, strict=True))
+        rest = [by_head[key] for key in keys]
+    return rest, names
+
+
+def _expanded(condensed: Floats, form: Form) -> Floats:
+    count = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
+    if count * (count - 1) // 2 != len(condensed):
+        raise DataError(
+            f"A condensed matrix has n(n-1)/2 values, such as {count * (count - 1) // 2:,} or "
+            f"{count * (count + 1) // 2:,}, not {len(condensed):,}."
+        )
+    matrix, start = np.zeros((count, count)), 0
+    for row in range(count - 1):
+        matrix[row, row + 1 :] = condensed[start : start + count - row - 1]
+        start += count - row - 1
+    _mirror(matrix)
+    np.fill_diagonal(matrix, _diagonal(condensed, form))
+    return matrix
+
+
+def _diagonal(values: Matrix, form: Form) -> float:
+    """For a matrix that came without one."""
+    return 0.0 if form == "dissimilarity" else float(np.fmax.reduce(values, axis=None, initial=1))
+
+
+def _complete(matrix: Floats, form: Form, zeros_are_blank: bool) -> None:
+    """Fill an empty triangle, and an empty diagonal."""
+    for view in (matrix, matrix.T):
+        below = (view[row, :row] for row in range(1, len(view)))
+        blank = all((np.isnan(cells) | ((cells == 0) & zeros_are_blank)).all() for cells in below)
+        if blank and not np.isnan(view[0, 1:]).all():
+            _mirror(view)
+            break
+    if np.isnan(matrix.diagonal()).all():
+        np.fill_diagonal(matrix, _diagonal(matrix, form))
+
+
+def _mirror(matrix: Floats) -> None:
+    """Copy the upper triangle over the lower."""
+    for top in range(0, len(matrix), _BLOCK):
+        rows = slice(top, top + _BLOCK)
+        matrix[top + _BLOCK :, rows] = matrix[rows, top + _BLOCK :].T
+        corner = matrix[rows, rows]
+        corner[:] = np.where(np.tri(len(corner), dtype=bool), corner.T, corner)
+
+
+def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities:
+    def entry(row: int, column: int) -> str:
+        place = (
+            f"{names[row][:60]}, {names[column][:60]}"
+            if names
+            else f"row {row + 1}, column {column + 1}"
+        )
+        return f"({place}) is {matrix[row, column]:g}"
+
+    def refuse(bad: Flags, top: int, left: int, rule: str, mirrored: bool = False) -> None:
+        if bad.any():
+            row, column = np.add(np.unravel_index(bad.argmax(), bad.shape), (top, left))
+            raise DataError(
+                f"{rule}, but entry {entry(row, column)}"
+                + (f" and {entry(column, row)}." if mirrored else ".")
+            )
+
+    low, high = float(matrix.min()), float(matrix.max())
+    if not -1e300 < low <= high < 1e300:
+        refuse(~(np.abs(matrix) < 1e300), 0, 0, "Every proximity must be given, and be finite")
+    slack, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
+    if form == "dissimilarity":
+        if (odd := np.abs(diagonal) > slack).any():
+            raise DataError(
+                "Dissimilarities have a zero diagonal, but entry "
+                f"{entry(*[int(odd.argmax())] * 2)}. For similarities set input=similarity."
+            )
+        if low < -slack:
+            refuse(matrix < -slack, 0, 0, "Dissimilarities are not negative")
+    elif (matrix.max(axis=1) > diagonal + slack).any():
+        refuse(
+            matrix > diagonal[:, None] + slack,
+            0,
+            0,
+            "No similarity exceeds its row's diagonal entry (for distances set "
+            "input=dissimilarity)",
+        )
+    for top in range(0, len(matrix), _BLOCK):
+        for left in range(top, len(matrix), _BLOCK):
+            upper, lower = (
+                matrix[top : top + _BLOCK, left : left + _BLOCK],
+                matrix[left : left + _BLOCK, top : top + _BLOCK].T,
+            )
+            if (upper != lower).any():
+                refuse(
+                    np.abs(upper - lower) > slack,
+                    top,
+                    left,
+                    "A proximity matrix is symmetric",
+                    mirrored=True,
+                )
+                upper[:] = lower[:] = (upper + lower) / 2
+    if form == "dissimilarity":
+        np.fill_diagonal(matrix, 0)
+        if low < 0:
+            np.maximum(matrix, 0, out=matrix)
+    return Proximities(matrix, names)

@@ -1,0 +1,198 @@
+"""Which columns are used, which names the rows, and why the others are left out."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Matrix
+from kentron.errors import DataError, OptionError, counted, listed, quoted
+from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
+from kentron.tables.table import Column, Table, cell_name
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_IDENTIFIER_WORDS = {"id", "uuid", "guid", "identifier"}
+_COUNTER_ROWS, _COUNTER_SHARE, _COUNTER_PEEK = 20, 0.9, 200
+_MOST_DEFAULT_LEVELS = 200
+_REASONS = {
+    "text": "text: give it a type to use it",
+    "date": "dates: name it in `columns` to use it as a number",
+    "nested": "lists or objects",
+    "empty": "no values",
+}
+
+
+@dataclass
+class Selection:
+    used: dict[Column, ColumnType | None]
+    ignored: dict[str, str]
+    id_column: Column | None
+    weights: Floats | None
+    column_weights: dict[Column, float]
+
+
+def select(table: Table, options: TableOptions, with_categories: bool) -> Selection:
+    types = {table.find(key, "types"): kind for key, kind in (options.types or {}).items()}
+    factors = {
+        table.find(key, "column_weights"): factor
+        for key, factor in (options.column_weights or {}).items()
+    }
+    asked = [table.find(key, "columns") for key in options.columns or ()]
+    if len(set(asked)) < len(asked):
+        raise OptionError("`columns` names a column twice. To stress one, use `column_weights`.")
+
+    reasons = {table.find(key, "exclude"): "excluded" for key in options.exclude or ()}
+    id_column = None if options.id_column is None else table.find(options.id_column, "id_column")
+    weights = options.weights if isinstance(options, WeightedOptions) else None
+    weight_column = table.find(weights, "weights") if isinstance(weights, str | int) else None
+    for column, role in ((id_column, "names the rows"), (weight_column, "holds the row weights")):
+        if column and column not in asked:
+            reasons[column] = role
+    if torn := [column.name for column in types if reasons.get(column) == "excluded"]:
+        raise OptionError(f"{listed(torn)} is excluded, but typing a column uses it. Drop one.")
+    reasons |= {
+        column: "its column weight is 0" for column, factor in factors.items() if factor == 0
+    }
+
+    identifiers = _identifiers(table)
+    if asked:
+        chosen = list(dict.fromkeys([*asked, *types]))
+        reasons = dict.fromkeys(set(table.columns) - set(chosen), "not in `columns`") | reasons
+    else:
+        chosen = table.columns
+        free = [column for column in chosen if column not in reasons and column not in types]
+        reasons |= _default_reasons(table, free, identifiers, bool(types), with_categories)
+    used = {column: types.get(column) for column in chosen if column not in reasons}
+    ignored = {column.name: reasons[column] for column in table.columns if column in reasons}
+    if not used:
+        causes = "; ".join(
+            f"{quoted(name)}: {reason}" for name, reason in list(ignored.items())[:5]
+        )
+        raise DataError(f"No column is left to use. {causes}.")
+    if idle := [column.name for column, factor in factors.items() if factor and column not in used]:
+        raise OptionError(
+            f"`column_weights` names {listed(idle)}, which is not used: {ignored[idle[0]]}."
+        )
+    if left_out := [
+        column.name for column in identifiers if reasons.get(column) == identifiers[column]
+    ]:
+        table.notices.add(
+            "identifiers",
+            f"Left out {listed(left_out)}: identifiers, not measurements. Name one in `columns` to "
+            "use it.",
+        )
+
+    first = table.columns[0]
+    if (
+        id_column is None
+        and first not in used
+        and first is not weight_column
+        and (first in identifiers or first.kind == "text")
+        and _is_distinct(first)
+    ):
+        id_column = first
+        if first.kind == "text" and reasons[first] != "excluded":
+            ignored[first.name] = "names the rows"
+    return Selection(
+        used, ignored, id_column, _row_weights(table, weight_column or weights), factors
+    )
+
+
+def _default_reasons(
+    table: Table,
+    free: list[Column],
+    identifiers: dict[Column, str],
+    any_typed: bool,
+    with_categories: bool,
+) -> dict[Column, str]:
+    reasons = {column: _REASONS[column.kind] for column in free if column.kind in _REASONS}
+    if any(column.named for column in table.columns):
+        reasons |= {
+            column: "stray notes: no name, and mostly empty"
+            for column in free
+            if not column.named and column.kind != "empty" and column.gaps().mean() > 0.5
+        }
+    remaining = [column for column in free if column not in reasons and column not in identifiers]
+    if with_categories or not (remaining or any_typed):
+        for column in free:
+            if reasons.get(column) == _REASONS["text"] and column not in identifiers:
+                levels = len(column.categories.levels)
+                names_rows = column is table.columns[0] and len(free) > 1 and levels == table.height
+                if (
+                    names_rows
+                    or levels > _MOST_DEFAULT_LEVELS
+                    or levels > max(10, table.height / 2)
+                ):
+                    reasons[column] = "free text or names: too many different values for a category"
+                else:
+                    del reasons[column]
+                    remaining.append(column)
+    if remaining or any_typed:
+        reasons |= {column: identifiers[column] for column in free if column in identifiers}
+    return reasons
+
+
+def _identifiers(table: Table) -> dict[Column, str]:
+    found = {
+        column: "identifier: its name says so"
+        for column in table.columns
+        if column.named
+        and not _IDENTIFIER_WORDS.isdisjoint(map(str.lower, _WORDS.findall(column.name)))
+    }
+    first = table.columns[0]
+    if (
+        not first.named
+        and first.numbers is not None
+        and any(column.named for column in table.columns)
+        and (first.numbers == np.floor(first.numbers)).all()
+        and _is_distinct(first)
+    ):
+        found[first] = "identifier: row numbers"
+    numeric = [(column, column.numbers) for column in table.columns if column.numbers is not None]
+    if table.height >= _COUNTER_ROWS and numeric:
+        peek = (
+            np.stack([numbers[:_COUNTER_PEEK] for _, numbers in numeric], axis=1)
+            if table.matrix is None
+            else table.matrix[:_COUNTER_PEEK]
+        )
+        for at in np.flatnonzero(_unit_steps(peek) > 0.5):
+            column, numbers = numeric[at]
+            if _unit_steps(numbers) >= _COUNTER_SHARE:
+                found.setdefault(column, "identifier: a counter")
+    return found
+
+
+def _unit_steps(numbers: Matrix) -> Any:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.count_nonzero(numbers[1:] - numbers[:-1] == 1, axis=0) / np.float64(
+            len(numbers) - 1
+        )
+
+
+def _is_distinct(column: Column) -> bool:
+    if column.cells is not None:
+        return not column.cells.null_count() and column.cells.n_unique() == len(column.cells)
+    return column.numbers is not None and len(np.unique(column.numbers)) == len(column.numbers)
+
+
+def _row_weights(table: Table, source: Column | list[float] | str | int | None) -> Floats | None:
+    if isinstance(source, list):
+        if len(source) != table.height:
+            raise OptionError(
+                f"`weights` has {counted(len(source), 'value')}, but the data has "
+                f"{counted(table.height, 'row')}."
+            )
+        return np.array(source, np.float64)
+    if not isinstance(source, Column):
+        return None
+    if source.numbers is None or source.fault:
+        raise DataError(
+            source.fault or f"The `weights` column {quoted(source.name)} is not numeric."
+        )
+    weights = source.numbers.astype(np.float64)
+    if len(bad := np.flatnonzero(~(weights >= 0) | np.isinf(weights))):
+        raise DataError(
+            f"The weight in {cell_name(source.name, bad[0])} is missing, negative or infinite."
+        )
+    return weights

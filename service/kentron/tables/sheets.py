@@ -1,0 +1,105 @@
+"""Tidying what people keep in spreadsheets: empty rows and columns, footnotes, totals."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from kentron.errors import DataError, counted, quoted
+from kentron.schemas.options import ReadOptions
+from kentron.tables.cells import typed_table
+from kentron.tables.spelling import is_value
+from kentron.tables.table import Notices, Table
+
+_TOTAL = re.compile(r"(grand |sub ?)?totals?\b.*|sum|summe|gesamt|all", re.IGNORECASE)
+_MOST_FOOTNOTES = 20
+_ROWS_FOR_AN_UNLABELLED_TOTAL = 6
+
+
+def data_rows(frame: pl.DataFrame, notices: Notices) -> pl.Series:
+    """Which rows are data: not empty, and not notes that stand apart below the table."""
+    kept = pl.repeat(False, frame.height, eager=True)
+    for column in frame:
+        if kept.all():
+            return kept
+        kept |= _filled(column)
+    if empty := int((~kept.head(kept.arg_true().last() or 0)).sum()):  # type: ignore[arg-type]
+        notices.add(
+            "empty_rows", f"Skipped {counted(empty, 'empty row')}. Labels follow the other rows."
+        )
+    notes: list[int] = []
+    for at in range(frame.height - 1, max(frame.height - 2 * _MOST_FOOTNOTES, 0), -1):
+        cells = [
+            str(cell).strip() for cell in frame.row(at) if cell is not None and str(cell).strip()
+        ]
+        if not cells and notes and frame.width > 1:
+            notices.add(
+                "footnotes", f"Skipped {counted(len(notes), 'row')} of text below the table."
+            )
+            kept, notes = kept.scatter(notes, False), []
+        elif len(cells) == 1 and not is_value(cells[0]):
+            notes.append(at)
+        elif cells:
+            break
+    return kept
+
+
+def sheet_table(
+    frame: pl.DataFrame, names: list[str] | None, options: ReadOptions, notices: Notices
+) -> Table:
+    """From a sheet's data rows."""
+    names = [*(names or []), *[""] * frame.width][: frame.width]
+    used = [
+        at
+        for at, name in enumerate(names)
+        if name or _filled(frame[:8, at]).any() or _filled(frame[:, at]).any()
+    ]
+    if unused := max(used, default=0) + 1 - len(used) if frame.height else 0:
+        notices.add(
+            "empty_columns", f"Skipped {counted(unused, 'column')} with no name and no values."
+        )
+    if not frame.height:
+        raise DataError("The data has no rows. If its only row is not a header, set header=false.")
+    table = typed_table(frame[:, used], [names[at] for at in used], options, notices)
+    _refuse_totals(table)
+    return table
+
+
+def _filled(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String or cells.null_count() == len(cells):
+        return cells.is_not_null()
+    return (cells.str.strip_chars_start().str.len_bytes() > 0).fill_null(False)
+
+
+def _refuse_totals(table: Table) -> None:
+    """A totals row would become a cluster of its own, and squeeze the others together."""
+    amounts = [
+        column.numbers
+        for column in table.columns
+        if column.kind == "number" and column.numbers is not None
+    ]
+    for row in (-1, 0) if table.height > 2 else ():
+        others = slice(0, -1) if row else slice(1, None)
+        texts = [column.cells[row] for column in table.columns[:3] if column.cells is not None]
+        label = next(
+            (text for text in texts if isinstance(text, str) and _TOTAL.fullmatch(text.strip())),
+            None,
+        )
+        if not label and table.height < _ROWS_FOR_AN_UNLABELLED_TOTAL:
+            continue
+        given = [numbers for numbers in amounts if abs(numbers[row]) > 0]
+        with np.errstate(all="ignore"):
+            matches = (
+                np.isclose(
+                    numbers[row], np.nansum(numbers[others]), rtol=1e-3 if label else 1e-5, atol=0
+                )
+                and np.count_nonzero(numbers[others]) > 2 - bool(label)
+                for numbers in given
+            )
+            is_total = any(matches) if label else len(given) > 1 and all(matches)
+        if is_total:
+            raise DataError(
+                f"The {'last' if row else 'first'} row{f' ({quoted(label)})' if label else ''} is "
+                "a totals row: "
+                "it holds the sums of the others. Remove it."
+            )

@@ -1,0 +1,66 @@
+"""A table's cells on their way back to the user."""
+
+from typing import IO
+
+import orjson
+import polars as pl
+
+from kentron.tables.table import Column
+
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
+_PLAIN_NUMBER = r"^\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?$"
+
+
+def faithful(column: Column) -> pl.Series:
+    """Numbers as numbers, unless that would change one: a long identifier, or leading zeros."""
+    cells = column.cells
+    if cells is not None and (cells.dtype != pl.String or column.numbers is None or column.fault):
+        return cells
+    numbers = pl.Series(column.numbers, nan_to_null=True)
+    if column.kind == "boolean":
+        return numbers.cast(pl.Boolean)
+    if cells is None:
+        is_whole = (numbers == numbers.floor()).all() and (numbers.abs() < 2**53).all()
+        return numbers.cast(pl.Int64) if is_whole and numbers.dtype == pl.Float64 else numbers
+    texts = column.texts()
+    if texts.str.contains(r"^0\d+$").any():
+        return cells
+    if (whole := texts.cast(pl.Int64, strict=False)).null_count() == texts.null_count():
+        return whole
+    return cells if texts.str.contains(r"^-?\d{16,}$").any() else numbers
+
+
+def write_frame(frame: pl.DataFrame, format: str, file: IO[bytes], header: bool = True) -> None:
+    if format == "parquet":
+        frame.write_parquet(file)
+        return
+    texts = [_as_text(cells) for cells in frame]
+    if header:
+        names = _as_text(pl.Series(frame.columns))
+        file.write(
+            pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode()
+        )
+    pl.DataFrame(texts).write_csv(file, include_header=False)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
+        return cells
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        values = [
+            value
+            if value is None
+            else value.decode(errors="replace")
+            if isinstance(value, bytes)
+            else orjson.dumps(value, default=str).decode()
+            for value in cells.to_list()
+        ]
+        cells = pl.Series(cells.name, values, pl.String)
+    cell = pl.first().cast(pl.String)
+    runs = cell.str.contains(_FORMULA) & ~cell.str.contains(_PLAIN_NUMBER)
+    return (
+        cells.to_frame()
+        .select(pl.when(runs).then("'" + cell).otherwise(cell).alias(cells.name))
+        .to_series()
+    )
