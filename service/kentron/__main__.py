@@ -1,0 +1,3 @@
+from kentron.cli import app
+
+app(prog_name="kentron")

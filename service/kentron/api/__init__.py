@@ -1,0 +1,1 @@
+"""HTTP only: routes, uploads, access and problems."""

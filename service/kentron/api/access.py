@@ -1,0 +1,75 @@
+"""Who may call: a bearer key, or without keys only this machine's own programs."""
+
+import hashlib
+import ipaddress
+import logging
+import os
+import secrets
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from kentron.errors import ForeignRequestError, UnauthorizedError
+from kentron.settings import Settings
+
+_GUARDED = ("/v1/", "/metrics")
+
+log = logging.getLogger(__name__)
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        keys = [
+            key.strip() for key in settings.api_keys.get_secret_value().split(",") if key.strip()
+        ]
+        if not keys and not is_loopback(settings.host):
+            keys = [_kept_key(settings)]
+        self._owners = frozenset(map(_owner, keys))
+
+    def owner(self, path: str, headers: Headers) -> str:
+        """The owner that the request acts for: its key's hash, or "" where no key is needed."""
+        if not self._owners:
+            _check_local(headers)
+        elif path.startswith(_GUARDED):
+            scheme, _, key = headers.get("authorization", "").partition(" ")
+            # Hashes are compared, so the time taken tells nothing about a key.
+            if scheme.lower() == "bearer" and (owner := _owner(key.strip())) in self._owners:
+                return owner
+            raise UnauthorizedError("Send a valid key as `Authorization: Bearer KEY`.")
+        return ""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_local(headers: Headers) -> None:
+    """A web page can reach loopback from a browser: by its own origin, or by a rebound name."""
+    host, origin = headers.get("host", "localhost"), headers.get("origin")
+    try:
+        local = is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        local = False
+    if not local or origin not in (None, f"http://{host}"):
+        raise ForeignRequestError(
+            "Without API keys Kentron serves only localhost, and no other site's pages: "
+            "check the Host and Origin headers, or set KENTRON_API_KEYS."
+        )
+
+
+def _owner(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def _kept_key(settings: Settings) -> str:
+    path = settings.data_dir / "api-key"
+    if not path.exists() or not path.read_text().strip():
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(secrets.token_urlsafe(32) + "\n")
+            file.flush()
+            os.fsync(file)
+    log.warning("Listening beyond loopback, so requests need the API key in %s", path.resolve())
+    return path.read_text().strip()

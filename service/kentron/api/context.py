@@ -1,0 +1,16 @@
+"""What every route needs from a request."""
+
+from fastapi import Request
+
+from kentron.jobs.service import Service
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def owner_of(request: Request) -> str:
+    """Whose jobs and datasets the request may see."""
+    owner: str = request.scope["owner"]
+    return owner

@@ -1,0 +1,90 @@
+"""The parts of the OpenAPI contract that FastAPI cannot see, because uploads bypass its parser."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from kentron.schemas.jobs import Problem
+from kentron.schemas.options import ReadOptions
+from kentron.schemas.registry import TASKS, Task
+
+_REFERENCE = "#/components/schemas/{model}"
+_BINARY = {"type": "string", "format": "binary"}
+_CELL = {"type": ["number", "string", "boolean", "null"]}
+_DATA = {
+    "description": "Rows, a flat list for one column, or records. null is missing.",
+    "type": "array",
+    "items": {"anyOf": [{"type": "array", "items": _CELL}, _CELL, {"type": "object"}]},
+}
+_TASK_PARAMETERS = [
+    {
+        "name": "Prefer",
+        "in": "header",
+        "description": "`wait` or `wait=N`: answer when the job ends, or after N seconds (at most "
+        "60).",
+        "schema": {"type": "string"},
+        "example": "wait",
+    },
+    {
+        "name": "Idempotency-Key",
+        "in": "header",
+        "description": "A repeated key returns the first job.",
+        "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+    },
+    {
+        "name": "inline",
+        "in": "query",
+        "description": "Whether per-row arrays stand in the result",
+        "schema": {"type": "boolean", "default": True},
+    },
+]
+
+
+def task_operation(task: Task) -> dict[str, Any]:
+    content = {
+        "application/json": {"schema": _beside(task.options, data=_DATA), "example": task.example}
+    }
+    return {
+        "parameters": _TASK_PARAMETERS,
+        "requestBody": {"required": True, "content": content | _files(task.options)},
+    }
+
+
+def upload_operation() -> dict[str, Any]:
+    table = {"text/csv": {"schema": {"type": "string"}, "example": "x,y\n1,1\n1,2\n8,8\n9,8\n"}}
+    return {"requestBody": {"required": True, "content": table | _files(ReadOptions)}}
+
+
+def build_contract(app: FastAPI) -> dict[str, Any]:
+    contract = get_openapi(
+        title=app.title, version=app.version, summary=app.summary, routes=app.routes
+    )
+    models: list[type[BaseModel]] = [Problem, *(task.options for task in TASKS.values())]
+    _, found = models_json_schema(
+        [(model, "validation") for model in models], ref_template=_REFERENCE
+    )
+    shared = {
+        name: schema for name, schema in found["$defs"].items() if not name.endswith("Options")
+    }
+    contract["components"]["schemas"] |= shared
+    contract["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    contract["security"] = [{}, {"key": []}]
+    return contract
+
+
+def _files(options: type[BaseModel]) -> dict[str, Any]:
+    return {
+        "multipart/form-data": {"schema": _beside(options, file=_BINARY)},
+        "application/octet-stream": {
+            "schema": _BINARY | {"description": "The file; options go in the query."}
+        },
+    }
+
+
+def _beside(options: type[BaseModel], **properties: Any) -> dict[str, Any]:
+    schema = options.model_json_schema(ref_template=_REFERENCE)
+    schema.pop("$defs", None)
+    return schema | {"properties": properties | schema["properties"]}

@@ -1,0 +1,43 @@
+"""Upload once, use many times."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+from kentron.api.context import owner_of, service_of
+from kentron.api.contract import upload_operation
+from kentron.api.uploads import received
+from kentron.errors import OptionError
+from kentron.jobs.blobs import inline
+from kentron.schemas.jobs import Dataset
+from kentron.schemas.options import ReadOptions
+
+router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
+
+
+@router.post("", status_code=201, response_model=Dataset, openapi_extra=upload_operation())
+async def upload_dataset(request: Request) -> Response:
+    """The format is told from the content. Reading options are kept for the jobs that use it."""
+    service = service_of(request)
+    async with received(request, service, bare=True) as upload:
+        options = ReadOptions.parse(upload.options)
+        if upload.data is None:
+            raise OptionError(
+                "There is no data. Send the file as the body, or as the multipart `file`."
+            )
+    held = {
+        "input": upload.data,
+        "input.options": inline(options.model_dump_json(exclude_unset=True).encode()),
+    }
+    description = await service.add_dataset(owner_of(request), held)
+    return JSONResponse(description, 201, {"Location": f"/v1/datasets/{description['id']}"})
+
+
+@router.get("/{dataset_id}", response_model=Dataset)
+async def read_dataset(request: Request, dataset_id: str) -> Response:
+    return JSONResponse(await service_of(request).dataset(owner_of(request), dataset_id))
+
+
+@router.delete("/{dataset_id}", status_code=204)
+async def delete_dataset(request: Request, dataset_id: str) -> None:
+    """Jobs that were already accepted keep their data."""
+    await service_of(request).delete_dataset(owner_of(request), dataset_id)

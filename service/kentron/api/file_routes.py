@@ -1,0 +1,79 @@
+"""Downloads from a job that has succeeded."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from kentron.api.arrays import as_csv, as_json, as_stored
+from kentron.api.context import owner_of, service_of
+from kentron.errors import JobStateError, NotFoundError, nearest_hint, quoted
+from kentron.jobs.blobs import Part
+from kentron.jobs.messages import read_arrays
+from kentron.jobs.store import Job
+
+_MEDIA_TYPES = {
+    "json": "application/json",
+    "npy": "application/octet-stream",
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+}
+
+router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"], default_response_class=Response)
+
+
+def _offers(*formats: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {_MEDIA_TYPES[name]: {} for name in formats}}}
+
+
+@router.get("/arrays/{name}.{format}", responses=_offers("json", "npy", "csv", "parquet"))
+async def read_array(
+    request: Request, job_id: str, name: str, format: Literal["json", "npy", "csv", "parquet"]
+) -> Response:
+    """One array of the result. CSV has no header."""
+    job, parts = await _succeeded(request, job_id, f"arrays/{name}")
+    arrays = read_arrays(job.arrays or "{}")
+    if name not in arrays:
+        raise NotFoundError(f"The job has no array {quoted(name)}. {nearest_hint(name, arrays)}")
+    info, part = arrays[name], parts[f"arrays/{name}"]
+    if format == "parquet" or (info.dtype == "json" and format != "json"):
+        return await _derived(request, job, "array", name=name, format=format)
+    if format == "npy":
+        return _file(request, part, format)
+    convert = as_json if format == "json" else as_csv
+    return StreamingResponse(
+        convert(service_of(request).blobs.read(part), info), media_type=_MEDIA_TYPES[format]
+    )
+
+
+@router.get("/table.{format}", responses=_offers("csv", "parquet"))
+async def read_table(request: Request, job_id: str, format: Literal["csv", "parquet"]) -> Response:
+    """The input rows, with their cluster and distance added."""
+    job, _ = await _succeeded(request, job_id)
+    if "labels" not in read_arrays(job.arrays or "{}"):
+        raise NotFoundError(f"A `{job.task}` job has no clusters, and so no table.")
+    return await _derived(request, job, "table", format=format)
+
+
+async def _succeeded(
+    request: Request, job_id: str, parts: str | None = None
+) -> tuple[Job, dict[str, Part]]:
+    job, held = await service_of(request).find(owner_of(request), job_id, parts)
+    if job.status != "succeeded":
+        raise JobStateError(f"The job's status is {job.status}, so it has no result.")
+    return job, held
+
+
+async def _derived(request: Request, job: Job, entry: str, **details: str) -> Response:
+    return _file(
+        request, await service_of(request).derive(job, entry, **details), details["format"]
+    )
+
+
+def _file(request: Request, part: Part, format: str) -> Response:
+    if part.content is not None:
+        return Response(part.content, media_type=_MEDIA_TYPES[format])
+    blocks = as_stored(service_of(request).blobs.read(part))
+    return StreamingResponse(
+        blocks, headers={"Content-Length": str(part.size)}, media_type=_MEDIA_TYPES[format]
+    )

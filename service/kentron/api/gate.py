@@ -1,0 +1,57 @@
+"""What happens around every request: access, an id, and one line in the log."""
+
+import logging
+import re
+import secrets
+import time
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from kentron.api.access import Access
+from kentron.api.problems import problem_response
+from kentron.errors import KentronError
+
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
+
+log = logging.getLogger(__name__)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, headers, path = time.perf_counter(), Headers(scope=scope), scope["path"]
+        given = headers.get("x-request-id", "")
+        facts = {"request": given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)}
+
+        async def send_marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                facts["status"] = message["status"]
+                facts["location"] = dict(message["headers"]).get(b"location", b"").decode()
+                message["headers"] += [
+                    (b"x-request-id", facts["request"].encode()),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        app = self._app
+        try:
+            scope["owner"] = self._access.owner(path, headers)
+        except KentronError as refusal:
+            app = problem_response(refusal.problem())
+        try:
+            return await app(scope, receive, send_marked)
+        finally:
+            timing = {
+                "method": scope["method"],
+                "path": path[:200],
+                "seconds": round(time.perf_counter() - started, 4),
+            }
+            log.log(
+                logging.DEBUG if path in _PROBES else logging.INFO, "Request", extra=timing | facts
+            )

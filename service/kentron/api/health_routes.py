@@ -1,0 +1,96 @@
+"""Liveness, readiness and metrics."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from kentron.api.context import service_of
+from kentron.errors import NotReadyError
+from kentron.jobs.service import Service
+from kentron.jobs.store import Job
+
+_BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600)
+
+log = logging.getLogger(__name__)
+router = APIRouter(tags=["Health"])
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self._durations = Histogram(
+            "kentron_job_duration_seconds",
+            "From start to final state",
+            ["task", "status"],
+            buckets=_BUCKETS,
+            registry=self.registry,
+        )
+        service.on_finish.append(self._record)
+
+    def collect(self) -> Iterator[Metric]:
+        runs, pool, now = self._service.runs.values(), self._service.slots.pool, time.time()
+        waiting = [run.job.created_at for run in runs if not run.under_way]
+        yield GaugeMetricFamily("kentron_queue_depth", "Jobs waiting for a worker", len(waiting))
+        yield GaugeMetricFamily(
+            "kentron_queue_age_seconds", "The longest wait now", now - min(waiting, default=now)
+        )
+        yield GaugeMetricFamily(
+            "kentron_jobs_running", "Jobs being computed", len(runs) - len(waiting)
+        )
+        yield GaugeMetricFamily("kentron_workers_ready", "Workers that can run a job", pool.warm)
+        yield CounterMetricFamily(
+            "kentron_worker_restarts", "Workers that were replaced", pool.restarts
+        )
+
+    def _record(self, job: Job) -> None:
+        seconds = job.finished_at - job.started_at if job.finished_at and job.started_at else 0
+        self._durations.labels(job.task, job.status).observe(seconds)
+        log.info(
+            "Job ended",
+            extra={
+                "job": job.id,
+                "task": job.task,
+                "status": job.status,
+                "seconds": round(seconds, 4),
+            },
+        )
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, str]:
+    return {"status": "alive"}
+
+
+@router.get("/readyz")
+async def ready(request: Request) -> dict[str, str]:
+    """200 once a worker has its kernels and k-means can run."""
+    slots = service_of(request).slots
+    if slots.paused or not slots.pool.warm:
+        raise NotReadyError(
+            "The server is stopping."
+            if slots.paused
+            else "Workers are starting. Jobs are accepted, and will wait."
+        )
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(
+        generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST
+    )

@@ -1,0 +1,118 @@
+"""Reading, following and ending jobs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial, reduce
+from operator import or_
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.sse import EventSourceResponse, format_sse_event
+
+from kentron.api.context import owner_of, service_of
+from kentron.api.views import job_response, job_view, wait_seconds
+from kentron.errors import JobStateError, NotFoundError
+from kentron.jobs import store
+from kentron.schemas.fields import Identifier
+from kentron.schemas.jobs import Job, JobPage, Status
+from kentron.schemas.registry import TASKS
+
+_EVENT_SECONDS = 0.1
+_QUIET_POLLS = 100
+
+_AnyResult: Any = reduce(or_, (task.result for task in TASKS.values()))
+_TaskName: Any = Literal[tuple(TASKS)]
+
+router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+
+
+@router.get("", response_model=JobPage)
+async def list_jobs(
+    request: Request,
+    status: Status | None = None,
+    task: _TaskName | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    before: Annotated[Identifier | None, Query(description="Only jobs older than this one")] = None,
+) -> Response:
+    service = service_of(request)
+    filters = {name: value for name, value in (("status", status), ("task", task)) if value}
+    query = partial(
+        store.page, owner=owner_of(request), filters=filters, before=before, limit=limit + 1
+    )
+    jobs = await service.database.read(query)
+    following = None
+    if len(jobs) > limit:
+        url = request.url.include_query_params(before=jobs[limit - 1].id)
+        following = f"{url.path}?{url.query}"
+    body = {"jobs": [job_view(service, job) for job in jobs[:limit]], "next": following}
+    return Response(orjson.dumps(body, option=orjson.OPT_UTC_Z), media_type="application/json")
+
+
+@router.get(
+    "/{job_id}",
+    response_model=Job[_AnyResult],
+    responses={202: {"model": Job[None], "description": "The wait ran out"}},
+)
+async def read_job(
+    request: Request,
+    job_id: str,
+    inline: Annotated[bool, Query(description="Whether per-row arrays stand in the result")] = True,
+    prefer: Annotated[str | None, Header(examples=["wait=10"])] = None,
+) -> Response:
+    service, wait = service_of(request), wait_seconds(prefer)
+    run = service.runs.get(job_id)
+    if wait and run and run.job.owner == owner_of(request):
+        await asyncio.wait([run.over], timeout=wait)
+    job, parts = await service.find(owner_of(request), job_id, "arrays/")
+    ran_out = wait is not None and job.status in store.UNFINISHED
+    return await job_response(service, job, parts, inline, 202 if ran_out else 200)
+
+
+@router.get(
+    "/{job_id}/events",
+    response_class=Response,
+    responses={200: {"content": {"text/event-stream": {}}}},
+)
+async def follow_job(request: Request, job_id: str) -> Response:
+    """Each event is the job without its result. The last has a final status."""
+    service, owner = service_of(request), owner_of(request)
+    await service.find(owner, job_id)
+
+    def event(job: store.Job) -> bytes:
+        return format_sse_event(
+            data_str=orjson.dumps(job_view(service, job), option=orjson.OPT_UTC_Z).decode()
+        )
+
+    async def events() -> AsyncIterator[bytes]:
+        run, last, quiet = service.runs.get(job_id), b"", 0
+        while run and not run.over.done():
+            quiet += 1
+            if (current := event(run.job)) != last or quiet % _QUIET_POLLS == 0:
+                yield (last := current)
+            await asyncio.wait([run.over], timeout=_EVENT_SECONDS)
+        try:
+            yield event((await service.find(owner, job_id))[0])
+        except NotFoundError:
+            if run:
+                yield event(run.job.ended("cancelled"))
+
+    return EventSourceResponse(
+        events(), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    )
+
+
+@router.post("/{job_id}/cancel", response_model=Job[None])
+async def cancel_job(request: Request, job_id: str) -> Response:
+    """Stop a job and keep its record. One that has already succeeded or failed is a 409."""
+    service = service_of(request)
+    job = await service.cancel(owner_of(request), job_id)
+    if job.status != "cancelled":
+        raise JobStateError(f"The job has already {job.status}. To remove it, use DELETE.")
+    return await job_response(service, job, {}, inline=False)
+
+
+@router.delete("/{job_id}", status_code=204)
+async def delete_job(request: Request, job_id: str) -> None:
+    """Stop a job and remove it."""
+    await service_of(request).delete(owner_of(request), job_id)

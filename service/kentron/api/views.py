@@ -1,0 +1,83 @@
+"""A job as responses show it. `kentron.schemas.jobs.Job` is the schema of what is written here."""
+
+import asyncio
+import math
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+from fastapi import Response
+
+from kentron.api.arrays import as_json
+from kentron.jobs.blobs import Part
+from kentron.jobs.messages import read_arrays
+from kentron.jobs.service import Service
+from kentron.jobs.store import UNFINISHED, Job
+
+MOST_INLINE_VALUES = 1_000_000
+LONGEST_WAIT_SECONDS = 60
+_WAIT = re.compile(r'(?:^|,)\s*wait\s*(?:=\s*"?(\d+(?:\.\d+)?)[^,;]*)?\s*(?:[,;]|$)', re.IGNORECASE)
+
+
+def wait_seconds(prefer: str | None) -> float | None:
+    """What a `Prefer` header (RFC 7240) asks for; None if it does not mention waiting."""
+    match = _WAIT.search(prefer or "")
+    return match and min(float(match[1] or LONGEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
+
+
+def job_view(service: Service, job: Job) -> dict[str, Any]:
+    """Everything but the result."""
+    run = service.runs.get(job.id) if job.status == "running" else None
+    stage, fraction = (
+        (run.progress.stage, run.progress.fraction)
+        if run
+        else (job.status, float(job.status == "succeeded"))
+    )
+    path = f"/v1/jobs/{job.id}"
+    links = {"self": path, "events": f"{path}/events"}
+    if job.status in UNFINISHED:
+        links["cancel"] = f"{path}/cancel"
+    links |= {name: f"{path}/arrays/{name}.json" for name in read_arrays(job.arrays or "{}")}
+    if "labels" in links:
+        links["table"] = f"{path}/table.csv"
+    return {
+        "id": job.id,
+        "task": job.task,
+        "status": job.status,
+        "progress": {"stage": stage, "fraction": fraction},
+        "created_at": _moment(job.created_at),
+        "started_at": _moment(job.started_at),
+        "finished_at": _moment(job.finished_at),
+        "options": orjson.Fragment(job.options),
+        "result": None,
+        "error": job.error and orjson.Fragment(job.error),
+        "links": links,
+    }
+
+
+async def job_response(
+    service: Service, job: Job, parts: dict[str, Part], inline: bool, status: int = 200
+) -> Response:
+    view = job_view(service, job)
+    arrays = {
+        name: (parts[f"arrays/{name}"], info)
+        for name, info in read_arrays(job.arrays or "{}").items()
+        if math.prod(info.shape) <= MOST_INLINE_VALUES and (inline or not info.per_row)
+    }
+
+    def render() -> bytes:
+        if job.result:
+            pieces: list[bytes | memoryview] = [job.result[:-1].encode()]
+            for name, (part, info) in arrays.items():
+                pieces += [f',"{name}":'.encode(), *as_json(service.blobs.read(part), info)]
+            view["result"] = orjson.Fragment(b"".join([*pieces, b"}"]))
+        return orjson.dumps(view, option=orjson.OPT_UTC_Z)
+
+    large = any(part.blob for part, _ in arrays.values())
+    body = await asyncio.to_thread(render) if large else render()
+    return Response(body, status, {"Location": view["links"]["self"]}, "application/json")
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None

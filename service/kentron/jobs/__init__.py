@@ -1,0 +1,1 @@
+"""Accepting, running and keeping jobs. Nothing here knows what a task computes."""

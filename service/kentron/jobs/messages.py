@@ -1,0 +1,74 @@
+"""What passes between the server and a worker: msgpack frames, each behind its length."""
+
+import struct
+from typing import Any, TypeAlias
+
+import msgspec
+
+from kentron.jobs.blobs import Part
+
+FRAME_LENGTH = struct.Struct("!I")
+
+
+class Call(msgspec.Struct, tag=True):
+    """Run `kentron.tasks.<entry>`: a task, or a call such as an export."""
+
+    entry: str
+    parts: dict[str, Part]
+    threads: int = 1
+
+
+class Share(msgspec.Struct, tag=True):
+    threads: int
+
+
+class Cancel(msgspec.Struct, tag=True):
+    pass
+
+
+class Ready(msgspec.Struct, tag=True):
+    pass
+
+
+class Progress(msgspec.Struct, tag=True):
+    stage: str
+    fraction: float
+
+
+class Done(msgspec.Struct, tag=True):
+    """Its blobs are durable already. `options`, `result` and `arrays` are JSON."""
+
+    parts: dict[str, Part]
+    options: str = "{}"
+    result: str = "{}"
+    arrays: str = "{}"
+
+
+class Failed(msgspec.Struct, tag=True):
+    problem: dict[str, Any]
+
+
+class Stopped(msgspec.Struct, tag=True):
+    pass
+
+
+class ArrayInfo(msgspec.Struct, array_like=True):
+    """An entry of `Done.arrays`. The part is a .npy file, or JSON if `dtype` is "json"."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    per_row: bool
+
+
+Order: TypeAlias = Call | Share | Cancel
+Ending: TypeAlias = Done | Failed | Stopped
+Report: TypeAlias = Ready | Progress | Ending
+
+read_order = msgspec.msgpack.Decoder(Order).decode
+read_report = msgspec.msgpack.Decoder(Report).decode
+read_arrays = msgspec.json.Decoder(dict[str, ArrayInfo]).decode
+
+
+def framed(message: Order | Report) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return FRAME_LENGTH.pack(len(body)) + body

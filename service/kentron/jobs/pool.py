@@ -1,0 +1,162 @@
+"""Warm worker processes, each on a socket of its own, so that a kill or a crash touches one job."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from kentron.jobs.messages import (
+    FRAME_LENGTH,
+    Call,
+    Cancel,
+    Ending,
+    Order,
+    Progress,
+    Ready,
+    framed,
+    read_report,
+)
+from kentron.settings import Settings
+
+WORKER_MODULE = "kentron.worker"
+_GRACE_SECONDS = 0.4
+_RESTART_PAUSE_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+class WorkerDiedError(Exception):
+    """The message says how."""
+
+
+class Worker:
+    def __init__(self, process: asyncio.subprocess.Process, orders: asyncio.StreamWriter) -> None:
+        self.process = process
+        self._orders = orders
+        self.ending: asyncio.Future[Ending] | None = None
+        self.on_progress: Callable[[Progress], None] = lambda progress: None
+        self.killed = False
+
+    def start(
+        self, call: Call, on_progress: Callable[[Progress], None]
+    ) -> "asyncio.Future[Ending]":
+        self.ending, self.on_progress = asyncio.get_running_loop().create_future(), on_progress
+        if self.process.returncode is None and not self._orders.is_closing():
+            self.send(call)
+        else:
+            self.ending.set_exception(WorkerDiedError("it ended before the job began"))
+        return self.ending
+
+    def send(self, order: Order) -> None:
+        if not self._orders.is_closing():
+            self._orders.write(framed(order))
+
+    def stop(self) -> None:
+        """Ask the running call to stop, and kill the worker if it does not."""
+        if ending := self.ending:
+            self.send(Cancel())
+            asyncio.get_running_loop().call_later(
+                _GRACE_SECONDS, lambda: None if ending.done() else self.kill()
+            )
+
+    def kill(self) -> None:
+        self.killed = True
+        self._orders.close()
+        with suppress(ProcessLookupError):
+            self.process.kill()
+
+
+class Pool:
+    """`settings.workers` workers for any job, and one more so that small ones never wait long."""
+
+    def __init__(self, settings: Settings, on_idle: Callable[[], None]) -> None:
+        self._settings = settings
+        self._on_idle = on_idle
+        self._keepers: list[asyncio.Task[None]] = []
+        self.idle: list[Worker] = []
+        self.warm = 0
+        self.restarts = 0
+
+    def start(self) -> None:
+        self._keepers = [
+            asyncio.create_task(self._keep(slot)) for slot in range(self._settings.workers + 1)
+        ]
+
+    async def close(self) -> None:
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+
+    def release(self, worker: Worker) -> None:
+        worker.ending = None
+        if not worker.killed:
+            self.idle.append(worker)
+        self._on_idle()
+
+    async def _keep(self, slot: int) -> None:
+        while True:
+            try:
+                was_warm = await self._host_one(slot)
+            except OSError:
+                log.exception("A worker could not be started")
+                was_warm = False
+            self.restarts += 1
+            if not was_warm:
+                await asyncio.sleep(_RESTART_PAUSE_SECONDS)
+
+    async def _host_one(self, slot: int) -> bool:
+        """Run a worker until it dies. Returns whether it ever became ready."""
+        ours, theirs = socket.socketpair()
+        reports, orders = await asyncio.open_unix_connection(sock=ours)
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", WORKER_MODULE, str(theirs.fileno()), str(slot)),
+                pass_fds=[theirs.fileno()],
+                stdin=asyncio.subprocess.DEVNULL,
+                env=self._environment(),
+                start_new_session=True,  # Ctrl-C is for the server, which drains
+            )
+        worker, warm = Worker(process, orders), False
+        try:
+            while True:
+                (length,) = FRAME_LENGTH.unpack(await reports.readexactly(FRAME_LENGTH.size))
+                report = read_report(await reports.readexactly(length))
+                if isinstance(report, Ready):
+                    warm, self.warm = True, self.warm + 1
+                    self.release(worker)
+                elif isinstance(report, Progress):
+                    worker.on_progress(report)
+                elif worker.ending and not worker.ending.done():
+                    worker.ending.set_result(report)
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return warm
+        finally:
+            self.warm -= warm
+            await self._bury(worker)
+
+    async def _bury(self, worker: Worker) -> None:
+        if worker in self.idle:
+            self.idle.remove(worker)
+        worker.kill()
+        code = await worker.process.wait()
+        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+        log.info("Worker ended", extra={"pid": worker.process.pid, "how": how})
+        if worker.ending and not worker.ending.done():
+            worker.ending.set_exception(WorkerDiedError(how))
+
+    def _environment(self) -> dict[str, str]:
+        settings = self._settings
+        return os.environ | {
+            "KENTRON_API_KEYS": "",
+            "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),
+            "KENTRON_MEMORY_BYTES": str(settings.memory_bytes),
+            "KENTRON_MAX_UNPACKED_BYTES": str(settings.max_unpacked_bytes),
+            "KENTRON_LOG_LEVEL": settings.log_level,
+            "POLARS_MAX_THREADS": str(settings.threads),
+            # BLAS sums in an order that depends on its threads, so ours call it in fixed blocks.
+            **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1"),
+        }

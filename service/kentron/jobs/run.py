@@ -1,0 +1,184 @@
+"""One job's way from the queue to a final state.
+
+The job computes while its input, its row and its claim are being made durable. Nothing is
+published until they are, and then only if the row is as this run left it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import orjson
+from msgspec.structs import replace
+from sqlalchemy.exc import OperationalError
+
+from kentron.errors import StorageFullError, TimedOutError, WorkerLostError
+from kentron.jobs import store
+from kentron.jobs.blobs import Blobs, Part
+from kentron.jobs.database import Database
+from kentron.jobs.messages import Call, Done, Ending, Failed, Progress
+from kentron.jobs.pool import Worker, WorkerDiedError
+from kentron.jobs.slots import Slots
+from kentron.jobs.store import Job
+
+Value = TypeVar("Value")
+
+MOST_CRASHES = 3
+# A job that ends sooner goes from queued to its final state in one write.
+_CLAIM_DELAY_SECONDS = 0.02
+_RETRY_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class Resources(NamedTuple):
+    database: Database
+    blobs: Blobs
+    slots: Slots
+
+
+class Run:
+    def __init__(
+        self,
+        resources: Resources,
+        job: Job,
+        inputs: dict[str, Part] | None = None,
+        accepted: "asyncio.Future[Job] | None" = None,
+    ) -> None:
+        """Without `inputs`, they are read from the database once a worker is free."""
+        self.job = job  # as stored
+        self.progress = Progress("reading", 0)
+        self.outputs: dict[str, Part] | None = None  # once the final state is this run's own
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._database, self._blobs, self._slots = resources
+        self._inputs, self._accepted = inputs, accepted
+        self._worker: Worker | None = None
+        self._claim: asyncio.Task[None] | None = None
+        self._queueing, self._stopped, self._overdue = True, False, False
+        self.task = asyncio.create_task(self._see_through())
+
+    @property
+    def under_way(self) -> bool:
+        return not self._queueing
+
+    def stop(self) -> None:
+        """Give the job up. Its row is the caller's to change."""
+        self._stopped = True
+        if self._worker:
+            self._worker.stop()
+        elif self._queueing:
+            self.task.cancel()
+        self._announce()
+
+    def _announce(self) -> None:
+        if not self.over.done():
+            self.over.set_result(None)
+
+    async def _see_through(self) -> None:
+        try:
+            while self.job.status == "queued" and not self._stopped:
+                await self._attempt()
+        finally:
+            self._announce()
+
+    async def _attempt(self) -> None:
+        job, self._queueing, self._claim = self.job, True, None
+        async with self._slots.worker("small" if job.small else "large") as worker:
+            stored_inputs = partial(self._database.read, partial(store.parts_of, holder=job.id))
+            inputs = self._inputs or await _insist(stored_inputs)
+            self._queueing = False
+            running = replace(
+                job, status="running", attempt=job.attempt + 1, started_at=time.time()
+            )
+            ending = await self._compute(
+                worker, Call(job.task, inputs, self._slots.threads), running
+            )
+        outputs = ending.parts if isinstance(ending, Done) else {}
+        if self._claim:
+            await self._claim
+        try:
+            if await self._advance(self._next_state(running, ending), outputs):
+                self.outputs = None if self.job.status == "queued" else outputs
+                return
+        except StorageFullError as error:
+            await self._advance(running.ended("failed", error=_json(error.problem())), {})
+        await asyncio.to_thread(self._blobs.delete, [part.blob for part in outputs.values()])
+
+    async def _compute(self, worker: Worker, call: Call, running: Job) -> Ending | WorkerDiedError:
+        async def claim() -> None:
+            await self._advance(running, {})
+
+        def begin_claim() -> None:
+            self._claim = asyncio.create_task(claim())
+
+        def expire() -> None:
+            self._overdue = True
+            worker.stop()
+
+        loop, self._worker = asyncio.get_running_loop(), worker
+        timers = (
+            loop.call_later(_CLAIM_DELAY_SECONDS, begin_claim),
+            loop.call_later(running.timeout, expire),
+        )
+        try:
+            return await worker.start(call, partial(setattr, self, "progress"))
+        except WorkerDiedError as death:
+            return death
+        finally:
+            self._worker = None
+            for timer in timers:
+                timer.cancel()
+
+    def _next_state(self, job: Job, ending: Ending | WorkerDiedError) -> Job:
+        if isinstance(ending, Done):
+            options = orjson.loads(job.options) | orjson.loads(ending.options)
+            return job.ended(
+                "succeeded", options=_json(options), result=ending.result, arrays=ending.arrays
+            )
+        if isinstance(ending, Failed):
+            return job.ended("failed", error=_json(ending.problem))
+        if self._overdue:
+            detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
+            return job.ended("failed", error=_json(TimedOutError(detail).problem()))
+        job = replace(job, crashes=job.crashes + 1)
+        if job.crashes < MOST_CRASHES:
+            return replace(job, status="queued", started_at=None)
+        detail = (
+            f"The job's worker died {MOST_CRASHES} times, the last time {ending}. "
+            "SIGKILL usually means that memory ran out: send less data, or give the server more."
+        )
+        return job.ended("failed", error=_json(WorkerLostError(detail).problem()))
+
+    async def _advance(self, after: Job, outputs: dict[str, Part]) -> bool:
+        """Store the next state. If the row has changed hands, stop instead."""
+        if self._accepted and not self._accepted.done():
+            await asyncio.wait([self._accepted])
+        write = partial(
+            self._database.write, partial(store.advance, before=self.job, after=after, held=outputs)
+        )
+        # Results that do not fit are given up; a bare change of state waits for room.
+        transient = (OperationalError,) if outputs else (OperationalError, StorageFullError)
+        if self._stopped or not await _insist(write, transient):
+            self.stop()
+            return False
+        self.job = after
+        return True
+
+
+async def _insist(
+    attempt: Callable[[], Awaitable[Value]],
+    transient: tuple[type[Exception], ...] = (OperationalError,),
+) -> Value:
+    while True:
+        try:
+            return await attempt()
+        except transient:
+            log.exception("The database is unavailable; trying again")
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()

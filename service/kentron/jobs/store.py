@@ -1,0 +1,219 @@
+"""Operations on jobs, datasets and their parts. Each runs inside a transaction.
+
+A job changes only from the state that the caller names, so of two racing changes one wins.
+"""
+
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
+from kentron.jobs.blobs import Part
+from kentron.jobs.schema import datasets, jobs, parts
+from kentron.schemas.jobs import Status
+
+UNFINISHED = ("queued", "running")
+
+
+class Job(msgspec.Struct, kw_only=True):
+    """A row of the job table. Times are seconds since 1970; the last four fields are JSON."""
+
+    id: str
+    owner: str
+    task: str
+    status: Status = "queued"
+    small: bool
+    timeout: float
+    keep_for: float | None = None
+    attempt: int = 0
+    crashes: int = 0
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    created_at: float = msgspec.field(default_factory=time.time)
+    started_at: float | None = None
+    finished_at: float | None = None
+    expires_at: float | None = None
+    options: str
+    error: str | None = None
+    arrays: str | None = None
+    result: str | None = None
+
+    def ended(self, status: Status, **fields: Any) -> "Job":
+        now = time.time()
+        expires_at = self.keep_for and now + self.keep_for
+        return msgspec.structs.replace(
+            self, status=status, finished_at=now, expires_at=expires_at, **fields
+        )
+
+
+class Borrowed(NamedTuple):
+    """The datasets, by the part name that each is to have, and the model that a new job needs."""
+
+    datasets: dict[str, str]
+    model_of: str | None
+
+
+def new_id() -> str:
+    """Microseconds, so that ids sort by age, and then 72 random bits."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+_INSERT_JOB, _INSERT_PARTS = jobs.insert(), parts.insert()
+_ADVANCE = jobs.update().where(
+    jobs.c.id == sa.bindparam("job"),
+    jobs.c.status == sa.bindparam("from_status"),
+    jobs.c.attempt == sa.bindparam("from_attempt"),
+)
+_CHANGING = ("status", "attempt", "crashes", "started_at", "finished_at", "expires_at")
+_CHANGING_TEXTS = ("options", "error", "arrays", "result")
+_WITHOUT_RESULT = sa.select(*(column for column in jobs.c if column.name != "result"))
+_FIND = jobs.select().where(jobs.c.id == sa.bindparam("job"), jobs.c.owner == sa.bindparam("owner"))
+
+
+def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed: Borrowed) -> Job:
+    """Insert a job, or return the earlier one that has its idempotency key."""
+    if job.idempotency_key is not None:
+        same_key = (jobs.c.owner == job.owner) & (jobs.c.idempotency_key == job.idempotency_key)
+        if row := connection.execute(jobs.select().where(same_key)).first():
+            if row.fingerprint != job.fingerprint:
+                raise OptionError(
+                    "This Idempotency-Key was used with another request. Send a new key."
+                )
+            return Job(**row._asdict())
+    held = dict(held)
+    for name, dataset in borrowed.datasets.items():
+        find_dataset(connection, job.owner, dataset)
+        for suffix, part in parts_of(connection, dataset, "input").items():
+            held[suffix.replace("input", name, 1)] = part
+    if borrowed.model_of:
+        source = find(connection, job.owner, borrowed.model_of)
+        model = parts_of(connection, source.id, "model/")
+        if not model:
+            raise JobStateError(
+                f"Job {source.id} ({source.task}, {source.status}) has no model. "
+                "Name a clustering job that has succeeded."
+            )
+        held |= {f"source/{name}": part for name, part in model.items()}
+    connection.execute(_INSERT_JOB, msgspec.structs.asdict(job))
+    _hold(connection, job.id, held)
+    return job
+
+
+def advance(connection: sa.Connection, before: Job, after: Job, held: dict[str, Part]) -> bool:
+    """Whether the job still had the status and attempt of `before`, and so has become `after`."""
+    values = {name: getattr(after, name) for name in (*_CHANGING, *_CHANGING_TEXTS)}
+    condition = {"job": before.id, "from_status": before.status, "from_attempt": before.attempt}
+    if not connection.execute(_ADVANCE, values | condition).rowcount:
+        return False
+    _hold(connection, before.id, held)
+    return True
+
+
+def cancel(connection: sa.Connection, owner: str, job_id: str) -> Job:
+    """A job that has finished stays as it is."""
+    job = find(connection, owner, job_id)
+    if job.status in UNFINISHED:
+        advance(connection, job, cancelled := job.ended("cancelled"), {})
+        return cancelled
+    return job
+
+
+def requeue_running(connection: sa.Connection) -> list[Job]:
+    """Take back the jobs of a server that has gone. Returns the whole queue, oldest first."""
+    connection.execute(
+        jobs.update().where(jobs.c.status == "running").values(status="queued", started_at=None)
+    )
+    rows = connection.execute(jobs.select().where(jobs.c.status == "queued").order_by(jobs.c.id))
+    return [Job(**row._asdict()) for row in rows]
+
+
+def find(connection: sa.Connection, owner: str, job_id: str) -> Job:
+    row = connection.execute(_FIND, {"job": job_id, "owner": owner}).first()
+    if row is None or (row.expires_at and row.expires_at < time.time()):
+        raise NotFoundError(
+            f"There is no job {quoted(job_id)}. It may have expired or been deleted."
+        )
+    return Job(**row._asdict())
+
+
+def page(
+    connection: sa.Connection, owner: str, filters: dict[str, str], before: str | None, limit: int
+) -> list[Job]:
+    alive = jobs.c.expires_at.is_(None) | (jobs.c.expires_at >= time.time())
+    query = _WITHOUT_RESULT.filter_by(owner=owner, **filters).where(alive)
+    if before:
+        query = query.where(jobs.c.id < before)
+    rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(limit))
+    return [Job(**row._asdict()) for row in rows]
+
+
+def remove(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
+    """Returns the blobs that nothing holds any more, as do the other removals."""
+    find(connection, owner, job_id)
+    return _release(connection, jobs, [job_id])
+
+
+def remove_expired(connection: sa.Connection, most: int) -> tuple[int, set[str]]:
+    query = sa.select(jobs.c.id).where(jobs.c.expires_at < time.time()).limit(most)
+    expired = list(connection.scalars(query))
+    return len(expired), _release(connection, jobs, expired)
+
+
+def add_dataset(
+    connection: sa.Connection, owner: str, dataset: str, description: str, held: dict[str, Part]
+) -> None:
+    connection.execute(datasets.insert().values(id=dataset, owner=owner, description=description))
+    _hold(connection, dataset, held)
+
+
+def find_dataset(connection: sa.Connection, owner: str, dataset: str) -> str:
+    query = sa.select(datasets.c.description).filter_by(id=dataset, owner=owner)
+    description: str | None = connection.scalar(query)
+    if description is None:
+        raise NotFoundError(f"There is no dataset {quoted(dataset)}. It may have been deleted.")
+    return description
+
+
+def remove_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[str]:
+    find_dataset(connection, owner, dataset)
+    return _release(connection, datasets, [dataset])
+
+
+def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> dict[str, Part]:
+    query = parts.select().where(
+        parts.c.holder == holder, parts.c.name.startswith(prefix, autoescape=True)
+    )
+    return {row.name: Part(row.size, row.content, row.blob) for row in connection.execute(query)}
+
+
+def attach(connection: sa.Connection, job: Job, name: str, part: Part) -> Part:
+    """Keep something derived from a job, unless it is there already. Returns the one kept."""
+    find(connection, job.owner, job.id)
+    if existing := parts_of(connection, job.id, name).get(name):
+        return existing
+    _hold(connection, job.id, {name: part})
+    return part
+
+
+def unheld(connection: sa.Connection, blobs: set[str]) -> set[str]:
+    return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.is_not(None))))
+
+
+def _hold(connection: sa.Connection, holder: str, held: dict[str, Part]) -> None:
+    if held:
+        rows = [
+            {"holder": holder, "name": name} | msgspec.structs.asdict(part)
+            for name, part in held.items()
+        ]
+        connection.execute(_INSERT_PARTS, rows)
+
+
+def _release(connection: sa.Connection, table: sa.Table, holders: Iterable[str]) -> set[str]:
+    connection.execute(table.delete().where(table.c.id.in_(holders)))
+    released = parts.delete().where(parts.c.holder.in_(holders)).returning(parts.c.blob)
+    blobs: set[str] = set(filter(None, connection.scalars(released)))
+    return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.in_(blobs))))

@@ -1,0 +1,92 @@
+"""What every clustering task does once it has labels: describe them, and keep a model."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.labels import cluster_means, least_in_each
+from kentron.schemas.options import TableOptions
+from kentron.tables.preparation import Fitted, Prepared
+from kentron.tasks.models import Model, Rule, save_model
+from kentron.tasks.profiles import distinguishing_traits, profiles, top_categories
+from kentron.tasks.work import Work
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+USUAL_SHARE = 0.99
+_INHERITED = {"types", "column_weights", "impute_neighbors", "transform", "components", "metric"}
+
+
+def account(prepared: Prepared) -> dict[str, Any]:
+    """The fields of every result."""
+    return {
+        "columns": [feature.name for feature in prepared.mapping.features],
+        "ignored": prepared.ignored,
+        "notices": prepared.table.notices,
+        "row_names": prepared.id_column.texts().to_list() if prepared.id_column else None,
+    }
+
+
+def for_every_row(prepared: Prepared, values: NDArray[Scalar], absent: float) -> NDArray[Scalar]:
+    if prepared.rows is None:
+        return values
+    everyone = np.full((prepared.table.height, *values.shape[1:]), absent, values.dtype)
+    everyone[prepared.rows] = values
+    return everyone
+
+
+def mean_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
+    origins = np.tile(np.nan_to_num(fitted.stats.mean), (k, 1))
+    return cluster_means(fitted.codes, fitted.weights, labels, origins, fitted.has_gaps)
+
+
+def describe(
+    work: Work,
+    options: TableOptions,
+    fitted: Fitted,
+    labels: Labels,
+    distances: Floats,
+    centers: Floats,
+    rule: Rule,
+    typical_scores: Floats | None = None,
+) -> dict[str, Any]:
+    """The fields of every clustering result. `centers` are codes.
+
+    A cluster's typical row has its least distance, unless `typical_scores` rank the rows instead.
+    """
+    k, fields = len(centers), account(fitted)
+    work.resolved |= fitted.resolved | {"k": k}
+    work.write_array("rows/distances", for_every_row(fitted, distances, np.nan))
+    inherited = {
+        name: value for name, value in fitted.resolved.items() if name not in ("id_column", "input")
+    }
+    given = options.model_dump(include=_INHERITED, exclude_none=True)
+    save_model(work, Model(fitted.mapping, rule, _usual_distance(distances), given | inherited))
+
+    scores = distances if typical_scores is None else typical_scores
+    if fitted.has_gaps:  # a row with gaps is near because it is short
+        scores = scores + np.isnan(fitted.codes).sum(axis=1) * (np.ptp(scores) + 1)
+    typical = least_in_each(scores, labels, k)
+    sizes = np.bincount(labels, minlength=k)
+    traits = distinguishing_traits(fitted, mean_codes(fitted, labels, k))
+    return fields | {
+        "k": k,
+        "labels": for_every_row(fitted, labels, -1),
+        "sizes": sizes,
+        "centers": fitted.mapping.decoded(centers),
+        "profile": profiles(
+            sizes,
+            typical if fitted.rows is None else fitted.rows[typical],
+            fields["row_names"],
+            traits,
+            top_categories(fitted, labels, sizes),
+        ),
+    }
+
+
+def _usual_distance(distances: Floats) -> float:
+    rank = math.ceil(USUAL_SHARE * len(distances)) - 1
+    return float(np.partition(distances, rank)[rank])

@@ -1,0 +1,96 @@
+import numpy as np
+
+from kentron.algorithms.arrays import Matrix
+from kentron.algorithms.execution import stage
+from kentron.algorithms.kmeans.elbow import LARGEST_UNPROMPTED_K, sweep
+from kentron.algorithms.kmeans.search import Stopping
+from kentron.errors import DataError, OptionError, counted, listed
+from kentron.schemas.kmeans import KMeansOptions, KMeansResult
+from kentron.tables.mapping import Mapping
+from kentron.tables.preparation import prepare_like
+from kentron.tables.table import Table
+from kentron.tasks.centroids import kmeans_fields, prepare_rows
+from kentron.tasks.models import NearestCenter, load_model
+from kentron.tasks.work import Work
+
+
+def run(work: Work) -> KMeansResult:
+    options, earlier = work.options(KMeansOptions), None
+    if options.source_job():
+        earlier = load_model(work)
+        options = KMeansOptions.parse(earlier.options | work.read_json("options"))
+        work.resolved |= options.model_dump(include=set(earlier.options))
+    given = options.init if isinstance(options.init, list) else None
+    most = options.k or len(given or ()) or LARGEST_UNPROMPTED_K
+    fitted, kmeans = prepare_rows(work, options, most, scales_unasked=given is None)
+    stopping = Stopping(options.max_iter, options.tol)
+
+    with stage("clustering", 0.1, 0.95):
+        if earlier:
+            fit = kmeans.fit_from(
+                _carried_start(earlier.mapping, earlier.rule, fitted.mapping, options.k).astype(
+                    np.float64
+                ),
+                stopping,
+            )
+        elif given:
+            fit = kmeans.fit_from(_given_start(given, fitted.mapping).astype(np.float64), stopping)
+        elif options.k:
+            fit = kmeans.fit(options.k, options.effort, stopping, options.seed)
+        else:
+            fit = sweep(kmeans, 1, None, options.effort, options.seed).elbow
+            fitted.table.notices.add(
+                "k_chosen",
+                f"No `k` was given, so {fit.k} was chosen. `elbow` shows why, and the "
+                "alternatives.",
+            )
+    if not fit.converged:
+        fitted.table.notices.add(
+            "not_converged",
+            f"Rows were still moving after {counted(fit.iterations, 'iteration')}. Raise "
+            "`max_iter`.",
+        )
+    work.resolved["tol"] = fit.tol
+    return KMeansResult(**kmeans_fields(work, options, fitted, fit, renumber=not options.init))
+
+
+def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> Matrix:
+    rows = [row if isinstance(row, list) else [row] for row in centers]
+    names = [feature.name for feature in mapping.features]
+    if odd := [at for at, row in enumerate(rows) if len(row) != len(names)]:
+        raise OptionError(
+            f"`init[{odd[0]}]` has {counted(len(rows[odd[0]]), 'value')}, but needs one for each "
+            f"used column: {listed(names)}."
+        )
+    try:
+        start, unseen = prepare_like(Table.of_matrix(np.array(rows)), mapping)
+    except DataError as error:
+        raise OptionError(f"In `init`: {error}") from None
+    if unseen:
+        raise OptionError(
+            f"`init` has values that are not categories of {listed(unseen)}. Give a job's id "
+            "instead."
+        )
+    if start.rows is not None:
+        raise OptionError("`init` has a center of all zeros, which cosine gives no direction.")
+    return start.values
+
+
+def _carried_start(earlier: Mapping, rule: object, mapping: Mapping, k: int | None) -> Matrix:
+    if not isinstance(rule, NearestCenter):
+        raise OptionError("`init` takes the id of a `kmeans` or `elbow` job.")
+    if k not in (None, len(rule.centers)):
+        raise OptionError(
+            f"`k` is {k}, but the `init` job has {len(rule.centers)} clusters: leave `k` out."
+        )
+    before, now = (
+        [(feature.name.casefold(), feature.type) for feature in side.features]
+        for side in (earlier, mapping)
+    )
+    if before != now:
+        raise OptionError(
+            "The `init` job used the columns "
+            f"{listed(feature.name for feature in earlier.features)}. Use the same, of the same "
+            "types."
+        )
+    return mapping.carried_from(earlier, rule.centers)

@@ -1,0 +1,45 @@
+import numpy as np
+
+from kentron.algorithms.execution import stage
+from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult, Scaling
+from kentron.tables.mapping import Mapping
+from kentron.tables.preparation import Purpose, prepare
+from kentron.tasks.clustering import account
+from kentron.tasks.work import Work
+
+
+def run(work: Work) -> PreprocessResult:
+    options, table = work.options(PreprocessOptions), work.table()
+    with stage("preparing", 0.05, 1):
+        fitted = prepare(table, options, Purpose(keeps_empty_rows=True))
+    work.resolved |= fitted.resolved
+    mapping, everyone = fitted.mapping, np.arange(table.height)
+    columns = list(
+        zip(mapping.features, fitted.stats.gaps, mapping.shifts, mapping.divisors, strict=True)
+    )
+    return PreprocessResult(
+        **account(fitted),
+        data=fitted.values,
+        features=_coordinate_names(mapping),
+        filled={feature.name: gaps for feature, gaps, _, _ in columns if gaps and mapping.filler},
+        dropped_rows=everyone[:0] if fitted.rows is None else np.delete(everyone, fitted.rows),
+        scaled={
+            feature.name: Scaling(shift=shift, divisor=divisor)
+            for feature, _, shift, divisor in columns
+            if (shift, divisor) != (0, 1)
+        },
+        explained_variance=mapping.components.shares.tolist() if mapping.components else None,
+    )
+
+
+def _coordinate_names(mapping: Mapping) -> list[str]:
+    if mapping.components:
+        return [f"pc{number + 1}" for number in range(len(mapping.components.axes))]
+    names: list[str] = []
+    for feature in mapping.features:
+        names += (
+            [f"{feature.name}={level}" for level in feature.levels]
+            if feature.type == "nominal"
+            else [feature.name]
+        )
+    return names

@@ -1,0 +1,148 @@
+"""What each cluster is like, in terms that let a reader name it."""
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.schemas.results import Category, ClusterProfile, Trait
+from kentron.tables.preparation import Fitted
+from kentron.tables.table import Column
+
+_MOST_TRAITS = 5
+_SMALLEST_DEVIATION = 0.25
+_MOST_TEXT_COLUMNS = 20
+_MOST_LEVELS = 1000
+_TOP_CATEGORIES = 3
+_TELLING_LIFT = 0.15
+_PHRASES = 3
+
+
+def profiles(
+    sizes: Indices,
+    typical_rows: Indices,
+    names: list[str | None] | None,
+    traits: list[list[Trait]],
+    categories: list[dict[str, list[Category]]],
+) -> list[ClusterProfile]:
+    total = int(sizes.sum())
+    return [
+        ClusterProfile(
+            cluster=cluster,
+            size=size,
+            share=size / total,
+            typical_row=row,
+            typical_name=names[row] if names else None,
+            distinguishing=traits[cluster],
+            categories=categories[cluster],
+            description=_description(traits[cluster], categories[cluster])
+            or (f"like {names[row]}" if names else "near the overall average"),
+        )
+        for cluster, (size, row) in enumerate(
+            zip(sizes.tolist(), typical_rows.tolist(), strict=True)
+        )
+    ]
+
+
+def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
+    """`means` are each cluster's mean codes."""
+    mapping, stats = fitted.mapping, fitted.stats
+    spread = np.where(
+        [feature.type != "nominal" for feature in mapping.features], stats.deviation, 0
+    )
+    with np.errstate(all="ignore"):
+        deviations = (means - stats.mean) / spread
+    deviations[~np.isfinite(deviations)] = 0
+    leading = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :_MOST_TRAITS]
+    centers, overall = mapping.unlogged(means), mapping.unlogged(stats.mean[None])[0].tolist()
+    rows = zip(
+        leading.tolist(),
+        *(np.take_along_axis(table, leading, 1).tolist() for table in (centers, deviations)),
+        strict=True,
+    )
+    return [
+        [
+            Trait(
+                column=mapping.features[at].name,
+                center=center,
+                overall=overall[at],
+                deviation=deviation,
+            )
+            for at, center, deviation in zip(*row, strict=True)
+            if abs(deviation) >= _SMALLEST_DEVIATION
+        ]
+        for row in rows
+    ]
+
+
+def top_categories(
+    fitted: Fitted, labels: Labels, sizes: Indices
+) -> list[dict[str, list[Category]]]:
+    coded = {
+        feature.name
+        for feature in fitted.mapping.features
+        if feature.type in ("nominal", "ordinal")
+    }
+    candidates = [
+        column
+        for column in fitted.table.columns
+        if column.name in coded
+        or (column.kind in ("text", "boolean") and column is not fitted.id_column)
+    ]
+    found: list[dict[str, list[Category]]] = [{} for _ in sizes]
+    for column in [
+        column for column in candidates if column.name in coded or _is_categorical(column)
+    ][:_MOST_TEXT_COLUMNS]:
+        codes, levels = column.categories
+        codes = codes if fitted.rows is None else codes[fitted.rows]
+        pairs, counts = _pair_counts(labels[codes >= 0], codes[codes >= 0], len(levels), len(sizes))
+        clusters, codes = np.divmod(pairs, len(levels))
+        overall = np.bincount(codes, counts, len(levels)) / len(labels)
+        order = np.lexsort((-counts, clusters))
+        for entry in order[
+            np.arange(len(order)) - clusters.searchsorted(clusters) < _TOP_CATEGORIES
+        ]:
+            cluster, code = clusters[entry], codes[entry]
+            category = Category(
+                value=levels[code][:200],
+                share=counts[entry] / sizes[cluster],
+                overall_share=overall[code],
+            )
+            found[cluster].setdefault(column.name, []).append(category)
+    return found
+
+
+def _pair_counts(labels: Labels, codes: Labels, levels: int, k: int) -> tuple[Indices, Indices]:
+    pairs = labels.astype(np.int64) * levels + codes
+    if k * levels > len(pairs):
+        return np.unique(pairs, return_counts=True)
+    counts = np.bincount(pairs)
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
+def _is_categorical(column: Column) -> bool:
+    """Names and free text, where hardly a value repeats, say nothing of a cluster."""
+    if column.cells is None:
+        return True
+    sample = column.cells.drop_nulls().head(10 * _MOST_LEVELS)
+    return sample.n_unique() <= min(_MOST_LEVELS, max(len(sample) * 0.7, 2))
+
+
+def _description(traits: list[Trait], categories: dict[str, list[Category]]) -> str:
+    phrases = [
+        f"{'high' if trait.deviation > 0 else 'low'} "
+        f"{trait.column if not trait.column.isdecimal() else 'column ' + trait.column}"
+        for trait in traits[:_PHRASES]
+    ]
+    lifts = sorted(
+        (
+            (top.share - top.overall_share, name, top)
+            for name, (top, *_) in categories.items()
+            if top.share > 0.5
+        ),
+        key=lambda entry: -entry[0],
+    )
+    phrases += [
+        f"{top.share:.0%} {name} = {top.value}"
+        for lift, name, top in lifts[:_PHRASES]
+        if lift > _TELLING_LIFT
+    ]
+    return ", ".join(phrases)

@@ -1,0 +1,104 @@
+"""A worker process: `python -m kentron.worker SOCKET SLOT`. It runs one call at a time."""
+
+import errno
+import gc
+import logging
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib import import_module
+
+from kentron.algorithms.execution import CancelledError, Control, supervised
+from kentron.errors import KentronError, StorageFullError, TooLargeError
+from kentron.jobs import messages
+from kentron.jobs.blobs import Blobs
+from kentron.logs import configure_logging
+from kentron.settings import Settings
+from kentron.tasks.rehearsal import rehearse
+from kentron.tasks.work import Work
+
+_PROGRESS_SECONDS = 0.05
+_USABLE_MEMORY = 0.8
+
+log = logging.getLogger("kentron.worker")
+
+
+def execute(
+    call: messages.Call,
+    blobs: Blobs,
+    settings: Settings,
+    control: Control,
+    on_progress: Callable[[str, float], None],
+) -> messages.Ending:
+    work = Work(call.parts, blobs, settings)
+    try:
+        control.memory = settings.memory_bytes * _USABLE_MEMORY
+        with supervised(control, on_progress):
+            return work.finish(import_module(f"kentron.tasks.{call.entry}").run(work))
+    except CancelledError:
+        work.discard()
+        return messages.Stopped()
+    except Exception as error:  # noqa: BLE001 (the job fails; the worker lives on)
+        work.discard()
+        return messages.Failed(_explained(error, call.entry).problem())
+
+
+def _explained(error: Exception, entry: str) -> KentronError:
+    if isinstance(error, KentronError):
+        return error
+    if isinstance(error, MemoryError):
+        return TooLargeError("The job ran out of memory. Send fewer rows or columns.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StorageFullError()
+    log.error("A call failed", exc_info=error, extra={"entry": entry})
+    return KentronError(f"Kentron failed with {type(error).__name__}. The server's log has more.")
+
+
+def serve(connection: socket.socket, slot: int) -> None:
+    settings = Settings()
+    configure_logging(settings.log_level)
+    blobs = Blobs(settings.data_dir / "blobs")
+    calls: queue.SimpleQueue[tuple[messages.Call, Control]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, calls), daemon=True).start()
+    last_report = 0.0
+
+    def on_progress(stage: str, fraction: float) -> None:
+        nonlocal last_report
+        if time.monotonic() > last_report + _PROGRESS_SECONDS:
+            last_report = time.monotonic()
+            connection.sendall(messages.framed(messages.Progress(stage, round(float(fraction), 3))))
+
+    rehearse(slot, blobs, settings)
+    gc.freeze()
+    connection.sendall(messages.framed(messages.Ready()))
+    while True:
+        call, control = calls.get()
+        last_report = time.monotonic()
+        connection.sendall(messages.framed(execute(call, blobs, settings, control, on_progress)))
+
+
+def _listen(
+    connection: socket.socket, calls: "queue.SimpleQueue[tuple[messages.Call, Control]]"
+) -> None:
+    """Take orders while the main thread computes. The socket closes when the server dies."""
+    control = Control()
+    try:
+        stream = connection.makefile("rb")
+        while length := stream.read(messages.FRAME_LENGTH.size):
+            order = messages.read_order(stream.read(*messages.FRAME_LENGTH.unpack(length)))
+            if isinstance(order, messages.Call):
+                calls.put((order, control := Control(order.threads)))
+            elif isinstance(order, messages.Share):
+                control.threads = order.threads
+            else:
+                control.cancelled = True
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))

@@ -1,0 +1,84 @@
+from importlib import import_module
+
+import numpy as np
+import orjson
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kentron.jobs.blobs import Blobs, inline
+from kentron.jobs.messages import read_arrays
+from kentron.schemas.registry import TASKS
+from kentron.settings import Settings
+from kentron.tables.reading import read_npy
+from kentron.tasks.work import Work
+from tests.server import Server, npy
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1500
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+class Result(dict):
+    """A result's fields, and what a later job would borrow from it."""
+
+    def notice(self, code):
+        return next(
+            (notice["message"] for notice in self["notices"] if notice["code"] == code), None
+        )
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    """Run a task as a worker does, without the server. `source` is an earlier result."""
+    blobs = Blobs(tmp_path_factory.mktemp("blobs"))
+
+    def encoded(data):
+        if isinstance(data, np.ndarray):
+            return inline(npy(data))
+        return inline(
+            data.encode()
+            if isinstance(data, str)
+            else data
+            if isinstance(data, bytes)
+            else orjson.dumps(data)
+        )
+
+    def run(task, data, source=None, second=None, **options):
+        given = TASKS[task].options.parse(
+            options | ({"job": "0" * 32} if task == "predict" else {})
+        )
+        parts = {
+            "input": encoded(data),
+            "options": inline(given.model_dump_json(exclude_unset=True).encode()),
+        }
+        parts |= {f"source/{name}": part for name, part in (source.parts if source else {}).items()}
+        parts |= {} if second is None else {"second": encoded(second)}
+        work = Work(parts, blobs, Settings())
+        done = work.finish(import_module(f"kentron.tasks.{task}").run(work))
+        result = Result(orjson.loads(done.result))
+        result.parts, result.options = done.parts, orjson.loads(done.options)
+        for name, info in read_arrays(done.arrays).items():
+            content = blobs.read(done.parts[f"arrays/{name}"])
+            result[name] = orjson.loads(content) if info.dtype == "json" else read_npy(content)
+        return result
+
+    return run
