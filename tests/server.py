@@ -54,6 +54,9 @@ class Server:
         until(lambda: self._answers(probe), seconds=300, pause=0.05)
         return self
 
+    def wait_for_workers(self, count):
+        until(lambda: f"kentron_workers_ready {count}.0" in self.http.get("/metrics").text)
+
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(60)

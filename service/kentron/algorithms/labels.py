@@ -3,8 +3,8 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
-from kentron.algorithms.compiler import kernel
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.compiler import kernel, unsigned
+from kentron.algorithms.rows import Rows, as_rows, weight_of
 from kentron.algorithms.totals import Tally
 
 
@@ -24,6 +24,19 @@ def cluster_means(
     behind = tally.totals.observed if has_gaps else tally.totals.weights[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):
         return origins + tally.totals.residuals / behind
+
+
+def cluster_weights(labels: Labels, weights: Floats | None, k: int) -> Floats:
+    """As `np.bincount`, which would copy the labels to 64 bits."""
+    totals = np.zeros(k)
+    _add_weights(as_rows(np.empty((len(labels), 0)), weights), labels, totals)
+    return totals
+
+
+@kernel
+def _add_weights(rows: Rows, labels: Labels, totals: Floats) -> None:
+    for row in range(len(labels)):
+        totals[unsigned(labels[row])] += weight_of(rows, row)
 
 
 def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:

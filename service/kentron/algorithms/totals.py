@@ -47,7 +47,8 @@ class Tally:
         parts = max(1, min(_MOST_PARTS, rows.height // max(4096, 32 * k)))
         padded = -(-rows.width // WIDE_LANES) * WIDE_LANES
         self._lines = aligned((parts, k, _SUMS + padded * (1 + has_gaps)), np.float64)
-        self._moves = np.full(parts, rows.height // parts)
+        self._moves, self._moved = np.empty(parts, np.int64), rows.height
+        self.has_empty = True
         self.totals = Totals(
             costs=np.zeros(k),
             weights=np.zeros(k),
@@ -59,16 +60,16 @@ class Tally:
     def update(self, labels: Labels, centers: Floats) -> int:
         """Account for the rows whose label has changed, and return how many they are."""
         rows = self._rows
-        work = rows.height // 2 + int(self._moves.sum()) * (rows.width + 30)
+        work = rows.height // 2 + self._moved * (rows.width + 30)
         arguments = rows, labels, self._counted, centers, self._lines, self._moves
         spread(_count_moves, len(self._lines), work, *arguments, self._has_gaps)
-        _collect(self._lines, self.totals)
-        return int(self._moves.sum())
+        self._moved, self.has_empty = _collect(self._lines, self._moves, self.totals)
+        return self._moved
 
     def recount(self, labels: Labels, centers: Floats) -> None:
         """Sum every row anew, which drops the rounding errors that updates gather."""
         self._counted[:] = -1
-        self._moves[:] = self._rows.height // len(self._moves)
+        self._moved = self._rows.height
         for sums in self.totals:
             sums[:] = 0
         self.update(labels, centers)
@@ -132,7 +133,7 @@ def _add(
 
 
 @kernel
-def _collect(lines: Floats, totals: Totals) -> None:
+def _collect(lines: Floats, moves: Indices, totals: Totals) -> tuple[int, bool]:
     parts, k, length = lines.shape
     for cluster in range(k):
         for part in range(parts):
@@ -148,3 +149,4 @@ def _collect(lines: Floats, totals: Totals) -> None:
                 totals.observed[cluster, column] += line[unsigned((length + _SUMS) // 2 + column)]
             for column in range(length):
                 line[column] = 0
+    return int(moves.sum()), 0 in totals.members

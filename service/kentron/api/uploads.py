@@ -73,7 +73,7 @@ async def _receive(request: Request, service: Service, spool: Spool, bare: bool)
         if start := _OBJECT.match(body):
             document = body[start.end() :]
             options, has_data = (
-                await asyncio.to_thread(_from_json, document) if data.blob else _from_json(document)
+                await asyncio.to_thread(split_json, document) if data.blob else split_json(document)
             )
         elif not data.blob and _FORM.fullmatch(body):
             fields, has_data = [*fields, *parse_qsl(str(body, "utf-8", "replace"))], False
@@ -91,7 +91,7 @@ def _check_size(size: int, limit: int) -> None:
         )
 
 
-def _from_json(body: memoryview) -> tuple[dict[str, Any], bool]:
+def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
     """The options, and whether there is `data` beside them."""
     try:
         members = _split(body)

@@ -23,6 +23,7 @@ from kentron.jobs.messages import (
 from kentron.settings import Settings
 
 WORKER_MODULE = "kentron.worker"
+_FIRST_WORKERS = 2
 _GRACE_SECONDS = 0.4
 _RESTART_PAUSE_SECONDS = 2
 
@@ -77,6 +78,7 @@ class Pool:
         self._settings = settings
         self._on_idle = on_idle
         self._keepers: list[asyncio.Task[None]] = []
+        self._any_ready = asyncio.Event()
         self.idle: list[Worker] = []
         self.warm = 0
         self.restarts = 0
@@ -98,6 +100,8 @@ class Pool:
         self._on_idle()
 
     async def _keep(self, slot: int) -> None:
+        if slot >= _FIRST_WORKERS:  # more would only slow the first on its way to ready
+            await self._any_ready.wait()
         while True:
             try:
                 was_warm = await self._host_one(slot)
@@ -127,6 +131,7 @@ class Pool:
                 report = read_report(await reports.readexactly(length))
                 if isinstance(report, Ready):
                     warm, self.warm = True, self.warm + 1
+                    self._any_ready.set()
                     self.release(worker)
                 elif isinstance(report, Progress):
                     worker.on_progress(report)

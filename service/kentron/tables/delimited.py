@@ -9,7 +9,7 @@ from itertools import islice
 import clevercsv
 import polars as pl
 
-from kentron.errors import DataError, counted
+from kentron.errors import DataError, counted, quoted
 from kentron.schemas.options import ReadOptions
 from kentron.tables.layout import HEAD_ROWS, Layout, find_layout
 from kentron.tables.sheets import data_rows, sheet_table
@@ -21,6 +21,7 @@ _NO_DELIMITER = "\x1f"
 _SNIFFED_LINES, _SNIFFED_BYTES, _SNIFFED_LINE_BYTES = 30, 4000, 2000
 _HEAD_BYTES = 1 << 20
 _PADDED_MARK = re.compile(r"[,;|] | [;|]|\t")
+_JSON_LINE = re.compile(r'\s*(\[?\{\s*"[^"]*"\s*:|"[^"]*"\s*:|\[+-?\d[\d.]*,.*\],?$)')
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n')
 
 csv.field_size_limit(1 << 30)
@@ -52,10 +53,11 @@ def read_delimited(text: bytes, options: ReadOptions) -> Table:
     if delimiter == "," and not options.delimiter:
         _refuse_split_decimals(head, layout)
 
-    body = text[ends[layout.first_row] :]
-    frame = _parse(body, delimiter, layout.width)
+    if (start := ends[layout.first_row]) == len(text):
+        raise DataError("The data has no rows. If its only row is not a header, set header=false.")
+    frame = _parse(text, start, delimiter, layout.width)
     kept = data_rows(frame, notices)
-    _refuse_short_rows(body, delimiter, frame, kept, layout)
+    _refuse_short_rows(text, start, delimiter, frame, kept, layout)
     return sheet_table(frame if kept.all() else frame.filter(kept), layout.names, options, notices)
 
 
@@ -69,6 +71,10 @@ def _sniff(text: bytes, options: ReadOptions) -> str:
         ):
             break
     late = lines[len(lines) // 2 :]
+    if any(_JSON_LINE.match(line) for line in late):
+        raise DataError(
+            f"The file looks like JSON, but begins with {quoted(lines[0])}. Remove that."
+        )
     candidates = [
         mark
         for mark in _DELIMITERS
@@ -100,34 +106,39 @@ def _single_spaced(text: bytes) -> bytes:
     return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ").removeprefix(b"# ")
 
 
-def _records(text: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
+def _records(text: bytes, delimiter: str, start: int = 0) -> Iterator[tuple[list[str], int]]:
     """Each record, and the offset at which it ends."""
     stream = io.BytesIO(text)
+    stream.seek(start)
     lines = (line.decode() for line in stream)
     for record in csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "):
         yield record, stream.tell()
 
 
-def _parse(body: bytes, delimiter: str, width: int) -> pl.DataFrame:
+def _parse(text: bytes, start: int, delimiter: str, width: int) -> pl.DataFrame:
     schema = {str(at): pl.String for at in range(width)}
-    if delimiter.encode() + b' "' not in body[:_HEAD_BYTES]:
+    if delimiter.encode() + b' "' not in text[start:_HEAD_BYTES]:
         try:
             return pl.read_csv(
-                body, has_header=False, separator=delimiter, schema=schema, raise_if_empty=False
+                text,
+                skip_lines=text.count(b"\n", 0, start),
+                has_header=False,
+                separator=delimiter,
+                schema=schema,
+                raise_if_empty=False,
             )
         except pl.exceptions.PolarsError:
             pass
     # Slower, but it reads stray quotes and spare separators, and can name a row that is at fault.
     rows: list[list[str | None]] = []
-    start = 0
-    for record, end in _records(body, delimiter):
+    for record, end in _records(text, delimiter, start):
         if any(cell.strip() for cell in record[width:]):
             raise _ragged(len(rows), len(record), width)
         if (
-            end == len(body)
+            end == len(text)
             and record
             and record[-1].count("\n") > 1
-            and body.count(b'"', start) % 2
+            and text.count(b'"', start) % 2
         ):
             raise DataError(
                 f"A quote in row {len(rows) + 1:,} (counting data rows from 1) is never closed."
@@ -138,7 +149,7 @@ def _parse(body: bytes, delimiter: str, width: int) -> pl.DataFrame:
 
 
 def _refuse_short_rows(
-    body: bytes, delimiter: str, frame: pl.DataFrame, kept: pl.Series, layout: Layout
+    text: bytes, start: int, delimiter: str, frame: pl.DataFrame, kept: pl.Series, layout: Layout
 ) -> None:
     """There is no telling which cell a short row lacks."""
     needed = (
@@ -147,10 +158,12 @@ def _refuse_short_rows(
     while needed > 1 and frame[:, needed - 1].null_count() == frame.height:
         needed -= 1
     suspects = frame[:, needed - 1].is_null() & kept
-    if not suspects.any() or body.count(delimiter.encode()) == frame.height * (frame.width - 1):
+    if not suspects.any() or text.count(delimiter.encode(), start) == frame.height * (
+        frame.width - 1
+    ):
         return
     for row, ((record, _), suspect) in enumerate(
-        zip(_records(body, delimiter), suspects, strict=False)
+        zip(_records(text, delimiter, start), suspects, strict=False)
     ):
         if suspect and len(record) < needed:
             raise _ragged(row, len(record), needed)

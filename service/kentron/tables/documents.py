@@ -1,5 +1,6 @@
 """JSON and JSON Lines: rows, a flat list, records, or an object of columns."""
 
+import re
 from itertools import chain
 from typing import Any
 
@@ -11,11 +12,18 @@ from kentron.errors import DataError, TooLargeError, counted
 from kentron.schemas.options import ReadOptions
 from kentron.tables.table import EXACT_INTEGERS, Table, check_width
 
+
+class _Request(msgspec.Struct):
+    data: list[msgspec.Raw]
+    index: None = None
+
+
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _entries = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _number_rows = msgspec.json.Decoder(list[tuple[float | None, ...]]).decode
-_numbers = msgspec.json.Decoder(list[float | None]).decode
+_request = msgspec.json.Decoder(_Request).decode
 
+_OBJECT = re.compile(rb"\s*\{")
 _VALUES_AT_ONCE = 1 << 16
 
 
@@ -31,23 +39,17 @@ def read_json(text: bytes | memoryview, options: ReadOptions) -> Table:
 
 
 def _read(text: bytes | memoryview, options: ReadOptions) -> Table:
+    is_object = _OBJECT.match(text)
     try:
-        is_object = bytes(text[:4096]).lstrip().startswith(b"{")
-        members = _members(text) if is_object else {"data": msgspec.Raw(text)}
-        data = members.get("data")
-        # `columns` is a request's option, but beside `index` it is the header that pandas wrote.
-        if (
-            data is not None
-            and "index" not in members
-            and not options.na_values
-            and (matrix := _as_matrix(data)) is not None
-        ):
+        if not options.na_values and (matrix := _as_matrix(text, bool(is_object))) is not None:
             return Table.of_matrix(matrix)
-        document = msgspec.json.decode(text if data is None else data)
+        members = _members(text) if is_object else {}
+        document = msgspec.json.decode(members.get("data", text))
     except msgspec.DecodeError as error:
         if "trailing characters" not in str(error):
             raise
         members, document = {}, msgspec.json.Decoder().decode_lines(text)
+    # `columns` is a request's option, but beside `index` it is the header that pandas wrote.
     names = (
         msgspec.json.decode(members["columns"])
         if members.keys() >= {"columns", "index", "data"}
@@ -56,35 +58,29 @@ def _read(text: bytes | memoryview, options: ReadOptions) -> Table:
     return _as_table(document, names, options)
 
 
-def _as_matrix(data: msgspec.Raw) -> Floats | None:
+def _as_matrix(text: bytes | memoryview, is_object: bool) -> Floats | None:
     """Plain numbers, decoded a few rows at a time so that they never all exist as objects."""
     try:
-        if (
-            not bytes(memoryview(data)[:4096])
-            .lstrip(b" \t\r\n")
-            .removeprefix(b"[")
-            .lstrip()
-            .startswith(b"[")
-        ):
-            matrix = np.array(_numbers(data), np.float64)[:, None]
-        else:
-            matrix = _rows_as_matrix(data)
+        entries = _request(text).data if is_object else _entries(text)
+        if not entries:
+            return None
+        flat = memoryview(entries[0])[0] != ord("[")
+        width = 1 if flat else len(_number_rows(b"[%b]" % entries[0])[0])
+        check_width(width)
+        step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
+        for start in range(0, len(entries), step):
+            listed = b",".join(entries[start : start + step])
+            rows = _number_rows((b"[[%b]]" if flat else b"[%b]") % listed)
+            if not flat:
+                _check_lengths(rows, width, start)
+            blocks.append(
+                np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * len(rows[0]))
+            )
     except msgspec.ValidationError:
         return None
+    matrix = np.concatenate(blocks).reshape(len(entries), width)
     # Longer integers are identifiers, which must keep every digit.
     return None if (np.abs(matrix) >= EXACT_INTEGERS).any() else matrix
-
-
-def _rows_as_matrix(data: msgspec.Raw) -> Floats:
-    entries = _entries(data)
-    width = len(_number_rows(b"[%b]" % entries[0])[0])
-    check_width(width)
-    step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
-    for start in range(0, len(entries), step):
-        rows = _number_rows(b"[%b]" % b",".join(entries[start : start + step]))
-        _check_lengths(rows, width, start)
-        blocks.append(np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width))
-    return np.concatenate(blocks).reshape(len(entries), width)
 
 
 def _check_lengths(rows: list[Any], width: int, start: int = 0) -> None:

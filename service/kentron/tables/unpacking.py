@@ -46,4 +46,4 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
             ".xlsx. "
             "If it is text, set `encoding`."
         )
-    return str(text).encode()
+    return content if text.encoding == "utf_8" and not text.bom else str(text).encode()

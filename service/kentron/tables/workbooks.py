@@ -33,10 +33,9 @@ def _read(book: fastexcel.ExcelReader, options: ReadOptions) -> Table:
 
     notices, names = Notices(), book.sheet_names
     if options.sheet is None:
-        name, head = next(
-            ((name, head) for name in names if (head := head_of(name)).width),
-            (names[0], pl.DataFrame()),
-        )
+        heads = ((name, head_of(name)) for name in names)
+        # A cover sheet or a page of notes has one column, or a line or two.
+        name, head = max(heads, key=lambda sheet: (min(sheet[1].width, 2), min(sheet[1].height, 3)))
         if len(names) > 1:
             notices.add(
                 "sheet", f"Read sheet {quoted(name)} of {listed(names)}. Set `sheet` for another."

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Labels
-from kentron.algorithms.labels import cluster_means, least_in_each
+from kentron.algorithms.labels import cluster_means, cluster_weights, least_in_each
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted, Prepared
 from kentron.tasks.models import Model, Rule, save_model
@@ -70,7 +70,7 @@ def describe(
     if fitted.has_gaps:  # a row with gaps is near because it is short
         scores = scores + np.isnan(fitted.codes).sum(axis=1) * (np.ptp(scores) + 1)
     typical = least_in_each(scores, labels, k)
-    sizes = np.bincount(labels, minlength=k)
+    sizes = cluster_weights(labels, None, k).astype(np.int64)
     traits = distinguishing_traits(fitted, mean_codes(fitted, labels, k))
     return fields | {
         "k": k,

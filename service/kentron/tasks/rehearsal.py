@@ -17,6 +17,7 @@ _ROWS = [[row % 7, row * row % 11] for row in range(40)]
 _SCENES: list[dict[str, Any]] = [
     {"data": _ROWS, "k": 3},
     {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
+    {"data": _ROWS * 210, "k": 2, "effort": "fast"},
 ]
 
 
@@ -30,7 +31,8 @@ def rehearse(slot: int, blobs: Blobs, settings: Settings) -> None:
             "options": inline(orjson.dumps(options)),
         }
         with _compiled_once(number):
-            import_module("kentron.tasks.kmeans").run(Work(parts, blobs, settings))
+            import_module("kentron.tasks.kmeans").run(work := Work(parts, blobs, settings))
+            work.discard()
 
 
 @contextmanager

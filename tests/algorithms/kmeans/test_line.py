@@ -33,7 +33,7 @@ def test_against_every_partition_with_ties(points):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 3, 10, 39])
 def test_against_the_cubic_recurrence_at_every_k(shape, weighted, seed):
     random = np.random.default_rng(seed)
     problem = Line.of(SHAPES[shape](random, 70), random.lognormal(0, 2, 70) if weighted else None)

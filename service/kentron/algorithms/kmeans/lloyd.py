@@ -92,7 +92,7 @@ class Lloyd:
 
     def _fill_empty_clusters(self) -> bool:
         """Put idle centers on the rows that cost most. Returns whether there were any."""
-        if self.totals.members.all():
+        if not self._tally.has_empty:
             return False
         points = self.points
         while len(empty := np.flatnonzero(self.totals.members == 0)):

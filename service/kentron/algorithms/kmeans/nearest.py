@@ -89,8 +89,8 @@ class Nearest:
     def follow(self, centers: Floats) -> None:
         """Update `labels` for the centers' new places."""
         rows, sketch, bounds = self._points.rows, self._points.sketch, self._bounds
-        _move(centers, self._seating, self._center_rows, self._center_sketch, bounds)
-        work = bounds.lower.size + int(bounds.scans.sum()) * (sketch.words.shape[1] + 30)
+        scans = _move(centers, self._seating, self._center_rows, self._center_sketch, bounds)
+        work = bounds.lower.size + scans * (sketch.words.shape[1] + 30)
         spread(_assign, len(bounds.lower), work, rows, sketch, self._seating, bounds)
 
     def runner_up_distances(self) -> Floats:
@@ -110,8 +110,8 @@ class Nearest:
 
 
 @kernel
-def _move(centers: Floats, seating: Seating, rows: Rows, sketch: Sketch, bounds: _Bounds) -> None:
-    """`rows` is a view of the seated centers, and `sketch` is theirs."""
+def _move(centers: Floats, seating: Seating, rows: Rows, sketch: Sketch, bounds: _Bounds) -> int:
+    """`rows` is a view of the seated centers, and `sketch` is theirs. Returns the last scans."""
     bounds.group_drift[:] = 0
     lanes = seating.seats.shape[1]
     for position in range(len(centers)):
@@ -132,6 +132,7 @@ def _move(centers: Floats, seating: Seating, rows: Rows, sketch: Sketch, bounds:
         if moved or seating.panels.slack[panel, lane] == 0:  # only a vacant seat has none
             draw(rows, sketch, whole(center), center + 1)
             place(sketch, center, seating.panels, panel, lane)
+    return int(bounds.scans.sum())
 
 
 @kernel

@@ -23,9 +23,12 @@ from kentron.algorithms.vectors import (
 )
 
 _PATIENCE = 6
+_STRETCH = 512
+_DEAREST_ARM = 4
 _LANE_NUMBERS = np.arange(float(WIDE_LANES))
 
 _Sums = tuple[float, float, float, float]  # weight, moment, mean, cost
+_NOTHING = (0.0, 0.0, 0.0, 0.0)
 
 
 class _Arm(NamedTuple):
@@ -68,14 +71,14 @@ def _solve(
     count = len(values)
     best[0], best[1], starts[1] = 0.0, penalty, 0
     edge = length = whole(1)
-    _extend_left(values, weights, best, edge, whole(0), left)
+    _extend_left(values, weights, best, edge, whole(0), whole(1), _NOTHING, left)
     while edge < count:
         length = min(3 * (edge - starts[edge]) // 4 + 1, 4 * length, count - edge)
-        _extend_right(values, weights, edge, length, right)
+        length = _extend_right(values, weights, edge, length, _DEAREST_ARM * best[edge], right)
         _solve_block(best, starts, edge, length, left, right, penalty)
         end, tries = edge + length, 0
         while True:
-            _extend_left(values, weights, best, end, edge if tries else starts[end], left)
+            sums = _extend_left(values, weights, best, end, whole(0), end - edge, _NOTHING, left)
             rival, back = _cheapest(left, whole(1), end - edge - 1, 0.0, np.inf)
             if rival + penalty >= best[end]:
                 break
@@ -84,8 +87,7 @@ def _solve(
                 end = _last_loss(values, weights, best, end - back, end, penalty)
             else:
                 end = (edge + end + 1) // 2
-        if tries:
-            _extend_left(values, weights, best, end, starts[end], left)
+        _extend_left(values, weights, best, end, end - edge, end - starts[end], sums, left)
         edge, length = end, end - edge
 
     runs, best[0] = 0, edge
@@ -97,23 +99,43 @@ def _solve(
 
 @inlined
 def _extend_left(
-    values: Floats, weights: Floats, best: Floats, edge: int, first: int, arm: _Arm
-) -> None:
-    """The cost of each entry includes the best cost of everything before it."""
-    sums = _record(arm, 0, (0.0, 0.0, 0.0, 0.0), best[edge])
-    for entry in range(1, edge - first + 1):
+    values: Floats,
+    weights: Floats,
+    best: Floats,
+    edge: int,
+    done: int,
+    length: int,
+    sums: _Sums,
+    arm: _Arm,
+) -> _Sums:
+    """From the entry `done`, whose sums are given. An entry's cost includes the best before it."""
+    _record(arm, done, sums, best[edge - done])
+    for entry in range(done + 1, length + 1):
         at = unsigned(edge - entry)
         sums = _record(
-            arm, entry, _joined(sums, values[edge - 1] - values[at], weights[at]), best[at]
+            arm,
+            entry,
+            _joined(sums, values[unsigned(edge - 1)] - values[at], weights[at]),
+            best[at],
         )
+    return sums
 
 
 @inlined
-def _extend_right(values: Floats, weights: Floats, edge: int, length: int, arm: _Arm) -> None:
-    sums = (0.0, 0.0, 0.0, 0.0)
+def _extend_right(
+    values: Floats, weights: Floats, edge: int, length: int, dearest: float, arm: _Arm
+) -> int:
+    """Returns the length reached. It stops before a cost so high, across a wide gap, that
+    rounding would pick that end's start, which bounds the search for the other ends.
+    """
+    sums = _NOTHING
     for entry in range(1, length + 1):
         at = unsigned(edge + entry - 1)
-        sums = _record(arm, entry, _joined(sums, values[at] - values[edge - 1], weights[at]), 0.0)
+        sums = _record(arm, entry, _joined(sums, values[at] - values[edge], weights[at]), 0.0)
+        arm.reach[unsigned(entry)] += values[edge] - values[edge - 1]
+        if sums[3] > dearest and entry > 1:
+            return entry - 1
+    return length
 
 
 @inlined
@@ -121,7 +143,7 @@ def _last_loss(
     values: Floats, weights: Floats, best: Floats, start: int, end: int, penalty: float
 ) -> int:
     """The last end before `end` up to which a run from `start` does not beat `best`."""
-    sums = (0.0, 0.0, 0.0, 0.0)
+    sums = _NOTHING
     for at in range(start, end - 1):
         sums = _joined(sums, values[at] - values[start], weights[at])
         if best[start] + sums[3] + penalty < best[at + 1]:
@@ -149,22 +171,46 @@ def _record(arm: _Arm, entry: int, sums: _Sums, earlier_cost: float) -> _Sums:
 def _solve_block(
     best: Floats, starts: Labels, edge: int, length: int, left: _Arm, right: _Arm, penalty: float
 ) -> None:
-    stride = 1
-    while stride < length:
-        stride *= 2
-    while stride:
-        # The widest stride overshoots the block, and so solves its last end.
-        last = length if stride < length else stride + 1
-        for step in range(stride, last, 2 * stride):
-            entry = unsigned(min(step, length))
-            latest = starts[unsigned(edge + min(step + stride, length))] if step < length else edge
-            earliest = starts[unsigned(edge + step - stride)]
-            cost, back = _cheapest(
-                left, edge - latest, edge - earliest, right.reach[entry], right.lightness[entry]
-            )
-            end = unsigned(edge + entry)
-            best[end], starts[end] = cost + right.cost[entry] + penalty, edge - back
-        stride //= 2
+    """Solve the last end, then each middle one between the starts that its neighbours chose."""
+    _solve_end(best, starts, edge, length, whole(starts[edge]), edge, left, right, penalty)
+    # Wide strides first over the whole block, then narrow ones a cache-sized stretch at a time.
+    widest = 1
+    while 2 * widest < length:
+        widest *= 2
+    for stretch in range(-1, (length - 1) // _STRETCH + 1):
+        first, last = (
+            (0, length)
+            if stretch < 0
+            else (stretch * _STRETCH, min((stretch + 1) * _STRETCH, length))
+        )
+        stride = widest if stretch < 0 else min(widest, _STRETCH // 2)
+        while stride >= (_STRETCH if stretch < 0 else 1):
+            for entry in range(first + stride, last, 2 * stride):
+                earliest = starts[unsigned(edge + entry - stride)]
+                latest = starts[unsigned(edge + min(entry + stride, length))]
+                _solve_end(
+                    best, starts, edge, entry, whole(earliest), whole(latest), left, right, penalty
+                )
+            stride //= 2
+
+
+@inlined
+def _solve_end(
+    best: Floats,
+    starts: Labels,
+    edge: int,
+    entry: int,
+    earliest: int,
+    latest: int,
+    left: _Arm,
+    right: _Arm,
+    penalty: float,
+) -> None:
+    at, end = unsigned(entry), unsigned(edge + entry)
+    cost, back = _cheapest(
+        left, edge - latest, edge - earliest, right.reach[at], right.lightness[at]
+    )
+    best[end], starts[end] = cost + right.cost[at] + penalty, edge - back
 
 
 @inlined

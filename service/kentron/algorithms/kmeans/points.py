@@ -33,7 +33,8 @@ class Points:
             halves = np.abs(values[unsketched[start : start + step]] / 2 - self.sketch.origin / 2)
             self.has_gaps |= bool(np.isnan(halves).any())
             extent = max(extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
-        check_magnitude(extent, self.count if weights is None else float(weights.sum()))
+        self.total_weight = float(self.count if weights is None else weights.sum())
+        check_magnitude(extent, self.total_weight)
 
     def subset(self, rows: Indices, weights: Floats | None) -> "Points":
         return Points(self.values[rows], weights, self.spherical)

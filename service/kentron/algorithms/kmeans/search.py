@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kentron.algorithms.arrays import Floats
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.breathing import breathe, settled, with_splits
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
@@ -45,23 +46,14 @@ def search(
     points: Points, k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
 ) -> Solution:
     with stage("seeding", 0, 0.2):
-        summariser = summariser_for(points, k, random)
-        if summariser:
-            summary = summariser.sample(summary_size(points, k))
-            start = settled(Lloyd(summary, summariser.seeds)).centers
-        else:
-            summary, start = points, seed_centers(points, k, random)[0]
+        start, summaries = _start(points, k, effort, random)
     with stage("iterating", 0.2, 1 if effort == "fast" else 0.35):
         run = Lloyd(points, start)
         best = run.solve(stopping.max_iter, stopping.tol_for(points, "fast"), hurry=True)
     if effort == "fast" or k == 1:
         return best
 
-    rounds = [(summary, 1)]
-    if effort == "best":
-        rounds.append(
-            (summariser.sample(8 * summary_size(points, k)) if summariser else points, 16)
-        )
+    rounds = list(zip(summaries, (1, 16), strict=False))
     for number, (summary, thoroughness) in enumerate(rounds):
         at, span = 0.35 + 0.65 * number / len(rounds), 0.65 / len(rounds)
         with stage("searching", at, at + span / 2):
@@ -74,6 +66,22 @@ def search(
             solution = run.solve(stopping.max_iter, stopping.tol_for(points), hurry=True)
             best = min(best, solution, key=lambda candidate: candidate.cost)
     return best
+
+
+def _start(
+    points: Points, k: int, effort: Effort, random: np.random.Generator
+) -> tuple[Floats, list[Points]]:
+    """The first centers, and the rows that each round of the search will run on."""
+    rounds = 2 if effort == "best" else 1
+    summariser = summariser_for(points, k, random)
+    if not summariser:
+        return seed_centers(points, k, random)[0], [points] * rounds
+    size = summary_size(points, k)
+    summaries = [
+        summariser.sample(size),
+        *(summariser.sample(8 * size, random.spawn(1)[0]) for _ in range(1, rounds)),
+    ]
+    return settled(Lloyd(summaries[0], summariser.seeds)).centers, summaries
 
 
 def ascend(

@@ -1,0 +1,1 @@
+"""Kentron beside its peers, in one run: `python -m benchmarks`."""
