@@ -66,9 +66,8 @@ class Bench(ExitStack):
             len(times) < self.repeats * (5 if times and times[0] < 0.05 else 1)
             and min(times, default=0) < _SLOW_SECONDS
         ):
-            start = time.perf_counter()
-            value = call()
-            times.append(time.perf_counter() - start)
+            seconds, value = timed(call)
+            times.append(seconds)
         return statistics.median(times), value
 
     def fastest(self, peers):
@@ -108,6 +107,12 @@ class Bench(ExitStack):
             request("DELETE", job["links"]["self"])
         connection.close()
         return seconds, jobs[-1]["result"]
+
+
+def timed(call):
+    start = time.perf_counter()
+    value = call()
+    return time.perf_counter() - start, value
 
 
 def header(*names):

@@ -65,3 +65,43 @@ def best_cuts_by_table(values, weights):
 
 def pair_cost(rows, labels):
     return squared_distances(rows, rows.astype(float))[labels[:, None] == labels].sum()
+
+
+def distance(x, y, metric, r=None, ranges=None, weights=None):
+    """Over the columns that both rows have. `ranges` are Gower's, None for a nominal column."""
+    weights = np.ones(len(x)) if weights is None else weights
+    seen = ~np.isnan(x - y)
+    if not seen.any():
+        return np.nan
+    stretch, x, y, shares = len(x) / seen.sum(), x[seen], y[seen], weights[seen]
+    sizes = np.abs(x - y)
+    if metric == "gower":
+        spans = [span for span, kept in zip(ranges, seen, strict=True) if kept]
+        return np.average(
+            [
+                size > 0 if not span else size / span
+                for size, span in zip(sizes, spans, strict=True)
+            ],
+            weights=shares,
+        )
+    if metric == "matching":
+        return np.average(sizes > 0, weights=shares)
+    if metric == "jaccard":
+        return shares @ sizes / (shares @ np.maximum(x, y) or 1)
+    if metric == "cosine":
+        return 1 - x @ y / np.sqrt((x @ x) * (y @ y))
+    if metric == "chebyshev":
+        return (shares * sizes).max()
+    order = r or (1 if metric == "manhattan" else 2)
+    return (stretch * shares @ sizes**order) ** (1 if metric == "sqeuclidean" else 1 / order)
+
+
+def genie_labels(distances, k, threshold=0.3):
+    labels = np.arange(len(distances))
+    while len(sizes := np.unique(labels, return_counts=True)[1]) > k:
+        allowed = labels[:, None] != labels
+        if np.abs(sizes[:, None] - sizes).sum() / 2 > threshold * (len(sizes) - 1) * len(labels):
+            allowed &= (np.bincount(labels)[labels] == sizes.min())[:, None]
+        one, other = np.unravel_index(np.where(allowed, distances, np.inf).argmin(), allowed.shape)
+        labels[labels == labels[other]] = labels[one]
+    return labels

@@ -91,6 +91,13 @@ class RelayedError(KentronError):
         return self._problem
 
 
+def too_few_distinct(k: int, distinct: int) -> DataError:
+    return DataError(
+        f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')} with weight. Ask "
+        "for at most that many clusters."
+    )
+
+
 def nearest_hint(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known name most like `name`, or lists the first few."""
     by_folded = {option.casefold(): option for option in known}

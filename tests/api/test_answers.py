@@ -8,6 +8,7 @@ from tests.server import WAIT
 FAR = [[side * 1e9 + step, 7] for side in (-1, 1) for step in (0, 1, 30, 31)]
 CLOCK = [base + step for base in (0, 1_760_000_000_000) for step in (0, 1, 2, 40, 41, 42)]
 TRIPLES = [0, 1, 2, 100, 101, 102, 200, 201, 202]
+DISTANCES = [[0, 1, 5], [1, 0, 4], [5, 4, 0]]
 ROOT = 1.5**0.5
 
 
@@ -183,6 +184,87 @@ CASES = [
         "kmeans",
         {"file": "height,weight\n150,50\n152,52\n180,8o\n182,82\n", "k": 2},
         refused="'weight', row 3",
+    ),
+    case(
+        "large r",
+        "proximity",
+        {"data": [[0, 0], [300, 400], [0.003, 0.004]], "metric": "minkowski", "r": 200},
+        matrix__0=[0, 400, 0.004],
+    ),
+    case(
+        "near rows far away",
+        "proximity",
+        {"data": [[1e9, 1e9], [1e9 + 3, 1e9 + 4], [-1e9, 0]]},
+        matrix__0__1=5,
+    ),
+    case(
+        "Jaccard of zeros",
+        "proximity",
+        {
+            "data": [[0, 0, 0], [0, 0, 0], [1, 0, 1], [1, 1, 0]],
+            "metric": "jaccard",
+            "form": "condensed",
+        },
+        matrix=[0, 1, 1, 1, 1, 2 / 3],
+    ),
+    case(
+        "matching codes",
+        "proximity",
+        {
+            "data": [[500] * 3, [1000, 500, 1000], [1000, 1000, 500], [500] * 3],
+            "metric": "matching",
+            "output": "similarity",
+        },
+        matrix__0=[1, 1 / 3, 1 / 3, 1],
+    ),
+    case(
+        "Jaccard on counts",
+        "proximity",
+        {"data": [[2, 0, 3], [5, 0, 3]], "metric": "jaccard"},
+        refused="binary",
+    ),
+    case(
+        "negative Gower",
+        "proximity",
+        {"data": [-30, -20, -10], "metric": "gower", "form": "condensed"},
+        matrix=[0.5, 1, 0.5],
+    ),
+    case(
+        "Gower with a gap",
+        "proximity",
+        {
+            "data": {"age": [1, 3, 5], "plan": ["a", "a", "b"], "area": [None, "x", "y"]},
+            "metric": "gower",
+            "form": "condensed",
+        },
+        matrix=[0.25, 1, 5 / 6],
+    ),
+    case(
+        "shared features",
+        "proximity",
+        {"data": [[1, None, 3], [4, 5, 7], [None, 2, None]], "form": "condensed"},
+        matrix=[37.5**0.5, None, 27**0.5],
+    ),
+    case("unannounced matrix", "hierarchical", {"data": DISTANCES, "k": 2}, refused="input"),
+    case(
+        "single on a matrix",
+        "hierarchical",
+        {"data": DISTANCES, "k": 2, "input": "dissimilarity", "linkage": "single"},
+        merges=[[0, 1, 1, 2], [2, 3, 4, 3]],
+    ),
+    case(
+        "similarities as distances",
+        "kmedoids",
+        {"data": [[1, 0.9, 0.1], [0.9, 1, 0.1], [0.1, 0.1, 1]], "k": 2, "input": "dissimilarity"},
+        refused="diagonal",
+    ),
+    case("tied merges", "hierarchical", {"data": [0, 1, 2, 3], "k": 3, "linkage": "single"}, k=3),
+    case(
+        "repeated medoids",
+        "kmedoids",
+        {"data": [3, 3, 3, 3, 8, 20], "k": 3},
+        labels=[0, 0, 0, 0, 1, 2],
+        cost=0,
     ),
 ]
 

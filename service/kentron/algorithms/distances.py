@@ -1,57 +1,25 @@
-"""Distances between rows under any metric, a block at a time on every thread."""
+"""Distances among rows, or from a given matrix, a block at a time on every thread."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms import metric_kernel as kinds
-from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
+from kentron.algorithms.arrays import Floats, Indices, Matrix
 from kentron.algorithms.bit_kernel import as_words, count_mismatches
-from kentron.algorithms.columns import ColumnStats, column_stats
+from kentron.algorithms.columns import column_stats
 from kentron.algorithms.execution import spread
-from kentron.algorithms.metric_kernel import Recipe, measure
+from kentron.algorithms.metric_kernel import POWERS, measure
+from kentron.algorithms.metrics import BOUNDED, Metric
 from kentron.algorithms.rows import aligned
 from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.vectors import LANES
 from kentron.errors import DataError
 
-MetricName: TypeAlias = Literal[
-    "euclidean",
-    "sqeuclidean",
-    "manhattan",
-    "chebyshev",
-    "minkowski",
-    "cosine",
-    "matching",
-    "jaccard",
-    "gower",
-]
-BOUNDED = ("cosine", "matching", "jaccard", "gower")
-
-_ORDERS = {"euclidean": 2.0, "sqeuclidean": 2.0, "cosine": 2.0, "chebyshev": np.inf}
-_KINDS = {1.0: kinds.ABSOLUTES, 2.0: kinds.SQUARES, np.inf: kinds.LARGEST}
-_BLOCK_VALUES = 1 << 17
-_ANY_DIFFERENCE = 1e300
-_CHARGE_SAMPLE = 2048
-
-
-@dataclass(frozen=True)
-class Metric:
-    name: MetricName = "euclidean"
-    r: float | None = None
-    nominal: Flags | None = None  # columns of codes, which differ by 1 or not at all
-    weights: Floats | None = None  # of columns, under matching, Jaccard and Gower
-    charge_gaps: bool = (
-        False  # a gap costs its column's expected difference, instead of being skipped
-    )
-
-    @property
-    def order(self) -> float:
-        return self.r or _ORDERS.get(self.name, 1.0)
+_BLOCK_VALUES = 1 << 16
 
 
 class Distances(ABC):
@@ -65,155 +33,159 @@ class Distances(ABC):
     def fill(self, start: int, first: int, out: Floats) -> None:
         """Those from row `start` on, to the others from `first` on, which is a multiple of 16."""
 
-    def each_block(
-        self,
-        consume: Callable[[int, Floats], object],
-        start: int = 0,
-        stop: int | None = None,
-        upper: bool = False,
-    ) -> None:
-        """Call `consume(first row, block)` for all rows, from several threads.
+    def rows(self, start: int, stop: int, out: Floats | None = None, first: int = 0) -> Floats:
+        """As `fill`, on every thread."""
+        block = np.empty((stop - start, self.width - first)) if out is None else out
+        spread(
+            lambda top, end: self.fill(start + top, first, block[top:end]),
+            len(block),
+            block.size * self.cost,
+        )
+        return block
 
-        With `upper`, a block's columns begin at its first row, rounded down to a multiple of 16.
-        """
-        stop = self.height if stop is None else stop
+    def matrix(self) -> Floats:
+        return self.rows(0, self.height)
+
+    def row_sums(self) -> Floats:
+        sums = np.empty(self.height)
+        self.each_block(lambda top, block: block.sum(axis=1, out=sums[top : top + len(block)]))
+        return sums
+
+    def each_block(
+        self, consume: Callable[[int, Floats], object], start: int = 0, stop: int | None = None
+    ) -> None:
+        """Call `consume(first row, block)` for a range of rows, from several threads."""
+        end = self.height if stop is None else stop
         step = min(max(_BLOCK_VALUES // self.width, 8), 256)
 
         def run(first_block: int, last_block: int) -> None:
-            memory = np.empty(step * self.width)
-            for top in range(
-                start + first_block * step, min(start + last_block * step, stop), step
-            ):
-                first = top // LANES * LANES if upper else 0
-                shape = min(step, stop - top), self.width - first
-                self.fill(top, first, block := memory[: shape[0] * shape[1]].reshape(shape))
+            memory = np.empty((step, self.width))
+            for top in range(start + first_block * step, min(start + last_block * step, end), step):
+                self.fill(top, 0, block := memory[: end - top])
                 consume(top, block)
 
-        spread(run, -(-(stop - start) // step), (stop - start) * self.width * (self.cost + 2))
-
-    def matrix(self) -> Floats:
-        out = np.empty((self.height, self.width))
-        spread(
-            lambda start, stop: self.fill(start, 0, out[start:stop]),
-            self.height,
-            out.size * (self.cost + 2),
-        )
-        return out
+        spread(run, -(-(end - start) // step), (end - start) * self.width * (self.cost + 1))
 
 
-class Space:
-    """Rows that others are measured against. Ranges and expected differences are theirs."""
+class Space(ABC):
+    """Things with a distance between any two."""
 
-    def __init__(self, values: Matrix, metric: Metric, reach: Matrix | None = None) -> None:
-        """`reach` holds rows that will be measured too, if they are not among `values`."""
-        self.values, self.metric = values, metric
-        stats = column_stats(values)
-        extra = stats if reach is None else column_stats(reach)
-        low, high = np.fmin(stats.low, extra.low), np.fmax(stats.high, extra.high)
-        gaps = bool(stats.gaps.any() or extra.gaps.any())
+    count: int
+    cost: float
+
+    @abstractmethod
+    def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
+        """None stands for all."""
+
+    @abstractmethod
+    def subset(self, rows: Indices) -> "Space": ...
+
+
+class MatrixSpace(Space):
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix, self.count, self.cost = matrix, len(matrix), 2.0
+
+    def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
+        return _Entries(self.matrix, rows, others)
+
+    def subset(self, rows: Indices) -> "MatrixSpace":
+        return MatrixSpace(self.matrix[np.ix_(rows, rows)])
+
+
+class _Entries(Distances):
+    def __init__(self, matrix: Floats, rows: Indices | None, others: Indices | None) -> None:
+        self._matrix, self._rows, self._others, self.cost = matrix, rows, others, 2.0
+        self.height, self.width = (len(matrix if part is None else part) for part in (rows, others))
+
+    def fill(self, start: int, first: int, out: Floats) -> None:
+        rows, others = slice(start, start + len(out)), slice(first, first + out.shape[1])
+        picked = rows if self._rows is None else self._rows[rows]
+        if self._others is None:
+            out[:] = self._matrix[picked, others]
+        else:
+            out[:] = self._matrix[np.r_[picked][:, None], self._others[others]]
+
+
+class RowSpace(Space):
+    def __init__(self, values: Matrix, metric: Metric, visitors: Matrix | None = None) -> None:
+        """`visitors` are further rows, which `from_visitors` measures against these."""
+        self.values, self.metric, self.count, self._visitors = values, metric, len(values), visitors
+        self._everyone = np.arange(len(values))
         name, width = metric.name, values.shape[1]
-        self._filler = (
-            np.nan_to_num(stats.mean)
-            if gaps and metric.charge_gaps and name in ("cosine", "jaccard")
-            else None
+        stats = [column_stats(rows) for rows in (values, visitors) if rows is not None]
+        low, high = (
+            np.min([part.low for part in stats], axis=0),
+            np.max([part.high for part in stats], axis=0),
         )
-        gaps &= self._filler is None
-        flags = bool(stats.whole.all() and extra.whole.all() and low.min() >= 0 and high.max() <= 1)
+        self._has_gaps = any(part.gaps.any() for part in stats)
+        flags = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
         self.packs_bits = (
             name in ("matching", "jaccard")
             and flags
-            and not gaps
-            and self._filler is None
+            and not self._has_gaps
             and metric.weights is None
         )
-        self._unit_length = name == "cosine" and not gaps
+
         extent = float((high / 2 - low / 2).max(initial=0, where=low <= high))
-        self._exponent = 0
-        if name not in BOUNDED and not 1e-100 < extent < 1e100 and metric.nominal is None:
-            self._exponent = min(
-                -int(np.frexp(extent)[1]), 1000 - int(np.frexp(max(high.max(), -low.min()))[1])
-            )
-        if name not in BOUNDED and not extent * width < (1e150 if name == "sqeuclidean" else 1e300):
+        if not extent * width < (1e150 if name == "sqeuclidean" else 1e300):
             raise DataError("The values are too large: their distances would overflow float64.")
-        self.recipe = self._recipe(stats, gaps)
-        self.cost = (
-            width / 64
-            if self.packs_bits
-            else width
-            / 6
-            * (1 if self.recipe.plain else 3)
-            * (8 if self.recipe.kind == kinds.POWERS else 1)
-            + 2
+        self._exponent = 0  # brings the differences to where their squares fit float64
+        if name not in BOUNDED and metric.nominal is None and not 1e-100 < extent < 1e100:
+            self._exponent = int(
+                min(-np.frexp(extent)[1], 1000 - np.frexp(max(high.max(), -low.min(), 1))[1])
+            )
+        self.recipe = metric.recipe(
+            width, self._has_gaps and metric.stand_ins is None, self._exponent
+        )
+        effort = (1 if self.recipe.plain else 3) * (4 if self.recipe.kind == POWERS else 1)
+        self.cost = 2 + (width / 200 if self.packs_bits else width * effort / 6)
+
+    def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
+        numbers = [self._everyone if part is None else part for part in (rows, others)]
+        queries = self.coordinates if rows is None else self.coordinates[rows]
+        panels = self._panels if others is None else _packed(self.coordinates[others])
+        # A row with gaps would be charged for differing from itself.
+        return _Computed(
+            self, queries, panels, len(numbers[1]), numbers if self._has_gaps else None
         )
 
-    def between(
-        self, queries: NDArray[Any] | None = None, others: Indices | None = None
-    ) -> "RowDistances":
-        """From `queries`, given as rows or as row numbers, to the numbered rows. None is all."""
-        if queries is None or queries.ndim == 1:
-            queries = self.values if queries is None else self.values[queries]
-        return RowDistances(
-            self,
-            self.coordinates(queries),
-            self.coordinates(self.values if others is None else self.values[others]),
-        )
+    def from_visitors(self) -> Distances:
+        assert self._visitors is not None
+        return _Computed(self, self._as_coordinates(self._visitors), self._panels, self.count, None)
 
-    def coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
+    def subset(self, rows: Indices) -> "RowSpace":
+        return RowSpace(self.values[rows], self.metric)
+
+    @cached_property
+    def coordinates(self) -> NDArray[Any]:
+        return self._as_coordinates(self.values)
+
+    @cached_property
+    def _panels(self) -> NDArray[Any]:
+        return _packed(self.coordinates)
+
+    def _as_coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.packs_bits:
             return as_words(values)
         values = np.require(values, np.float64, ["C", "W"])
-        if self._filler is not None:
-            values = np.where(np.isnan(values), self._filler, values)
+        if self._has_gaps and self.metric.stand_ins is not None:
+            values = np.where(np.isnan(values), self.metric.stand_ins, values)
         if self.metric.name == "cosine":
             values = unit_rows(values)[0]
         return np.ldexp(values, self._exponent) if self._exponent else values
 
-    def _recipe(self, stats: ColumnStats, gaps: bool) -> Recipe:
-        metric, name, width = self.metric, self.metric.name, self.values.shape[1]
-        kind = _KINDS.get(metric.order, kinds.POWERS)
-        if name == "jaccard" or (name == "cosine" and gaps):
-            kind = kinds.JACCARD if name == "jaccard" else kinds.COSINE
-        shares = np.ones(width) if metric.weights is None else metric.weights
-        nominal = np.full(width, name == "matching") | (
-            False if metric.nominal is None else metric.nominal
-        )
-        factors, ranges = shares.copy(), stats.high - stats.low
-        if name == "gower":
-            factors = np.divide(shares, ranges, out=np.zeros(width), where=ranges > 0)
-        factors[nominal] = _ANY_DIFFERENCE
-        caps = np.where(nominal | (name == "gower"), shares, np.inf)
-        charged = gaps and metric.charge_gaps
-        averaged = name in ("matching", "gower")
-        return Recipe(
-            int(kind),
-            plain=not (gaps or averaged or nominal.any() or name == "jaccard"),
-            order=float(metric.order),
-            rooted=name in ("euclidean", "minkowski"),
-            multiplier=0.5
-            if self._unit_length
-            else float(np.ldexp(1.0, -self._exponent * (1 + (name == "sqeuclidean")))),
-            factors=factors,
-            caps=caps,
-            charges=self._expected_differences(factors, caps) if charged else np.zeros(width),
-            shares=shares,
-            gap_share=float(charged),
-            total_share=1.0 if averaged else float(shares.sum()),
-        )
 
-    def _expected_differences(self, factors: Floats, caps: Floats) -> Floats:
-        """Between two random rows, as a mean of the metric's own order."""
-        pairs = np.random.default_rng(0).integers(len(self.values), size=(2, _CHARGE_SAMPLE))
-        left, right = (self.coordinates(self.values[rows]) for rows in pairs)
-        with np.errstate(over="ignore"):
-            sizes = np.minimum(np.abs(left - right) * factors, caps)
-        order, seen = min(self.metric.order, 2), np.maximum((~np.isnan(sizes)).sum(axis=0), 1)
-        return np.asarray((np.nansum(sizes**order, axis=0) / seen) ** (1 / order))
-
-
-class RowDistances(Distances):
-    def __init__(self, space: Space, queries: NDArray[Any], others: NDArray[Any]) -> None:
-        self._space, self._queries, self._panels = space, queries, _packed(others)
-        self.height, self.width, self.cost = len(queries), len(others), space.cost
+class _Computed(Distances):
+    def __init__(
+        self,
+        space: RowSpace,
+        queries: NDArray[Any],
+        panels: NDArray[Any],
+        width: int,
+        numbers: list[Indices] | None,
+    ) -> None:
+        self._space, self._queries, self._panels, self._numbers = space, queries, panels, numbers
+        self.height, self.width, self.cost = len(queries), width, space.cost
 
     def fill(self, start: int, first: int, out: Floats) -> None:
         queries, space = self._queries[start : start + len(out)], self._space
@@ -222,13 +194,16 @@ class RowDistances(Distances):
             count_mismatches(queries, self._panels, first, columns, out)
         else:
             measure(queries, self._panels, first, space.recipe, out)
+        if self._numbers:
+            rows, others = self._numbers
+            out[rows[start : start + len(out), None] == others[first : first + out.shape[1]]] = 0
 
 
 def _packed(values: NDArray[Any]) -> NDArray[Any]:
     """Panels of 16 rows, one to a lane."""
-    whole, rest = divmod(len(values), LANES)
-    panels = aligned((whole + bool(rest), values.shape[1], LANES), values.dtype.type)
+    full, rest = divmod(len(values), LANES)
+    panels = aligned((full + bool(rest), values.shape[1], LANES), values.dtype.type)
     lanes = panels.transpose(0, 2, 1)
-    lanes[:whole] = values[: whole * LANES].reshape(whole, LANES, values.shape[1])
-    lanes[whole:, :rest] = values[whole * LANES :]
+    lanes[:full] = values[: full * LANES].reshape(full, LANES, values.shape[1])
+    lanes[full:, :rest] = values[full * LANES :]
     return panels

@@ -4,7 +4,8 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices
 from kentron.algorithms.compiler import inlined, kernel
-from kentron.algorithms.distances import Metric, Space
+from kentron.algorithms.distances import RowSpace
+from kentron.algorithms.metrics import Metric
 from kentron.algorithms.neighbors import NOBODY, keep_nearest
 
 
@@ -19,7 +20,7 @@ def fill_from_neighbors(
     incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
     receivers, by_column = values[incomplete], np.ascontiguousarray(donors.T)
     queries = receivers / divisors
-    space = Space(
+    space = RowSpace(
         donors / divisors,
         Metric("sqeuclidean", nominal=nominal if nominal.any() else None),
         queries,
@@ -29,7 +30,7 @@ def fill_from_neighbors(
         workspace = np.empty(count, np.int64), np.empty(count)
         _fill(block, by_column, discrete, receivers[top:], *workspace)
 
-    space.between(queries).each_block(fill)
+    space.from_visitors().each_block(fill)
     filled = values.copy()
     filled[incomplete] = receivers
     return filled

@@ -4,8 +4,12 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.compiler import kernel, unsigned
+from kentron.algorithms.distances import Space
+from kentron.algorithms.execution import report
 from kentron.algorithms.rows import Rows, as_rows, weight_of
 from kentron.algorithms.totals import Tally
+
+_REFERENCE_ROWS = 200
 
 
 def order_by_label(labels: Labels) -> Indices:
@@ -37,6 +41,45 @@ def cluster_weights(labels: Labels, weights: Floats | None, k: int) -> Floats:
 def _add_weights(rows: Rows, labels: Labels, totals: Floats) -> None:
     for row in range(len(labels)):
         totals[unsigned(labels[row])] += weight_of(rows, row)
+
+
+def commonest(labels: Labels, codes: Labels, most: int) -> tuple[Indices, Indices, Indices]:
+    """The cluster, code and count of the `most` commonest codes in each cluster, in that order."""
+    levels = int(codes.max(initial=0)) + 1
+    pairs = labels.astype(np.int64) * levels + codes
+    if pairs.max(initial=0) > len(pairs):
+        pairs, counts = np.unique(pairs, return_counts=True)
+    else:
+        counts = np.bincount(pairs)
+        pairs, counts = np.flatnonzero(counts), counts[counts > 0]
+    clusters, found = np.divmod(pairs, levels)
+    ranks = np.arange(len(clusters)) - clusters.searchsorted(clusters)
+    top = np.lexsort((-counts, clusters))[ranks < most]
+    return clusters[top], found[top], counts[top]
+
+
+def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:
+    """By ascending center or, without centers, by first row; and the old number of each new one."""
+    order = (
+        np.argsort(least_in_each(np.zeros(len(labels)), labels, int(labels.max()) + 1))
+        if centers is None
+        else np.lexsort(centers.T[::-1])
+    )
+    return np.argsort(order).astype(np.int32)[labels], order
+
+
+def central_rows(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]:
+    """Each cluster's medoid, as some of its rows judge it, and each row's distance from it."""
+    central, distances = np.empty(k, np.int64), np.zeros(len(labels))
+    clusters = np.split(order_by_label(labels), np.bincount(labels).cumsum()[:-1])
+    for cluster, members in enumerate(clusters):
+        central[cluster] = members[0]
+        if len(members) > 1:
+            judges = members[:: len(members) // _REFERENCE_ROWS + 1]
+            central[cluster] = members[space.between(members, judges).row_sums().argmin()]
+            distances[members] = space.between(central[cluster : cluster + 1], members).matrix()[0]
+        report(cluster / k)
+    return central, distances
 
 
 def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:

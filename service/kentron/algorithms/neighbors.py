@@ -23,7 +23,7 @@ def _select(block: Floats, top: int, skip_self: bool, neighbors: Indices, length
     for row in range(top, top + len(block)):
         if skip_self:
             block[row - top, row] = np.nan
-        keep_nearest(block[row - top], block[:0, 0], neighbors[row], lengths[row])
+        keep_nearest(block[row - top], block[0, :0], neighbors[row], lengths[row])
 
 
 @inlined

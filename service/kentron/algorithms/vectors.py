@@ -9,10 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
+
+from kentron.algorithms.compiler import inlined
 
 Vector: TypeAlias = Any
 
@@ -279,6 +282,22 @@ lane_sum = _reduction(ir.IRBuilder.fadd)
 lane_minimum = _reduction(
     lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
 )
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0 to 7, as float64."""
+    vector = VectorType(types.float64)
+    return vector(), lambda context, *_: context.get_value_type(vector)(
+        [*map(float, range(WIDE_LANES))]
+    )
+
+
+@inlined
+def least_lane(values: Vector, numbers: Vector) -> tuple[float, int]:
+    """The least of `values`, and the least of the `numbers` that stand beside it."""
+    least = lane_minimum(values)
+    return least, int(lane_minimum(where(values == least, numbers, np.inf)))
 
 
 @intrinsic

@@ -3,10 +3,13 @@
 from typing import Any, NamedTuple
 
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
+from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.schemas.options import JobOptions
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
+from kentron.schemas.proximity import ProximityOptions, ProximityResult
 from kentron.schemas.results import Result
 
 
@@ -24,6 +27,21 @@ TASKS = {
     "kmeans": Task("k-means", KMeansOptions, KMeansResult, {"data": _GROUPS, "k": 3}),
     "elbow": Task(
         "k-means over a range of k", ElbowOptions, ElbowResult, {"data": _GROUPS, "k_max": 6}
+    ),
+    "kmedoids": Task(
+        "k-medoids",
+        KMedoidsOptions,
+        KMedoidsResult,
+        {"data": _GROUPS, "k": 3, "metric": "manhattan"},
+    ),
+    "hierarchical": Task(
+        "Agglomerative clustering",
+        HierarchicalOptions,
+        HierarchicalResult,
+        {"data": _GROUPS, "k": 3},
+    ),
+    "proximity": Task(
+        "Distances or similarities", ProximityOptions, ProximityResult, {"data": _GROUPS[:4]}
     ),
     "preprocess": Task(
         "The prepared matrix",

@@ -10,10 +10,11 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
-from kentron.algorithms.distances import Metric, MetricName
 from kentron.algorithms.linear import Components, project
+from kentron.algorithms.metrics import Metric
 from kentron.algorithms.scaling import rescaled, unit_rows
 from kentron.errors import DataError, quoted
+from kentron.schemas.metrics import MetricName
 from kentron.schemas.options import Missing
 from kentron.tables.features import Feature
 from kentron.tables.gaps import Filler
@@ -87,16 +88,12 @@ class Mapping(msgspec.Struct):
     filler: Filler | None = None
     components: Components | None = None
 
-    def metric(self, charge_gaps: bool = True) -> Metric:
+    def metric(self) -> Metric:
         if self.metric_name not in ON_CODES:
-            return Metric(self.metric_name, self.r, charge_gaps=charge_gaps)
+            return Metric(self.metric_name, self.r)
         nominal = np.array([feature.type == "nominal" for feature in self.features])
         return Metric(
-            self.metric_name,
-            None,
-            nominal,
-            None if (self.weights == 1).all() else self.weights,
-            charge_gaps,
+            self.metric_name, None, nominal, None if (self.weights == 1).all() else self.weights
         )
 
     def widths(self) -> list[int]:

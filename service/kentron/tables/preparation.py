@@ -10,10 +10,10 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.columns import ColumnStats, column_stats
-from kentron.algorithms.distances import MetricName
 from kentron.algorithms.linear import principal_components
 from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, OptionError, counted, listed, nearest_hint, quoted
+from kentron.schemas.metrics import MetricName
 from kentron.schemas.options import Missing, Scale, TableOptions
 from kentron.tables.advice import advise
 from kentron.tables.features import Feature, feature_of
@@ -38,6 +38,7 @@ class Purpose:
     metric: MetricName | None = "euclidean"  # None: Gower if there are categories
     r: float | None = None
     missing: Missing = "skip"
+    euclidean_missing: Missing | None = None  # instead, if the metric turns out Euclidean
     scales_unasked: bool = True
     keeps_empty_rows: bool = False
 
@@ -78,15 +79,10 @@ def prepare(table: Table, options: TableOptions, purpose: Purpose) -> Fitted:
     if options.input is None:
         refuse_unannounced_proximities(table)
     selection = select(table, options, with_categories=purpose.metric == "gower")
-    needs_whole_rows = options.components or (
-        purpose.metric == "cosine" and not purpose.keeps_empty_rows
-    )
-    missing = options.missing or (
-        "knn" if needs_whole_rows and purpose.missing == "skip" else purpose.missing
-    )
-    if missing == "drop_columns":
+    if options.missing == "drop_columns":
         selection = without_gappy_columns(selection, table.notices)
-    mapping = _unfitted_mapping(selection, options, purpose, missing)
+    mapping = _unfitted_mapping(selection, options, purpose)
+    missing = mapping.missing
     features, columns = mapping.features, list(selection.used)
 
     codes, _ = encode(table, features, columns)
@@ -173,22 +169,18 @@ def prepare_like(
     return prepared, unseen
 
 
-def _unfitted_mapping(
-    selection: Selection, options: TableOptions, purpose: Purpose, missing: Missing
-) -> Mapping:
+def _unfitted_mapping(selection: Selection, options: TableOptions, purpose: Purpose) -> Mapping:
     features = [feature_of(column, kind) for column, kind in selection.used.items()]
-    free = (
-        "gower"
-        if any(feature.is_category for feature in features)
-        and not (options.components or options.scale not in (None, "none"))
-        else "euclidean"
-    )
-    metric: MetricName = purpose.metric or free  # type: ignore[assignment]
-    if metric in ON_CODES and (options.components or options.scale not in (None, "none")):
+    reshaped = options.components or options.scale not in (None, "none")
+    mixed = any(feature.is_category for feature in features)
+    metric: MetricName = purpose.metric or ("gower" if mixed and not reshaped else "euclidean")
+    if metric in ON_CODES and reshaped:
         raise OptionError(
             f"The {metric} metric has its own scale, so `scale` and `components` have no meaning "
             "with it."
         )
+    usual = (metric == "euclidean" and purpose.euclidean_missing) or purpose.missing
+    missing = options.missing or ("knn" if options.components and usual == "skip" else usual)
     width = len(features)
     return Mapping(
         features,

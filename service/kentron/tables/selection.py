@@ -95,7 +95,7 @@ def select(table: Table, options: TableOptions, with_categories: bool) -> Select
         if first.kind == "text" and reasons[first] != "excluded":
             ignored[first.name] = "names the rows"
     return Selection(
-        used, ignored, id_column, _row_weights(table, weight_column or weights), factors
+        used, ignored, id_column, row_weights(table.height, weight_column or weights), factors
     )
 
 
@@ -176,12 +176,12 @@ def _is_distinct(column: Column) -> bool:
     return column.numbers is not None and len(np.unique(column.numbers)) == len(column.numbers)
 
 
-def _row_weights(table: Table, source: Column | list[float] | str | int | None) -> Floats | None:
+def row_weights(count: int, source: Column | list[float] | str | int | None) -> Floats | None:
     if isinstance(source, list):
-        if len(source) != table.height:
+        if len(source) != count:
             raise OptionError(
                 f"`weights` has {counted(len(source), 'value')}, but the data has "
-                f"{counted(table.height, 'row')}."
+                f"{counted(count, 'row')}."
             )
         return np.array(source, np.float64)
     if not isinstance(source, Column):

@@ -7,6 +7,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import Fit, KMeans
+from kentron.algorithms.labels import renumbered
 from kentron.algorithms.memory import require_memory
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.tables.preparation import Fitted, Purpose, prepare
@@ -24,7 +25,15 @@ def prepare_rows(
     table = work.table()
     metric = options.metric or "euclidean"
     with stage("preparing", 0.05, 0.1):
-        fitted = prepare(table, options, Purpose(metric, scales_unasked=scales_unasked))
+        fitted = prepare(
+            table,
+            options,
+            Purpose(
+                metric,
+                missing="knn" if metric == "cosine" else "skip",
+                scales_unasked=scales_unasked,
+            ),
+        )
     values = fitted.values
     size = (
         1.5 * values.nbytes
@@ -45,8 +54,7 @@ def kmeans_fields(
     with stage("describing", 0.95, 1):
         labels, codes, order = fit.label_rows(), mapping.to_codes(fit.centers)[0], np.arange(fit.k)
         if renumber and (mapping.components or mapping.widths() != [1] * len(mapping.features)):
-            order = np.lexsort(codes.T[::-1])  # ascending in the user's terms
-            labels = np.argsort(order).astype(np.int32)[labels]
+            labels, order = renumbered(labels, codes)  # ascending in the user's terms
         rule = NearestCenter(fit.centers[order], cosine=options.metric == "cosine")
         fields = describe(
             work, options, fitted, labels, rule.distances(fitted.values, labels), codes[order], rule

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Labels
-from kentron.algorithms.labels import cluster_means, cluster_weights, least_in_each
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.labels import cluster_means, cluster_weights, commonest, least_in_each
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted, Prepared
 from kentron.tasks.models import Model, Rule, save_model
@@ -43,6 +43,25 @@ def mean_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
     return cluster_means(fitted.codes, fitted.weights, labels, origins, fitted.has_gaps)
 
 
+def center_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
+    """Each cluster's mean, with the commonest level for a nominal feature."""
+    centers = mean_codes(fitted, labels, k)
+    for at, feature in enumerate(fitted.mapping.features):
+        if feature.type == "nominal":
+            seen = ~np.isnan(fitted.codes[:, at])
+            clusters, codes, _ = commonest(labels[seen], fitted.codes[seen, at].astype(np.int32), 1)
+            centers[clusters, at] = codes
+    return centers
+
+
+def dropped_rows(prepared: Prepared) -> Indices:
+    return (
+        np.empty(0, np.int64)
+        if prepared.rows is None
+        else np.delete(np.arange(prepared.table.height), prepared.rows)
+    )
+
+
 def describe(
     work: Work,
     options: TableOptions,
@@ -51,11 +70,12 @@ def describe(
     distances: Floats,
     centers: Floats,
     rule: Rule,
-    typical_scores: Floats | None = None,
+    typical: Indices | None = None,
+    usual_distances: Floats | None = None,
 ) -> dict[str, Any]:
     """The fields of every clustering result. `centers` are codes.
 
-    A cluster's typical row has its least distance, unless `typical_scores` rank the rows instead.
+    By default `distances` also say which rows are typical, and which new ones will be unusual.
     """
     k, fields = len(centers), account(fitted)
     work.resolved |= fitted.resolved | {"k": k}
@@ -64,12 +84,22 @@ def describe(
         name: value for name, value in fitted.resolved.items() if name not in ("id_column", "input")
     }
     given = options.model_dump(include=_INHERITED, exclude_none=True)
-    save_model(work, Model(fitted.mapping, rule, _usual_distance(distances), given | inherited))
+    save_model(
+        work,
+        Model(
+            fitted.mapping,
+            rule,
+            _usual_distance(distances if usual_distances is None else usual_distances),
+            given | inherited,
+        ),
+    )
 
-    scores = distances if typical_scores is None else typical_scores
-    if fitted.has_gaps:  # a row with gaps is near because it is short
-        scores = scores + np.isnan(fitted.codes).sum(axis=1) * (np.ptp(scores) + 1)
-    typical = least_in_each(scores, labels, k)
+    if typical is None:
+        # A row with gaps is near because it is short.
+        handicaps = (
+            np.isnan(fitted.codes).sum(axis=1) * (np.ptp(distances) + 1) if fitted.has_gaps else 0
+        )
+        typical = least_in_each(distances + handicaps if fitted.has_gaps else distances, labels, k)
     sizes = cluster_weights(labels, None, k).astype(np.int64)
     traits = distinguishing_traits(fitted, mean_codes(fitted, labels, k))
     return fields | {

@@ -17,7 +17,7 @@ def run(work: Work) -> PredictResult:
         prepared, unseen = prepare_like(table, model.mapping)
         labels, distances = np.empty(0, np.int32), np.empty(0)
         if len(prepared.values):
-            labels, distances = model.rule.assign(prepared.values, model.mapping)
+            labels, distances = model.rule.assign(prepared.values)
     for name, levels in unseen.items():
         table.notices.add(
             "unseen_categories",

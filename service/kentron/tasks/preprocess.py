@@ -1,10 +1,8 @@
-import numpy as np
-
 from kentron.algorithms.execution import stage
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult, Scaling
 from kentron.tables.mapping import Mapping
 from kentron.tables.preparation import Purpose, prepare
-from kentron.tasks.clustering import account
+from kentron.tasks.clustering import account, dropped_rows
 from kentron.tasks.work import Work
 
 
@@ -13,7 +11,7 @@ def run(work: Work) -> PreprocessResult:
     with stage("preparing", 0.05, 1):
         fitted = prepare(table, options, Purpose(keeps_empty_rows=True))
     work.resolved |= fitted.resolved
-    mapping, everyone = fitted.mapping, np.arange(table.height)
+    mapping = fitted.mapping
     columns = list(
         zip(mapping.features, fitted.stats.gaps, mapping.shifts, mapping.divisors, strict=True)
     )
@@ -22,7 +20,7 @@ def run(work: Work) -> PreprocessResult:
         data=fitted.values,
         features=_coordinate_names(mapping),
         filled={feature.name: gaps for feature, gaps, _, _ in columns if gaps and mapping.filler},
-        dropped_rows=everyone[:0] if fitted.rows is None else np.delete(everyone, fitted.rows),
+        dropped_rows=dropped_rows(fitted),
         scaled={
             feature.name: Scaling(shift=shift, divisor=divisor)
             for feature, _, shift, divisor in columns

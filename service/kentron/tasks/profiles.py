@@ -1,8 +1,11 @@
 """What each cluster is like, in terms that let a reader name it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.labels import commonest
 from kentron.schemas.results import Category, ClusterProfile, Trait
 from kentron.tables.preparation import Fitted
 from kentron.tables.table import Column
@@ -19,7 +22,7 @@ _PHRASES = 3
 def profiles(
     sizes: Indices,
     typical_rows: Indices,
-    names: list[str | None] | None,
+    names: Sequence[str | None] | None,
     traits: list[list[Trait]],
     categories: list[dict[str, list[Category]]],
 ) -> list[ClusterProfile]:
@@ -93,29 +96,16 @@ def top_categories(
     ][:_MOST_TEXT_COLUMNS]:
         codes, levels = column.categories
         codes = codes if fitted.rows is None else codes[fitted.rows]
-        pairs, counts = _pair_counts(labels[codes >= 0], codes[codes >= 0], len(levels), len(sizes))
-        clusters, codes = np.divmod(pairs, len(levels))
-        overall = np.bincount(codes, counts, len(levels)) / len(labels)
-        order = np.lexsort((-counts, clusters))
-        for entry in order[
-            np.arange(len(order)) - clusters.searchsorted(clusters) < _TOP_CATEGORIES
-        ]:
-            cluster, code = clusters[entry], codes[entry]
+        seen = codes >= 0
+        overall = np.bincount(codes[seen]) / len(labels)
+        for cluster, code, count in zip(
+            *commonest(labels[seen], codes[seen], _TOP_CATEGORIES), strict=True
+        ):
             category = Category(
-                value=levels[code][:200],
-                share=counts[entry] / sizes[cluster],
-                overall_share=overall[code],
+                value=levels[code][:200], share=count / sizes[cluster], overall_share=overall[code]
             )
             found[cluster].setdefault(column.name, []).append(category)
     return found
-
-
-def _pair_counts(labels: Labels, codes: Labels, levels: int, k: int) -> tuple[Indices, Indices]:
-    pairs = labels.astype(np.int64) * levels + codes
-    if k * levels > len(pairs):
-        return np.unique(pairs, return_counts=True)
-    counts = np.bincount(pairs)
-    return np.flatnonzero(counts), counts[counts > 0]
 
 
 def _is_categorical(column: Column) -> bool:

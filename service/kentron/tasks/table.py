@@ -14,12 +14,14 @@ def run(work: Work) -> None:
     distances = work.read_array(
         "rows/distances" if "rows/distances" in work.parts else "arrays/distances"
     )
+    # A condensed matrix has no rows to give back.
+    given = table.columns if table.height == len(distances) else []
     columns = [
-        *map(faithful, table.columns),
+        *map(faithful, given),
         pl.Series(work.read_array("arrays/labels")),
         pl.Series(distances, nan_to_null=True),
     ]
-    names = unique_names([*(column.name for column in table.columns), "cluster", "distance"])
+    names = unique_names([*(column.name for column in given), "cluster", "distance"])
     write_frame(
         pl.DataFrame(dict(zip(names, columns, strict=True))),
         work.read_json("request")["format"],

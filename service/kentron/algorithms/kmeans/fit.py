@@ -13,7 +13,7 @@ from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
 from kentron.algorithms.rows import distinct_rows
-from kentron.errors import DataError
+from kentron.errors import too_few_distinct
 
 _TINY = 1e-100
 
@@ -144,10 +144,7 @@ class KMeans:
 
 def check_distinct(k: int, distinct: int) -> None:
     if distinct < k:
-        raise DataError(
-            f"k is {k}, but the data has only {distinct} distinct "
-            f"{'row' if distinct == 1 else 'rows'} with weight. Ask for at most that many clusters."
-        )
+        raise too_few_distinct(k, distinct)
 
 
 def _magnification(values: Matrix) -> int:

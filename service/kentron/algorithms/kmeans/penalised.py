@@ -17,7 +17,8 @@ from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
 from kentron.algorithms.vectors import (
     WIDE_LANES,
     broadcast,
-    lane_minimum,
+    lane_numbers,
+    least_lane,
     load,
     where,
 )
@@ -25,7 +26,6 @@ from kentron.algorithms.vectors import (
 _PATIENCE = 6
 _STRETCH = 512
 _DEAREST_ARM = 4
-_LANE_NUMBERS = np.arange(float(WIDE_LANES))
 
 _Sums = tuple[float, float, float, float]  # weight, moment, mean, cost
 _NOTHING = (0.0, 0.0, 0.0, 0.0)
@@ -224,9 +224,8 @@ def _cheapest(
         return left.cost[at] + apart * apart / (left.lightness[at] + lightness), first
     least, entries = broadcast(np.inf), broadcast(0.0)
     for top in range(first, last + 1, WIDE_LANES):
-        numbers, apart = load(_LANE_NUMBERS, 0) + top, load(left.reach, top) + reach
+        numbers, apart = lane_numbers() + top, load(left.reach, top) + reach
         costs = load(left.cost, top) + apart * apart / (load(left.lightness, top) + lightness)
         better = (costs < least) & (numbers <= last)
         least, entries = where(better, costs, least), where(better, numbers, entries)
-    cost = lane_minimum(least)
-    return cost, int(lane_minimum(where(least == cost, entries, np.inf)))
+    return least_lane(least, entries)

@@ -28,6 +28,7 @@ class Points:
 
         extent = float(max(self.sketch.norms.max(), 0)) ** 0.5 / self.sketch.scale
         unsketched = np.flatnonzero(self.sketch.norms == UNSKETCHED)
+        self.fully_sketched = not len(unsketched)
         step = _CELLS_AT_ONCE // self.width + 1
         for start in range(0, len(unsketched), step):
             halves = np.abs(values[unsketched[start : start + step]] / 2 - self.sketch.origin / 2)

@@ -1,6 +1,7 @@
 """From rows to a good solution: how much to sample, seed and search at each effort.
 
 Each effort begins by doing what the one below it does, so more effort never costs more.
+Work is counted in rough processor cycles, so that the machine cannot change an answer.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.breathing import breathe, settled, with_splits
+from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.seeding import seed_centers
@@ -19,15 +21,17 @@ from kentron.algorithms.rows import distinct_rows
 
 Effort: TypeAlias = Literal["fast", "balanced", "best"]
 
-_ALWAYS_WHOLE = 8192
+_ALWAYS_WHOLE = 16_384
+_EXACT_CONVERGENCE = 32_768
 _SUMMARY_ROWS_PER_CENTER = 40
 _SUMMARY_WORK = 2e6
-_SEARCH_WORK = 1e7
-_FAST_TOL, _FINE_TOL = 3e-3, 3e-6
-_SWEEP_TOL = 3e-5
-_SWEEP_PATIENCE = {"balanced": 1, "best": 8}
-_SWEEP_BREATHS = {"balanced": 3, "best": 40}
-_REAL_GAIN = 2e-4
+_BREATHING_WORK = 1e7
+_SWAP_WORK = 4e6
+_SWAPS_PER_CENTER = 10
+_LONGEST_HARTIGAN_PASS = 4e6
+_EVOLUTION_WORK = 1e8
+_FAST_TOL, _SWEEP_TOL, _FINE_TOL = 3e-3, 3e-5, 3e-6
+_REAL_GAIN = 2e-4  # on a sample, less is noise
 
 
 class Stopping(NamedTuple):
@@ -37,7 +41,7 @@ class Stopping(NamedTuple):
     def tol_for(self, points: Points, effort: Effort = "balanced") -> float:
         if self.tol is not None:
             return self.tol
-        if points.count <= 4 * _ALWAYS_WHOLE:
+        if points.count <= _EXACT_CONVERGENCE:
             return 0.0
         return _FAST_TOL if effort == "fast" else _FINE_TOL
 
@@ -53,44 +57,33 @@ def search(
     if effort == "fast" or k == 1:
         return best
 
-    rounds = list(zip(summaries, (1, 16), strict=False))
-    for number, (summary, thoroughness) in enumerate(rounds):
-        at, span = 0.35 + 0.65 * number / len(rounds), 0.65 / len(rounds)
+    span = 0.65 / len(summaries)
+    for number, (summary, improve) in enumerate(
+        zip(summaries, (_search_locally, _search_widely), strict=False)
+    ):
+        at, sampled = 0.35 + span * number, summary is not points
         with stage("searching", at, at + span / 2):
-            baseline = settled(Lloyd(summary, best.centers))
-            found = improve(baseline, thoroughness, random)
+            baseline = settled(Lloyd(summary, best.centers)) if sampled else run
+            known = baseline.cost if sampled else best.cost
+            centers, cost = improve(baseline, random)
         with stage("iterating", at + span / 2, at + span):
-            if found.cost < baseline.cost * (1 - _REAL_GAIN):
-                del run  # its bounds go before the next are made
-                run = Lloyd(points, found.centers)
+            if cost < known * (1 - (_REAL_GAIN if sampled else 1e-10)):
+                del run, baseline  # their bounds go before the next are made
+                run = Lloyd(points, centers)
+            elif not sampled:
+                continue
             solution = run.solve(stopping.max_iter, stopping.tol_for(points), hurry=True)
             best = min(best, solution, key=lambda candidate: candidate.cost)
     return best
-
-
-def _start(
-    points: Points, k: int, effort: Effort, random: np.random.Generator
-) -> tuple[Floats, list[Points]]:
-    """The first centers, and the rows that each round of the search will run on."""
-    rounds = 2 if effort == "best" else 1
-    summariser = summariser_for(points, k, random)
-    if not summariser:
-        return seed_centers(points, k, random)[0], [points] * rounds
-    size = summary_size(points, k)
-    summaries = [
-        summariser.sample(size),
-        *(summariser.sample(8 * size, random.spawn(1)[0]) for _ in range(1, rounds)),
-    ]
-    return settled(Lloyd(summaries[0], summariser.seeds)).centers, summaries
 
 
 def ascend(
     points: Points, k: int, effort: Effort, random: np.random.Generator
 ) -> Iterator[tuple[Solution, float]]:
     """A solution for each k from `k` on, each grown from the last, and the tolerance it met."""
-    stopping = Stopping()
-    tol = stopping.tol_for(points, effort) and max(stopping.tol_for(points, effort), _SWEEP_TOL)
-    solution = search(points, k, effort, stopping, random)
+    max_iter, tol = Stopping().max_iter, Stopping().tol_for(points, effort)
+    tol = tol and max(tol, _SWEEP_TOL)
+    solution = search(points, k, effort, Stopping(), random)
     summary, summarised_for = points, 0
     while True:
         yield solution, tol
@@ -98,41 +91,110 @@ def ascend(
         if len(distinct_rows(points.rows, k)) < k or solution.cost == 0:
             return
         if k > summarised_for:
-            summarised_for = len(distinct_rows(points.rows, max(16, 2 * k)))
-            summariser = summariser_for(points, summarised_for, random)
+            summarised_for = len(distinct_rows(points.rows, max(24, 2 * k)))
+            summariser = _summariser(points, summarised_for, random)
             summary = (
-                summariser.sample(summary_size(points, summarised_for)) if summariser else points
+                summariser.sample(_summary_size(points, summarised_for)) if summariser else points
             )
         grown = settled(Lloyd(summary, with_splits(Lloyd(summary, solution.centers), 1, random)))
+        centers = grown.centers
         if effort != "fast":
-            grown = breathe(grown, _SWEEP_PATIENCE[effort], _SWEEP_BREATHS[effort], random)
-        previous = solution
-        solution = Lloyd(points, grown.centers).solve(stopping.max_iter, tol, hurry=True)
+            centers, _ = _search_locally(grown, random, thoroughness=0.25)
+        if effort == "best":
+            centers, _ = _search_widely(Lloyd(summary, centers), random, thoroughness=0.1)
+        previous, solution = solution, Lloyd(points, centers).solve(max_iter, tol, hurry=True)
         if solution.cost >= previous.cost:
             # A repeated center is an empty cluster, which Lloyd moves to the costliest row.
-            centers = previous.centers[np.r_[0 : k - 1, 0]]
-            solution = Lloyd(points, centers).solve(stopping.max_iter, tol)
+            solution = Lloyd(points, previous.centers[np.r_[0 : k - 1, 0]]).solve(max_iter, tol)
 
 
-def improve(run: Lloyd, thoroughness: int, random: np.random.Generator) -> Lloyd:
-    """Search from `run`, the longer the less a pass over its rows takes."""
-    passes = _SEARCH_WORK / (run.points.count * _row_work(run.points, len(run.centers)))
-    breaths = thoroughness * int(min(max(passes, 4), 30))
-    return breathe(run, patience=thoroughness, breaths=breaths, random=random)
+def _start(
+    points: Points, k: int, effort: Effort, random: np.random.Generator
+) -> tuple[Floats, list[Points]]:
+    """The first centers, and the rows that each round of the search will run on."""
+    summariser, size = _summariser(points, k, random), _summary_size(points, k)
+    if not summariser:
+        return seed_centers(points, k, random)[0], [points] * (2 if effort == "best" else 1)
+    summaries = [summariser.sample(size)]
+    if effort == "best":
+        summaries.append(summariser.sample(4 * size, random.spawn(1)[0]))
+    return settled(Lloyd(summaries[0], summariser.seeds)).centers, summaries
 
 
-def summariser_for(points: Points, k: int, random: np.random.Generator) -> Summariser | None:
+def _search_locally(
+    run: Lloyd, random: np.random.Generator, thoroughness: float = 1
+) -> tuple[Floats, float]:
+    """Swaps where they can be afforded for every center; otherwise breathing comes first."""
+    points, k = run.points, len(run.centers)
+    wanted, swaps = _SWAPS_PER_CENTER * k * thoroughness, 0.0
+    if suits_hartigan := _suits_hartigan(points, k):
+        swaps = min(wanted, _SWAP_WORK * thoroughness / Hartigan.pass_work(points, k))
+    if swaps < wanted:
+        breaths = min(max(_BREATHING_WORK / _pass_work(points, k), 4), 30) * thoroughness
+        run = breathe(
+            run, patience=2 if breaths > 20 else 1, breaths=max(2, int(breaths)), random=random
+        )
+    return (
+        Hartigan(points).improve(run.centers, int(swaps), random)
+        if suits_hartigan
+        else (run.centers, run.cost)
+    )
+
+
+def _search_widely(
+    run: Lloyd, random: np.random.Generator, thoroughness: float = 1
+) -> tuple[Floats, float]:
+    from kentron.algorithms.kmeans.evolution import evolve  # it needs SciPy, which is slow to load
+
+    points, k = run.points, len(run.centers)
+    work = Hartigan.pass_work(points, k)
+    hartigan = (
+        Hartigan(points)
+        if _suits_hartigan(points, k) and work < _pass_work(points, k) * 3 + 1e5
+        else None
+    )
+
+    def refine(centers: Floats) -> tuple[Floats, float]:
+        if hartigan:
+            return hartigan.improve(centers, 0, random)
+        child = Lloyd(points, centers)
+        with stage("", 0, 0):
+            child.descend(50, _SWEEP_TOL, hurry=True)
+        return child.centers, child.cost
+
+    children = _EVOLUTION_WORK / (work + 2e4 if hartigan else _pass_work(points, k) + 1e5)
+    found = evolve(
+        points,
+        (run.centers, run.cost),
+        refine,
+        int(min(max(children, 30), 200 * k) * thoroughness),
+        random,
+    )
+    return _search_locally(Lloyd(points, found[0]), random, 4 * thoroughness)
+
+
+def _suits_hartigan(points: Points, k: int) -> bool:
+    plain = points.fully_sketched and not points.spherical
+    return plain and Hartigan.pass_work(points, k) <= _LONGEST_HARTIGAN_PASS
+
+
+def _summariser(points: Points, k: int, random: np.random.Generator) -> Summariser | None:
     """None where a sample would save little."""
-    whole = points.count <= max(_ALWAYS_WHOLE, 2 * summary_size(points, k))
-    return None if whole else Summariser(points, k, random)
+    few_rows = points.count <= _ALWAYS_WHOLE and _pass_work(points, k) < _SUMMARY_WORK
+    return (
+        None
+        if few_rows or points.count <= 2 * _summary_size(points, k)
+        else Summariser(points, k, random)
+    )
 
 
-def summary_size(points: Points, k: int) -> int:
+def _summary_size(points: Points, k: int) -> int:
     affordable = min(
-        max(points.count / 25, _ALWAYS_WHOLE / 2), _SUMMARY_WORK / _row_work(points, k)
+        max(points.count / 25, _ALWAYS_WHOLE / 2),
+        _SUMMARY_WORK * points.count / _pass_work(points, k),
     )
     return int(max(_SUMMARY_ROWS_PER_CENTER * k, affordable))
 
 
-def _row_work(points: Points, k: int) -> float:
-    return float(k * (points.sketch.words.shape[1] + 4) / 16 + 25)
+def _pass_work(points: Points, k: int) -> float:
+    return float(points.count * (k * (points.sketch.words.shape[1] + 4) / 16 + 25))

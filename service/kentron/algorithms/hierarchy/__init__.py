@@ -1,0 +1,1 @@
+"""Agglomerative clustering: the linkages, and the trees that they make."""

@@ -1,0 +1,75 @@
+"""From merges, as pairs of rows, to SciPy's linkage layout and to flat clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels
+from kentron.algorithms.compiler import inlined, kernel
+
+
+class Edges(NamedTuple):
+    """Each joins the cluster that holds one row with the cluster that holds another."""
+
+    rows: Indices
+    heights: Floats
+
+    @classmethod
+    def blank(cls, count: int) -> "Edges":
+        return cls(np.empty((count - 1, 2), np.int64), np.empty(count - 1))
+
+    def ascending(self) -> "Edges":
+        order = np.argsort(self.heights, kind="stable")
+        return Edges(self.rows[order], self.heights[order])
+
+
+def linkage_matrix(edges: Edges) -> Floats:
+    merges = np.empty((len(edges.heights), 4))
+    _number_merges(edges, np.arange(2 * len(merges) + 1), merges)
+    return merges
+
+
+def cut(merges: Floats, k: int) -> Labels:
+    """The clusters left before the last k - 1 merges."""
+    count = len(merges) + 1
+    return clusters_under(merges, np.arange(count - 1) < count - k)
+
+
+def clusters_under(merges: Floats, whole: Flags) -> Labels:
+    """Each topmost merge that is marked `whole` is a cluster, as is each row under none."""
+    labels = np.full(2 * len(merges) + 1, -1, np.int32)
+    _label_downward(merges, whole, labels)
+    return labels[: len(merges) + 1]
+
+
+@inlined
+def root_of(parents: Indices, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@kernel
+def _number_merges(edges: Edges, parents: Indices, merges: Floats) -> None:
+    count = len(merges) + 1
+    for step in range(len(merges)):
+        one, other = root_of(parents, edges.rows[step, 0]), root_of(parents, edges.rows[step, 1])
+        parents[one] = parents[other] = count + step
+        size = (merges[one - count, 3] if one >= count else 1) + (
+            merges[other - count, 3] if other >= count else 1
+        )
+        merges[step, 0], merges[step, 1] = min(one, other), max(one, other)
+        merges[step, 2], merges[step, 3] = edges.heights[step], size
+
+
+@kernel
+def _label_downward(merges: Floats, whole: Flags, labels: Labels) -> None:
+    count, clusters = len(merges) + 1, 0
+    for node in range(len(labels) - 1, -1, -1):
+        if labels[node] < 0 and (node < count or whole[node - count]):
+            labels[node], clusters = clusters, clusters + 1
+        if node >= count:
+            labels[int(merges[node - count, 0])] = labels[int(merges[node - count, 1])] = labels[
+                node
+            ]

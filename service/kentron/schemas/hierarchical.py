@@ -1,0 +1,35 @@
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from kentron.schemas.fields import Amount, ClusterCount, RowMatrix
+from kentron.schemas.metrics import MetricOptions
+from kentron.schemas.results import Clustering
+
+
+class HierarchicalOptions(MetricOptions):
+    k: ClusterCount | None = None
+    """With neither this nor `height`: the k with the best silhouette."""
+    height: Amount | None = None
+    """Merges up to and at this height are made."""
+    linkage: Literal["ward", "single", "complete", "average", "genie"] | None = None
+    """Default: `ward` for Euclidean rows, otherwise `average`."""
+
+    @model_validator(mode="after")
+    def _one_cut_and_a_fitting_linkage(self) -> Self:
+        if self.k and self.height is not None:
+            raise ValueError("Give `k` or `height`, not both")
+        if self.linkage == "ward" and (
+            self.is_matrix or self.r or self.metric not in (None, "euclidean")
+        ):
+            raise ValueError(
+                "linkage=ward needs rows and the Euclidean metric: use linkage=average"
+            )
+        if self.linkage == "ward" and self.missing == "skip":
+            raise ValueError("linkage=ward cannot skip gaps: use missing=knn, or linkage=average")
+        return self
+
+
+class HierarchicalResult(Clustering):
+    merges: RowMatrix = None
+    """In SciPy's linkage layout, over the rows that were not left out."""

@@ -1,0 +1,57 @@
+"""Options of the tasks that work from distances."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from kentron.schemas.fields import NotBoolean
+from kentron.schemas.options import TableOptions
+
+MetricName: TypeAlias = Literal[
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "chebyshev",
+    "minkowski",
+    "cosine",
+    "matching",
+    "jaccard",
+    "gower",
+]
+
+_OF_PATTERNS = {
+    "metric",
+    "r",
+    "columns",
+    "exclude",
+    "types",
+    "column_weights",
+    "missing",
+    "transform",
+    "scale",
+    "components",
+}
+
+
+class MetricOptions(TableOptions):
+    metric: MetricName | None = None
+    """Default: `gower` if a used column is a category, otherwise `euclidean`."""
+    r: Annotated[float, Field(ge=1), NotBoolean] | None = None
+    """Minkowski's order. Giving it implies that metric."""
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.input in ("dissimilarity", "similarity")
+
+    @model_validator(mode="after")
+    def _metric_has_a_meaning(self) -> Self:
+        if self.r is None and self.metric == "minkowski":
+            raise ValueError("metric=minkowski needs `r`: 1 is Manhattan, 2 is Euclidean")
+        if self.r is not None and self.metric not in (None, "minkowski"):
+            raise ValueError(f"`r` has no meaning with metric={self.metric}: use metric=minkowski")
+        if self.is_matrix and (idle := sorted(self.model_fields_set & _OF_PATTERNS)):
+            raise ValueError(
+                f"`{idle[0]}` has no meaning for a {self.input} matrix: leave it out, or send the "
+                "rows"
+            )
+        return self

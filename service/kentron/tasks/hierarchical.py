@@ -1,0 +1,53 @@
+from functools import partial
+
+from kentron.algorithms.distances import MatrixSpace, RowSpace, Space
+from kentron.algorithms.execution import stage
+from kentron.algorithms.hierarchy import chains, spanning
+from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
+from kentron.algorithms.memory import require_memory
+from kentron.errors import too_few_distinct
+from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
+from kentron.tables.preparation import Purpose
+from kentron.tasks.measured import measure
+from kentron.tasks.work import Work
+
+
+def run(work: Work) -> HierarchicalResult:
+    options = work.options(HierarchicalOptions)
+    metric = (
+        "minkowski" if options.r else "euclidean" if options.linkage == "ward" else options.metric
+    )
+    may_be_ward = options.linkage in (None, "ward") and options.missing != "skip"
+    measured = measure(
+        work, options, Purpose(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
+    )
+    euclidean = measured.fitted is not None and measured.fitted.mapping.metric_name == "euclidean"
+    linkage = work.resolved["linkage"] = options.linkage or (
+        "ward" if euclidean and may_be_ward else "average"
+    )
+
+    with stage("merging", 0.1, 0.9):
+        merges = linkage_matrix(_edges(measured.space, linkage))
+    distinct = 1 + int((merges[:, 2] > 0).sum())
+    if options.height is not None:
+        k = 1 + int((merges[:, 2] > options.height).sum())
+    else:
+        k = options.k or measured.best_by_silhouette(partial(cut, merges), distinct, at_once=20)
+    if k > distinct:
+        raise too_few_distinct(k, distinct)
+    return HierarchicalResult(**measured.describe_groups(cut(merges, k)), merges=merges)
+
+
+def _edges(space: Space, linkage: str) -> Edges:
+    if linkage == "ward" and isinstance(space, RowSpace):
+        return chains.ward(space.values)
+    if linkage in ("single", "genie"):
+        tree = spanning.spanning_tree(space)
+        return spanning.genie(tree) if linkage == "genie" else tree
+    size = (16 if isinstance(space, MatrixSpace) else 8) * space.count**2
+    require_memory(
+        size,
+        f"{linkage.capitalize()} linkage of {space.count:,} rows",
+        "Ward, single and genie linkage need no matrix.",
+    )
+    return chains.from_matrix(space.between().matrix(), complete=linkage == "complete")

@@ -1,0 +1,159 @@
+"""What the tasks that work from distances share, whether they got rows or a proximity matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.distances import MatrixSpace, RowSpace, Space
+from kentron.algorithms.execution import stage
+from kentron.algorithms.labels import central_rows, renumbered
+from kentron.algorithms.neighbors import nearest_neighbors
+from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
+from kentron.errors import OptionError
+from kentron.schemas.metrics import MetricOptions
+from kentron.tables.preparation import Fitted, Purpose, prepare
+from kentron.tables.proximities import read_proximities
+from kentron.tables.selection import row_weights
+from kentron.tables.table import Table
+from kentron.tasks.clustering import center_codes, describe
+from kentron.tasks.models import NearestRow
+from kentron.tasks.profiles import profiles
+from kentron.tasks.work import Work
+
+_LARGEST_UNPROMPTED_K = 100
+_K_AT_ONCE = 8
+_SPACING_SAMPLE = 1000
+
+
+@dataclass
+class Measured:
+    work: Work
+    options: MetricOptions
+    table: Table
+    space: Space
+    weights: Floats | None = None
+    fitted: Fitted | None = None  # of rows
+    names: list[str] | None = None  # of a matrix
+    similarities: Floats | None = None
+
+    @property
+    def count(self) -> int:
+        return self.space.count
+
+    def best_by_silhouette(
+        self, cluster: Callable[[int], Labels], most: int, at_once: int = _K_AT_ONCE
+    ) -> int:
+        """Try k from 2 upward, until a whole batch of them brings nothing better."""
+        most = min(most, self.count - 1, _LARGEST_UNPROMPTED_K)
+        sample = sample_for_silhouettes(self.count, self.space.cost, self.options.seed)
+        space, rows = (
+            (self.space, slice(None)) if sample is None else (self.space.subset(sample), sample)
+        )
+        weights = (
+            None if self.weights is None or not self.weights[rows].any() else self.weights[rows]
+        )
+        best, score, first = 1, -np.inf, 2
+        while first <= most and first <= best + at_once:
+            ks = range(first, min(first + at_once, most + 1))
+            for k, found in zip(
+                ks, mean_silhouettes(space, [cluster(k)[rows] for k in ks], weights), strict=True
+            ):
+                best, score = (k, found) if found > score else (best, score)
+            first += at_once
+        basis = "" if sample is None else f" on a sample of {len(sample):,} rows"
+        reason = (
+            f"it has the best silhouette{basis}, {score:.2f}"
+            if best > 1
+            else "there are too few distinct rows to compare others"
+        )
+        self.table.notices.add("k_chosen", f"No `k` was given, so {best} was chosen: {reason}.")
+        return best
+
+    def describe_groups(self, labels: Labels) -> dict[str, Any]:
+        """For clusters without centers of their own. New rows will join their nearest row's."""
+        k, codes = int(labels.max()) + 1, None
+        with stage("describing", 0.95, 1):
+            if self.fitted:
+                codes = center_codes(self.fitted, labels, k)
+            labels, order = renumbered(labels, codes)
+            typical, distances = central_rows(self.space, labels, k)
+            if self.fitted is None or codes is None or not isinstance(self.space, RowSpace):
+                return self.describe_matrix(labels, typical, distances)
+            rule = NearestRow(self.space.values, labels, self.space.metric)
+            return describe(
+                self.work,
+                self.options,
+                self.fitted,
+                labels,
+                distances,
+                codes[order],
+                rule,
+                typical,
+                self._spacings(),
+            )
+
+    def describe_matrix(
+        self, labels: Labels, typical: Indices, distances: Floats
+    ) -> dict[str, Any]:
+        k, sizes = len(typical), np.bincount(labels)
+        self.work.resolved["k"] = k
+        self.work.write_array("rows/distances", distances)
+        return {
+            "k": k,
+            "labels": labels,
+            "sizes": sizes,
+            "columns": [],
+            "ignored": {},
+            "notices": self.table.notices,
+            "row_names": self.names,
+            "profile": profiles(sizes, typical, self.names, [[]] * k, [{}] * k),
+        }
+
+    def _spacings(self) -> Floats:
+        """How far some training rows are from their nearest other."""
+        rows = np.random.default_rng(0).permutation(self.count)[:_SPACING_SAMPLE]
+        return nearest_neighbors(self.space.between(rows), min(2, self.count), skip_self=False)[1][
+            :, -1
+        ]
+
+
+def measure(
+    work: Work,
+    options: MetricOptions,
+    purpose: Purpose | None = None,
+    keep_similarities: bool = False,
+) -> Measured:
+    table = work.table()
+    with stage("preparing", 0.05, 0.1):
+        if options.input == "dissimilarity" or options.input == "similarity":
+            given = read_proximities(table, options.input)
+            similarities = (
+                given.matrix.copy() if keep_similarities and options.input == "similarity" else None
+            )
+            matrix = given.matrix if options.input == "dissimilarity" else given.dissimilarities()
+            weights = getattr(options, "weights", None)
+            if isinstance(weights, str | int):
+                raise OptionError("With a proximity matrix, `weights` is a list.")
+            return Measured(
+                work,
+                options,
+                table,
+                MatrixSpace(matrix),
+                row_weights(len(matrix), weights),
+                None,
+                given.names,
+                similarities,
+            )
+        fitted = prepare(
+            table,
+            options,
+            purpose or Purpose("minkowski" if options.r else options.metric, options.r),
+        )
+        work.resolved["metric"] = fitted.mapping.metric_name
+        metric = fitted.mapping.metric().fitted_to(fitted.values, charge_gaps=True)
+        return Measured(
+            work, options, table, RowSpace(fitted.values, metric), fitted.weights, fitted
+        )

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.cluster.hierarchy import is_valid_linkage, linkage
+from scipy.spatial.distance import cdist
+
+from kentron.algorithms.distances import MatrixSpace, RowSpace
+from kentron.algorithms.hierarchy import chains, spanning
+from kentron.algorithms.hierarchy.tree import cut, linkage_matrix
+from kentron.algorithms.metrics import Metric
+from tests import naive
+from tests.samples import same_groups, seeds
+
+LINKAGES = {
+    "ward": chains.ward,
+    "average": lambda rows: chains.from_matrix(cdist(rows, rows), complete=False),
+    "complete": lambda rows: chains.from_matrix(cdist(rows, rows), complete=True),
+    "single": lambda rows: spanning.spanning_tree(RowSpace(rows, Metric())),
+}
+
+
+@pytest.mark.parametrize("method", LINKAGES)
+@given(seeds, st.integers(2, 200), st.integers(1, 6), st.sampled_from([0, 1e6]))
+def test_merges_equal_scipys(method, random, count, width, offset):
+    rows = random.normal(size=(count, width)) + offset
+    np.testing.assert_allclose(
+        linkage_matrix(LINKAGES[method](rows)), linkage(rows, method), rtol=1e-10
+    )
+
+
+@pytest.mark.parametrize("method", LINKAGES)
+@given(seeds)
+def test_ties_still_give_a_tree_that_cuts_into_any_k(method, random):
+    rows = random.integers(0, 4, (50, 2)) * 0.1
+    merges = linkage_matrix(LINKAGES[method](rows))
+    assert is_valid_linkage(merges)
+    assert (merges[:, 2] > 0).sum() + 1 == len(np.unique(rows, axis=0))
+    assert [len(set(cut(merges, k))) for k in range(1, 51)] == list(range(1, 51))
+
+
+@given(seeds, st.integers(1, 9))
+def test_genie_follows_its_definition(random, k):
+    rows = random.standard_t(2, size=(60, 2))
+    merges = linkage_matrix(spanning.genie(spanning.spanning_tree(MatrixSpace(cdist(rows, rows)))))
+    assert same_groups(cut(merges, k), naive.genie_labels(cdist(rows, rows), k))
