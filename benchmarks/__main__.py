@@ -7,7 +7,17 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SUITES = ["lloyd", "default_fit", "one_column", "memory", "tables", "proximities", "optima"]
+SUITES = [
+    "lloyd",
+    "default_fit",
+    "one_column",
+    "memory",
+    "tables",
+    "proximities",
+    "optima",
+    "choice",
+    "shapes",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

@@ -1,5 +1,6 @@
 """Timing, tables and a server, for the suites."""
 
+import csv
 import http.client
 import io
 import json
@@ -55,6 +56,18 @@ class Bench(ExitStack):
             centers[random.integers(k, size=count)]
             + random.standard_normal((count, width), np.float32)
         ).astype(dtype)
+
+    def labelled(self, shape):
+        """The name, rows, labels and k of each public set of this shape."""
+        if not self.data:
+            return
+        with (self.data / "labelled/index.csv").open() as file:
+            entries = [entry for entry in csv.DictReader(file) if entry["shape"] == shape]
+        for entry in entries:
+            table = np.loadtxt(
+                self.data / f"labelled/{entry['name']}.csv", delimiter=",", skiprows=1
+            )
+            yield entry["name"], table[:, :-1].copy(), table[:, -1], int(entry["k"])
 
     def time(self, call, warm_up=False):
         """The median time and the last value. A call that takes over 5 s is timed once."""

@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 import numpy as np
 from bkmeans import BKMeans
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans as ScikitKMeans
 
 from benchmarks.harness import duration, header, row, timed, verdict
@@ -28,7 +29,15 @@ def run(bench):
         cases = [case for case in csv.DictReader(file) if len(rows_of(case["name"])) < _MOST_ROWS]
     solvers = {
         "scikit-learn": lambda rows, k: ScikitKMeans(k, random_state=bench.seed).fit(rows).inertia_,
-        "bkmeans": lambda rows, k: BKMeans(k, random_state=bench.seed).fit(rows).inertia_,
+        "bkmeans": lambda rows, k: (
+            cdist(
+                rows,
+                BKMeans(n_clusters=k, random_state=bench.seed).fit(rows).cluster_centers_,
+                "sqeuclidean",
+            )
+            .min(axis=1)
+            .sum()
+        ),
         **{
             f"Kentron {effort}": lambda rows, k, effort=effort: (
                 KMeans(rows).fit(k, effort, seed=bench.seed).cost

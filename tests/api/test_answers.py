@@ -266,6 +266,26 @@ CASES = [
         labels=[0, 0, 0, 0, 1, 2],
         cost=0,
     ),
+    *(
+        case(f"three groups up to {most}", "elbow", {"data": TRIPLES, "k_max": most}, k=3)
+        for most in (4, 8)
+    ),
+    case("evenly spaced", "elbow", {"data": list(range(200))}, k=1),
+    *(
+        case(
+            f"spectral in units of {unit}",
+            "spectral",
+            {"data": [unit * x for x in (0, 100, 200, 5000, 5100, 5200)], "k": 2},
+            labels=[0, 0, 0, 1, 1, 1],
+        )
+        for unit in (1, 0.001)
+    ),
+    case(
+        "collapsed component",
+        "mixture",
+        {"data": [5, 5, 5, 5, 20, 21, 22], "k": 2},
+        centers=[[5], [21]],
+    ),
 ]
 
 

@@ -19,6 +19,7 @@ from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.vectors import LANES
 from kentron.errors import DataError
 
+_STRIP_ROWS = 64
 _BLOCK_VALUES = 1 << 16
 
 
@@ -36,11 +37,12 @@ class Distances(ABC):
     def rows(self, start: int, stop: int, out: Floats | None = None, first: int = 0) -> Floats:
         """As `fill`, on every thread."""
         block = np.empty((stop - start, self.width - first)) if out is None else out
-        spread(
-            lambda top, end: self.fill(start + top, first, block[top:end]),
-            len(block),
-            block.size * self.cost,
-        )
+
+        def run(top: int, end: int) -> None:
+            for at in range(top, end, _STRIP_ROWS):
+                self.fill(start + at, first, block[at : min(at + _STRIP_ROWS, end)])
+
+        spread(run, len(block), block.size * self.cost)
         return block
 
     def matrix(self) -> Floats:

@@ -19,12 +19,19 @@ class ElbowOptions(CentroidOptions):
 
 
 class Curve(Schema):
-    """One entry for each k."""
+    """One entry for each k; null where a score is undefined."""
 
     k: list[int]
     cost: list[float]
     pair_cost: list[float]
     """W_k: the sum of squared distances over ordered pairs of rows in the same cluster."""
+    calinski_harabasz: list[float | None]
+    silhouette: list[float | None]
+    davies_bouldin: list[float | None]
+    """Lower is better."""
+    bic: list[float | None]
+    """Lower is better."""
+    gap: list[float | None]
 
 
 class ElbowResult(KMeansResult):
@@ -32,3 +39,6 @@ class ElbowResult(KMeansResult):
     picks: dict[str, int]
     """Each rule's k."""
     recommended_by: str
+    """The entry of `picks` that `k` follows."""
+    alternatives: list[int]
+    """Other k at which the clusters stand apart, where the data has more than one level."""

@@ -3,22 +3,20 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from kentron.schemas.fields import MOST_CLUSTERS, Amount, ClusterCount, Count, Identifier, Numbers
-from kentron.schemas.options import WeightedOptions
+from kentron.schemas.options import PatternOptions, WeightedOptions
 from kentron.schemas.results import Clustering
 
 _Centers = Annotated[list[list[float]] | list[float], Field(min_length=1, max_length=MOST_CLUSTERS)]
 
 
-class CentroidOptions(WeightedOptions):
+class CentroidOptions(PatternOptions, WeightedOptions):
     effort: Literal["fast", "balanced", "best"] = "balanced"
     """How far to search, counted in work, not time. More never gives a higher cost."""
     metric: Literal["euclidean", "cosine"] | None = None
     """Default: `euclidean`."""
 
     @model_validator(mode="after")
-    def _needs_coordinates(self) -> Self:
-        if self.input not in (None, "pattern"):
-            raise ValueError("k-means needs coordinates: for a proximity matrix use `kmedoids`")
+    def _cosine_needs_whole_rows(self) -> Self:
         if self.metric == "cosine" and self.missing == "skip":
             raise ValueError("Cosine cannot skip gaps: use missing=knn, em, mean or drop_rows")
         return self

@@ -116,6 +116,19 @@ class TableOptions(JobOptions):
         return self
 
 
+class PatternOptions(TableOptions):
+    """For tasks that need coordinates."""
+
+    @model_validator(mode="after")
+    def _needs_coordinates(self) -> Self:
+        if self.input not in (None, "pattern"):
+            raise ValueError(
+                "This task needs rows, not a proximity matrix: use `kmedoids`, `hierarchical` or "
+                "`spectral`"
+            )
+        return self
+
+
 class WeightedOptions(TableOptions):
     weights: list[Amount] | ColumnKey | None = None
     """One weight for each row, or the column that holds them."""

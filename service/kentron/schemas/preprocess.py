@@ -1,18 +1,10 @@
-from typing import Self
-
-from pydantic import model_validator
-
 from kentron.schemas.fields import Integers, RowMatrix, Schema
-from kentron.schemas.options import TableOptions
+from kentron.schemas.options import PatternOptions
 from kentron.schemas.results import Result
 
 
-class PreprocessOptions(TableOptions):
-    @model_validator(mode="after")
-    def _needs_coordinates(self) -> Self:
-        if self.input not in (None, "pattern"):
-            raise ValueError("A proximity matrix needs no preparation: cluster it with `kmedoids`")
-        return self
+class PreprocessOptions(PatternOptions):
+    pass
 
 
 class Scaling(Schema):

@@ -4,10 +4,11 @@ from pydantic import model_validator
 
 from kentron.schemas.fields import Array, Count, Identifier, Integers, RowMatrix, RowTexts
 from kentron.schemas.metrics import MetricOptions
+from kentron.schemas.options import PatternOptions
 from kentron.schemas.results import Result
 
 
-class ProximityOptions(MetricOptions):
+class ProximityOptions(PatternOptions, MetricOptions):
     output: Literal["dissimilarity", "similarity"] = "dissimilarity"
     form: Literal["square", "condensed"] = "square"
     """`condensed` is the upper triangle, row by row, as SciPy has it."""
@@ -22,8 +23,6 @@ class ProximityOptions(MetricOptions):
 
     @model_validator(mode="after")
     def _form_has_a_meaning(self) -> Self:
-        if self.is_matrix:
-            raise ValueError("The input is a proximity matrix already: cluster it with `kmedoids`")
         if self.form == "condensed" and (self.against or self.nearest):
             raise ValueError(
                 "form=condensed has no meaning with `against` or `nearest`: leave it out"

@@ -2,15 +2,18 @@
 
 from typing import Any, NamedTuple
 
+from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
+from kentron.schemas.mixture import MixtureOptions, MixtureResult
 from kentron.schemas.options import JobOptions
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
 from kentron.schemas.proximity import ProximityOptions, ProximityResult
 from kentron.schemas.results import Result
+from kentron.schemas.spectral import SpectralOptions, SpectralResult
 
 
 class Task(NamedTuple):
@@ -40,6 +43,11 @@ TASKS = {
         HierarchicalResult,
         {"data": _GROUPS, "k": 3},
     ),
+    "spectral": Task(
+        "Spectral clustering", SpectralOptions, SpectralResult, {"data": _GROUPS, "k": 3}
+    ),
+    "mixture": Task("A Gaussian mixture", MixtureOptions, MixtureResult, {"data": _GROUPS, "k": 3}),
+    "bhc": Task("Bayesian hierarchical clustering", BhcOptions, BhcResult, {"data": _GROUPS}),
     "proximity": Task(
         "Distances or similarities", ProximityOptions, ProximityResult, {"data": _GROUPS[:4]}
     ),

@@ -12,7 +12,7 @@ from kentron.algorithms.memory import require_memory
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tasks.clustering import describe
-from kentron.tasks.models import NearestCenter
+from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
 _BYTES_A_ROW = 80
@@ -45,6 +45,19 @@ def prepare_rows(
     )
     work.resolved["metric"] = metric
     return fitted, KMeans(values, fitted.weights, spherical=metric == "cosine")
+
+
+def count_steps(fitted: Fitted) -> Floats | None:
+    """How far apart one whole number and the next lie in each coordinate of counts or ratings."""
+    mapping, stats = fitted.mapping, fitted.stats
+    if mapping.components or mapping.metric_name == "cosine":
+        return None
+    counts = (
+        stats.whole
+        & (stats.high - stats.low > 1)
+        & [feature.is_scaled for feature in mapping.features]
+    )
+    return np.repeat(counts * np.sqrt(mapping.weights) / mapping.divisors, mapping.widths())
 
 
 def kmeans_fields(

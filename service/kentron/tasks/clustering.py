@@ -10,8 +10,9 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.labels import cluster_means, cluster_weights, commonest, least_in_each
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted, Prepared
-from kentron.tasks.models import Model, Rule, save_model
+from kentron.tasks.models import Model, save_model
 from kentron.tasks.profiles import distinguishing_traits, profiles, top_categories
+from kentron.tasks.rules import Rule
 from kentron.tasks.work import Work
 
 Scalar = TypeVar("Scalar", bound=np.generic)

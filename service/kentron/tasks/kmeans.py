@@ -1,16 +1,17 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Matrix
+from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
 from kentron.algorithms.execution import stage
-from kentron.algorithms.kmeans.elbow import LARGEST_UNPROMPTED_K, sweep
 from kentron.algorithms.kmeans.search import Stopping
 from kentron.errors import DataError, OptionError, counted, listed
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.tables.mapping import Mapping
 from kentron.tables.preparation import prepare_like
 from kentron.tables.table import Table
-from kentron.tasks.centroids import kmeans_fields, prepare_rows
-from kentron.tasks.models import NearestCenter, load_model
+from kentron.tasks.centroids import count_steps, kmeans_fields, prepare_rows
+from kentron.tasks.models import load_model
+from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
 
@@ -38,7 +39,9 @@ def run(work: Work) -> KMeansResult:
         elif options.k:
             fit = kmeans.fit(options.k, options.effort, stopping, options.seed)
         else:
-            fit = sweep(kmeans, 1, None, options.effort, options.seed).elbow
+            fit = sweep(
+                kmeans, 1, None, options.effort, options.seed, count_steps(fitted)
+            ).recommended
             fitted.table.notices.add(
                 "k_chosen",
                 f"No `k` was given, so {fit.k} was chosen. `elbow` shows why, and the "

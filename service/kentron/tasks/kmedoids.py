@@ -13,7 +13,7 @@ from kentron.errors import DataError
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.tasks.clustering import describe
 from kentron.tasks.measured import Measured, measure
-from kentron.tasks.models import NearestRow
+from kentron.tasks.rules import NearestRow
 from kentron.tasks.work import Work
 
 _K_AT_ONCE = 5

@@ -19,8 +19,8 @@ from kentron.tables.proximities import read_proximities
 from kentron.tables.selection import row_weights
 from kentron.tables.table import Table
 from kentron.tasks.clustering import center_codes, describe
-from kentron.tasks.models import NearestRow
 from kentron.tasks.profiles import profiles
+from kentron.tasks.rules import NearestRow
 from kentron.tasks.work import Work
 
 _LARGEST_UNPROMPTED_K = 100

@@ -23,7 +23,7 @@ class Fit:
     centers: Floats
     costs: Floats
     weights: Floats
-    explained: float
+    removed: float  # from the one-cluster cost
     label_rows: Callable[[], Labels]  # on demand, so that a sweep need not hold every labelling
     iterations: int = 0
     converged: bool = True
@@ -39,6 +39,10 @@ class Fit:
         return float(self.costs.sum())
 
     @property
+    def explained(self) -> float:
+        return self.removed / (self.removed + self.cost) if self.removed else 0.0
+
+    @property
     def pair_cost(self) -> float:
         """W_k: the sum of squared distances over ordered pairs of rows in the same cluster."""
         return float(2 * (self.weights * self.costs).sum())
@@ -51,10 +55,10 @@ class KMeans:
     """
 
     def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
-        self._exponent = _magnification(values)
-        self._values = np.ldexp(values, self._exponent) if self._exponent else values
-        self._weights = weights
-        self._spherical = spherical
+        self.exponent = _magnification(values)
+        self.values = np.ldexp(values, self.exponent) if self.exponent else values
+        self.weights = weights
+        self.spherical = spherical
         self._is_line = values.shape[1] == 1 and not spherical
 
     def fit(
@@ -70,7 +74,7 @@ class KMeans:
 
     def fit_from(self, centers: Floats, stopping: Stopping = Stopping()) -> Fit:
         """Plain Lloyd from `centers`, whose numbering is kept."""
-        points, centers = self._points(len(centers)), np.ldexp(centers, self._exponent)
+        points, centers = self._points(len(centers)), np.ldexp(centers, self.exponent)
         check_magnitude(float(np.abs(centers / 2 - points.sketch.origin / 2).max()), points.count)
         tol = stopping.tol_for(points)
         solution = Lloyd(points, centers).solve(stopping.max_iter, tol)
@@ -88,13 +92,13 @@ class KMeans:
                 yield self._fitted(points, solution, tol, keep_labels=False)
 
     def _line(self, k: int) -> Line:
-        line = Line.of(self._values[:, 0], self._weights)
+        line = Line.of(self.values[:, 0], self.weights)
         check_distinct(k, len(line.values))
         check_magnitude(float(line.values[-1]) - float(line.values[0]), float(line.weights.sum()))
         return line
 
     def _points(self, k: int) -> Points:
-        points = Points(self._values, self._weights, self._spherical)
+        points = Points(self.values, self.weights, self.spherical)
         check_distinct(k, len(distinct_rows(points.rows, k)))
         return points
 
@@ -104,9 +108,9 @@ class KMeans:
             centers,
             partition.costs + weights * partition.rounding**2,
             weights,
-            _explained(centers, partition.cost, weights[:, None], np.zeros_like(centers), False),
-            partial(line.labels, self._values[:, 0], partition),
-            breaks=np.ldexp(line.breaks(partition), -self._exponent),
+            _removed(centers, weights[:, None], np.zeros_like(centers), False),
+            partial(line.labels, self.values[:, 0], partition),
+            breaks=np.ldexp(line.breaks(partition), -self.exponent),
         )
         return self._restored(fit)
 
@@ -127,7 +131,7 @@ class KMeans:
             centers,
             totals.costs[order],
             totals.weights[order],
-            _explained(solution.centers, solution.cost, behind, totals.residuals, self._spherical),
+            _removed(solution.centers, behind, totals.residuals, self.spherical),
             (lambda: numbers[solution.labels])
             if keep_labels
             else lambda: Nearest(points, centers).labels,
@@ -138,8 +142,11 @@ class KMeans:
         return self._restored(fit)
 
     def _restored(self, fit: Fit) -> Fit:
-        costs = np.ldexp(fit.costs, -2 * self._exponent - self._spherical)
-        return replace(fit, centers=np.ldexp(fit.centers, -self._exponent), costs=costs)
+        exponent = -2 * self.exponent - self.spherical  # 1 - cos is half the squared chord
+        costs, removed = np.ldexp(fit.costs, exponent), float(np.ldexp(fit.removed, exponent))
+        return replace(
+            fit, centers=np.ldexp(fit.centers, -self.exponent), costs=costs, removed=removed
+        )
 
 
 def check_distinct(k: int, distinct: int) -> None:
@@ -155,10 +162,8 @@ def _magnification(values: Matrix) -> int:
     return -int(np.frexp(largest)[1]) if largest < _TINY else 0
 
 
-def _explained(
-    centers: Floats, cost: float, weights: Floats, residuals: Floats, spherical: bool
-) -> float:
-    """The share of the one-cluster cost that the clusters remove."""
+def _removed(centers: Floats, weights: Floats, residuals: Floats, spherical: bool) -> float:
+    """How much less the clusters cost than one would."""
     offsets, weights = centers - centers[0], np.broadcast_to(weights, centers.shape)
     mean = (weights * offsets + residuals).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
     if spherical:
@@ -166,7 +171,7 @@ def _explained(
         mean = direction / (np.linalg.norm(direction) or np.inf) - centers[0] * direction.any()
     offsets -= mean
     removed = float((offsets * (weights * offsets + 2 * residuals)).sum())
-    return removed / (removed + cost) if removed > 0 and len(centers) > 1 else 0.0
+    return max(removed, 0) if len(centers) > 1 else 0.0
 
 
 def nearest_centers(values: Matrix, centers: Floats) -> Labels:

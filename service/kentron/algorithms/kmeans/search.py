@@ -25,11 +25,11 @@ _ALWAYS_WHOLE = 16_384
 _EXACT_CONVERGENCE = 32_768
 _SUMMARY_ROWS_PER_CENTER = 40
 _SUMMARY_WORK = 2e6
-_BREATHING_WORK = 1e7
-_SWAP_WORK = 4e6
+_BREATHING_WORK = 7e6
+_SWAP_WORK = 2.5e6
 _SWAPS_PER_CENTER = 10
 _LONGEST_HARTIGAN_PASS = 4e6
-_EVOLUTION_WORK = 1e8
+_EVOLUTION_WORK = 2e8
 _FAST_TOL, _SWEEP_TOL, _FINE_TOL = 3e-3, 3e-5, 3e-6
 _REAL_GAIN = 2e-4  # on a sample, less is noise
 
@@ -167,7 +167,7 @@ def _search_widely(
         points,
         (run.centers, run.cost),
         refine,
-        int(min(max(children, 30), 200 * k) * thoroughness),
+        int(min(max(children, 30), 400 * k) * thoroughness),
         random,
     )
     return _search_locally(Lloyd(points, found[0]), random, 4 * thoroughness)

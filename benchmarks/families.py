@@ -1,0 +1,83 @@
+"""Generated data whose number of groups is known."""
+
+import numpy as np
+
+
+def _centers(random, k, width, gap):
+    """Packed at random, the nearest two `gap` apart."""
+    side, centers = gap * k ** (1 / width), []
+    while len(centers) < k:
+        candidate = random.uniform(0, side, width)
+        if all(np.linalg.norm(candidate - center) >= gap for center in centers):
+            centers.append(candidate)
+        side *= 1.002
+    centers = np.array(centers)
+    apart = np.linalg.norm(centers[:, None] - centers, axis=2)
+    return centers * gap / apart[apart > 0].min()
+
+
+def groups(
+    random,
+    widths=(2, 3, 5),
+    ks=(2, 13),
+    sizes=(60, 300),
+    gap=7.0,
+    imbalance=1,
+    stretch=1,
+    spreads=1,
+    noise=0,
+    draw=None,
+):
+    width, k = random.choice(widths), random.integers(*ks)
+    size, parts = random.integers(*sizes), []
+    for center in _centers(random, k, width, gap):
+        shape = (int(size * imbalance ** random.random()), width)
+        cloud = draw(random, shape) if draw else random.normal(size=shape)
+        cloud[:, 0] *= stretch ** random.random()
+        parts.append(
+            center
+            + cloud
+            @ np.linalg.qr(random.normal(size=(width, width)))[0]
+            / spreads ** random.random()
+        )
+    rows = np.vstack(parts)
+    background = random.uniform(rows.min(axis=0), rows.max(axis=0), (int(noise * len(rows)), width))
+    return random.permutation(np.vstack([rows, background])), k
+
+
+def cloud(random, draw, widths=(1, 2, 3, 5, 10, 50), stretch=1):
+    width = random.choice(widths)
+    return draw(random, (int(10 ** random.uniform(1.7, 3.7)), width)) * stretch ** random.random(
+        width
+    ), 1
+
+
+def _normal(random, shape):
+    return random.normal(size=shape)
+
+
+def _even(random, shape):
+    return random.uniform(-1.7, 1.7, shape)
+
+
+FAMILIES = {
+    "separated": groups,
+    "overlapping": lambda random: groups(random, gap=4.0, sizes=(150, 500)),
+    "few rows": lambda random: groups(random, sizes=(10, 30), ks=(2, 8), gap=8.0),
+    "one column": lambda random: groups(random, widths=(1,), ks=(2, 8)),
+    "10 to 200 columns": lambda random: groups(random, widths=(10, 30, 200), gap=8.0),
+    "20 to 60 groups": lambda random: groups(random, widths=(2, 8), ks=(20, 61), sizes=(50, 120)),
+    "unequal sizes": lambda random: groups(random, imbalance=15, sizes=(30, 60), gap=9.0),
+    "unequal spreads": lambda random: groups(random, spreads=4),
+    "elongated": lambda random: groups(random, stretch=3, gap=11.0),
+    "boxes": lambda random: groups(random, draw=_even),
+    "heavy tails": lambda random: groups(
+        random, draw=lambda random, shape: random.standard_t(4, shape), gap=9.0
+    ),
+    "5% background": lambda random: groups(random, noise=0.05, gap=9.0),
+    "Gaussian noise": lambda random: cloud(random, _normal, stretch=4),
+    "uniform noise": lambda random: cloud(random, _even, stretch=4),
+    "skewed noise": lambda random: cloud(
+        random, lambda random, shape: random.exponential(size=shape)
+    ),
+}

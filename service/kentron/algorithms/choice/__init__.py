@@ -1,0 +1,1 @@
+"""Choosing k: the sweep, its scores, and the rules that pick from them."""

@@ -1,0 +1,48 @@
+"""The gap statistic (Tibshirani, Walther and Hastie 2001), on a few hundred rows.
+
+It compares log J with that of evenly spread rows in the box of the data's principal axes.
+"""
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.algorithms.choice.witnesses import Witnesses
+from kentron.algorithms.execution import report
+from kentron.algorithms.kmeans.fit import Fit
+from kentron.algorithms.kmeans.hartigan import Hartigan
+from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.linear import principal_components, project
+
+GAP_ROWS = 600
+_REFERENCES = 5
+_MOST_AXES = 32
+_ROWS_PER_CLUSTER = 2
+
+
+def gap_statistic(witnesses: Witnesses, fits: list[Fit]) -> tuple[Floats, Floats]:
+    """Each fit's gap and its standard error; NaN where there are too few rows for its k."""
+    random, points = witnesses.random, witnesses.points
+    chosen = random.permutation(points.count)[:GAP_ROWS]
+    rows, weights = points.as_centers(chosen, points.sketch.origin), witnesses.weights[chosen]
+    mean, axes, _ = principal_components(
+        rows, np.average(rows, axis=0, weights=weights), weights, _MOST_AXES
+    )
+    scores = project(rows, mean, axes)
+    usable = [fit for fit in fits if fit.k * _ROWS_PER_CLUSTER <= len(rows)]
+
+    observed = Hartigan(Points(scores, weights))
+    costs = np.full((_REFERENCES + 1, len(fits)), np.nan)
+    costs[0, : len(usable)] = [
+        observed.improve(project(witnesses.centers(fit), mean, axes), 0, random)[1]
+        for fit in usable
+    ]
+    for reference in range(1, _REFERENCES + 1):
+        noise = random.uniform(scores.min(axis=0), scores.max(axis=0), scores.shape)
+        solver, centers = Hartigan(Points(noise, weights)), noise[:0]
+        for at, fit in enumerate(usable):
+            added = noise[random.choice(len(noise), fit.k - len(centers), replace=False)]
+            centers, costs[reference, at] = solver.improve(np.vstack([centers, added]), 0, random)
+            report((reference - 1 + at / len(usable)) / _REFERENCES)
+    with np.errstate(all="ignore"):
+        logs = np.log(costs)
+        return logs[1:].mean(axis=0) - logs[0], logs[1:].std(axis=0) * np.sqrt(1 + 1 / _REFERENCES)

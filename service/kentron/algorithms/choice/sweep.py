@@ -1,0 +1,130 @@
+"""Fit each k in turn, and recommend the one at which most clusters stand apart.
+
+Each cluster votes: for its k if a valley parts it from all its neighbours, and more strongly
+against if none does. A sharp drop in what the next center would gain counts too. k = 1 has no
+votes, so it wins when nothing beats noise. A k's score does not depend on the range around it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.algorithms.choice.witnesses import Witnesses
+from kentron.algorithms.execution import stage
+from kentron.algorithms.kmeans.breathing import breathe, settled
+from kentron.algorithms.kmeans.fit import Fit, KMeans, check_distinct
+from kentron.algorithms.kmeans.lloyd import Lloyd
+from kentron.algorithms.kmeans.search import Effort
+from kentron.algorithms.kmeans.seeding import seed_centers
+from kentron.algorithms.labels import cluster_weights
+from kentron.algorithms.rows import distinct_rows
+
+LARGEST_UNPROMPTED_K = 100
+
+_FIRST_RANGE = 12
+_SCOUTED = (18, 27, 40, 60, 90)
+_ROWS_PER_SCOUTED_CLUSTER = 5
+_CONVINCING = 3  # standard deviations of evidence at which a cluster abstains
+_STRONGEST_OBJECTION = 2
+_PLAIN_BEND, _BEND_VOTES = 2, 2  # a center gaining twice what the next does is usual in noise
+_MOST_ALTERNATIVES = 3
+
+
+@dataclass(frozen=True)
+class Sweep:
+    fits: list[Fit]  # the range, and where possible one more at each end
+    in_range: slice
+    votes: Floats
+    bends: Floats
+    witnesses: Witnesses
+
+    @property
+    def recommended(self) -> Fit:
+        return self.fits[self.in_range][int(self.votes[self.in_range].argmax())]
+
+    @property
+    def alternatives(self) -> list[int]:
+        """Other levels: where the votes are for and the cost bends, strongest bend first."""
+        votes, bends, ks = (
+            self.votes[self.in_range],
+            self.bends[self.in_range],
+            [fit.k for fit in self.fits[self.in_range]],
+        )
+        before, after = np.r_[-np.inf, bends[:-1]], np.r_[bends[1:], -np.inf]
+        peaks = (bends >= before) & (bends >= after) | (bends > 2)
+        levels = np.flatnonzero((votes > np.multiply(ks, 0.5)) & (bends > 0) & peaks)
+        return [
+            ks[at]
+            for at in sorted(levels, key=lambda at: -bends[at])
+            if ks[at] != self.recommended.k
+        ][:_MOST_ALTERNATIVES]
+
+
+def sweep(
+    kmeans: KMeans,
+    k_min: int,
+    k_max: int | None,
+    effort: Effort,
+    seed: int,
+    steps: Floats | None = None,
+) -> Sweep:
+    """Without `k_max`, the range ends well past the last k at which clusters stand apart."""
+    ascent = kmeans.ascend(max(1, k_min - 1), effort, seed)
+    with stage("sweeping", 0, 0.05):
+        fits = [next(ascent)]
+        witnesses = Witnesses(kmeans, steps, seed)
+        ceiling = max(LARGEST_UNPROMPTED_K, k_min)
+        last = k_max or min(max(_FIRST_RANGE, k_min, _beyond(_scout(witnesses))), ceiling)
+    ballots = [_ballot(witnesses, fits[0])]
+    while fits[-1].k <= last:
+        with stage("sweeping", fits[-1].k / (last + 1), (fits[-1].k + 1) / (last + 1)):
+            if (fit := next(ascent, None)) is None:
+                break
+            fits.append(fit)
+            ballots.append(_ballot(witnesses, fit))
+        if k_max is None and ballots[-1] >= max(*ballots, 0):
+            last = min(max(last, _beyond(fit.k)), ceiling)
+    check_distinct(k_min, fits[-1].k)
+    bends = _bends(np.array([fit.cost for fit in fits]))
+    in_range = slice(k_min - fits[0].k, min(last, fits[-1].k) - fits[0].k + 1)
+    return Sweep(
+        fits, in_range, np.array(ballots) + _BEND_VOTES * bends.clip(-1, 1.5), bends, witnesses
+    )
+
+
+def _beyond(k: int) -> int:
+    return k + max(5, k // 3)
+
+
+def _ballot(witnesses: Witnesses, fit: Fit) -> float:
+    return 0.0 if fit.k == 1 else _votes(witnesses.separations(fit)).sum()
+
+
+def _votes(separations: Floats) -> Floats:
+    return (separations - _CONVINCING).clip(-_STRONGEST_OBJECTION, 1)
+
+
+def _bends(costs: Floats) -> Floats:
+    """The log of how much more than usual each k gains over the next; 0 where that is unknown."""
+    gains, bends = np.maximum(-np.diff(costs), 1e-300), np.zeros(len(costs))
+    bends[1:-1] = np.log(gains[:-1]) - np.log(gains[1:]) - np.log(_PLAIN_BEND)
+    return bends
+
+
+def _scout(witnesses: Witnesses) -> int:
+    """Roughly how many groups there are, from quick fits at a few large k; 0 if few."""
+    points, random, found = witnesses.points, np.random.default_rng(0), 0
+    for k in _SCOUTED:
+        if (
+            k * _ROWS_PER_SCOUTED_CLUSTER > points.count
+            or len(distinct_rows(points.rows, k)) < k
+            or (points.has_gaps and k > points.count // 20)
+        ):
+            break
+        run = breathe(settled(Lloyd(points, seed_centers(points, k, random)[0])), 1, 2, random)
+        sizes = cluster_weights(run.labels, witnesses.weights, k)
+        distinct = int((_votes(witnesses.separations_of(run.centers, run.labels, sizes)) > 0).sum())
+        if distinct >= k / 3:
+            found = max(found, (k + distinct) // 2)
+    return found

@@ -1,0 +1,68 @@
+"""The rows on which fits are judged: all of them, or a sample."""
+
+from functools import cached_property
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.choice.separation import separations
+from kentron.algorithms.columns import column_stats
+from kentron.algorithms.kmeans.fit import Fit, KMeans
+from kentron.algorithms.kmeans.nearest import Nearest
+from kentron.algorithms.kmeans.points import Points
+
+_MOST_ROWS, _FEWEST_ROWS = 8192, 3000
+_MOST_CELLS = 1 << 19
+
+
+class Witnesses:
+    def __init__(self, kmeans: KMeans, steps: Floats | None, seed: int) -> None:
+        """`steps` is the distance between neighbouring values in columns of counts, otherwise 0."""
+        values, weights = kmeans.values, kmeans.weights
+        self.random, self.exponent = np.random.default_rng(seed), kmeans.exponent
+        self.population = len(values) if weights is None else int(np.count_nonzero(weights))
+        self.mean_weight = 1.0 if weights is None else float(weights.sum()) / self.population
+        size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // values.shape[1]))
+        self.sampled = self.population > size
+        rows = np.arange(self.population)
+        if self.sampled:
+            rows = np.sort(self.random.choice(self.population, size, replace=False))
+        rows = rows if weights is None else np.flatnonzero(weights)[rows]
+        self.rows = values[rows].astype(np.float64)
+        self.weights = np.ones(len(rows)) if weights is None else weights[rows] / self.mean_weight
+        self.points = Points(self.rows, self.weights, kmeans.spherical)
+        self._steps = steps
+        self._labels: dict[int, Labels] = {}
+
+    def centers(self, fit: Fit) -> Floats:
+        return np.ldexp(fit.centers, self.exponent)
+
+    def labels(self, fit: Fit) -> Labels:
+        if fit.k not in self._labels:
+            self._labels[fit.k] = Nearest(self.points, self.centers(fit)).labels
+        return self._labels[fit.k]
+
+    def separations(self, fit: Fit) -> Floats:
+        return self.separations_of(
+            self.centers(fit), self.labels(fit), fit.weights / self.mean_weight
+        )
+
+    def separations_of(self, centers: Floats, labels: Labels, sizes: Floats) -> Floats:
+        rows = self.rows + self._jitter[0]
+        if self.points.has_gaps:
+            # A gap takes its own center's value, blurred by the clusters' spread in that column.
+            own = centers[labels]
+            blur = np.nan_to_num(column_stats(rows - own).deviation) * self._jitter[1]
+            rows = np.where(np.isnan(rows), own + blur, rows)
+        return separations(rows, self.weights, labels, centers, sizes)
+
+    @cached_property
+    def _jitter(self) -> tuple[Floats | float, Floats | float]:
+        """The empty space between one count and the next is not a valley."""
+        random, shape = np.random.default_rng(0), self.rows.shape
+        spread = (
+            0.0
+            if self._steps is None or not self._steps.any()
+            else random.uniform(-0.5, 0.5, shape) * self._steps
+        )
+        return spread, random.normal(size=shape) if self.points.has_gaps else 0.0

@@ -1,0 +1,187 @@
+"""Where EM starts, and how many components to fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Matrix
+from kentron.algorithms.columns import ColumnStats, column_stats
+from kentron.algorithms.execution import stage
+from kentron.algorithms.kmeans.fit import KMeans
+from kentron.algorithms.kmeans.search import Effort
+from kentron.algorithms.labels import cluster_means
+from kentron.algorithms.linear import principal_components, project, scatter_matrix
+from kentron.algorithms.memory import require_memory
+from kentron.algorithms.mixture.em import Covariance, Mixture, Run, climb, parameter_count
+from kentron.algorithms.rows import Rows, as_rows, distinct_rows
+from kentron.algorithms.scaling import rescaled
+from kentron.errors import DataError
+
+_FLOOR = 1e-6  # of the variance within the starting clusters
+_MOST_STARTS = 8
+_RESTART_WORK = 1.5e6  # of one pass, over all starts
+_CHOICE_ROWS = 20_000
+_LARGEST_UNPROMPTED_K = 100
+_HEAT = 4
+_PATIENCE = 4
+
+
+@dataclass(frozen=True)
+class MixtureProblem:
+    values: Matrix
+    weights: Floats | None
+    has_gaps: bool
+    kind: Covariance
+    max_iter: int
+    tol: float
+    seed: int
+
+    @cached_property
+    def rows(self) -> Rows:
+        return as_rows(self.values, self.weights)
+
+    def fit(self, k: int, most_starts: int = _MOST_STARTS) -> Run:
+        """From k-means on the rows and on sphered rows, and from more starts if they are cheap."""
+        height, width = self.values.shape
+        depth = width if self.kind in ("full", "tied") or self.has_gaps else 1
+        require_memory(
+            8 * k * (2 * height + 30 * depth * width),
+            f"A mixture of {k:,} in {width:,} columns",
+            "Use covariance=diag, or `components`.",
+        )
+        affordable = _RESTART_WORK / (height * k * (depth * width / 4 + width + 4))
+        starts = int(np.clip(affordable, 2, most_starts)) if k > 1 else 1
+        # Where passes are dear, the starts race for a few, and only the winner goes on.
+        heat = min(self.max_iter, _HEAT) if affordable < 2 else self.max_iter
+        entrants: list[tuple[Run, Floats]] = []
+        for start in range(starts):
+            with stage("starting", start / starts / 2, (start + 1) / starts / 2):
+                mixture, floor = self._start(
+                    k,
+                    "balanced" if start == 0 or affordable > 2 > start else "fast",
+                    start % 2 == 1,
+                    self.seed + start,
+                )
+                floor = entrants[0][1] if entrants else floor  # one floor, or no fair race
+                entrants.append((self._climb(mixture, floor, heat), floor))
+        best, floor = max(
+            entrants, key=lambda entrant: (self._is_sound(entrant[0]), entrant[0].log_likelihood)
+        )
+        if best.converged or heat == self.max_iter:
+            return best
+        with stage("fitting", 0.5, 1):
+            rest = self._climb(best.mixture, floor, self.max_iter - heat)
+        return rest._replace(iterations=rest.iterations + heat)
+
+    def bic(self, run: Run) -> float:
+        k, width = run.mixture.means.shape
+        penalty = parameter_count(k, width, self.kind) * np.log(self._evidence)
+        return float(penalty - 2 * run.log_likelihood * self._evidence / self._weight)
+
+    def best_k(self) -> tuple[int, int | None]:
+        """By BIC, and the size of the sample that this was judged on, if any."""
+        problem, size = self, None
+        if len(self.values) > _CHOICE_ROWS:
+            pool = (
+                np.arange(len(self.values))
+                if self.weights is None
+                else np.flatnonzero(self.weights)
+            )
+            rows: Indices = np.random.default_rng(self.seed).permutation(pool)[:_CHOICE_ROWS]
+            problem, size = (
+                replace(
+                    self,
+                    values=self.values[rows],
+                    weights=None if self.weights is None else self.weights[rows],
+                ),
+                len(rows),
+            )
+        best, least = 1, np.inf
+        for k in range(1, len(distinct_rows(problem.rows, _LARGEST_UNPROMPTED_K)) + 1):
+            if k > best + max(_PATIENCE, best // 4):
+                break
+            with stage("choosing k", k / (k + 8), (k + 1) / (k + 9)):
+                run = problem.fit(k, most_starts=2)
+            if (k == 1 or problem._is_sound(run)) and problem.bic(run) < least:
+                best, least = k, problem.bic(run)
+        return best, size
+
+    @cached_property
+    def _weight(self) -> float:
+        return float(len(self.values) if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def _evidence(self) -> float:
+        """Weights count as repeated rows, but light ones do not make fewer rows than there are."""
+        return max(
+            self._weight,
+            len(self.values) if self.weights is None else int(np.count_nonzero(self.weights)),
+        )
+
+    def _is_sound(self, run: Run) -> bool:
+        """A component on too few rows to span its columns owes its likelihood to the floor."""
+        needed = {"full": self.values.shape[1] + 1.5, "tied": 0.5}.get(self.kind, 2.5)
+        return bool(run.mixture.proportions.min() * self._evidence >= needed)
+
+    def _climb(self, mixture: Mixture, floor: Floats, max_iter: int) -> Run:
+        return climb(self.rows, self.has_gaps, mixture, self.kind, floor, max_iter, self.tol)
+
+    @cached_property
+    def _stats(self) -> ColumnStats:
+        stats = column_stats(self.values, self.weights)
+        if 0 < stats.deviation.max() < 1e-140:
+            raise DataError(
+                "The values are too small: their variances would vanish in float64. Set "
+                "scale=zscore."
+            )
+        return stats
+
+    @cached_property
+    def _sphered(self) -> Floats:
+        """With no direction longer than another, k-means no longer cuts long clusters across."""
+        stats = self._stats
+        scores = rescaled(
+            self.values,
+            np.nan_to_num(stats.mean),
+            np.where(stats.deviation > 0, stats.deviation, 1.0),
+        )
+        if self.kind in ("diag", "spherical"):
+            return scores
+        origin = np.zeros(scores.shape[1])
+        _, axes, shares = principal_components(
+            np.nan_to_num(scores, copy=False), origin, self.weights, 1.0
+        )
+        return project(scores, origin, axes / np.sqrt(shares[:, None] + 1e-9))
+
+    def _start(self, k: int, effort: Effort, sphered: bool, seed: int) -> tuple[Mixture, Floats]:
+        """k-means' clusters with their pooled covariance, and a floor for the variances."""
+        sphered = sphered and len(distinct_rows(as_rows(self._sphered, self.weights), k)) == k
+        fit = KMeans(self._sphered if sphered else self.values, self.weights).fit(
+            k, effort, seed=seed
+        )
+        labels, spread = fit.label_rows(), self._stats.deviation
+        middle = np.tile(np.nan_to_num(self._stats.mean), (k, 1))
+        means = cluster_means(
+            self.values, self.weights, labels, middle if sphered else fit.centers, self.has_gaps
+        )
+        means = np.where(np.isnan(means), middle, means)
+        offsets = np.nan_to_num(self.values - means[labels], copy=False)
+        within = column_stats(offsets, self.weights).deviation
+        # A column that is constant within the clusters, or everywhere, borrows a scale.
+        scales = (
+            np.where(
+                within > 1e-9 * spread, within, np.where(spread > 0, spread, spread.max() or 1)
+            )
+            ** 2
+        )
+        covariance = (
+            scales[None] if self.kind == "diag" else np.full((1, len(scales)), scales.mean())
+        )
+        if self.kind in ("full", "tied"):
+            covariance = scatter_matrix(
+                offsets, np.zeros(len(scales)), self.weights
+            ) / self._weight + _FLOOR * np.diag(scales)
+        return Mixture(
+            fit.weights / fit.weights.sum(), means, np.tile(covariance, (k, 1, 1))
+        ), _FLOOR * scales

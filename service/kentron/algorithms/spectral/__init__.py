@@ -1,0 +1,1 @@
+"""Spectral clustering: the graph, its eigenvectors, and the clusters in them."""

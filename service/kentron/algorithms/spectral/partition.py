@@ -1,0 +1,148 @@
+"""Clusters from a graph's lowest eigenvectors (Ng, Jordan and Weiss 2001).
+
+Rows are seen through a few lenses, from near and sharp to wide. Each gives a partition, and the
+one that cuts least across all of the graphs is kept.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.distances import Space
+from kentron.algorithms.execution import stage
+from kentron.algorithms.hierarchy.spanning import spanning_tree
+from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
+from kentron.algorithms.kmeans.fit import KMeans, check_distinct
+from kentron.algorithms.labels import least_in_each
+from kentron.algorithms.memory import require_memory
+from kentron.algorithms.scaling import unit_rows
+from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
+from kentron.algorithms.spectral.graph import Lens, neighborhoods, similarity_graph
+
+Graph = sparse.csr_array | Floats
+
+_LENSES = (Lens(15, 7, 8), Lens(10, 4, 4), Lens(30, 15, 8))
+_ROWS_FOR_FEWER_LENSES = (100_000, 3000)
+_EIGENGAP_RANGE = 36
+_CLEAR_GAP, _DECISIVE_GAP = 12, 300  # ratios of one eigenvalue to the one before
+_NEGLIGIBLE_CUT = 0.01
+_JOINING_ROWS = 5000
+
+
+class Partition(NamedTuple):
+    labels: Labels
+    eigenvalues: Floats
+    converged: bool = True
+
+
+def cluster_space(space: Space, k: int | None, seed: int) -> Partition:
+    if space.count == 1 or k == space.count == 2:
+        check_distinct(k or 1, 1 + int(space.between().matrix().any()))
+        return Partition(
+            np.arange(space.count, dtype=np.int32), np.array([0.0, 2.0])[: space.count]
+        )
+    lenses = _LENSES[: 1 + sum(space.count <= rows for rows in _ROWS_FOR_FEWER_LENSES)]
+    # A neighbourhood must not be wider than a cluster.
+    count = min(
+        max(lens.neighbors for lens in lenses),
+        max(2, space.count // (k or 2) // 2),
+        space.count - 1,
+    )
+    with stage("finding neighbours", 0, 0.3):
+        neighbors, lengths = neighborhoods(space, count)
+    if (twins := lengths == 0).any():
+        ties = sparse.coo_array(
+            (twins[twins], (np.nonzero(twins)[0], neighbors[twins])), shape=(space.count,) * 2
+        )
+        kinds, kind_of = connected_components(ties, directed=False)
+        found = cluster_space(
+            space.subset(least_in_each(np.zeros(space.count), kind_of, kinds)), k, seed
+        )
+        return found._replace(labels=found.labels[kind_of])
+    check_distinct(k or 1, space.count)
+    graphs, found_by_lens = [similarity_graph(neighbors, lengths, lens) for lens in lenses], []
+    for at, graph in enumerate(graphs):
+        with stage(
+            "finding eigenvectors", 0.3 + 0.7 * at / len(graphs), 0.3 + 0.7 * (at + 1) / len(graphs)
+        ):
+            found_by_lens.append(cluster_graph(graph, space, k, seed))
+        k = k or int(found_by_lens[0].labels.max()) + 1
+    # A cut is judged against the eigenvalue of the next split that the graph offers.
+    next_splits = (
+        np.array(
+            [found.eigenvalues[min(k or 0, len(found.eigenvalues) - 1)] for found in found_by_lens]
+        )
+        + 1e-9
+    )
+    return min(
+        found_by_lens,
+        key=lambda found: np.log(
+            [_normalised_cut(graph, found.labels) for graph in graphs] / next_splits
+            + _NEGLIGIBLE_CUT
+        ).sum(),
+    )
+
+
+def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Partition:
+    """`space` says which pieces to join if the graph has more than k."""
+    check_distinct(k or 1, space.count)
+    pieces, piece_of = connected_components(graph, directed=False)
+    if k is None and pieces >= _EIGENGAP_RANGE:
+        k = pieces
+    if k and pieces > k:
+        return Partition(_joined(piece_of, pieces, space, k), np.zeros(k + 1))
+    count = min((k or _EIGENGAP_RANGE) + 1, space.count)
+    require_memory(
+        60 * (count + 8) * space.count,
+        f"Finding {count:,} eigenvectors",
+        "Lower k, or use `kmeans`.",
+    )
+    spectrum = lowest_eigenpairs(graph, count, np.random.default_rng(seed))
+    k = k or _by_eigengap(spectrum, pieces)
+    if k == pieces:
+        return Partition(piece_of, spectrum.values, spectrum.converged)
+    fit = KMeans(unit_rows(spectrum.vectors[:, :k])[0]).fit(k, seed=seed)
+    return Partition(fit.label_rows(), spectrum.values, spectrum.converged)
+
+
+def _by_eigengap(spectrum: Spectrum, pieces: int) -> int:
+    """The widest gap by ratio, and of decisive ones the last. With no clear one, the pieces."""
+    values = spectrum.values[: max(3, len(spectrum.vectors) // 2 + 1)]
+    ratios = np.minimum(values[1:] / (values[:-1] + 1e-9), _DECISIVE_GAP)
+    ratios[: max(pieces - 1, 1)] = 0
+    best = len(ratios) - int(ratios[::-1].argmax())
+    return best if ratios.max() >= _CLEAR_GAP else pieces
+
+
+def _joined(piece_of: Labels, pieces: int, space: Space, k: int) -> Labels:
+    """Single linkage among the pieces, as a sample of their rows shows it."""
+    rows: Indices = np.union1d(
+        least_in_each(np.zeros(space.count), piece_of, pieces),
+        np.arange(0, space.count, space.count // _JOINING_ROWS + 1),
+    )
+    tree = spanning_tree(space.subset(rows))
+    ends = piece_of[rows[tree.rows]]
+    # Ranks stand for the lengths, because a zero would be read as no edge.
+    _, first = np.unique(np.sort(ends), axis=0, return_index=True)
+    bridges = minimum_spanning_tree(
+        sparse.csr_array((first + 1.0, tuple(ends[first].T)), shape=(pieces, pieces))
+    ).tocoo()
+    return cut(
+        linkage_matrix(
+            Edges(np.c_[bridges.row, bridges.col].astype(np.int64), bridges.data).ascending()
+        ),
+        k,
+    )[piece_of]
+
+
+def _normalised_cut(graph: sparse.csr_array, labels: Labels) -> float:
+    own = labels.repeat(np.diff(graph.indptr))
+    return float(
+        (
+            np.bincount(own, graph.data * (own != labels[graph.indices]))
+            / np.bincount(own, graph.data)
+        ).sum()
+    )
