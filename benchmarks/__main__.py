@@ -17,6 +17,8 @@ SUITES = [
     "optima",
     "choice",
     "shapes",
+    "small_jobs",
+    "endurance",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

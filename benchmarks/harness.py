@@ -5,6 +5,8 @@ import http.client
 import io
 import json
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -44,6 +46,9 @@ class Bench(ExitStack):
 
     @cached_property
     def server(self):
+        subprocess.run(
+            [sys.executable, "-m", "kentron.tasks.rehearsal"], check=True
+        )  # compile first
         server = self.enter_context(Server(self.folder()))
         server.wait_for_workers(Settings().workers + 1)
         return server

@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, settings
 from kentron.jobs.blobs import Blobs, inline
 from kentron.jobs.messages import read_arrays
 from kentron.schemas.registry import TASKS
-from kentron.settings import Settings
 from kentron.tables.reading import read_npy
 from kentron.tasks.work import Work
 from tests.server import Server, npy
@@ -72,7 +71,7 @@ def run(tmp_path_factory):
         }
         parts |= {f"source/{name}": part for name, part in (source.parts if source else {}).items()}
         parts |= {} if second is None else {"second": encoded(second)}
-        work = Work(parts, blobs, Settings())
+        work = Work(parts, blobs)
         done = work.finish(import_module(f"kentron.tasks.{task}").run(work))
         result = Result(orjson.loads(done.result))
         result.parts, result.options = done.parts, orjson.loads(done.options)

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, ClassVar
+from typing import Any
 
 
 class KentronError(Exception):
     """The message is the problem's `detail`: it names the cause and what to change."""
 
-    status: ClassVar[int] = 500
-    code: ClassVar[str] = "internal-error"
-    title: ClassVar[str] = "Internal error"
+    status, code, title = 500, "internal-error", "Internal error"
 
     def problem(self) -> dict[str, Any]:
         return {
@@ -80,12 +78,18 @@ class QueueFullError(KentronError):
     status, code, title = 429, "queue-full", "The queue is full"
 
 
+class UnreachableError(KentronError):
+    status, code, title = 503, "unreachable", "The server did not answer"
+
+
 class RelayedError(KentronError):
     """A problem that arose in another process."""
 
     def __init__(self, problem: dict[str, Any]) -> None:
         super().__init__(problem["detail"])
         self._problem = problem
+        self.status, self.title = problem["status"], problem["title"]
+        self.code = problem["type"].rpartition(":")[2]
 
     def problem(self) -> dict[str, Any]:
         return self._problem
@@ -120,3 +124,8 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey, or that XML forbids."""
+    return "".join(character if character.isprintable() else " " for character in text)

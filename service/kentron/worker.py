@@ -18,7 +18,7 @@ from kentron.jobs import messages
 from kentron.jobs.blobs import Blobs
 from kentron.logs import configure_logging
 from kentron.settings import Settings
-from kentron.tasks.rehearsal import rehearse
+from kentron.tasks.rehearsal import compile_the_rest, rehearse
 from kentron.tasks.work import Work
 
 _PROGRESS_SECONDS = 0.05
@@ -34,7 +34,7 @@ def execute(
     control: Control,
     on_progress: Callable[[str, float], None],
 ) -> messages.Ending:
-    work = Work(call.parts, blobs, settings)
+    work = Work(call.parts, blobs, settings.max_unpacked_bytes)
     try:
         control.memory = settings.memory_bytes * _USABLE_MEMORY
         with supervised(control, on_progress):
@@ -72,10 +72,13 @@ def serve(connection: socket.socket, slot: int) -> None:
             last_report = time.monotonic()
             connection.sendall(messages.framed(messages.Progress(stage, round(float(fraction), 3))))
 
-    rehearse(slot, blobs, settings)
+    rehearse(slot)
     gc.freeze()
     connection.sendall(messages.framed(messages.Ready()))
+    compiler = compile_the_rest() if slot == 0 else None
     while True:
+        if compiler and compiler.poll() is not None:
+            compiler = None
         call, control = calls.get()
         last_report = time.monotonic()
         connection.sendall(messages.framed(execute(call, blobs, settings, control, on_progress)))

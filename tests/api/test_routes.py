@@ -38,8 +38,6 @@ def test_the_server_loads_neither_numba_nor_polars():
 @pytest.mark.parametrize("task", TASKS)
 def test_each_example_runs_and_its_answer_matches_the_contract(server, task):
     example = dict(TASKS[task].example)
-    if "job" in example:
-        example["job"] = server.job("kmeans", **TASKS["kmeans"].example)["id"]
     operation = CONTRACT["paths"][f"/v1/{task}"]["post"]
     for value, place in (
         (example, operation["requestBody"]),

@@ -4,14 +4,16 @@ Kernels run without numba's runtime: they cannot allocate, and pay for no refere
 """
 
 import hashlib
-import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
+from llvmlite.binding import get_host_cpu_name
+
+from kentron.settings import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,13 +27,14 @@ whole = cast(Callable[[Any], int], np.int64)
 
 def _cache_folder() -> Path:
     # numba notices edits to a kernel's own file only, not to the helpers that it inlines.
-    digest = hashlib.sha256(numba.__version__.encode())
+    digest = hashlib.sha256(
+        f"{numba.__version__} {sys.version_info[:2]} {get_host_cpu_name()}".encode()
+    )
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
         if b"@kernel" in source or b"@inlined" in source or b"@intrinsic" in source:
             digest.update(source)
-    root = os.environ.get("KENTRON_CACHE_DIR") or platformdirs.user_cache_dir("kentron")
-    return Path(root) / digest.hexdigest()[:16]
+    return Settings().cache_dir / digest.hexdigest()[:16]
 
 
 CACHE_FOLDER = _cache_folder()

@@ -61,7 +61,7 @@ def commonest(labels: Labels, codes: Labels, most: int) -> tuple[Indices, Indice
 def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:
     """By ascending center or, without centers, by first row; and the old number of each new one."""
     order = (
-        np.argsort(least_in_each(np.zeros(len(labels)), labels, int(labels.max()) + 1))
+        np.argsort(first_rows(labels, int(labels.max()) + 1))
         if centers is None
         else np.lexsort(centers.T[::-1])
     )
@@ -82,6 +82,10 @@ def central_rows(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]
     return central, distances
 
 
+def first_rows(labels: Labels, k: int) -> Indices:
+    return least_in_each(np.empty(0), labels, k)
+
+
 def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:
     """The first row with the lowest score in each cluster."""
     rows = np.full(k, -1)
@@ -93,5 +97,5 @@ def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:
 def _find_least(scores: Floats, labels: Labels, rows: Indices) -> None:
     for row in range(len(labels)):
         best = rows[labels[row]]
-        if best < 0 or scores[row] < scores[best]:
+        if best < 0 or (len(scores) and scores[row] < scores[best]):
             rows[labels[row]] = row

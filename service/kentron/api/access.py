@@ -18,13 +18,16 @@ log = logging.getLogger(__name__)
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, private_key: str | None = None) -> None:
+        """A `private_key` is the only way in, and sees what a server without keys would."""
         keys = [
             key.strip() for key in settings.api_keys.get_secret_value().split(",") if key.strip()
         ]
-        if not keys and not is_loopback(settings.host):
+        if not keys and not private_key and not is_loopback(settings.host):
             keys = [_kept_key(settings)]
-        self._owners = frozenset(map(_owner, keys))
+        self._owners = (
+            {_owner(private_key): ""} if private_key else {_owner(key): _owner(key) for key in keys}
+        )
 
     def owner(self, path: str, headers: Headers) -> str:
         """The owner that the request acts for: its key's hash, or "" where no key is needed."""
@@ -34,7 +37,7 @@ class Access:
             scheme, _, key = headers.get("authorization", "").partition(" ")
             # Hashes are compared, so the time taken tells nothing about a key.
             if scheme.lower() == "bearer" and (owner := _owner(key.strip())) in self._owners:
-                return owner
+                return self._owners[owner]
             raise UnauthorizedError("Send a valid key as `Authorization: Bearer KEY`.")
         return ""
 

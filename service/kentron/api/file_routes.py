@@ -7,17 +7,23 @@ from fastapi.responses import StreamingResponse
 
 from kentron.api.arrays import as_csv, as_json, as_stored
 from kentron.api.context import owner_of, service_of
-from kentron.errors import JobStateError, NotFoundError, nearest_hint, quoted
+from kentron.api.views import plots_of_job
+from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
 from kentron.jobs.blobs import Part
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.store import Job
+from kentron.schemas.plots import PlotName
 
 _MEDIA_TYPES = {
     "json": "application/json",
     "npy": "application/octet-stream",
     "csv": "text/csv",
+    "svg": "image/svg+xml",
+    "png": "image/png",
+    "html": "text/html",
     "parquet": "application/vnd.apache.parquet",
 }
+_INERT = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"], default_response_class=Response)
 
@@ -55,6 +61,24 @@ async def read_table(request: Request, job_id: str, format: Literal["csv", "parq
     return await _derived(request, job, "table", format=format)
 
 
+@router.get("/plots/{name}.{format}", responses=_offers("svg", "png"))
+async def read_plot(
+    request: Request, job_id: str, name: PlotName, format: Literal["svg", "png"]
+) -> Response:
+    """Large inputs are drawn from a sample."""
+    job, _ = await _succeeded(request, job_id)
+    if name not in (offered := plots_of_job(job)):
+        raise NotFoundError(f"This job has no `{name}` plot. It has: {listed(offered) or 'none'}.")
+    return await _derived(request, job, "plot", name=name, format=format)
+
+
+@router.get("/report", responses=_offers("html"))
+async def read_report(request: Request, job_id: str) -> Response:
+    """One self-contained page on the result."""
+    job, _ = await _succeeded(request, job_id)
+    return await _derived(request, job, "report", format="html")
+
+
 async def _succeeded(
     request: Request, job_id: str, parts: str | None = None
 ) -> tuple[Job, dict[str, Part]]:
@@ -72,8 +96,8 @@ async def _derived(request: Request, job: Job, entry: str, **details: str) -> Re
 
 def _file(request: Request, part: Part, format: str) -> Response:
     if part.content is not None:
-        return Response(part.content, media_type=_MEDIA_TYPES[format])
+        return Response(part.content, headers=_INERT, media_type=_MEDIA_TYPES[format])
     blocks = as_stored(service_of(request).blobs.read(part))
     return StreamingResponse(
-        blocks, headers={"Content-Length": str(part.size)}, media_type=_MEDIA_TYPES[format]
+        blocks, headers=_INERT | {"Content-Length": str(part.size)}, media_type=_MEDIA_TYPES[format]
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -13,9 +13,10 @@ from python_multipart.multipart import parse_options_header
 
 from kentron.api.multipart import MOST_OPTION_BYTES, Form
 from kentron.api.spool import Spool
-from kentron.errors import MalformedRequestError, OptionError, TooLargeError, quoted
+from kentron.errors import MalformedRequestError, TooLargeError
 from kentron.jobs.blobs import Part
 from kentron.jobs.service import Service
+from kentron.schemas.fields import options_from_text
 
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*(?=\{)")
 _FORM = re.compile(rb"\w+=[^\n]*")
@@ -80,7 +81,11 @@ async def _receive(request: Request, service: Service, spool: Spool, bare: bool)
     if not has_data:
         await spool.discard()
     digest = spool.digest.digest() if spool.digest and has_data else b""
-    return Upload(_with_fields(options, fields), data if has_data else None, digest)
+    return Upload(
+        options_from_text([field for field in fields if field[0] != "inline"], options),
+        data if has_data else None,
+        digest,
+    )
 
 
 def _check_size(size: int, limit: int) -> None:
@@ -109,26 +114,3 @@ def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
     except RecursionError:
         raise TooLargeError("The JSON is nested too deeply.") from None
     return options, data is not None and data != msgspec.Raw(b"null")
-
-
-def _with_fields(
-    options: dict[str, Any], fields: Iterable[tuple[str, str | bytearray]]
-) -> dict[str, Any]:
-    """Add options that came as text. Lists and objects are JSON; pydantic reads the rest."""
-    for name, value in fields:
-        if name == "inline" or not value:
-            continue
-        if name in options:
-            raise OptionError(
-                f"Option {quoted(name)} is given twice. A list goes in one field, as JSON."
-            )
-        try:
-            text = value if isinstance(value, str) else value.decode()
-            options[name] = (
-                msgspec.json.decode(text) if text.lstrip().startswith(("[", "{")) else text
-            )
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise OptionError(
-                f"Option {quoted(name)} is not valid JSON or UTF-8: {error}."
-            ) from None
-    return options

@@ -14,6 +14,7 @@ from kentron.jobs.blobs import Part
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.store import UNFINISHED, Job
+from kentron.schemas.plots import PlotName, plots_of
 
 MOST_INLINE_VALUES = 1_000_000
 LONGEST_WAIT_SECONDS = 60
@@ -24,6 +25,12 @@ def wait_seconds(prefer: str | None) -> float | None:
     """What a `Prefer` header (RFC 7240) asks for; None if it does not mention waiting."""
     match = _WAIT.search(prefer or "")
     return match and min(float(match[1] or LONGEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
+
+
+def plots_of_job(job: Job) -> list[PlotName]:
+    return plots_of(
+        job.task, {name: info.shape for name, info in read_arrays(job.arrays or "{}").items()}
+    )
 
 
 def job_view(service: Service, job: Job) -> dict[str, Any]:
@@ -41,6 +48,9 @@ def job_view(service: Service, job: Job) -> dict[str, Any]:
     links |= {name: f"{path}/arrays/{name}.json" for name in read_arrays(job.arrays or "{}")}
     if "labels" in links:
         links["table"] = f"{path}/table.csv"
+    if job.status == "succeeded":
+        links["report"] = f"{path}/report"
+        links |= {f"{name}_plot": f"{path}/plots/{name}.svg" for name in plots_of_job(job)}
     return {
         "id": job.id,
         "task": job.task,

@@ -1,5 +1,6 @@
 """Stored bytes. Small ones ride in the database; the others are files that never change."""
 
+import math
 import mmap
 import os
 import time
@@ -26,9 +27,10 @@ def inline(content: bytes) -> Part:
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, everything stays in memory."""
+        self.folder, self.inline_bytes = folder or Path(), INLINE_BYTES if folder else math.inf
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def read(self, part: Part) -> memoryview:
         """The view stays valid if the blob is then deleted."""
@@ -83,7 +85,7 @@ class BlobWriter:
     def write(self, chunk: bytes | memoryview) -> int:
         size = memoryview(chunk).nbytes
         self._size += size
-        if self._file is None and self._size > INLINE_BYTES:
+        if self._file is None and self._size > self._blobs.inline_bytes:
             self._key = _key_prefix(time.time()) + uuid.uuid4().hex[:20]
             self._file = (self._blobs.folder / self._key).open("xb")
             self._file.write(self._head)

@@ -154,8 +154,14 @@ class Pool:
             worker.ending.set_exception(WorkerDiedError(how))
 
     def _environment(self) -> dict[str, str]:
-        settings = self._settings
+        settings, cache = self._settings, self._settings.cache_dir
+        with suppress(OSError):
+            cache.mkdir(parents=True, exist_ok=True)
+        if not os.access(cache, os.W_OK):  # a service account may have no home
+            cache = settings.data_dir / "cache"
         return os.environ | {
+            "KENTRON_CACHE_DIR": str(cache.resolve()),
+            "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),
             "KENTRON_API_KEYS": "",
             "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),
             "KENTRON_MEMORY_BYTES": str(settings.memory_bytes),

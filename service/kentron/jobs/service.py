@@ -38,7 +38,7 @@ _LONGEST_CALL_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
-class FolderInUseError(Exception):
+class FolderInUseError(OSError):
     pass
 
 

@@ -1,9 +1,11 @@
 """Field types and the base class that the schemas share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Self, TypeAlias
 
+import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
@@ -110,3 +112,25 @@ def array_fields(schema: type[Schema]) -> dict[str, Array]:
     return {
         name: mark for name, field in fields for mark in field.metadata if isinstance(mark, Array)
     }
+
+
+def options_from_text(
+    fields: Iterable[tuple[str, str | bytearray]], known: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """From a form, a query or a command line. Lists and objects come as JSON."""
+    options = dict(known or {})
+    for name, value in fields:
+        if not value:
+            continue
+        if name in options:
+            raise OptionError(
+                f"Option {quoted(name)} is given twice. A list goes in one field, as JSON."
+            )
+        try:
+            text = value if isinstance(value, str) else value.decode()
+            options[name] = orjson.loads(text) if text.lstrip().startswith(("[", "{")) else text
+        except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
+            raise OptionError(
+                f"Option {quoted(name)} is not valid JSON or UTF-8: {error}."
+            ) from None
+    return options

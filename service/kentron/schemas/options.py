@@ -33,6 +33,11 @@ def _spelled_out(delimiter: Any) -> Any:
     return "\t" if delimiter in ("\\t", "tab") else delimiter
 
 
+def _digits_as_count(components: Any) -> Any:
+    is_count = isinstance(components, str) and components.isdecimal() and len(components) < 10
+    return int(components) if is_count else components
+
+
 class Ordinal(StrictSchema):
     ordinal: Annotated[list[Level], Field(min_length=1)]
     """The levels, lowest first."""
@@ -102,7 +107,9 @@ class TableOptions(JobOptions):
     """Default: `zscore` for named measurements of very different spread, otherwise `none`."""
     components: (
         Annotated[
-            Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)], NotBoolean
+            Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)],
+            NotBoolean,
+            BeforeValidator(_digits_as_count),
         ]
         | None
     ) = None

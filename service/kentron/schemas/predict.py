@@ -1,14 +1,19 @@
+from typing import Literal
+
 from kentron.schemas.fields import Identifier, RowFlags, RowIntegers, RowNumbers
 from kentron.schemas.options import JobOptions
 from kentron.schemas.results import Result
 
 
 class PredictOptions(JobOptions):
-    job: Identifier
-    """A finished clustering job. The new rows are prepared as its rows were."""
+    job: Identifier | Literal["example"]
+    """A finished clustering job. The new rows are prepared as its rows were.
 
-    def source_job(self) -> str:
-        return self.job
+    `example` stands for the example job of `kmeans`.
+    """
+
+    def source_job(self) -> str | None:
+        return None if self.job == "example" else self.job
 
 
 class PredictResult(Result):

@@ -58,6 +58,6 @@ TASKS = {
         {"data": _GAPS, "missing": "mean"},
     ),
     "predict": Task(
-        "Labels for new rows", PredictOptions, PredictResult, {"data": [[2, 2]], "job": "0" * 32}
+        "Labels for new rows", PredictOptions, PredictResult, {"data": [[2, 2]], "job": "example"}
     ),
 }

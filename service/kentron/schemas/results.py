@@ -20,6 +20,13 @@ class Result(Schema):
     notices: list[Notice]
     row_names: RowTexts = None
 
+    _job_id: str = ""
+
+    @property
+    def job_id(self) -> str:
+        """In the client: the job that this came from, for `predict`, `init` and downloads."""
+        return self._job_id
+
 
 class Trait(Schema):
     """A column that sets a cluster apart."""

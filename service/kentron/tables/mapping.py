@@ -131,6 +131,7 @@ class Mapping(msgspec.Struct):
             centers = centers @ self.components.axes + self.components.mean
         starts = [0, *accumulate(self.widths())][:-1]
         codes = centers[:, starts] * self._code_divisors() + self.shifts
+        codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # what the shift left of a zero
         shares = {
             at: centers[:, block] / height for at, (block, height) in self._one_hot_blocks().items()
         }

@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.labels import cluster_means, cluster_weights, commonest, least_in_each
+from kentron.algorithms.labels import (
+    cluster_means,
+    cluster_weights,
+    commonest,
+    first_rows,
+    least_in_each,
+)
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted, Prepared
 from kentron.tasks.models import Model, save_model
@@ -40,7 +46,9 @@ def for_every_row(prepared: Prepared, values: NDArray[Scalar], absent: float) ->
 
 
 def mean_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
-    origins = np.tile(np.nan_to_num(fitted.stats.mean), (k, 1))
+    # About a member, a column that is constant in the cluster comes out exact.
+    members = fitted.codes[first_rows(labels, k)]
+    origins = np.where(np.isnan(members), fitted.stats.mean, members)
     return cluster_means(fitted.codes, fitted.weights, labels, origins, fitted.has_gaps)
 
 

@@ -42,10 +42,11 @@ def run(work: Work) -> KMeansResult:
             fit = sweep(
                 kmeans, 1, None, options.effort, options.seed, count_steps(fitted)
             ).recommended
+            why = "most clusters stand apart there" if fit.k > 1 else "no groups stand apart"
             fitted.table.notices.add(
                 "k_chosen",
-                f"No `k` was given, so {fit.k} was chosen. `elbow` shows why, and the "
-                "alternatives.",
+                f"No `k` was given, so {fit.k} was chosen: {why}. `elbow` shows the evidence and "
+                "the alternatives.",
             )
     if not fit.converged:
         fitted.table.notices.add(

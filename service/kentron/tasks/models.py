@@ -38,13 +38,13 @@ def save_model(work: Work, model: Model) -> None:
     work.write("model/model.json", msgspec.json.encode(model, enc_hook=as_json))
 
 
-def load_model(work: Work) -> Model:
+def load_model(work: Work, holder: str = "source/") -> Model:
     def as_array(kind: type, stored: dict[str, Any]) -> Any:
         if "part" in stored:
-            return work.read_array(f"source/{stored['part']}").copy()
+            return work.read_array(holder + stored["part"]).copy()
         return np.array(stored["values"], stored["dtype"])
 
-    document = work.read_json("source/model/model.json")
+    document = work.read_json(f"{holder}model/model.json")
     if document["format"] > FORMAT:
         raise JobStateError(
             "That job's model was made by a newer Kentron. Upgrade this one, or fit again."

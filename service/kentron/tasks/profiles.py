@@ -11,7 +11,7 @@ from kentron.tables.preparation import Fitted
 from kentron.tables.table import Column
 
 _MOST_TRAITS = 5
-_SMALLEST_DEVIATION = 0.25
+_SMALLEST_DEVIATION, _STRIKING_DEVIATION = 0.25, 1.5
 _MOST_TEXT_COLUMNS = 20
 _MOST_LEVELS = 1000
 _TOP_CATEGORIES = 3
@@ -117,11 +117,7 @@ def _is_categorical(column: Column) -> bool:
 
 
 def _description(traits: list[Trait], categories: dict[str, list[Category]]) -> str:
-    phrases = [
-        f"{'high' if trait.deviation > 0 else 'low'} "
-        f"{trait.column if not trait.column.isdecimal() else 'column ' + trait.column}"
-        for trait in traits[:_PHRASES]
-    ]
+    phrases = [_phrase(trait) for trait in traits[:_PHRASES]]
     lifts = sorted(
         (
             (top.share - top.overall_share, name, top)
@@ -136,3 +132,9 @@ def _description(traits: list[Trait], categories: dict[str, list[Category]]) -> 
         if lift > _TELLING_LIFT
     ]
     return ", ".join(phrases)
+
+
+def _phrase(trait: Trait) -> str:
+    degree = "very " if abs(trait.deviation) > _STRIKING_DEVIATION else ""
+    name = f"column {trait.column}" if trait.column.isdecimal() else trait.column
+    return f"{degree}{'high' if trait.deviation > 0 else 'low'} {name}"

@@ -1,47 +1,84 @@
-"""Small jobs that a worker runs before it reports ready, to compile or load its kernels."""
+"""Small jobs that compile the kernels, or load them from the cache.
+
+A worker runs the k-means ones before it reports ready. `python -m kentron.tasks.rehearsal` runs
+them all: once in the background on a first start, and when an image is built.
+"""
 
 import fcntl
+import os
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
-import orjson
-
 from kentron.algorithms.compiler import CACHE_FOLDER
-from kentron.jobs.blobs import Blobs, inline
-from kentron.settings import Settings
-from kentron.tasks.work import Work
+from kentron.tasks.examples import run_example
 
 _ROWS = [[row % 7, row * row % 11] for row in range(40)]
-_SCENES: list[dict[str, Any]] = [
-    {"data": _ROWS, "k": 3},
+_MORE_ROWS = [[row % 19, row * row % 23] for row in range(300)]
+_GAPPY = [[1, None], *_ROWS]
+_OPENING: list[dict[str, Any]] = [
+    {"data": _ROWS, "k": 3, "effort": "fast"},
     {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
-    {"data": _ROWS * 210, "k": 2, "effort": "fast"},
+    {"data": _ROWS * 420, "k": 2},
 ]
+_REST: list[tuple[str, dict[str, Any]]] = [
+    ("elbow", {"data": _ROWS, "metric": "cosine"}),
+    ("preprocess", {"data": _GAPPY, "missing": "knn"}),
+    ("preprocess", {"data": _GAPPY, "missing": "em"}),
+    ("proximity", {"data": [[0, 1], [1, 1]], "metric": "jaccard"}),
+    ("kmedoids", {"data": _ROWS}),
+    ("hierarchical", {"data": _ROWS}),
+    ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
+    ("mixture", {"data": _ROWS, "k": 2}),
+    ("spectral", {"data": _MORE_ROWS, "k": 2}),
+    ("bhc", {"data": _ROWS}),
+]
+ALL_COMPILED = CACHE_FOLDER / "all"
 
 
-def rehearse(slot: int, blobs: Blobs, settings: Settings) -> None:
-    """Workers begin with different scenes, so that each compiles a share for all of them."""
-    for step in range(len(_SCENES)):
-        number = (slot + step) % len(_SCENES)
-        options = dict(_SCENES[number])
-        parts = {
-            "input": inline(orjson.dumps(options.pop("data"))),
-            "options": inline(orjson.dumps(options)),
-        }
-        with _compiled_once(number):
-            import_module("kentron.tasks.kmeans").run(work := Work(parts, blobs, settings))
-            work.discard()
+def rehearse(slot: int = 0) -> None:
+    """Workers begin with different jobs, so that each compiles a share for all of them."""
+    for step in range(len(_OPENING)):
+        number = (slot + step) % len(_OPENING)
+        with _compiled_once(f"opening-{number}"):
+            run_example("kmeans", _OPENING[number])
+
+
+def compile_the_rest() -> "subprocess.Popen[bytes] | None":
+    """In an idle-priority process, which ends when its standard input closes."""
+    if ALL_COMPILED.exists() and ALL_COMPILED.stat().st_size:
+        return None
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, "--background"], stdin=subprocess.PIPE
+    )
 
 
 @contextmanager
-def _compiled_once(scene: int) -> Iterator[None]:
+def _compiled_once(name: str) -> Iterator[None]:
     CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
-    with (CACHE_FOLDER / f"scene-{scene}").open("a+") as marker:
+    with (CACHE_FOLDER / name).open("a+") as marker:
         fcntl.flock(marker, fcntl.LOCK_EX)
         marker.seek(0)
         if compiled := marker.read():
             fcntl.flock(marker, fcntl.LOCK_UN)
         yield
         marker.write("" if compiled else "compiled")
+
+
+def _leave_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    if "--background" in sys.argv:
+        os.nice(19)
+        threading.Thread(target=_leave_with_parent, daemon=True).start()
+    else:
+        rehearse()
+    with _compiled_once(ALL_COMPILED.name):
+        for task, request in _REST:
+            run_example(task, request)

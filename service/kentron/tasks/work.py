@@ -16,7 +16,6 @@ from kentron.jobs.blobs import Blobs, BlobWriter, Part
 from kentron.jobs.messages import ArrayInfo, Done
 from kentron.schemas.fields import Schema, array_fields
 from kentron.schemas.options import ReadOptions
-from kentron.settings import Settings
 from kentron.tables.reading import read_npy, read_table
 from kentron.tables.table import Table
 
@@ -24,10 +23,12 @@ Options = TypeVar("Options", bound=ReadOptions)
 
 
 class Work:
-    def __init__(self, parts: dict[str, Part], blobs: Blobs, settings: Settings) -> None:
+    def __init__(
+        self, parts: dict[str, Part], blobs: Blobs, most_unpacked_bytes: int = 1 << 30
+    ) -> None:
         self.parts = parts
         self.resolved: dict[str, Any] = {}  # options whose defaults depended on the data
-        self._blobs, self._settings = blobs, settings
+        self._blobs, self._most_unpacked_bytes = blobs, most_unpacked_bytes
         self._made: dict[str, Part] = {}
         self._arrays: dict[str, ArrayInfo] = {}
 
@@ -52,7 +53,7 @@ class Work:
             {key: given[key] for key in given.keys() & ReadOptions.model_fields.keys()}
         )
         with stage("reading", 0, 0.05):
-            return read_table(self.read(name), options, self._settings.max_unpacked_bytes)
+            return read_table(self.read(name), options, self._most_unpacked_bytes)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:

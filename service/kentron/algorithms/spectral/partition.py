@@ -16,7 +16,7 @@ from kentron.algorithms.execution import stage
 from kentron.algorithms.hierarchy.spanning import spanning_tree
 from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.kmeans.fit import KMeans, check_distinct
-from kentron.algorithms.labels import least_in_each
+from kentron.algorithms.labels import first_rows
 from kentron.algorithms.memory import require_memory
 from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
@@ -58,9 +58,7 @@ def cluster_space(space: Space, k: int | None, seed: int) -> Partition:
             (twins[twins], (np.nonzero(twins)[0], neighbors[twins])), shape=(space.count,) * 2
         )
         kinds, kind_of = connected_components(ties, directed=False)
-        found = cluster_space(
-            space.subset(least_in_each(np.zeros(space.count), kind_of, kinds)), k, seed
-        )
+        found = cluster_space(space.subset(first_rows(kind_of, kinds)), k, seed)
         return found._replace(labels=found.labels[kind_of])
     check_distinct(k or 1, space.count)
     graphs, found_by_lens = [similarity_graph(neighbors, lengths, lens) for lens in lenses], []
@@ -120,7 +118,7 @@ def _by_eigengap(spectrum: Spectrum, pieces: int) -> int:
 def _joined(piece_of: Labels, pieces: int, space: Space, k: int) -> Labels:
     """Single linkage among the pieces, as a sample of their rows shows it."""
     rows: Indices = np.union1d(
-        least_in_each(np.zeros(space.count), piece_of, pieces),
+        first_rows(piece_of, pieces),
         np.arange(0, space.count, space.count // _JOINING_ROWS + 1),
     )
     tree = spanning_tree(space.subset(rows))

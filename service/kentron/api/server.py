@@ -1,0 +1,58 @@
+"""Running the application under uvicorn."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from kentron.api.access import Access
+from kentron.api.app import create_app
+from kentron.api.gate import Gate
+from kentron.api.health_routes import Metrics
+from kentron.jobs.service import Service
+from kentron.settings import Settings
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: Settings, private_key: str | None = None) -> None:
+        app = create_app()
+        app.state.service = self._service = Service(settings)
+        app.state.metrics = Metrics(self._service)
+        config = uvicorn.Config(
+            Gate(app, Access(settings, private_key)),
+            settings.host,
+            settings.port,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than clients' pools keep a connection
+            timeout_graceful_shutdown=3,
+        )
+        super().__init__(config)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Requests that wait on jobs are answered by the drain, so it cannot come after them.
+        await self._service.drain()
+        await super().shutdown(sockets)
+
+
+def serve(settings: Settings) -> None:
+    _Server(settings).run()
+
+
+@contextmanager
+def serving_privately(settings: Settings, key: str) -> Iterator[str]:
+    """In a thread, on a free loopback port, for the holder of `key` alone. Gives the URL."""
+    server, listener = _Server(settings, key), socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield url
+    finally:
+        server.should_exit = True
+        thread.join()

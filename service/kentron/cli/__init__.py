@@ -1,0 +1,102 @@
+"""The `kentron` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from kentron.errors import KentronError, printable
+
+_EXIT_STATUS = {
+    "invalid-option": 2,
+    "unreachable": 3,
+    "unauthorized": 3,
+    "foreign-request": 3,
+    "queue-full": 3,
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _main() -> None:
+    """Clustering over HTTP."""
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, typer.Option(show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, typer.Option(show_default="8000")] = None,
+    data_dir: Annotated[Path | None, typer.Option(show_default="kentron-data")] = None,
+) -> None:
+    """Run the service. Every setting is also a KENTRON_* variable."""
+    from kentron.api.server import serve
+    from kentron.logs import configure_logging
+    from kentron.settings import Settings
+
+    given = {"host": host, "port": port, "data_dir": data_dir}
+    try:
+        settings = Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+        configure_logging(settings.log_level)
+        serve(settings)
+    except ValidationError as error:
+        faults = (
+            f"KENTRON_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
+        )
+        raise SystemExit("\n".join(faults)) from None
+    except OSError as error:
+        raise SystemExit(str(error)) from None
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(
+    context: typer.Context,
+    task: Annotated[str, typer.Argument(help="kmeans, elbow, hierarchical, ...")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            exists=True, dir_okay=False, allow_dash=True, help="The table, or - for standard input"
+        ),
+    ],
+    url: Annotated[
+        str | None, typer.Option(envvar="KENTRON_URL", help="Without it, no server is needed")
+    ] = None,
+    api_key: Annotated[str | None, typer.Option(envvar="KENTRON_API_KEY")] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(help="Without --url: keep the job here, for predict")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Save the labelled table, or the matrix")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="Save the HTML report")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole job as JSON")] = False,
+) -> None:
+    """Run TASK on FILE. The task's own options follow, such as --k 3 --scale zscore.
+
+    Exit status: 1 if the data or the job fails, 2 for a wrong option, 3 if the server cannot be
+    used, 130 after Ctrl-C.
+    """
+    from kentron.cli import running
+
+    words = context.args
+    if str(output) in ("similarity", "dissimilarity"):
+        words, output = [*words, "--output", str(output)], None  # proximity's own option
+    try:
+        options = running.parse_options(task, words)
+        running.check_output(task, output)
+        with running.connected(url, api_key, data_dir) as client:
+            running.run_task(client, task, file, options, output, report, as_json)
+    except (KentronError, OSError) as error:
+        typer.echo(f"kentron: {printable(str(error))}", err=True)
+        raise typer.Exit(_EXIT_STATUS.get(getattr(error, "code", ""), 1)) from None
+
+
+@app.command()
+def openapi() -> None:
+    """Print the API's contract."""
+    import json
+
+    from kentron.api.app import create_app
+
+    typer.echo(json.dumps(create_app().openapi(), indent=1, ensure_ascii=False))

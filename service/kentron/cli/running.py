@@ -1,0 +1,107 @@
+"""`kentron run`: one task on one file."""
+
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from kentron.cli.summary import print_summary
+from kentron.client import Client
+from kentron.client.jobs import Job
+from kentron.errors import OptionError, RelayedError, nearest_hint, quoted
+from kentron.schemas.fields import options_from_text
+from kentron.schemas.registry import TASKS
+
+_TABLES, _ARRAYS = (".csv", ".parquet"), (".csv", ".parquet", ".npy", ".json")
+_MAIN_ARRAYS = ("data", "matrix", "neighbors")
+
+
+def parse_options(task: str, words: list[str]) -> dict[str, Any]:
+    """`--max-iter 50` or `--max-iter=50`, for any field of the task's schema."""
+    if task not in TASKS:
+        raise OptionError(f"There is no task {quoted(task)}. {nearest_hint(task, TASKS)}")
+    fields, remaining = [], iter(words)
+    for word in remaining:
+        name, equals, value = word.partition("=")
+        if not name.startswith("-") or not (value := value if equals else next(remaining, "")):
+            raise OptionError(f"{quoted(word)} is not an option with a value, such as --k 3.")
+        fields.append((name.lstrip("-").replace("-", "_"), value))
+    return TASKS[task].options.parse(options_from_text(fields)).model_dump(exclude_unset=True)
+
+
+def check_output(task: str, output: Path | None) -> None:
+    formats = _TABLES if "labels" in TASKS[task].result.model_fields else _ARRAYS
+    if output and output.suffix.lower() not in formats:
+        raise OptionError(f"--output must end in {' or '.join(formats)}.")
+
+
+@contextmanager
+def connected(url: str | None, api_key: str | None, data_dir: Path | None) -> Iterator[Client]:
+    """Without a URL, to a private server inside this process."""
+    with ExitStack() as stack:
+        if url is None:
+            from kentron.api.server import serving_privately
+            from kentron.settings import Settings
+
+            folder = data_dir or Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="kentron-"))
+            )
+            api_key = secrets.token_hex()
+            url = stack.enter_context(
+                serving_privately(
+                    Settings(data_dir=folder, workers=1, drain_seconds=0, log_level="error"),
+                    api_key,
+                )
+            )
+        yield stack.enter_context(Client(url, api_key, patience=5))
+
+
+def run_task(
+    client: Client,
+    task: str,
+    file: Path,
+    options: dict[str, Any],
+    output: Path | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    job: Job[Any] = getattr(client, task).submit(
+        sys.stdin.buffer.read() if str(file) == "-" else file, **options
+    )
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    errors = Console(stderr=True)
+    try:
+        with Progress(
+            *columns, console=errors, transient=True, disable=not errors.is_terminal
+        ) as bar:
+            line = bar.add_task("starting", total=1)
+            job.wait(
+                lambda progress: bar.update(
+                    line, description=progress.stage, completed=progress.fraction
+                )
+            )
+    except KeyboardInterrupt:
+        with suppress(RelayedError):  # it may have just ended
+            job.cancel()
+        raise
+    if output:
+        array = next(
+            (f"arrays/{name}" for name in _MAIN_ARRAYS if name in job.record["links"]), "table"
+        )
+        job.save(array + output.suffix.lower(), output)
+    if report:
+        job.save("report", report)
+    if as_json:
+        record = job.record | {"result": job.result().model_dump(exclude_none=True)}
+        sys.stdout.buffer.write(
+            orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
+        )
+    else:
+        print_summary(job.record)

@@ -1,0 +1,48 @@
+"""A finished job, for a person at a terminal."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from kentron.errors import listed, printable
+
+_FIGURES = ("cost", "explained", "log_likelihood", "bic", "log_evidence")
+
+
+def print_summary(job: dict[str, Any]) -> None:
+    result, console = job["result"], Console(markup=False, highlight=False, emoji=False)
+
+    def say(text: str, style: str | None = None) -> None:
+        console.print(printable(text), style=style)
+
+    figures = [
+        f"{name.replace('_', ' ')} {result[name]:.6g}" for name in _FIGURES if name in result
+    ]
+    say(
+        ", ".join([job["task"], *([f"k = {result['k']}"] if "k" in result else []), *figures]),
+        "bold",
+    )
+    if result["columns"]:
+        say(f"Used {listed(result['columns'], 12)}.")
+    if result["ignored"]:
+        say(f"Ignored {listed(result['ignored'], 12)}.")
+    if "profile" in result:
+        table = Table("Cluster", "Rows", "Share", "What sets it apart", box=box.SIMPLE_HEAD)
+        for cluster in result["profile"]:
+            table.add_row(
+                str(cluster["cluster"]),
+                f"{cluster['size']:,}",
+                f"{cluster['share']:.0%}",
+                printable(cluster["description"]),
+            )
+        console.print(table)
+    if result.get("alternatives"):
+        say(f"Other levels: k = {', '.join(map(str, result['alternatives']))}.")
+    for notice in result["notices"]:
+        say(f"Note: {notice['message']}", "yellow")
+    say(
+        f"Job {job['id']}. --output saves the rows, --report a page, and --json prints everything.",
+        "dim",
+    )

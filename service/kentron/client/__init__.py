@@ -1,0 +1,109 @@
+"""The Python client. It loads neither numba nor FastAPI."""
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, Generic, ParamSpec, Self, TypeVar
+from urllib.parse import quote
+
+from kentron.client.connection import Connection
+from kentron.client.jobs import Job
+from kentron.client.payloads import Data, form_fields, payload
+from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
+from kentron.schemas.jobs import Dataset
+from kentron.schemas.kmeans import KMeansOptions, KMeansResult
+from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
+from kentron.schemas.mixture import MixtureOptions, MixtureResult
+from kentron.schemas.options import JobOptions, ReadOptions
+from kentron.schemas.predict import PredictOptions, PredictResult
+from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
+from kentron.schemas.proximity import ProximityOptions, ProximityResult
+from kentron.schemas.registry import TASKS
+from kentron.schemas.results import Result
+from kentron.schemas.spectral import SpectralOptions, SpectralResult
+
+Options = ParamSpec("Options")
+Outcome = TypeVar("Outcome", bound=Result)
+
+
+class Task(Generic[Options, Outcome]):
+    """Call it for the result, or `submit` it for the job. Its keywords are its schema's fields."""
+
+    def __init__(
+        self, connection: Connection, options: Callable[Options, JobOptions], result: type[Outcome]
+    ) -> None:
+        self._connection = connection
+        self._name = next(name for name, task in TASKS.items() if task.result is result)
+
+    def __call__(
+        self, data: Data | Dataset, /, *args: Options.args, **options: Options.kwargs
+    ) -> Outcome:
+        return self._start(data, args, options, wait=True).result()
+
+    def submit(
+        self, data: Data | Dataset, /, *args: Options.args, **options: Options.kwargs
+    ) -> Job[Outcome]:
+        return self._start(data, args, options, wait=False)
+
+    def _start(
+        self, data: Data | Dataset, stray: tuple[Any, ...], options: dict[str, Any], wait: bool
+    ) -> Job[Outcome]:
+        if stray:
+            raise TypeError("Options are given by name, as in kmeans(data, k=3).")
+        stored = isinstance(data, Dataset)
+        fields = form_fields(
+            TASKS[self._name].options,
+            options | ({"dataset": data.id} if isinstance(data, Dataset) else {}),
+        )
+        response = self._connection.upload(
+            f"/v1/{self._name}?inline=false", None if stored else payload(data), fields, wait
+        )
+        return Job(self._connection, response.json())
+
+
+class Client:
+    """`Client(url).kmeans(data, k=3).labels`. A fault raises `KentronError`."""
+
+    def __init__(
+        self, url: str = "http://127.0.0.1:8000", api_key: str | None = None, patience: float = 30
+    ) -> None:
+        """A server that is down or full is tried again for `patience` seconds."""
+        self._connection = link = Connection(url, api_key, patience)
+        self.kmeans = Task(link, KMeansOptions, KMeansResult)
+        self.elbow = Task(link, ElbowOptions, ElbowResult)
+        self.kmedoids = Task(link, KMedoidsOptions, KMedoidsResult)
+        self.hierarchical = Task(link, HierarchicalOptions, HierarchicalResult)
+        self.spectral = Task(link, SpectralOptions, SpectralResult)
+        self.mixture = Task(link, MixtureOptions, MixtureResult)
+        self.bhc = Task(link, BhcOptions, BhcResult)
+        self.proximity = Task(link, ProximityOptions, ProximityResult)
+        self.preprocess = Task(link, PreprocessOptions, PreprocessResult)
+        self.predict = Task(link, PredictOptions, PredictResult)
+
+    def job(self, job_id: str) -> Job[Any]:
+        return Job(
+            self._connection,
+            self._connection.request(
+                "GET", f"/v1/jobs/{quote(job_id, safe='')}?inline=false"
+            ).json(),
+        )
+
+    def upload(self, data: Data, **reading: Any) -> Dataset:
+        """Send data once, to pass to many tasks."""
+        response = self._connection.upload(
+            "/v1/datasets", payload(data), form_fields(ReadOptions, reading), wait=False
+        )
+        return Dataset.model_validate(response.json())
+
+    def delete(self, dataset: Dataset) -> None:
+        self._connection.request("DELETE", f"/v1/datasets/{dataset.id}")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()

@@ -1,0 +1,44 @@
+"""A plot as SVG or PNG."""
+
+import io
+import warnings
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from kentron.report import dendrogram, plots
+from kentron.report.scene import Scene
+from kentron.schemas.plots import PlotName
+
+_PAINTERS = {
+    "elbow": plots.elbow,
+    "clusters": plots.clusters,
+    "profile": plots.profile,
+    "silhouette": plots.silhouette,
+    "dendrogram": dendrogram.draw,
+    "proximity": plots.proximity,
+}
+_STYLE = {
+    "text.parse_math": False,  # a column may be called "$ per $100"
+    "svg.fonttype": "none",
+    "svg.hashsalt": "kentron",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+}
+
+
+def draw(scene: Scene, name: PlotName, format: str) -> bytes:
+    with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph|constrained_layout")
+        figure = Figure(figsize=(8, 5), dpi=130, layout="constrained")
+        _PAINTERS[name](figure, scene)
+        figure.savefig(
+            file := io.BytesIO(),
+            format=format,
+            metadata={"Date": None} if format == "svg" else None,
+        )
+    return file.getvalue()

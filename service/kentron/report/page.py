@@ -1,0 +1,50 @@
+"""One self-contained page on a result."""
+
+import base64
+from typing import Any
+
+import jinja2
+
+from kentron.report.drawing import draw
+from kentron.report.scene import Scene
+from kentron.schemas.plots import PlotName
+from kentron.schemas.registry import TASKS
+
+_FIGURES = {
+    "cost": "Cost",
+    "log_likelihood": "Log-likelihood",
+    "bic": "BIC",
+    "log_evidence": "Log evidence",
+}
+
+
+def _number(value: Any) -> str:
+    if not isinstance(value, float):
+        return "none" if value is None else str(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("kentron.report", "."),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["number"] = _number
+_templates.filters["percent"] = lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def render_page(scene: Scene, plots: list[PlotName], centers: list[list[Any]] | None) -> bytes:
+    result = scene.result
+    return (
+        _templates.get_template("page.html")
+        .render(
+            method=TASKS[scene.task].summary,
+            scene=scene,
+            result=result,
+            centers=centers,
+            figures={title: result[name] for name, title in _FIGURES.items() if name in result},
+            plots={name: base64.b64encode(draw(scene, name, "svg")).decode() for name in plots},
+        )
+        .encode()
+    )

@@ -1,0 +1,164 @@
+"""From a finished job to what its plots show."""
+
+from dataclasses import replace
+
+import numpy as np
+import orjson
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.columns import column_stats
+from kentron.algorithms.distances import MatrixSpace, RowSpace
+from kentron.algorithms.labels import cluster_means, first_rows
+from kentron.algorithms.linear import principal_components, project
+from kentron.report.plots import HEAT_ROWS
+from kentron.report.scene import Scene
+from kentron.tables.mapping import Mapping
+from kentron.tables.preparation import prepare_like
+from kentron.tables.proximities import read_proximities
+from kentron.tasks.models import load_model
+from kentron.tasks.work import Work
+
+_SAMPLE_ROWS, _SAMPLE_CELLS, _MATRIX_ROWS = 6000, 1 << 21, 1000
+_MOST_LEVELS = 12
+
+
+def set_scene(work: Work) -> Scene:
+    request = work.read_json("request")
+    scene = Scene(
+        request["task"], orjson.loads(request["result"]), orjson.loads(request["options"])
+    )
+    names = work.read_json("arrays/row_names") if "arrays/row_names" in work.parts else None
+    if "arrays/matrix" in work.parts:
+        _sample_matrix(scene, work.read_array("arrays/matrix"), names)
+    if "arrays/sizes" not in work.parts:
+        return scene
+
+    labels, k = work.read_array("arrays/labels"), scene.result["k"]
+    clustered = np.flatnonzero(labels >= 0)
+    mapping = load_model(work, "").mapping if "model/model.json" in work.parts else None
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(mapping.widths())) if mapping else _MATRIX_ROWS
+    # One row of each cluster is certain, so that a small one is not missing from the picture.
+    firsts = first_rows(labels[clustered], k)
+    rows = clustered[
+        np.union1d(
+            firsts[:_SAMPLE_ROWS], np.random.default_rng(0).permutation(len(clustered))[:size]
+        )
+    ]
+    scene.population, scene.labels = len(clustered), labels[rows]
+    scene.names = names and [names[row] or "" for row in rows]
+    if mapping:
+        _view_rows(scene, work, mapping, rows, k)
+    else:
+        given = read_proximities(work.table(), scene.options["input"])
+        matrix = (
+            given.matrix if scene.options["input"] == "dissimilarity" else given.dissimilarities()
+        )
+        scene.space = MatrixSpace(matrix).subset(rows)
+        scene.view, scene.axes = (
+            _laid_out(scene.space.matrix),
+            ["map of the distances, first axis", "second axis"],
+        )
+        scene.centers = _means(scene.view, scene.labels, k)
+    if "arrays/merges" in work.parts:
+        leaves = (
+            work.read_array("arrays/tree_rows") if "arrays/tree_rows" in work.parts else clustered
+        )
+        scene.merges, scene.leaf_labels = work.read_array("arrays/merges"), labels[leaves]
+        scene.leaf_names = names and [names[row] or "" for row in leaves]
+    return scene
+
+
+def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int) -> None:
+    table = work.table()
+    sample = replace(
+        table,
+        columns=[column.take(rows) for column in table.columns],
+        height=len(rows),
+        matrix=None,
+    )
+    prepared, features = prepare_like(sample, mapping)[0], mapping.features
+    values, codes = prepared.values.astype(np.float64), prepared.codes.astype(np.float64)
+    scene.space = RowSpace(values, mapping.metric().fitted_to(values, charge_gaps=True))
+
+    if len(features) <= 2 and not any(feature.is_category for feature in features):
+        scene.view, scene.axes = (
+            mapping.unlogged(_filled(codes, scene.labels, k)),
+            [feature.name for feature in features],
+        )
+        scene.breaks = work.read_array("arrays/breaks") if "arrays/breaks" in work.parts else None
+    elif mapping.metric_name in ("euclidean", "sqeuclidean", "cosine") and min(values.shape) > 1:
+        values = _filled(values, scene.labels, k)
+        values /= np.abs(values).max() or 1
+        mean, axes, shares = principal_components(values, values.mean(axis=0), None, 2)
+        scene.view = project(values, mean, axes)
+        scene.axes = [
+            f"principal component {at + 1} ({share:.0%} of the variance)"
+            for at, share in enumerate(shares)
+        ]
+    else:
+        anchors = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
+        scene.view = _laid_out(scene.space.between(None, anchors).matrix(), anchors)
+        scene.axes = ["map of the distances, first axis", "second axis"]
+    scene.centers = _means(scene.view, scene.labels, k)
+    if len(scene.axes) == len(features) and scene.axes[0] == features[0].name:
+        scene.centers = work.read_array("arrays/centers")
+
+    for feature, cells in zip(features, codes.T, strict=True):
+        columns = {feature.name: cells}
+        if feature.type == "nominal":
+            common = np.argsort(
+                -np.bincount(cells[~np.isnan(cells)].astype(int), minlength=1), kind="stable"
+            )
+            shown = common[: 1 if len(common) == 2 else _MOST_LEVELS]
+            columns = {
+                f"{feature.name} = {feature.levels[code]}": np.where(
+                    np.isnan(cells), np.nan, cells == code
+                )
+                for code in shown
+            }
+        for name, column in columns.items():
+            stats = column_stats(column[:, None])
+            with np.errstate(all="ignore"):
+                scores = (
+                    _means(column[:, None], scene.labels, k)[:, 0] - stats.mean
+                ) / stats.deviation
+            scene.traits[name] = np.nan_to_num(scores, posinf=0, neginf=0)
+
+
+def _means(values: Floats, labels: Labels, k: int) -> Floats:
+    return cluster_means(values, None, labels, np.zeros((k, values.shape[1])), has_gaps=True)
+
+
+def _filled(values: Floats, labels: Labels, k: int) -> Floats:
+    """A gap is drawn at its cluster's mean."""
+    return np.nan_to_num(np.where(np.isnan(values), _means(values, labels, k)[labels], values))
+
+
+def _laid_out(distances: Floats, anchors: Indices | None = None) -> Floats:
+    """Classical scaling, from each row's distances to some of the rows (de Silva and Tenenbaum
+    2004).
+    """
+    squares = (distances / (distances.max() or 1)) ** 2
+    among = squares if anchors is None else squares[anchors]
+    means = among.mean(axis=0)
+    values, vectors = np.linalg.eigh((means + means[:, None] - among - means.mean()) / 2)
+    axes = np.zeros((len(among), 2))
+    axes[:, : len(among)] = (
+        vectors * np.where(values > 1e-12, np.abs(values) + 1e-300, np.inf) ** -0.5
+    )[:, :-3:-1]
+    return np.asarray((means - squares) @ axes / 2 * distances.max())
+
+
+def _sample_matrix(scene: Scene, matrix: Floats, names: list[str] | None) -> None:
+    count = len(matrix) if matrix.ndim == 2 else int((1 + (1 + 8 * len(matrix)) ** 0.5) / 2)
+    rows = np.arange(0, count, count // HEAT_ROWS + 1)
+    if matrix.ndim == 2:
+        scene.matrix = matrix[:: count // HEAT_ROWS + 1, :: matrix.shape[1] // HEAT_ROWS + 1]
+    else:
+        low, high = np.minimum(rows[:, None], rows), np.maximum(rows[:, None], rows)
+        entries = matrix[
+            np.where(low < high, low * count - low * (low + 1) // 2 + high - low - 1, 0)
+        ]
+        scene.matrix = np.where(low < high, entries, float(scene.options["output"] == "similarity"))
+    scene.population = count
+    scene.names = [names[row] or "" for row in rows] if names and len(names) == count else None

@@ -1,0 +1,36 @@
+"""The real server, but it is killed by SIGKILL at the Nth boundary of a write."""
+
+import os
+import signal
+import sys
+from itertools import count
+
+from kentron.cli import app
+from kentron.jobs import blobs, database
+
+fatal, boundaries = int(sys.argv.pop(1)), count(1)
+armed = False
+
+
+def boundary():
+    if armed and next(boundaries) == fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def guard(owner, name, arms=False):
+    original = getattr(owner, name)
+
+    def guarded(*arguments):
+        global armed  # noqa: PLW0603
+        armed |= arms
+        boundary()
+        value = original(*arguments)
+        boundary()
+        return value
+
+    setattr(owner, name, guarded)
+
+
+guard(blobs.Blobs, "sync", arms=True)
+guard(database, "_commit")
+app()

@@ -1,0 +1,153 @@
+import json
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from kentron import Client, KentronError
+from kentron.schemas.registry import TASKS
+from tests.server import Server, npy, until
+
+COLUMNS = {"x": [0.0, 0, 9, 9], "y": [0, 1, 9, 8]}
+ROWS = np.array(list(COLUMNS.values())).T
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as client:
+        yield client
+
+
+@pytest.fixture
+def table(tmp_path):
+    (path := tmp_path / "table.csv").write_text(
+        "name,x,y\n[bold]a\x1b[2J,0,0\nb,0,1\nc,9,9\nd,9,8\n"
+    )
+    return path
+
+
+def test_importing_it_is_light():
+    code = "import sys; from kentron import Client; print({'numba', 'fastapi', 'polars'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_task_has_a_method(client, task):
+    options = dict(TASKS[task].example)
+    assert isinstance(getattr(client, task)(options.pop("data"), **options), TASKS[task].result)
+
+
+def test_data_of_every_kind(client, table):
+    named = pd.DataFrame(
+        COLUMNS | {"plan": pd.Categorical([1, 1, 2, None]), "note": ["a", None, "b", "c"]},
+        index=list("pqrs"),
+    )
+    for data in (
+        ROWS,
+        ROWS.tolist(),
+        pd.DataFrame(ROWS),
+        named,
+        pl.DataFrame(COLUMNS),
+        table,
+        str(table),
+        client.upload(ROWS),
+    ):
+        result = client.kmeans(data, k=2, weights=np.ones(4), components=2)
+        assert result.labels.tolist() == [0, 0, 1, 1]
+        assert result.centers == pytest.approx(np.array([[0, 0.5], [9, 8.5]]))
+    assert client.kmeans(named, k=2).row_names == list("pqrs")
+    assert client.predict(pd.DataFrame([[8, 8]]), job=result.job_id).labels.tolist() == [1]
+
+
+def test_problems_are_readable_exceptions(client):
+    with pytest.raises(KentronError, match="Did you mean 'max_iter'"):
+        client.kmeans(ROWS, max_iters=2)
+    with pytest.raises(KentronError, match="4 distinct rows") as raised:
+        client.kmeans.submit(ROWS, k=9).result()
+    assert (raised.value.status, raised.value.code) == (422, "invalid-data")
+
+
+def test_it_waits_out_a_restart_and_collects_later(tmp_path):
+    server = Server(tmp_path, workers=1)
+    (starter := threading.Timer(0.3, server.start)).start()
+    with Client(server.url) as client:
+        job_id = client.kmeans.submit(ROWS, k=2).id
+        starter.join()
+        server.stop(signal.SIGKILL)
+        with server:
+            assert client.job(job_id).result().sizes.tolist() == [2, 2]
+
+
+def kentron(*words):
+    return subprocess.run(
+        [sys.executable, "-m", "kentron", "run", *map(str, words)],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def test_the_command_needs_no_server(table):
+    run = kentron(
+        "kmeans", table, "--k", 2, "--max-iter=50", "--output", output := table.with_name("out.csv")
+    )
+    assert (run.returncode, run.stderr) == (0, "")
+    assert "high x" in run.stdout
+    assert pl.read_csv(output)["cluster"].to_list() == [0, 0, 1, 1]
+
+
+def test_the_command_against_a_server(server, table):
+    run = kentron("kmeans", table, "--url", server.url, "-k", 2, "--json")
+    assert json.loads(run.stdout)["result"]["labels"] == [0, 0, 1, 1]
+    summary = kentron(
+        "kmeans",
+        table,
+        "--url",
+        server.url,
+        "-k",
+        1,
+        "--columns",
+        "name",
+        "--types",
+        '{"name": "ratio"}',
+    ).stderr
+    assert "[bold]a" in summary
+    assert "\x1b" not in summary
+
+
+def test_exit_statuses(server, table):
+    assert kentron("kmeans", table, "--url", server.url, "--k", 9).returncode == 1
+    assert kentron("kmeans", table, "--url", server.url, "--kk", 2).returncode == 2
+    assert kentron("kmeans", table, "--url", "no-scheme").returncode == 3
+
+
+def test_ctrl_c_cancels(server, tmp_path):
+    (path := tmp_path / "rows.npy").write_bytes(npy(np.random.default_rng(0).random((9000, 4))))
+    command = [
+        sys.executable,
+        "-m",
+        "kentron",
+        "run",
+        "elbow",
+        path,
+        "--k-max=900",
+        "--effort=best",
+        "--url",
+        server.url,
+    ]
+    with subprocess.Popen(command) as process:
+        (job,) = until(
+            lambda: [
+                job
+                for job in server.http.get("/v1/jobs?status=running").json()["jobs"]
+                if job["progress"]["fraction"] > 0.1
+            ]
+        )
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert server.status(job["links"]["self"]) == "cancelled"
