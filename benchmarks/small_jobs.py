@@ -20,7 +20,8 @@ _CONNECTIONS = 16
 
 def load(ports, body, count, connections):
     """Jobs a second, and each one's latency. The client is bare, since it shares the cores."""
-    head = f"POST /v1/kmeans HTTP/1.1\r\nHost: localhost\r\nPrefer: wait\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    head = "POST /v1/kmeans HTTP/1.1\r\nHost: localhost\r\nPrefer: wait\r\n"
+    head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     request, remaining, latencies = head.encode() + body, iter(range(count)), []
 
     async def caller(port):

@@ -32,7 +32,8 @@ def table(tmp_path):
 
 
 def test_importing_it_is_light():
-    code = "import sys; from kentron import Client; print({'numba', 'fastapi', 'polars'} & set(sys.modules))"
+    code = "import sys; from kentron import Client; "
+    code += "print({'numba', 'fastapi', 'polars'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

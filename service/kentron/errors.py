@@ -95,8 +95,12 @@ class RelayedError(KentronError):
         return self._problem
 
 
-def too_few_distinct(k: int, distinct: int) -> DataError:
-    return DataError(
+class TooFewRowsError(DataError):
+    """For the k in hand. A search over k ends here."""
+
+
+def too_few_distinct(k: int, distinct: int) -> TooFewRowsError:
+    return TooFewRowsError(
         f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')} with weight. Ask "
         "for at most that many clusters."
     )

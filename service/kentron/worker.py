@@ -34,7 +34,7 @@ def execute(
     control: Control,
     on_progress: Callable[[str, float], None],
 ) -> messages.Ending:
-    work = Work(call.parts, blobs, settings.max_unpacked_bytes)
+    work = Work(call.parts, blobs, settings.max_unpacked_bytes, call.family)
     try:
         control.memory = settings.memory_bytes * _USABLE_MEMORY
         with supervised(control, on_progress):

@@ -4,7 +4,8 @@ from pathlib import Path
 
 
 def test_generated_requests_get_no_500_and_answers_match_their_schemas(server, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance,"
+    checks += "content_type_conformance,response_schema_conformance"
     command = [
         Path(sys.executable).with_name("schemathesis"),
         "run",

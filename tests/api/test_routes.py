@@ -171,6 +171,14 @@ def test_an_idempotency_key_returns_the_first_job(server):
     assert_problem(post(3), 422, "Idempotency-Key")
 
 
+def test_a_repeated_request_outlives_its_dataset(server):
+    dataset = server.http.post("/v1/datasets", content=CSV).json()["id"]
+    request = {"json": {"dataset": dataset, "k": 2}, "headers": WAIT | {"Idempotency-Key": "again"}}
+    first = server.http.post("/v1/kmeans", **request).json()
+    server.http.delete(f"/v1/datasets/{dataset}")
+    assert server.http.post("/v1/kmeans", **request).json() == first
+
+
 def test_a_dataset_keeps_its_reading_options(server):
     created = server.http.post(
         "/v1/datasets", files={"file": b"v\n1,5\n2,5\n"}, data={"decimal": ","}
@@ -205,6 +213,14 @@ def test_a_dataset_keeps_its_reading_options(server):
             "'columns'",
         ),
         ("POST", "/v1/datasets", {"content": "x,y\n1,2\n3\n"}, 422, "row 2"),
+        ("POST", "/v1/kmeans", {"json": {"data": ROWS, "columns": [2**70]}}, 422, "`columns"),
+        (
+            "POST",
+            "/v1/kmeans",
+            {"json": {"data": ROWS, "weights": [-1] * 10**5}},
+            422,
+            "weights[0]",
+        ),
         ("POST", "/v1/k-means", {}, 404, "/v1/kmeans"),
         ("GET", "/v1/kmeans", {}, 405, "Not Allowed"),
         ("GET", "/v1/jobs?limit=0", {}, 422, "`limit`"),

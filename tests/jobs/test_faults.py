@@ -134,6 +134,29 @@ def test_the_cores_are_free_within_a_second(own, how):
         until(lambda: busiest(own)[1] < 0.05, seconds=2)
 
 
+def test_a_killed_workers_half_written_result_is_deleted(own):
+    own.wait_for_workers(2)
+    before = own.blobs()
+    path = own.http.post("/v1/proximity", json={"data": list(range(9000)), "r": 1.5}).headers[
+        "Location"
+    ]
+    until(lambda: own.blobs() - before, pause=0.001)
+    for worker in own.workers():
+        worker.send_signal(signal.SIGRTMIN + 1)
+    own.http.post(f"{path}/cancel")
+    until(lambda: own.blobs() == before, seconds=5)
+
+
+def test_a_small_job_that_turns_out_long_gives_up_the_small_jobs_worker(own):
+    own.wait_for_workers(2)
+    rows = npy(np.random.default_rng(0).random((4000, 3)))
+    paths = [own.submit("elbow", rows, k_max=3000) for _ in range(2)]
+    assert own.job("kmeans", data=[1, 2, 9], k=2)["status"] == "succeeded"
+    assert sorted(own.status(path) for path in paths) == ["queued", "running"]
+    for path in paths:
+        own.http.delete(path)
+
+
 def test_cancel_racing_completion_has_one_outcome(own):
     def race(delay):
         path = own.http.post("/v1/kmeans", json={"data": [[0, 1], [2, 5], [9, 9]], "k": 2}).headers[
@@ -199,7 +222,7 @@ def small_disk(tmp_path):
     if (
         os.geteuid()
         or subprocess.run(
-            ["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", tmp_path / "data"], check=False
+            ["mount", "-t", "tmpfs", "-o", "size=9m", "tmpfs", tmp_path / "data"], check=False
         ).returncode
     ):
         pytest.skip("a small disk cannot be mounted here")
@@ -218,12 +241,14 @@ def test_a_full_disk_gives_507_and_harms_nothing(small_disk):
         assert server.blobs() == blobs
 
         with (small_disk / "data/ballast").open("wb", buffering=0) as ballast:
-            ballast.write(bytes(6 << 20))
+            ballast.write(bytes(9 << 20))
         codes = {
             server.http.post("/v1/kmeans", json={"data": [1, 2], "k": 1}).status_code
             for _ in range(5)
         }
         assert 507 in codes <= {202, 507}
         assert server.http.get(kept["links"]["self"]).json() == kept
-        (small_disk / "data/ballast").unlink()
+        server.stop(signal.SIGKILL)
+        server.start()
+        assert server.http.delete(kept["links"]["self"]).status_code == 204
         assert server.job("kmeans", data=[1, 2], k=1)["result"]["cost"] == 0.5

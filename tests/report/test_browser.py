@@ -32,7 +32,7 @@ def page(browser):
         ),
     )
     page.on("dialog", lambda dialog: surprises.append(dialog.message))
-    page.on("pageerror", lambda error: surprises.append(error))
+    page.on("pageerror", lambda error: surprises.append(error.message))
     yield page
     page.close()
     assert surprises == []

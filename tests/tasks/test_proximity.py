@@ -68,7 +68,7 @@ def test_against_a_second_table(run):
 
 def test_neighbours_keep_their_row_numbers_when_rows_are_dropped(run):
     found = run("proximity", [[0, 0], [None, 1], [3, 4], [4, 4]], nearest=1, missing="drop_rows")
-    assert found["neighbors"].tolist() == [[2], [3], [2]]
+    assert found["neighbors"].tolist() == [[2], [-1], [3], [2]]
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,6 @@ class RowSpace(Space):
     def __init__(self, values: Matrix, metric: Metric, visitors: Matrix | None = None) -> None:
         """`visitors` are further rows, which `from_visitors` measures against these."""
         self.values, self.metric, self.count, self._visitors = values, metric, len(values), visitors
-        self._everyone = np.arange(len(values))
         name, width = metric.name, values.shape[1]
         stats = [column_stats(rows) for rows in (values, visitors) if rows is not None]
         low, high = (
@@ -143,17 +142,22 @@ class RowSpace(Space):
         self.cost = 2 + (width / 200 if self.packs_bits else width * effort / 6)
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
-        numbers = [self._everyone if part is None else part for part in (rows, others)]
+        numbers = [
+            self._kinds[: self.count] if part is None else self._kinds[part]
+            for part in (rows, others)
+        ]
         queries = self.coordinates if rows is None else self.coordinates[rows]
         panels = self._panels if others is None else _packed(self.coordinates[others])
-        # A row with gaps would be charged for differing from itself.
         return _Computed(
             self, queries, panels, len(numbers[1]), numbers if self._has_gaps else None
         )
 
     def from_visitors(self) -> Distances:
         assert self._visitors is not None
-        return _Computed(self, self._as_coordinates(self._visitors), self._panels, self.count, None)
+        kinds = [self._kinds[self.count :], self._kinds[: self.count]] if self._has_gaps else None
+        return _Computed(
+            self, self._as_coordinates(self._visitors), self._panels, self.count, kinds
+        )
 
     def subset(self, rows: Indices) -> "RowSpace":
         return RowSpace(self.values[rows], self.metric)
@@ -161,6 +165,22 @@ class RowSpace(Space):
     @cached_property
     def coordinates(self) -> NDArray[Any]:
         return self._as_coordinates(self.values)
+
+    @cached_property
+    def _kinds(self) -> Indices:
+        """A number for each row and visitor. Equal rows with gaps share one, and are not charged
+        for differing from each other.
+        """
+        everyone = [rows for rows in (self.values, self._visitors) if rows is not None]
+        kinds = np.arange(sum(map(len, everyone)))
+        if self._has_gaps and (
+            self.metric.charges is not None or self.metric.stand_ins is not None
+        ):
+            rows = np.vstack(everyone)
+            gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
+            _, first, twin = np.unique(np.nan_to_num(rows[gappy], nan=np.inf), True, True, axis=0)
+            kinds[gappy] = gappy[first][twin]
+        return kinds
 
     @cached_property
     def _panels(self) -> NDArray[Any]:

@@ -116,14 +116,16 @@ def _swap_until_stable(distances: Distances, state: _State) -> None:
         distances.each_block(
             lambda row, block: _score(block, state, np.empty(k), changes[row:]), top, stop
         )
-        threshold = -1e-12 * (state.weights * state.first).sum()
+        cost = (state.weights * state.first).sum()
+        threshold = -1e-12 * cost
         hopeful = top + np.flatnonzero(
             (changes[top:stop] < threshold) & (state.weights[top:stop] > 0)
         )
-        quiet = 0 if len(hopeful) else quiet + stop - top
         for row in hopeful[np.argsort(changes[hopeful], kind="stable")][:_MOST_TRIES]:
             distances.fill(int(row), 0, one)
             _try_swap(one[0], int(row), threshold, state, workspace)
+        # Rounding can promise a gain between equal rows, so only a real one counts.
+        quiet = 0 if (state.weights * state.first).sum() < cost else quiet + stop - top
         seen, top = seen + stop - top, stop % count
         report(seen / (seen + count))
 

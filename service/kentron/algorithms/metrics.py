@@ -24,6 +24,7 @@ class Metric:
     r: float | None = None
     nominal: Flags | None = None  # columns of codes, which differ by 1 or not at all
     weights: Floats | None = None  # of columns, under matching, Jaccard and Gower
+    shares: Floats | None = None  # how much of a feature each coordinate is, if one is one-hot
     ranges: Floats | None = None  # Gower's
     charges: Floats | None = None  # what a gap costs in each column; without them it is skipped
     stand_ins: Floats | None = None  # what a gap is taken for instead, under cosine and Jaccard
@@ -59,12 +60,14 @@ class Metric:
         name, kind = self.name, _KINDS.get(self.order, kinds.POWERS)
         if name == "jaccard" or (name == "cosine" and gaps):
             kind = kinds.JACCARD if name == "jaccard" else kinds.COSINE
-        shares = np.ones(width) if self.weights is None else self.weights
+        shares = next(
+            (given for given in (self.weights, self.shares) if given is not None), np.ones(width)
+        )
         factors, caps = self._factors(width)
         multiplier = float(np.ldexp(1.0, -exponent * (2 if name == "sqeuclidean" else 1)))
         return Recipe(
             int(kind),
-            plain=bool(not gaps and name != "jaccard" and np.isinf(caps).all()),
+            plain=bool(not gaps and name not in ("jaccard", "gower") and np.isinf(caps).all()),
             order=float(self.order),
             rooted=name in ("euclidean", "minkowski"),
             multiplier=0.5 if name == "cosine" else multiplier,  # 1 - cos is half the squared chord
@@ -86,5 +89,5 @@ class Metric:
             factors = np.divide(
                 shares, self.ranges, out=np.full(width, _ANY_DIFFERENCE), where=self.ranges > 0
             )
-        capped = nominal | (self.name == "gower")
+        capped = nominal if self.ranges is None else nominal | ~(self.ranges > 0)
         return np.where(nominal, _ANY_DIFFERENCE, factors), np.where(capped, shares, np.inf)

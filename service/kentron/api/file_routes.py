@@ -90,7 +90,7 @@ async def _succeeded(
 
 async def _derived(request: Request, job: Job, entry: str, **details: str) -> Response:
     return _file(
-        request, await service_of(request).derive(job, entry, **details), details["format"]
+        request, await service_of(request).derived.get(job, entry, **details), details["format"]
     )
 
 

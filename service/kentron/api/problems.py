@@ -50,7 +50,7 @@ async def _respond(request: Request, error: Exception) -> Response:
         return _from_router(request, error)
     if isinstance(error, RequestValidationError):
         faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
-        error = OptionError(explain(faults, []))
+        error = OptionError(explain(faults))
     elif isinstance(error, ClientDisconnect):
         error = MalformedRequestError("The connection closed before the body ended.")
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

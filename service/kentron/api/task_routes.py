@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -13,7 +14,7 @@ from kentron.api.contract import task_operation
 from kentron.api.problems import problem_response
 from kentron.api.uploads import Upload, received
 from kentron.api.views import job_response, wait_seconds
-from kentron.errors import JobStateError, OptionError
+from kentron.errors import JobStateError, NotFoundError, OptionError
 from kentron.jobs import store
 from kentron.jobs.blobs import inline
 from kentron.jobs.run import Run
@@ -23,7 +24,7 @@ from kentron.schemas.options import JobOptions
 from kentron.schemas.registry import TASKS
 
 SMALL_JOB_BYTES = 128 << 10
-_LONGEST_SHOWN_LIST = 1000
+_LONGEST_SHOWN = 16 << 10
 _LONGEST_KEY = 255
 _INLINE = {"true": True, "1": True, "false": False, "0": False}
 
@@ -33,10 +34,10 @@ router = APIRouter(tags=["Tasks"])
 def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
     async def start(request: Request) -> Response:
         service = service_of(request)
-        service.check_room()
         key = request.headers.get("idempotency-key")
         if key is not None and not 0 < len(key) <= _LONGEST_KEY:
             raise OptionError(f"An Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
+        await service.check_room(owner_of(request), key)
         show_rows = _INLINE.get(request.query_params.get("inline", "true").lower())
         if show_rows is None:
             raise OptionError("`inline` is true or false.")
@@ -44,7 +45,7 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
         async with received(request, service, hashed=key is not None) as upload:
             options = TASKS[task].options.parse(upload.options)
             given = options.model_dump_json(exclude_unset=True).encode()
-            job = await _new_job(service, task, options, upload, owner_of(request))
+            job = await _new_job(service, task, options, upload, owner_of(request), len(given))
         if key is not None:
             job.idempotency_key = key
             job.fingerprint = hashlib.sha256(task.encode() + given + upload.digest).hexdigest()
@@ -62,19 +63,28 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
 
 
 async def _new_job(
-    service: Service, task: str, options: JobOptions, upload: Upload, owner: str
+    service: Service,
+    task: str,
+    options: JobOptions,
+    upload: Upload,
+    owner: str,
+    size_of_options: int,
 ) -> store.Job:
     if upload.data and options.dataset:
         raise OptionError("Send either data or a `dataset` id, not both.")
     size = upload.data.size if upload.data else None
     if options.dataset:
-        size = (await service.dataset(owner, options.dataset))["bytes"]
+        size = 0
+        with suppress(NotFoundError):  # refused on acceptance, unless this request is a repeat
+            size = (await service.dataset(owner, options.dataset))["bytes"]
     if size is None:
         raise OptionError(
             "There is no data. Send `data` in a JSON body, a multipart `file`, or a `dataset` id."
         )
     limit = service.settings.max_job_seconds
-    shown = {name: _abridged(value) for name, value in options.model_dump().items()}
+    shown = options.model_dump()
+    if size_of_options > _LONGEST_SHOWN:
+        shown = {name: _abridged(value) for name, value in shown.items()}
     shown["timeout"] = min(options.timeout or limit, limit)
     return store.Job(
         id=store.new_id(),
@@ -88,23 +98,16 @@ async def _new_job(
 
 
 def _abridged(value: Any) -> Any:
-    if isinstance(value, list):
-        count = sum(len(entry) if isinstance(entry, list) else 1 for entry in value)
-        return f"({count:,} values)" if count > _LONGEST_SHOWN_LIST else value
-    return value
+    size = len(orjson.dumps(value))
+    return f"({size:,} bytes, not shown)" if size > _LONGEST_SHOWN else value
 
 
 async def _answer(
     service: Service, job: store.Job, run: Run | None, wait: float | None, show_rows: bool
 ) -> Response:
-    if wait is None:
-        return await job_response(
-            service,
-            job,
-            (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {},
-            show_rows,
-            202,
-        )
+    if wait is None:  # a repeated request may find its job finished
+        held = (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {}
+        return await job_response(service, job, held, show_rows, 202)
     if run:
         await asyncio.wait([run.over], timeout=wait)
     if run and run.outputs is not None:

@@ -50,7 +50,7 @@ async def _receive(request: Request, service: Service, spool: Spool, bare: bool)
         else None
     )
     limit = service.settings.max_upload_bytes
-    _check_size(int(request.headers.get("content-length", 0)), limit)
+    _check_size(float(request.headers.get("content-length", 0)), limit)
     size = 0
     async for chunk in request.stream():
         _check_size(size := size + len(chunk), limit)
@@ -88,7 +88,7 @@ async def _receive(request: Request, service: Service, spool: Spool, bare: bool)
     )
 
 
-def _check_size(size: int, limit: int) -> None:
+def _check_size(size: float, limit: int) -> None:
     if size > limit:
         raise TooLargeError(
             f"The request is over the limit of {limit:,} bytes (KENTRON_MAX_UPLOAD_BYTES). "

@@ -18,12 +18,13 @@ from kentron.schemas.plots import PlotName, plots_of
 
 MOST_INLINE_VALUES = 1_000_000
 LONGEST_WAIT_SECONDS = 60
+_LONGEST_PREFERENCE = 256
 _WAIT = re.compile(r'(?:^|,)\s*wait\s*(?:=\s*"?(\d+(?:\.\d+)?)[^,;]*)?\s*(?:[,;]|$)', re.IGNORECASE)
 
 
 def wait_seconds(prefer: str | None) -> float | None:
     """What a `Prefer` header (RFC 7240) asks for; None if it does not mention waiting."""
-    match = _WAIT.search(prefer or "")
+    match = _WAIT.search((prefer or "")[:_LONGEST_PREFERENCE])
     return match and min(float(match[1] or LONGEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
 
 

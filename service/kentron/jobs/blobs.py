@@ -3,8 +3,8 @@
 import math
 import mmap
 import os
+import secrets
 import time
-import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +12,8 @@ from types import TracebackType
 from typing import BinaryIO, Self
 
 import msgspec
+
+from kentron.errors import NotFoundError
 
 INLINE_BYTES = 64 << 10
 
@@ -36,8 +38,13 @@ class Blobs:
         """The view stays valid if the blob is then deleted."""
         if part.blob is None:
             return memoryview(part.content or b"")
-        with (self.folder / part.blob).open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        try:
+            with (self.folder / part.blob).open("rb") as file:
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except FileNotFoundError:
+            raise NotFoundError(
+                "The job or its data was deleted while it was being read."
+            ) from None
 
     def sync(self, parts: Iterable[Part]) -> None:
         """Make blobs durable. This comes before the commit of any row that names them."""
@@ -53,10 +60,18 @@ class Blobs:
         for key in filter(None, keys):
             (self.folder / key).unlink(missing_ok=True)
 
+    def delete_family(self, family: str) -> None:
+        self.delete([path.name for path in self.folder.glob(f"{family}*")])
+
     def older_than(self, seconds: float) -> set[str]:
         """Ages come from the keys, so that no file is touched."""
         horizon = _key_prefix(time.time() - seconds)
         return {path.name for path in self.folder.iterdir() if path.name < horizon}
+
+
+def new_family() -> str:
+    """How the keys of one writer's blobs begin."""
+    return _key_prefix(time.time()) + secrets.token_hex(8)
 
 
 def _key_prefix(moment: float) -> str:
@@ -66,8 +81,8 @@ def _key_prefix(moment: float) -> str:
 class BlobWriter:
     """Keeps bytes in memory until they outgrow a row. An exception discards them."""
 
-    def __init__(self, blobs: Blobs) -> None:
-        self._blobs = blobs
+    def __init__(self, blobs: Blobs, family: str | None = None, number: int = 0) -> None:
+        self._blobs, self._family, self._number = blobs, family, number
         self._head = bytearray()
         self._key: str | None = None
         self._file: BinaryIO | None = None
@@ -86,7 +101,7 @@ class BlobWriter:
         size = memoryview(chunk).nbytes
         self._size += size
         if self._file is None and self._size > self._blobs.inline_bytes:
-            self._key = _key_prefix(time.time()) + uuid.uuid4().hex[:20]
+            self._key = f"{self._family or new_family()}{self._number:04x}"
             self._file = (self._blobs.folder / self._key).open("xb")
             self._file.write(self._head)
         if self._file is None:

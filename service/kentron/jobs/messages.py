@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from kentron.jobs.blobs import Part
+from kentron.jobs.blobs import Part, new_family
 
 FRAME_LENGTH = struct.Struct("!I")
 
@@ -16,6 +16,7 @@ class Call(msgspec.Struct, tag=True):
     entry: str
     parts: dict[str, Part]
     threads: int = 1
+    family: str = msgspec.field(default_factory=new_family)  # of the blobs that it writes
 
 
 class Share(msgspec.Struct, tag=True):

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from kentron.jobs.blobs import Blobs
 from kentron.jobs.messages import (
     FRAME_LENGTH,
     Call,
@@ -41,12 +42,14 @@ class Worker:
         self.ending: asyncio.Future[Ending] | None = None
         self.on_progress: Callable[[Progress], None] = lambda progress: None
         self.killed = False
+        self.unanswered: Call | None = None
 
     def start(
         self, call: Call, on_progress: Callable[[Progress], None]
     ) -> "asyncio.Future[Ending]":
         self.ending, self.on_progress = asyncio.get_running_loop().create_future(), on_progress
         if self.process.returncode is None and not self._orders.is_closing():
+            self.unanswered = call
             self.send(call)
         else:
             self.ending.set_exception(WorkerDiedError("it ended before the job began"))
@@ -74,8 +77,8 @@ class Worker:
 class Pool:
     """`settings.workers` workers for any job, and one more so that small ones never wait long."""
 
-    def __init__(self, settings: Settings, on_idle: Callable[[], None]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, blobs: Blobs, on_idle: Callable[[], None]) -> None:
+        self._settings, self._blobs = settings, blobs
         self._on_idle = on_idle
         self._keepers: list[asyncio.Task[None]] = []
         self._any_ready = asyncio.Event()
@@ -105,8 +108,8 @@ class Pool:
         while True:
             try:
                 was_warm = await self._host_one(slot)
-            except OSError:
-                log.exception("A worker could not be started")
+            except Exception:
+                log.exception("A worker could not be kept")
                 was_warm = False
             self.restarts += 1
             if not was_warm:
@@ -136,6 +139,7 @@ class Pool:
                 elif isinstance(report, Progress):
                     worker.on_progress(report)
                 elif worker.ending and not worker.ending.done():
+                    worker.unanswered = None
                     worker.ending.set_result(report)
         except (asyncio.IncompleteReadError, ConnectionError):
             return warm
@@ -148,10 +152,17 @@ class Pool:
             self.idle.remove(worker)
         worker.kill()
         code = await worker.process.wait()
-        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+        names = {number.value: number.name for number in signal.Signals}
+        how = (
+            f"killed by {names.get(-code, f'signal {-code}')}"
+            if code < 0
+            else f"exit status {code}"
+        )
         log.info("Worker ended", extra={"pid": worker.process.pid, "how": how})
         if worker.ending and not worker.ending.done():
             worker.ending.set_exception(WorkerDiedError(how))
+        if worker.unanswered:
+            await asyncio.to_thread(self._blobs.delete_family, worker.unanswered.family)
 
     def _environment(self) -> dict[str, str]:
         settings, cache = self._settings, self._settings.cache_dir

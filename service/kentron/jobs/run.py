@@ -30,6 +30,8 @@ MOST_CRASHES = 3
 # A job that ends sooner goes from queued to its final state in one write.
 _CLAIM_DELAY_SECONDS = 0.02
 _RETRY_SECONDS = 1
+# A small job that runs longer gives way if it holds the worker kept for small ones.
+_SMALL_JOB_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,8 @@ class Run:
         self._inputs, self._accepted = inputs, accepted
         self._worker: Worker | None = None
         self._claim: asyncio.Task[None] | None = None
-        self._queueing, self._stopped, self._overdue = True, False, False
+        self._queueing = True
+        self._stopped = self._overdue = self._demoted = False
         self.task = asyncio.create_task(self._see_through())
 
     @property
@@ -99,13 +102,16 @@ class Run:
         outputs = ending.parts if isinstance(ending, Done) else {}
         if self._claim:
             await self._claim
+        refusal = None
         try:
             if await self._advance(self._next_state(running, ending), outputs):
                 self.outputs = None if self.job.status == "queued" else outputs
                 return
         except StorageFullError as error:
-            await self._advance(running.ended("failed", error=_json(error.problem())), {})
+            refusal = _json(error.problem())
         await asyncio.to_thread(self._blobs.delete, [part.blob for part in outputs.values()])
+        if refusal:
+            await self._advance(running.ended("failed", error=refusal), {})
 
     async def _compute(self, worker: Worker, call: Call, running: Job) -> Ending | WorkerDiedError:
         async def claim() -> None:
@@ -118,10 +124,16 @@ class Run:
             self._overdue = True
             worker.stop()
 
+        def outgrow() -> None:
+            if running.small and not self._slots.promote(worker):
+                self._demoted = True
+                worker.stop()
+
         loop, self._worker = asyncio.get_running_loop(), worker
         timers = (
             loop.call_later(_CLAIM_DELAY_SECONDS, begin_claim),
             loop.call_later(running.timeout, expire),
+            loop.call_later(_SMALL_JOB_SECONDS, outgrow),
         )
         try:
             return await worker.start(call, partial(setattr, self, "progress"))
@@ -143,6 +155,8 @@ class Run:
         if self._overdue:
             detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
             return job.ended("failed", error=_json(TimedOutError(detail).problem()))
+        if self._demoted and job.small:
+            return replace(job, status="queued", started_at=None, small=False)
         job = replace(job, crashes=job.crashes + 1)
         if job.crashes < MOST_CRASHES:
             return replace(job, status="queued", started_at=None)
@@ -157,7 +171,9 @@ class Run:
         if self._accepted and not self._accepted.done():
             await asyncio.wait([self._accepted])
         write = partial(
-            self._database.write, partial(store.advance, before=self.job, after=after, held=outputs)
+            self._database.write,
+            partial(store.advance, before=self.job, after=after, held=outputs),
+            frees_room=not outputs,
         )
         # Results that do not fit are given up; a bare change of state waits for room.
         transient = (OperationalError,) if outputs else (OperationalError, StorageFullError)

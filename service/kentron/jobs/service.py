@@ -15,15 +15,11 @@ import sqlalchemy as sa
 from kentron.errors import (
     KentronError,
     QueueFullError,
-    RelayedError,
-    TimedOutError,
-    WorkerLostError,
 )
 from kentron.jobs import store
-from kentron.jobs.blobs import Blobs, Part, inline
+from kentron.jobs.blobs import Blobs, Part
 from kentron.jobs.database import Database
-from kentron.jobs.messages import Call, Done, Failed
-from kentron.jobs.pool import WorkerDiedError
+from kentron.jobs.derived import DerivedFiles, call_worker
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
 from kentron.jobs.store import Borrowed, Job
@@ -33,7 +29,6 @@ _RUNS_KEEPING_INPUTS = 256
 _SWEEP_SECONDS = 30
 _SWEEP_BATCH = 200
 _LONGEST_UPLOAD_SECONDS = 24 * 3600
-_LONGEST_CALL_SECONDS = 600
 
 log = logging.getLogger(__name__)
 
@@ -57,15 +52,18 @@ class Service:
             ) from None
         self.blobs = Blobs(settings.data_dir / "blobs")
         self.database = Database(settings.data_dir / "kentron.sqlite")
-        self.slots = Slots(settings)
+        self.slots = Slots(settings, self.blobs)
         self.runs: dict[str, Run] = {}
         self.on_finish: list[Callable[[Job], None]] = []
         self._resources = Resources(self.database, self.blobs, self.slots)
+        self.derived = DerivedFiles(self._resources)
+        self._drained = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         await self._sweep_blobs(age=-1)
-        for job in await self.database.write(store.requeue_running):
+        await self.database.write(store.fail_server_killers, frees_room=True)
+        for job in await self.database.write(store.requeue_running, frees_room=True):
             self._launch(job)
         self.slots.pool.start()
         sweeper = asyncio.create_task(self._sweep_for_ever())
@@ -75,7 +73,7 @@ class Service:
             sweeper.cancel()
             await self.drain()
             await self.slots.pool.close()
-            await self.database.write(store.requeue_running)
+            await self.database.write(store.requeue_running, frees_room=True)
             self.database.close()
             self._lock.close()
 
@@ -84,11 +82,15 @@ class Service:
         self.slots.paused = True
         if active := [run.task for run in self.runs.values() if run.under_way]:
             await asyncio.wait(active, timeout=self.settings.drain_seconds)
+        self._drained = True
         for run in list(self.runs.values()):
             run.stop()
 
-    def check_room(self) -> None:
-        if len(self.runs) >= self.settings.max_queued_jobs:
+    async def check_room(self, owner: str, idempotency_key: str | None) -> None:
+        """A repeated request needs none."""
+        if len(self.runs) < self.settings.max_queued_jobs:
+            return
+        if not await self.database.read(partial(store.keyed, owner=owner, key=idempotency_key)):
             raise QueueFullError(
                 f"{len(self.runs):,} jobs are waiting or running. Try again shortly."
             )
@@ -101,17 +103,21 @@ class Service:
         run = None
         if not any(borrowed) and len(self.runs) < _RUNS_KEEPING_INPUTS:
             run = self._launch(job, held, accepted)
-        stored = None
+
+        async def withdraw() -> None:
+            if run:
+                run.stop()
+            await self.discard({part.blob for part in held.values()})
+
         try:
             stored = await accepted
-        finally:
-            if stored is not job:
-                if run:
-                    run.stop()
-                await self.discard({part.blob for part in held.values()})
-        if stored is not job:
-            return stored, self.runs.get(stored.id)
-        return job, run or self._launch(job)
+        except Exception:  # not cancellation: then the row may yet commit, and needs its blobs
+            await withdraw()
+            raise
+        if stored is job:
+            return job, run or self._launch(job)
+        await withdraw()
+        return stored, self.runs.get(stored.id)
 
     async def find(
         self, owner: str, job_id: str, parts: str | None = None
@@ -125,14 +131,18 @@ class Service:
         return await self.database.read(query)
 
     async def cancel(self, owner: str, job_id: str) -> Job:
-        job = await self.database.write(partial(store.cancel, owner=owner, job_id=job_id))
+        job = await self.database.write(
+            partial(store.cancel, owner=owner, job_id=job_id), frees_room=True
+        )
         if job.status == "cancelled" and (run := self.runs.get(job_id)):
             run.job = job
             run.stop()
         return job
 
     async def delete(self, owner: str, job_id: str) -> None:
-        freed = await self.database.write(partial(store.remove, owner=owner, job_id=job_id))
+        freed = await self.database.write(
+            partial(store.remove, owner=owner, job_id=job_id), frees_room=True
+        )
         if run := self.runs.get(job_id):
             run.stop()
         await self.discard(freed)
@@ -142,7 +152,8 @@ class Service:
         dataset = store.new_id()
         try:
             done, _ = await asyncio.gather(
-                self._call("dataset", held), asyncio.to_thread(self.blobs.sync, held.values())
+                call_worker(self.slots, "dataset", held),
+                asyncio.to_thread(self.blobs.sync, held.values()),
             )
             facts = {"bytes": held["input"].size, "created_at": datetime.now(UTC).isoformat()}
             description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | facts
@@ -166,34 +177,8 @@ class Service:
         return description
 
     async def delete_dataset(self, owner: str, dataset: str) -> None:
-        await self.discard(
-            await self.database.write(partial(store.remove_dataset, owner=owner, dataset=dataset))
-        )
-
-    async def derive(self, job: Job, entry: str, **request: Any) -> Part:
-        """A file that a worker makes from a finished job. It is made once and kept."""
-        name = "/".join(["derived", entry, *request.values()])
-        _, held = await self.find(job.owner, job.id, name)
-        if name in held:
-            return held[name]
-        _, held = await self.find(job.owner, job.id, "")
-        held = {name: part for name, part in held.items() if not name.startswith("derived/")}
-        facts = {
-            "task": job.task,
-            "options": job.options,
-            "result": job.result,
-            "arrays": job.arrays,
-        }
-        made = (
-            await self._call(entry, held | {"request": inline(orjson.dumps(request | facts))})
-        ).parts["file"]
-        kept = None
-        try:
-            kept = await self.database.write(partial(store.attach, job=job, name=name, part=made))
-        finally:
-            if kept is not made:
-                await self.discard({made.blob})
-        return kept
+        removal = partial(store.remove_dataset, owner=owner, dataset=dataset)
+        await self.discard(await self.database.write(removal, frees_room=True))
 
     async def discard(self, blobs: set[str | None] | set[str]) -> None:
         if any(blobs):
@@ -214,6 +199,8 @@ class Service:
     ) -> Run:
         run = self.runs[job.id] = Run(self._resources, job, inputs, accepted)
         run.task.add_done_callback(lambda _: self._retire(run))
+        if self._drained:
+            run.stop()
         return run
 
     def _retire(self, run: Run) -> None:
@@ -226,35 +213,13 @@ class Service:
             for listener in self.on_finish:
                 listener(run.job)
 
-    async def _call(self, entry: str, held: dict[str, Part]) -> Done:
-        error: KentronError
-        try:
-            async with (
-                asyncio.timeout(_LONGEST_CALL_SECONDS),
-                self.slots.worker("request") as worker,
-            ):
-                ending = await worker.start(Call(entry, held, self.slots.threads), lambda _: None)
-        except WorkerDiedError as death:
-            error = WorkerLostError(f"The worker died ({death}). Try again.")
-        except TimeoutError:
-            error = TimedOutError(f"This took over {_LONGEST_CALL_SECONDS} s.")
-        else:
-            if isinstance(ending, Done):
-                return ending
-            error = (
-                RelayedError(ending.problem)
-                if isinstance(ending, Failed)
-                else WorkerLostError("The worker stopped.")
-            )
-        raise error
-
     async def _sweep_for_ever(self) -> None:
         while True:
             try:
                 removed = _SWEEP_BATCH
                 while removed == _SWEEP_BATCH:
                     removed, freed = await self.database.write(
-                        partial(store.remove_expired, most=_SWEEP_BATCH)
+                        partial(store.remove_expired, most=_SWEEP_BATCH), frees_room=True
                     )
                     await self.discard(freed)
                 await self._sweep_blobs(

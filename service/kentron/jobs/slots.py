@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Literal, TypeAlias
 
+from kentron.jobs.blobs import Blobs
 from kentron.jobs.messages import Share
 from kentron.jobs.pool import Pool, Worker
 from kentron.settings import Settings
@@ -16,9 +17,9 @@ Lane: TypeAlias = Literal["request", "small", "large"]
 
 
 class Slots:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, blobs: Blobs) -> None:
         self._settings = settings
-        self.pool = Pool(settings, self._hand_out)
+        self.pool = Pool(settings, blobs, self._hand_out)
         self._lanes: dict[Lane, deque[tuple[int, asyncio.Future[Worker]]]] = {
             "request": deque(),
             "small": deque(),
@@ -44,6 +45,13 @@ class Slots:
             if granted.done() and not granted.cancelled():
                 self._take_back(granted.result())
 
+    def promote(self, worker: Worker) -> bool:
+        """Count a worker's job as large from now on, if there is room for one."""
+        if has_room := len(self._large) < self._settings.workers:
+            self._large.add(worker)
+            self._share_cores()
+        return has_room
+
     def _take_back(self, worker: Worker) -> None:
         if worker.ending and not worker.ending.done():
             worker.ending.cancel()
@@ -65,8 +73,7 @@ class Slots:
             if not granted.cancelled():
                 granted.set_result(worker := self.pool.idle.pop())
                 if lane == "large":
-                    self._large.add(worker)
-                    self._share_cores()
+                    self.promote(worker)
 
     def _admits(self, lane: Lane) -> bool:
         if lane == "request":

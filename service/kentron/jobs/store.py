@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
+from kentron.errors import JobStateError, NotFoundError, OptionError, WorkerLostError, quoted
 from kentron.jobs.blobs import Part
 from kentron.jobs.schema import datasets, jobs, parts
 from kentron.schemas.jobs import Status
 
+_MOST_ATTEMPTS = 25
 UNFINISHED = ("queued", "running")
 
 
@@ -76,14 +77,13 @@ _FIND = jobs.select().where(jobs.c.id == sa.bindparam("job"), jobs.c.owner == sa
 
 def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed: Borrowed) -> Job:
     """Insert a job, or return the earlier one that has its idempotency key."""
-    if job.idempotency_key is not None:
-        same_key = (jobs.c.owner == job.owner) & (jobs.c.idempotency_key == job.idempotency_key)
-        if row := connection.execute(jobs.select().where(same_key)).first():
-            if row.fingerprint != job.fingerprint:
-                raise OptionError(
-                    "This Idempotency-Key was used with another request. Send a new key."
-                )
-            return Job(**row._asdict())
+    if earlier := keyed(connection, job.owner, job.idempotency_key):
+        if earlier.expires_at and earlier.expires_at < time.time():
+            connection.execute(jobs.update().filter_by(id=earlier.id).values(idempotency_key=None))
+        elif earlier.fingerprint == job.fingerprint:
+            return earlier
+        else:
+            raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
     held = dict(held)
     for name, dataset in borrowed.datasets.items():
         find_dataset(connection, job.owner, dataset)
@@ -95,7 +95,7 @@ def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed:
         if not model:
             raise JobStateError(
                 f"Job {source.id} ({source.task}, {source.status}) has no model. "
-                "Name a clustering job that has succeeded."
+                "Name a job that has succeeded in clustering rows, not a proximity matrix."
             )
         held |= {f"source/{name}": part for name, part in model.items()}
     connection.execute(_INSERT_JOB, msgspec.structs.asdict(job))
@@ -120,6 +120,30 @@ def cancel(connection: sa.Connection, owner: str, job_id: str) -> Job:
         advance(connection, job, cancelled := job.ended("cancelled"), {})
         return cancelled
     return job
+
+
+def keyed(connection: sa.Connection, owner: str, key: str | None) -> Job | None:
+    row = (
+        key
+        and connection.execute(jobs.select().filter_by(owner=owner, idempotency_key=key)).first()
+    )
+    return Job(**row._asdict()) if row else None
+
+
+def fail_server_killers(connection: sa.Connection) -> None:
+    """A job whose memory takes the whole container down would otherwise do so at every start."""
+    suspects = jobs.select().where(jobs.c.status == "running", jobs.c.attempt >= _MOST_ATTEMPTS)
+    error = WorkerLostError(
+        f"The job was begun {_MOST_ATTEMPTS} times, and the server died under it. It may need more "
+        "memory."
+    )
+    for job in [Job(**row._asdict()) for row in connection.execute(suspects)]:
+        advance(
+            connection,
+            job,
+            job.ended("failed", error=msgspec.json.encode(error.problem()).decode()),
+            {},
+        )
 
 
 def requeue_running(connection: sa.Connection) -> list[Job]:
@@ -190,13 +214,12 @@ def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> dict[s
     return {row.name: Part(row.size, row.content, row.blob) for row in connection.execute(query)}
 
 
-def attach(connection: sa.Connection, job: Job, name: str, part: Part) -> Part:
-    """Keep something derived from a job, unless it is there already. Returns the one kept."""
-    find(connection, job.owner, job.id)
-    if existing := parts_of(connection, job.id, name).get(name):
-        return existing
-    _hold(connection, job.id, {name: part})
-    return part
+def parts_of_job(connection: sa.Connection, job: Job) -> dict[str, Part]:
+    return parts_of(connection, find(connection, job.owner, job.id).id)
+
+
+def attach(connection: sa.Connection, job: Job, name: str, part: Part) -> None:
+    _hold(connection, find(connection, job.owner, job.id).id, {name: part})
 
 
 def unheld(connection: sa.Connection, blobs: set[str]) -> set[str]:

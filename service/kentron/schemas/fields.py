@@ -26,13 +26,18 @@ def _as_list(value: Any) -> Any:
 
 
 NotBoolean = BeforeValidator(_not_boolean)
+# Or a long list of bad entries would cost a report on each.
+FirstFault = Field(fail_fast=True)
 OneOrMany = BeforeValidator(_as_list)
 Count: TypeAlias = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
 ClusterCount: TypeAlias = Annotated[int, Field(ge=1, le=MOST_CLUSTERS), NotBoolean]
 Amount: TypeAlias = Annotated[float, Field(ge=0)]
 Seconds: TypeAlias = Annotated[float, Field(gt=0, le=1e9), NotBoolean]
 Identifier: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-ColumnKey: TypeAlias = Annotated[str | Annotated[int, Field(ge=0)], NotBoolean]
+ColumnKey: TypeAlias = Annotated[
+    Annotated[str, Field(max_length=10_000)] | Annotated[int, Field(ge=0, le=MOST_COLUMNS)],
+    NotBoolean,
+]
 
 
 @dataclass(frozen=True)
@@ -77,15 +82,19 @@ class StrictSchema(Schema):
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:
         """Validate, where null stands for an option left out."""
+        if unknown := next((name for name in values if name not in cls.model_fields), None):
+            raise OptionError(
+                f"Unknown option {quoted(unknown)}. {nearest_hint(unknown, cls.model_fields)}"
+            )
         try:
             return cls.model_validate(
-                {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+                {name: value for name, value in values.items() if value is not None}
             )
         except ValidationError as error:
-            raise OptionError(explain(error.errors(), list(cls.model_fields))) from None
+            raise OptionError(explain(error.errors(include_url=False))) from None
 
 
-def explain(faults: list[ErrorDetails], known: list[str]) -> str:
+def explain(faults: list[ErrorDetails]) -> str:
     """One sentence for each option at fault. Of a union's faults, the deepest is the likeliest."""
     deepest: dict[object, ErrorDetails] = {}
     for fault in sorted(faults[:100], key=lambda fault: -len(fault["loc"])):
@@ -94,9 +103,7 @@ def explain(faults: list[ErrorDetails], known: list[str]) -> str:
     for fault in list(deepest.values())[:5]:
         name, *inner = fault["loc"] or ("",)
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        if fault["type"] == "extra_forbidden" and not inner:
-            sentences.append(f"Unknown option {quoted(name)}. {nearest_hint(str(name), known)}")
-        elif name:
+        if name:
             place = "".join(f"[{step}]" for step in inner if isinstance(step, int))
             given = fault["input"]
             shown = f" (got {quoted(given)})" if isinstance(given, str | int | float) else ""

@@ -2,11 +2,22 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kentron.schemas.fields import MOST_CLUSTERS, Amount, ClusterCount, Count, Identifier, Numbers
+from kentron.schemas.fields import (
+    MOST_CLUSTERS,
+    Amount,
+    ClusterCount,
+    Count,
+    FirstFault,
+    Identifier,
+    Numbers,
+)
 from kentron.schemas.options import PatternOptions, WeightedOptions
 from kentron.schemas.results import Clustering
 
-_Centers = Annotated[list[list[float]] | list[float], Field(min_length=1, max_length=MOST_CLUSTERS)]
+_Numbers = Annotated[list[float], FirstFault]
+_Centers = Annotated[
+    Annotated[list[_Numbers], FirstFault] | _Numbers, Field(min_length=1, max_length=MOST_CLUSTERS)
+]
 
 
 class CentroidOptions(PatternOptions, WeightedOptions):

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
 from kentron.schemas.fields import (
+    MOST_COLUMNS,
     Amount,
     ColumnKey,
     Count,
+    FirstFault,
     Identifier,
     NotBoolean,
     OneOrMany,
@@ -18,7 +20,7 @@ from kentron.schemas.fields import (
 
 Missing: TypeAlias = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
 Scale: TypeAlias = Literal["none", "zscore", "minmax", "robust"]
-Level: TypeAlias = bool | int | float | str
+Level: TypeAlias = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
 
 
 def _text_encoding(name: str) -> str:
@@ -39,7 +41,7 @@ def _digits_as_count(components: Any) -> Any:
 
 
 class Ordinal(StrictSchema):
-    ordinal: Annotated[list[Level], Field(min_length=1)]
+    ordinal: Annotated[list[Level], FirstFault, Field(min_length=1)]
     """The levels, lowest first."""
 
 
@@ -65,7 +67,7 @@ class ReadOptions(StrictSchema):
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     sheet: ColumnKey | None = None
     """A workbook's sheet, by name or 0-based position."""
-    na_values: Annotated[list[str | float], OneOrMany] | None = None
+    na_values: Annotated[list[str | float], FirstFault, OneOrMany] | None = None
     """The cells that mean missing, beside empty ones. Replaces NA, N/A, NaN, null and ?."""
 
 
@@ -90,14 +92,14 @@ class TableOptions(JobOptions):
 
     input: Literal["pattern", "dissimilarity", "similarity"] | None = None
     """Default: `pattern`, unless the table looks like a proximity matrix, which is refused."""
-    columns: Annotated[list[ColumnKey], Field(min_length=1), OneOrMany] | None = None
+    columns: Annotated[list[ColumnKey], FirstFault, Field(min_length=1), OneOrMany] | None = None
     """By name or 0-based position. Default: numeric and boolean columns, less identifiers."""
-    exclude: Annotated[list[ColumnKey], OneOrMany] | None = None
-    types: dict[str, ColumnType] | None = None
+    exclude: Annotated[list[ColumnKey], FirstFault, OneOrMany] | None = None
+    types: Annotated[dict[str, ColumnType], FirstFault] | None = None
     """Typing a column uses it."""
     id_column: ColumnKey | None = None
     """Names the rows. Default: a leading column of distinct names or identifiers."""
-    column_weights: dict[str, Amount] | None = None
+    column_weights: Annotated[dict[str, Amount], FirstFault] | None = None
     """The factor on each column's term of the distance."""
     missing: Missing | None = None
     """What to do about gaps in the used columns. The default depends on the task."""
@@ -107,7 +109,8 @@ class TableOptions(JobOptions):
     """Default: `zscore` for named measurements of very different spread, otherwise `none`."""
     components: (
         Annotated[
-            Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)],
+            Annotated[StrictInt, Field(ge=1, le=MOST_COLUMNS)]
+            | Annotated[float, Field(gt=0, le=1)],
             NotBoolean,
             BeforeValidator(_digits_as_count),
         ]
@@ -137,5 +140,5 @@ class PatternOptions(TableOptions):
 
 
 class WeightedOptions(TableOptions):
-    weights: list[Amount] | ColumnKey | None = None
+    weights: Annotated[list[Amount], FirstFault] | ColumnKey | None = None
     """One weight for each row, or the column that holds them."""

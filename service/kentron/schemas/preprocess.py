@@ -1,4 +1,4 @@
-from kentron.schemas.fields import Integers, RowMatrix, Schema
+from kentron.schemas.fields import Integers, Numbers, RowMatrix, Schema
 from kentron.schemas.options import PatternOptions
 from kentron.schemas.results import Result
 
@@ -23,5 +23,5 @@ class PreprocessResult(Result):
     """How many gaps were filled in each column."""
     dropped_rows: Integers = None
     scaled: dict[str, Scaling]
-    explained_variance: list[float] | None = None
+    explained_variance: Numbers = None
     """Each principal component's share."""

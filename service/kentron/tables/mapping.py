@@ -90,7 +90,9 @@ class Mapping(msgspec.Struct):
 
     def metric(self) -> Metric:
         if self.metric_name not in ON_CODES:
-            return Metric(self.metric_name, self.r)
+            widths = np.array(self.widths())
+            shares = None if self.components or widths.max() == 1 else np.repeat(1 / widths, widths)
+            return Metric(self.metric_name, self.r, shares=shares)
         nominal = np.array([feature.type == "nominal" for feature in self.features])
         return Metric(
             self.metric_name, None, nominal, None if (self.weights == 1).all() else self.weights
@@ -138,6 +140,12 @@ class Mapping(msgspec.Struct):
         for at, levels in shares.items():
             codes[:, at] = levels.argmax(axis=1)
         return codes, shares
+
+    def as_shown(self, codes: Floats) -> Floats:
+        """With each rank at its nearest level. Clusters are numbered by these."""
+        return np.where(
+            [feature.type == "ordinal" for feature in self.features], np.rint(codes), codes
+        )
 
     def unlogged(self, codes: Floats) -> Floats:
         return (

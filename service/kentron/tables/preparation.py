@@ -150,11 +150,16 @@ def prepare(table: Table, options: TableOptions, purpose: Purpose) -> Fitted:
 
 
 def prepare_like(
-    table: Table, mapping: Mapping, keeps_empty_rows: bool = False
+    table: Table, mapping: Mapping, keeps_empty_rows: bool = False, in_order: bool = False
 ) -> tuple[Prepared, dict[str, list[str]]]:
     """New rows, as the mapping's own were prepared, and the levels that it has not seen."""
-    columns = _matching_columns(table, mapping)
+    columns = table.columns if in_order else matching_columns(table, mapping)
     codes, unseen = encode(table, mapping.features, columns)
+    if unseen and mapping.missing == "error":
+        name, levels = next(iter(unseen.items()))
+        raise DataError(
+            f"The model has never seen {listed(levels)} in {quoted(name)}, and has missing=error."
+        )
     taken = set(columns)
     ignored = {
         column.name: "not used by the model" for column in table.columns if column not in taken
@@ -196,7 +201,7 @@ def _unfitted_mapping(selection: Selection, options: TableOptions, purpose: Purp
     )
 
 
-def _matching_columns(table: Table, mapping: Mapping) -> list[Column]:
+def matching_columns(table: Table, mapping: Mapping) -> list[Column]:
     names = [feature.name for feature in mapping.features]
     width = len(table.columns)
     if mapping.by_position and width == mapping.table_width:

@@ -68,6 +68,7 @@ def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> 
             )
     count = len(columns)
     condensed = count != table.height and 1 in (count, table.height)
+    condensed |= count == table.height == 1 and form == "dissimilarity"
     if count != table.height and not condensed:
         raise DataError(
             f"A {form} matrix is square or condensed, but this one has {table.height:,} rows and "
@@ -170,7 +171,7 @@ def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities
 
     low, high = float(matrix.min()), float(matrix.max())
     if not -1e300 < low <= high < 1e300:
-        refuse(~(np.abs(matrix) < 1e300), 0, 0, "Every proximity must be given, and be finite")
+        refuse(~(np.abs(matrix) < 1e300), 0, 0, "Every proximity must be given, and be below 1e300")
     slack, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
     if form == "dissimilarity":
         if (odd := np.abs(diagonal) > slack).any():

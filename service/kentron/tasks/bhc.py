@@ -72,7 +72,7 @@ def run(work: Work) -> BhcResult:
     with stage("assigning", 0.9, 0.95):
         labels, surprises = bayesian.likeliest_clusters(rows, clusters, prior)
     labels[in_tree] = tree_labels
-    codes = center_codes(fitted, labels, k)
+    codes = fitted.mapping.as_shown(center_codes(fitted, labels, k))
     labels, order = renumbered(labels, codes)
 
     tree_rows = None

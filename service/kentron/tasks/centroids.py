@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats
+from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import Fit, KMeans
-from kentron.algorithms.labels import renumbered
+from kentron.algorithms.labels import least_in_each, renumbered
 from kentron.algorithms.memory import require_memory
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.tables.preparation import Fitted, Purpose, prepare
-from kentron.tasks.clustering import describe
+from kentron.tasks.clustering import center_codes, describe
 from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
@@ -66,8 +66,18 @@ def kmeans_fields(
     mapping = fitted.mapping
     with stage("describing", 0.95, 1):
         labels, codes, order = fit.label_rows(), mapping.to_codes(fit.centers)[0], np.arange(fit.k)
-        if renumber and (mapping.components or mapping.widths() != [1] * len(mapping.features)):
-            labels, order = renumbered(labels, codes)  # ascending in the user's terms
+        reshaped = bool(
+            mapping.components or any(feature.is_category for feature in mapping.features)
+        )
+        if options.metric == "cosine" and (
+            mapping.log1p or mapping.shifts.any() or mapping.components
+        ):
+            codes, reshaped = (
+                center_codes(fitted, labels, fit.k),
+                True,
+            )  # a direction has no units to restore
+        if renumber and reshaped:
+            labels, order = renumbered(labels, mapping.as_shown(codes))
         rule = NearestCenter(fit.centers[order], cosine=options.metric == "cosine")
         fields = describe(
             work, options, fitted, labels, rule.distances(fitted.values, labels), codes[order], rule
@@ -79,17 +89,17 @@ def kmeans_fields(
         "iterations": fit.iterations,
         "converged": fit.converged,
         "exact": fit.breaks is not None or (fit.k == 1 and fit.converged),
-        "breaks": _breaks(fitted, fit),
+        "breaks": _breaks(fitted, fit, labels),
     }
 
 
-def _breaks(fitted: Fitted, fit: Fit) -> Floats | None:
+def _breaks(fitted: Fitted, fit: Fit, labels: Labels) -> Floats | None:
     """The user's own values: undoing a scale would round them, and so move rows across a break."""
     feature, *others = fitted.mapping.features
     if fit.breaks is None or others or feature.is_category:
         return None
-    if fitted.values is fitted.codes and not fitted.mapping.log1p:
+    if fitted.values is fitted.codes and fitted.weights is None and not fitted.mapping.log1p:
         return fit.breaks
-    given = feature.encode(fitted.table.find(feature.name, "columns"))[0]
+    given = feature.encode(fitted.table.find(feature.name, "columns"))[0].astype(np.float64)
     given = given if fitted.rows is None else given[fitted.rows]
-    return np.sort(given)[np.sort(fitted.values[:, 0]).searchsorted(fit.breaks)].astype(np.float64)
+    return given[np.r_[given.argmin(), least_in_each(-given, labels, fit.k)]]

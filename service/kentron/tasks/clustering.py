@@ -37,6 +37,14 @@ def account(prepared: Prepared) -> dict[str, Any]:
     }
 
 
+def account_of_kept_rows(prepared: Prepared) -> dict[str, Any]:
+    """For a matrix, which has no place for a row that was left out."""
+    fields = account(prepared) | {"dropped_rows": dropped_rows(prepared)}
+    if fields["row_names"] and prepared.rows is not None:
+        fields["row_names"] = [fields["row_names"][row] for row in prepared.rows]
+    return fields
+
+
 def for_every_row(prepared: Prepared, values: NDArray[Scalar], absent: float) -> NDArray[Scalar]:
     if prepared.rows is None:
         return values
@@ -93,6 +101,8 @@ def describe(
         name: value for name, value in fitted.resolved.items() if name not in ("id_column", "input")
     }
     given = options.model_dump(include=_INHERITED, exclude_none=True)
+    if isinstance(weights := getattr(options, "weights", None), str | int):
+        given["weights"] = weights
     save_model(
         work,
         Model(

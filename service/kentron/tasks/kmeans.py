@@ -28,14 +28,10 @@ def run(work: Work) -> KMeansResult:
 
     with stage("clustering", 0.1, 0.95):
         if earlier:
-            fit = kmeans.fit_from(
-                _carried_start(earlier.mapping, earlier.rule, fitted.mapping, options.k).astype(
-                    np.float64
-                ),
-                stopping,
-            )
+            start = _carried_start(earlier.mapping, earlier.rule, fitted.mapping, options.k)
+            fit = kmeans.fit_from(start, stopping)
         elif given:
-            fit = kmeans.fit_from(_given_start(given, fitted.mapping).astype(np.float64), stopping)
+            fit = kmeans.fit_from(_given_start(given, fitted.mapping), stopping)
         elif options.k:
             fit = kmeans.fit(options.k, options.effort, stopping, options.seed)
         else:
@@ -67,7 +63,7 @@ def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> 
             f"used column: {listed(names)}."
         )
     try:
-        start, unseen = prepare_like(Table.of_matrix(np.array(rows)), mapping)
+        start, unseen = prepare_like(Table.of_matrix(np.array(rows)), mapping, in_order=True)
     except DataError as error:
         raise OptionError(f"In `init`: {error}") from None
     if unseen:

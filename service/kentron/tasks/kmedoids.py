@@ -8,11 +8,10 @@ from kentron.algorithms.execution import stage
 from kentron.algorithms.labels import renumbered
 from kentron.algorithms.medoids import Medoids, find_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
-from kentron.algorithms.rows import as_rows, distinct_rows
 from kentron.errors import DataError
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.tasks.clustering import describe
-from kentron.tasks.measured import Measured, measure
+from kentron.tasks.measured import measure
 from kentron.tasks.rules import NearestRow
 from kentron.tasks.work import Work
 
@@ -30,7 +29,7 @@ def run(work: Work) -> KMedoidsResult:
             return find_medoids(space, k, measured.weights, options.seed)
 
     k = options.k or measured.best_by_silhouette(
-        lambda k: _assign(space, medoids_for(k).rows)[0], _distinct(measured), _K_AT_ONCE
+        lambda k: _assign(space, medoids_for(k).rows)[0], space.count, _K_AT_ONCE
     )
     medoids, sample_size = medoids_for(k)
     if sample_size:
@@ -75,13 +74,3 @@ def _assign(space: Space, medoids: Indices) -> tuple[Labels, Floats]:
     labels = nearest[:, 0].astype(np.int32)
     labels[medoids] = np.arange(len(medoids))  # a matrix may put two of them at distance 0
     return labels, distances[:, 0]
-
-
-def _distinct(measured: Measured) -> int:
-    space = measured.space
-    values = (
-        space.values
-        if isinstance(space, RowSpace)
-        else space.between().rows(0, min(space.count, 500)).T
-    )
-    return len(distinct_rows(as_rows(values, measured.weights), 100))

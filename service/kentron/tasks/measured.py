@@ -1,6 +1,7 @@
 """What the tasks that work from distances share, whether they got rows or a proximity matrix."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from kentron.algorithms.execution import stage
 from kentron.algorithms.labels import central_rows, renumbered
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
-from kentron.errors import OptionError
+from kentron.errors import OptionError, TooFewRowsError
 from kentron.schemas.metrics import MetricOptions
 from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tables.proximities import read_proximities
@@ -57,9 +58,12 @@ class Measured:
         )
         best, score, first = 1, -np.inf, 2
         while first <= most and first <= best + at_once:
-            ks = range(first, min(first + at_once, most + 1))
-            for k, found in zip(
-                ks, mean_silhouettes(space, [cluster(k)[rows] for k in ks], weights), strict=True
+            labellings = []
+            with suppress(TooFewRowsError):
+                for k in range(first, min(first + at_once, most + 1)):
+                    labellings.append(cluster(k)[rows])
+            for k, found in enumerate(
+                mean_silhouettes(space, labellings, weights) if labellings else (), first
             ):
                 best, score = (k, found) if found > score else (best, score)
             first += at_once
@@ -77,7 +81,7 @@ class Measured:
         k, codes = int(labels.max()) + 1, None
         with stage("describing", 0.95, 1):
             if self.fitted:
-                codes = center_codes(self.fitted, labels, k)
+                codes = self.fitted.mapping.as_shown(center_codes(self.fitted, labels, k))
             labels, order = renumbered(labels, codes)
             typical, distances = central_rows(self.space, labels, k)
             if self.fitted is None or codes is None or not isinstance(self.space, RowSpace):

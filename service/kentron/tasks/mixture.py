@@ -42,7 +42,7 @@ def run(work: Work) -> MixtureResult:
             "Raise `max_iter`.",
         )
 
-    codes = fitted.mapping.to_codes(found.mixture.means)[0]
+    codes = fitted.mapping.as_shown(fitted.mapping.to_codes(found.mixture.means)[0])
     order = np.lexsort(codes.T[::-1])
     rule = HighestPosterior(mixture := Mixture(*(part[order] for part in found.mixture)))
     posteriors, _ = mixture.posteriors(as_rows(fitted.values), fitted.has_gaps)

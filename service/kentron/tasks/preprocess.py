@@ -2,7 +2,7 @@ from kentron.algorithms.execution import stage
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult, Scaling
 from kentron.tables.mapping import Mapping
 from kentron.tables.preparation import Purpose, prepare
-from kentron.tasks.clustering import account, dropped_rows
+from kentron.tasks.clustering import account_of_kept_rows
 from kentron.tasks.work import Work
 
 
@@ -16,17 +16,16 @@ def run(work: Work) -> PreprocessResult:
         zip(mapping.features, fitted.stats.gaps, mapping.shifts, mapping.divisors, strict=True)
     )
     return PreprocessResult(
-        **account(fitted),
+        **account_of_kept_rows(fitted),
         data=fitted.values,
         features=_coordinate_names(mapping),
         filled={feature.name: gaps for feature, gaps, _, _ in columns if gaps and mapping.filler},
-        dropped_rows=dropped_rows(fitted),
         scaled={
             feature.name: Scaling(shift=shift, divisor=divisor)
             for feature, _, shift, divisor in columns
             if (shift, divisor) != (0, 1)
         },
-        explained_variance=mapping.components.shares.tolist() if mapping.components else None,
+        explained_variance=mapping.components.shares if mapping.components else None,
     )
 
 

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,16 @@ from kentron.algorithms.neighbors import NOBODY, nearest_neighbors
 from kentron.algorithms.vectors import LANES
 from kentron.errors import DataError, OptionError, counted
 from kentron.schemas.proximity import ProximityOptions, ProximityResult
-from kentron.tables.preparation import Fitted, Prepared, Purpose, prepare, prepare_like
-from kentron.tasks.clustering import account, dropped_rows
+from kentron.tables.mapping import encode
+from kentron.tables.preparation import (
+    Fitted,
+    Prepared,
+    Purpose,
+    matching_columns,
+    prepare,
+    prepare_like,
+)
+from kentron.tasks.clustering import account, account_of_kept_rows, for_every_row
 from kentron.tasks.work import Work, as_bytes
 
 _BLOCK_VALUES = 1 << 20
@@ -42,7 +49,7 @@ def run(work: Work) -> ProximityResult:
             fitted.values, fitted.mapping.metric().fitted_to(fitted.values, charge_gaps=False)
         ).between()
 
-    result = ProximityResult(**account(fitted), dropped_rows=dropped_rows(fitted))
+    result = ProximityResult(**account(fitted) if options.nearest else account_of_kept_rows(fitted))
     if (
         options.against
         and fitted.id_column
@@ -51,9 +58,9 @@ def run(work: Work) -> ProximityResult:
         result.against_names = names.texts().to_list()
     with stage("measuring", 0.05, 1):
         if options.nearest:
-            result.neighbors, result.distances = _nearest(
-                distances, options.nearest, options, others
-            )
+            neighbors, lengths = _nearest(distances, options.nearest, options, others)
+            result.neighbors = for_every_row(fitted, neighbors, NOBODY)
+            result.distances = for_every_row(fitted, lengths, np.nan)
         else:
             _write_matrix(work, distances, options, fitted)
     return result
@@ -61,9 +68,7 @@ def run(work: Work) -> ProximityResult:
 
 def _second(work: Work, fitted: Fitted) -> Prepared:
     table, mapping = work.table("second"), fitted.mapping
-    others, unseen = prepare_like(
-        replace(table, notices=type(table.notices)()), mapping, keeps_empty_rows=True
-    )
+    _, unseen = encode(table, mapping.features, matching_columns(table, mapping))
     # A category of its own differs from all of the first table's: it is not a gap.
     if growing := [feature for feature in mapping.features if feature.name in unseen]:
         if mapping.components or any(feature.type == "ordinal" for feature in growing):
@@ -78,7 +83,7 @@ def _second(work: Work, fitted: Fitted) -> Prepared:
                 else [*unseen[feature.name], *feature.levels]
             )
         fitted.values = mapping.finished(mapping.widened(fitted.codes))[0]
-        others, _ = prepare_like(table, mapping, keeps_empty_rows=True)
+    others, _ = prepare_like(table, mapping, keeps_empty_rows=True)
     if others.rows is not None:
         raise DataError(
             f"In `against`: {others.table.notices[-1].message} Remove them, or set missing=skip."

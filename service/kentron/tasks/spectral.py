@@ -1,6 +1,8 @@
 import numpy as np
 
 from kentron.algorithms.execution import stage
+from kentron.algorithms.kmeans.fit import check_distinct
+from kentron.algorithms.rows import as_rows, distinct_rows
 from kentron.algorithms.spectral.partition import cluster_graph, cluster_space
 from kentron.errors import DataError
 from kentron.schemas.spectral import SpectralOptions, SpectralResult
@@ -20,6 +22,7 @@ def run(work: Work) -> SpectralResult:
                     "`spectral` needs similarities that are not negative. Shift them, or use "
                     "`hierarchical`."
                 )
+            check_distinct(k := options.k or 1, len(distinct_rows(as_rows(graph), k)))
             graph /= graph.max() or 1
             np.fill_diagonal(graph, 0)
             np.fill_diagonal(graph, ~graph.any(axis=1))  # a row like no other is a piece of its own

@@ -15,7 +15,8 @@ def run(work: Work) -> None:
         "rows/distances" if "rows/distances" in work.parts else "arrays/distances"
     )
     # A condensed matrix has no rows to give back.
-    given = table.columns if table.height == len(distances) else []
+    is_matrix = work.read_json("options").get("input", "pattern") != "pattern"
+    given = [] if is_matrix and 1 in (table.height, len(table.columns)) else table.columns
     columns = [
         *map(faithful, given),
         pl.Series(work.read_array("arrays/labels")),

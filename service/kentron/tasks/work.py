@@ -24,11 +24,16 @@ Options = TypeVar("Options", bound=ReadOptions)
 
 class Work:
     def __init__(
-        self, parts: dict[str, Part], blobs: Blobs, most_unpacked_bytes: int = 1 << 30
+        self,
+        parts: dict[str, Part],
+        blobs: Blobs,
+        most_unpacked_bytes: int = 1 << 30,
+        family: str | None = None,
     ) -> None:
         self.parts = parts
         self.resolved: dict[str, Any] = {}  # options whose defaults depended on the data
         self._blobs, self._most_unpacked_bytes = blobs, most_unpacked_bytes
+        self._family = family
         self._made: dict[str, Part] = {}
         self._arrays: dict[str, ArrayInfo] = {}
 
@@ -57,7 +62,7 @@ class Work:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:
-        with BlobWriter(self._blobs) as writer:
+        with BlobWriter(self._blobs, self._family, len(self._made)) as writer:
             yield writer
             self._made[name] = writer.finish()
 

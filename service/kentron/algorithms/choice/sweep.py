@@ -18,7 +18,8 @@ from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.kmeans.search import Effort
 from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.labels import cluster_weights
-from kentron.algorithms.rows import distinct_rows
+from kentron.algorithms.rows import as_rows, distinct_rows
+from kentron.errors import TooFewRowsError
 
 LARGEST_UNPROMPTED_K = 100
 
@@ -70,6 +71,7 @@ def sweep(
     steps: Floats | None = None,
 ) -> Sweep:
     """Without `k_max`, the range ends well past the last k at which clusters stand apart."""
+    check_distinct(k_min, len(distinct_rows(as_rows(kmeans.values, kmeans.weights), k_min)))
     ascent = kmeans.ascend(max(1, k_min - 1), effort, seed)
     with stage("sweeping", 0, 0.05):
         fits = [next(ascent)]
@@ -116,13 +118,12 @@ def _scout(witnesses: Witnesses) -> int:
     """Roughly how many groups there are, from quick fits at a few large k; 0 if few."""
     points, random, found = witnesses.points, np.random.default_rng(0), 0
     for k in _SCOUTED:
-        if (
-            k * _ROWS_PER_SCOUTED_CLUSTER > points.count
-            or len(distinct_rows(points.rows, k)) < k
-            or (points.has_gaps and k > points.count // 20)
-        ):
+        if k * _ROWS_PER_SCOUTED_CLUSTER > points.count or len(distinct_rows(points.rows, k)) < k:
             break
-        run = breathe(settled(Lloyd(points, seed_centers(points, k, random)[0])), 1, 2, random)
+        try:
+            run = breathe(settled(Lloyd(points, seed_centers(points, k, random)[0])), 1, 2, random)
+        except TooFewRowsError:
+            break
         sizes = cluster_weights(run.labels, witnesses.weights, k)
         distinct = int((_votes(witnesses.separations_of(run.centers, run.labels, sizes)) > 0).sum())
         if distinct >= k / 3:

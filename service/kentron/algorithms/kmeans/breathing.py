@@ -11,6 +11,7 @@ from kentron.algorithms.execution import report, stage
 from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.labels import order_by_label
 from kentron.algorithms.rows import as_rows, distinct_rows, squared_distances
+from kentron.errors import TooFewRowsError
 
 _MAX_ITER = 5
 _TOL = 1e-3
@@ -35,7 +36,10 @@ def breathe(best: Lloyd, patience: int, breaths: int, random: np.random.Generato
     for breath in range(breaths):
         if depth == 0 or best.cost <= 0:
             break
-        full = settled(Lloyd(points, with_splits(best, depth, random)))
+        try:
+            full = settled(Lloyd(points, with_splits(best, depth, random)))
+        except TooFewRowsError:  # rows that differ only in their gaps
+            break
         trial = settled(Lloyd(points, _without_least_useful(full, len(full.centers) - k)))
         failures = 0 if trial.cost < best.cost * (1 - _WORTHWHILE) else failures + 1
         if trial.cost < best.cost:

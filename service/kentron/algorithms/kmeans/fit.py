@@ -1,6 +1,7 @@
 """k-means as the rest of Kentron calls it: one k, or every k from some start upward."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
 from kentron.algorithms.rows import distinct_rows
-from kentron.errors import too_few_distinct
+from kentron.errors import TooFewRowsError, too_few_distinct
 
 _TINY = 1e-100
 
@@ -72,12 +73,15 @@ class KMeans:
         solution = search(points, k, effort, stopping, np.random.default_rng(seed))
         return self._fitted(points, solution, stopping.tol_for(points, effort), keep_labels=True)
 
-    def fit_from(self, centers: Floats, stopping: Stopping = Stopping()) -> Fit:
+    def fit_from(self, centers: Matrix, stopping: Stopping = Stopping()) -> Fit:
         """Plain Lloyd from `centers`, whose numbering is kept."""
-        points, centers = self._points(len(centers)), np.ldexp(centers, self.exponent)
-        check_magnitude(float(np.abs(centers / 2 - points.sketch.origin / 2).max()), points.count)
+        points, start = (
+            self._points(len(centers)),
+            np.ldexp(centers.astype(np.float64), self.exponent),
+        )
+        check_magnitude(float(np.abs(start / 2 - points.sketch.origin / 2).max()), points.count)
         tol = stopping.tol_for(points)
-        solution = Lloyd(points, centers).solve(stopping.max_iter, tol)
+        solution = Lloyd(points, start).solve(stopping.max_iter, tol)
         return self._fitted(points, solution, tol, keep_labels=True, order=np.arange(len(centers)))
 
     def ascend(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
@@ -88,8 +92,11 @@ class KMeans:
                 yield self._exact(line, line.optimum(k))
         else:
             points = self._points(first_k)
-            for solution, tol in ascend(points, first_k, effort, np.random.default_rng(seed)):
-                yield self._fitted(points, solution, tol, keep_labels=False)
+            solutions = ascend(points, first_k, effort, np.random.default_rng(seed))
+            yield self._fitted(points, *next(solutions), keep_labels=False)
+            with suppress(TooFewRowsError):
+                for solution, tol in solutions:
+                    yield self._fitted(points, solution, tol, keep_labels=False)
 
     def _line(self, k: int) -> Line:
         line = Line.of(self.values[:, 0], self.weights)

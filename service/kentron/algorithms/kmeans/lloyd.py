@@ -11,7 +11,7 @@ from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.steps import take_step
 from kentron.algorithms.rows import squared_distances
 from kentron.algorithms.totals import Tally, Totals
-from kentron.errors import DataError
+from kentron.errors import TooFewRowsError
 
 _CRAWL = 1e-3
 _TINY = 1e-300
@@ -100,7 +100,7 @@ class Lloyd:
             costly = np.argpartition(costs, -len(empty))[-len(empty) :]
             costly = np.sort(costly[costs[costly] > 0])
             if not len(costly):
-                raise DataError(
+                raise TooFewRowsError(
                     f"k is {len(self.centers)}, but the data has too few distinct rows: some "
                     "differ only in their gaps, or by less than float64 can square. Lower k."
                 )

@@ -16,7 +16,7 @@ from kentron.algorithms.memory import require_memory
 from kentron.algorithms.mixture.em import Covariance, Mixture, Run, climb, parameter_count
 from kentron.algorithms.rows import Rows, as_rows, distinct_rows
 from kentron.algorithms.scaling import rescaled
-from kentron.errors import DataError
+from kentron.errors import DataError, TooFewRowsError
 
 _FLOOR = 1e-6  # of the variance within the starting clusters
 _MOST_STARTS = 8
@@ -101,8 +101,11 @@ class MixtureProblem:
         for k in range(1, len(distinct_rows(problem.rows, _LARGEST_UNPROMPTED_K)) + 1):
             if k > best + max(_PATIENCE, best // 4):
                 break
-            with stage("choosing k", k / (k + 8), (k + 1) / (k + 9)):
-                run = problem.fit(k, most_starts=2)
+            try:
+                with stage("choosing k", k / (k + 8), (k + 1) / (k + 9)):
+                    run = problem.fit(k, most_starts=2)
+            except TooFewRowsError:
+                break
             if (k == 1 or problem._is_sound(run)) and problem.bic(run) < least:
                 best, least = k, problem.bic(run)
         return best, size

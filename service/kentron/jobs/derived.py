@@ -1,0 +1,73 @@
+"""Worker calls that a request waits for: looking into a dataset, and exports and plots of a job."""
+
+import asyncio
+from functools import partial
+
+import orjson
+
+from kentron.errors import RelayedError, TimedOutError, WorkerLostError
+from kentron.jobs import store
+from kentron.jobs.blobs import Part, inline
+from kentron.jobs.messages import Call, Done, Failed
+from kentron.jobs.pool import WorkerDiedError
+from kentron.jobs.run import Resources
+from kentron.jobs.slots import Slots
+from kentron.jobs.store import Job
+
+_LONGEST_CALL_SECONDS = 600
+_PREFIX = "derived/"
+
+
+async def call_worker(slots: Slots, entry: str, held: dict[str, Part]) -> Done:
+    try:
+        async with asyncio.timeout(_LONGEST_CALL_SECONDS), slots.worker("request") as worker:
+            ending = await worker.start(Call(entry, held, slots.threads), lambda _: None)
+    except WorkerDiedError as death:
+        raise WorkerLostError(f"The worker died ({death}). Try again.") from None
+    except TimeoutError:
+        raise TimedOutError(f"This took over {_LONGEST_CALL_SECONDS} s.") from None
+    if isinstance(ending, Done):
+        return ending
+    raise (
+        RelayedError(ending.problem)
+        if isinstance(ending, Failed)
+        else WorkerLostError("The worker stopped.")
+    )
+
+
+class DerivedFiles:
+    """Each is made once, however many ask for it, and is kept with its job."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._database, self._blobs, self._slots = resources
+        self._making: dict[tuple[str, str], asyncio.Task[Part]] = {}
+
+    async def get(self, job: Job, entry: str, **request: str) -> Part:
+        key = job.id, _PREFIX + "/".join([entry, *request.values()])
+        if key not in self._making:
+            self._making[key] = asyncio.create_task(self._find_or_make(job, key[1], entry, request))
+            self._making[key].add_done_callback(lambda _: self._making.pop(key))
+        return await asyncio.shield(self._making[key])
+
+    async def _find_or_make(self, job: Job, name: str, entry: str, request: dict[str, str]) -> Part:
+        held = await self._database.read(partial(store.parts_of_job, job=job))
+        if name in held:
+            return held[name]
+        facts = {
+            "task": job.task,
+            "options": job.options,
+            "result": job.result,
+            "arrays": job.arrays,
+        }
+        sources = {name: part for name, part in held.items() if not name.startswith(_PREFIX)}
+        done = await call_worker(
+            self._slots, entry, sources | {"request": inline(orjson.dumps(request | facts))}
+        )
+        try:
+            await self._database.write(
+                partial(store.attach, job=job, name=name, part=done.parts["file"])
+            )
+        except Exception:
+            await asyncio.to_thread(self._blobs.delete, [done.parts["file"].blob])
+            raise
+        return done.parts["file"]
