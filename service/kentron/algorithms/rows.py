@@ -1,6 +1,7 @@
 """A matrix as kernels see it, and exact float64 arithmetic on its rows. NaN marks a gap."""
 
-from typing import NamedTuple, TypeVar
+import math
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,13 +33,13 @@ class Rows(NamedTuple):
 
 
 def as_rows(values: Matrix, weights: Floats | None = None) -> Rows:
-    none = np.empty((0, 0))
-    single, double = (values, none) if values.dtype == np.float32 else (none, values)
+    single = values.dtype == np.float32
+    cells: Any = _read_only(np.ascontiguousarray(values, np.float32 if single else np.float64))
+    given = (
+        _NO_WEIGHTS if weights is None else _read_only(np.ascontiguousarray(weights, np.float64))
+    )
     return Rows(
-        _read_only(np.ascontiguousarray(single, np.float32)),
-        _read_only(np.ascontiguousarray(double, np.float64)),
-        _read_only(np.ascontiguousarray(() if weights is None else weights, np.float64)),
-        *values.shape,
+        cells if single else _NO_SINGLES, _NO_DOUBLES if single else cells, given, *values.shape
     )
 
 
@@ -49,13 +50,15 @@ def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     return view
 
 
+_NO_SINGLES, _NO_DOUBLES = _read_only(np.empty((0, 0), np.float32)), _read_only(np.empty((0, 0)))
+_NO_WEIGHTS = _read_only(np.empty(0))
+
+
 def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % 64)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 @inlined

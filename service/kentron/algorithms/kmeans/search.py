@@ -51,16 +51,23 @@ def search(
 ) -> Solution:
     with stage("seeding", 0, 0.2):
         start, summaries = _start(points, k, effort, random)
+    rounds = list(zip(summaries, (_search_locally, _search_widely), strict=False))
+    if (
+        _swaps(points, k, 1) == _SWAPS_PER_CENTER * k
+        and summaries[0] is points
+        and stopping == Stopping()
+    ):
+        # On so few rows Python's share of a run is most of it, so one kernel does the first round.
+        swaps = _SWAPS_PER_CENTER * k * (effort != "fast" and k > 1)
+        start, rounds = Hartigan(points).improve(start, swaps, random)[0], rounds[1:]
     with stage("iterating", 0.2, 1 if effort == "fast" else 0.35):
         run = Lloyd(points, start)
         best = run.solve(stopping.max_iter, stopping.tol_for(points, "fast"), hurry=True)
-    if effort == "fast" or k == 1:
+    if effort == "fast" or k == 1 or not rounds:
         return best
 
-    span = 0.65 / len(summaries)
-    for number, (summary, improve) in enumerate(
-        zip(summaries, (_search_locally, _search_widely), strict=False)
-    ):
+    span = 0.65 / len(rounds)
+    for number, (summary, improve) in enumerate(rounds):
         at, sampled = 0.35 + span * number, summary is not points
         with stage("searching", at, at + span / 2):
             baseline = settled(Lloyd(summary, best.centers)) if sampled else run
@@ -126,17 +133,15 @@ def _search_locally(
 ) -> tuple[Floats, float]:
     """Swaps where they can be afforded for every center; otherwise breathing comes first."""
     points, k = run.points, len(run.centers)
-    wanted, swaps = _SWAPS_PER_CENTER * k * thoroughness, 0.0
-    if suits_hartigan := _suits_hartigan(points, k):
-        swaps = min(wanted, _SWAP_WORK * thoroughness / Hartigan.pass_work(points, k))
-    if swaps < wanted:
+    swaps = _swaps(points, k, thoroughness)
+    if swaps < _SWAPS_PER_CENTER * k * thoroughness:
         breaths = min(max(_BREATHING_WORK / _pass_work(points, k), 4), 30) * thoroughness
         run = breathe(
             run, patience=2 if breaths > 20 else 1, breaths=max(2, int(breaths)), random=random
         )
     return (
         Hartigan(points).improve(run.centers, int(swaps), random)
-        if suits_hartigan
+        if _suits_hartigan(points, k)
         else (run.centers, run.cost)
     )
 
@@ -171,6 +176,11 @@ def _search_widely(
         random,
     )
     return _search_locally(Lloyd(points, found[0]), random, 4 * thoroughness)
+
+
+def _swaps(points: Points, k: int, thoroughness: float) -> float:
+    affordable = _SWAP_WORK / Hartigan.pass_work(points, k) if _suits_hartigan(points, k) else 0
+    return min(_SWAPS_PER_CENTER * k, affordable) * thoroughness
 
 
 def _suits_hartigan(points: Points, k: int) -> bool:
