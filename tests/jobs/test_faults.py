@@ -157,6 +157,13 @@ def test_a_small_job_that_turns_out_long_gives_up_the_small_jobs_worker(own):
         own.http.delete(path)
 
 
+def test_a_file_that_crashes_its_reader_is_the_files_fault(own):
+    content = (Path(__file__).parents[1] / "tables/damaged.arrows").read_bytes()
+    for path in ("/v1/kmeans", "/v1/datasets"):
+        response = own.http.post(path, content=content, headers=WAIT)
+        assert (response.status_code, "damaged" in response.json()["detail"]) == (422, True)
+
+
 def test_cancel_racing_completion_has_one_outcome(own):
     def race(delay):
         path = own.http.post("/v1/kmeans", json={"data": [[0, 1], [2, 5], [9, 9]], "k": 2}).headers[

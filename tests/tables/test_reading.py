@@ -251,7 +251,15 @@ def test_a_pickle_is_not_loaded():
 
 
 @settings(max_examples=5 * settings().max_examples)
-@given(st.sampled_from([*SAME.values(), npy(np.eye(3))]), st.data())
+@given(
+    st.sampled_from(
+        [
+            *(SAME[name] for name in SAME if not name.startswith(("Parquet", "Arrow"))),
+            npy(np.eye(3)),
+        ]
+    ),
+    st.data(),
+)
 def test_damage_gives_a_table_or_a_message(content, data):
     damaged = bytearray(content.encode() if isinstance(content, str) else content)
     for _ in range(data.draw(st.integers(1, 4))):

@@ -23,7 +23,9 @@ async def call_worker(slots: Slots, entry: str, held: dict[str, Part]) -> Done:
         async with asyncio.timeout(_LONGEST_CALL_SECONDS), slots.worker("request") as worker:
             ending = await worker.start(Call(entry, held, slots.threads), lambda _: None)
     except WorkerDiedError as death:
-        raise WorkerLostError(f"The worker died ({death}). Try again.") from None
+        raise death.while_reading() or WorkerLostError(
+            f"The worker died ({death}). Try again."
+        ) from None
     except TimeoutError:
         raise TimedOutError(f"This took over {_LONGEST_CALL_SECONDS} s.") from None
     if isinstance(ending, Done):

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from kentron.errors import DataError
 from kentron.jobs.blobs import Blobs
 from kentron.jobs.messages import (
     FRAME_LENGTH,
@@ -33,6 +34,14 @@ log = logging.getLogger(__name__)
 
 class WorkerDiedError(Exception):
     """The message says how."""
+
+    def __init__(self, how: str, aborted: bool = False) -> None:
+        super().__init__(how)
+        self.aborted = aborted
+
+    def while_reading(self) -> DataError | None:
+        """The Parquet and Arrow readers abort the process on a length that cannot be allocated."""
+        return DataError("The file is damaged: its reader crashed on it.") if self.aborted else None
 
 
 class Worker:
@@ -160,7 +169,7 @@ class Pool:
         )
         log.info("Worker ended", extra={"pid": worker.process.pid, "how": how})
         if worker.ending and not worker.ending.done():
-            worker.ending.set_exception(WorkerDiedError(how))
+            worker.ending.set_exception(WorkerDiedError(how, aborted=code == -signal.SIGABRT))
         if worker.unanswered:
             await asyncio.to_thread(self._blobs.delete_family, worker.unanswered.family)
 
@@ -178,6 +187,7 @@ class Pool:
             "KENTRON_MEMORY_BYTES": str(settings.memory_bytes),
             "KENTRON_MAX_UNPACKED_BYTES": str(settings.max_unpacked_bytes),
             "KENTRON_LOG_LEVEL": settings.log_level,
+            "RUST_BACKTRACE": "0",
             "POLARS_MAX_THREADS": str(settings.threads),
             # BLAS sums in an order that depends on its threads, so ours call it in fixed blocks.
             **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1"),

@@ -155,6 +155,12 @@ class Run:
         if self._overdue:
             detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
             return job.ended("failed", error=_json(TimedOutError(detail).problem()))
+        if (
+            isinstance(ending, WorkerDiedError)
+            and self.progress.stage == "reading"
+            and (damage := ending.while_reading())
+        ):
+            return job.ended("failed", error=_json(damage.problem()))
         if self._demoted and job.small:
             return replace(job, status="queued", started_at=None, small=False)
         job = replace(job, crashes=job.crashes + 1)

@@ -38,9 +38,9 @@ def read_columnar(
                 4 * scan.select(pl.len()).collect().item() * len(scan.collect_schema()), most_bytes
             )
             frame = scan.collect()
+        return table_of_series([(cells.name, cells) for cells in frame], options)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise DataError(f"The {kind} file is damaged or cut short.") from None
-    return table_of_series([(cells.name, cells) for cells in frame], options)
 
 
 def table_of_values(columns: list[tuple[str, list[Any]]], options: ReadOptions) -> Table:
