@@ -1,6 +1,7 @@
 """Generated data whose number of groups is known."""
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 
 def _centers(random, k, width, gap):
@@ -45,6 +46,16 @@ def groups(
     return random.permutation(np.vstack([rows, background])), k
 
 
+def scattered(random):
+    """Centers drawn at random, so that some groups stand apart and others nearly merge."""
+    width, k = random.choice([4, 8, 16, 32]), random.integers(4, 16)
+    while True:
+        centers = random.normal(size=(k, width)) * random.uniform(3.5, 5) / width**0.5
+        if pdist(centers).min() > 2.5:
+            rows = centers.repeat(random.integers(150, 500), axis=0)
+            return rows + random.normal(size=rows.shape), k
+
+
 def cloud(random, draw, widths=(1, 2, 3, 5, 10, 50), stretch=1):
     width = random.choice(widths)
     return draw(random, (int(10 ** random.uniform(1.7, 3.7)), width)) * stretch ** random.random(
@@ -63,6 +74,8 @@ def _even(random, shape):
 FAMILIES = {
     "separated": groups,
     "overlapping": lambda random: groups(random, gap=4.0, sizes=(150, 500)),
+    "barely apart": lambda random: groups(random, widths=(2, 3, 8), gap=3.3, sizes=(200, 500)),
+    "scattered": scattered,
     "few rows": lambda random: groups(random, sizes=(10, 30), ks=(2, 8), gap=8.0),
     "one column": lambda random: groups(random, widths=(1,), ks=(2, 8)),
     "10 to 200 columns": lambda random: groups(random, widths=(10, 30, 200), gap=8.0),

@@ -49,7 +49,7 @@ def likelihood(rows, prior):
 @given(seeds)
 def test_each_merge_and_the_evidence_equal_an_enumeration_of_partitions(family, random):
     rows = random.normal(size=(6, 11 if family == "diagonal" else 4))
-    prior = gaussian_prior(rows.shape[1], 0.3)
+    prior = gaussian_prior(np.zeros(rows.shape[1]), 0.3)
     if family == "bernoulli":
         rows, prior = (rows > 0) * 1.0, bernoulli_prior(random.random(4), 2)
     known = {}

@@ -96,6 +96,12 @@ def test_a_mixture_does_not_depend_on_the_unit(run, random, covariance):
     )
 
 
+def test_bhc_does_not_take_rounded_values_for_clusters(run, random):
+    truth = np.arange(300) % 2
+    rows = np.round(random.normal(size=(300, 2)) * 0.7 + 12 * truth[:, None])
+    assert same_groups(run("bhc", rows)["labels"], truth)
+
+
 def test_bhc_on_bits(run, random):
     truth = np.arange(150) % 3
     found = run("bhc", (random.random((3, 40)) < 0.5)[truth] ^ (random.random((150, 40)) < 0.05))

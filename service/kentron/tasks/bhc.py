@@ -3,7 +3,12 @@ import numpy as np
 from kentron.algorithms.columns import column_stats
 from kentron.algorithms.execution import stage
 from kentron.algorithms.hierarchy import bayesian
-from kentron.algorithms.hierarchy.evidence import bernoulli_prior, gaussian_prior, row_sums
+from kentron.algorithms.hierarchy.evidence import (
+    bernoulli_prior,
+    gaussian_prior,
+    rounding_variances,
+    row_sums,
+)
 from kentron.algorithms.labels import renumbered
 from kentron.errors import DataError
 from kentron.schemas.bhc import BhcOptions, BhcResult
@@ -55,7 +60,8 @@ def run(work: Work) -> BhcResult:
     if likelihood == "bernoulli":
         priors = [bernoulli_prior(rows.mean(axis=0), strength) for strength in _BETA_STRENGTHS]
     else:
-        priors = [gaussian_prior(len(varying), share) for share in _VARIANCE_SHARES]
+        rounding = rounding_variances(rows)
+        priors = [gaussian_prior(rounding, share) for share in _VARIANCE_SHARES]
 
     in_tree = np.sort(
         np.random.default_rng(options.seed).permutation(len(rows))[

@@ -16,7 +16,8 @@ _NEIGHBOURS = 4
 _BINS = 12  # from one center to the other
 _MARGIN = 4
 _WINDOWS = (4, 6)
-_REACH = 1.5  # how far from the line rows count, in mean squared distances
+_REACH = 0.35  # the tube's squared radius, in standard deviations above its members' mean
+_BORDERLAND = 0.35
 _MOST_CONFIDENCE = 6
 _WIDEST_SLICE = 3.5  # in standard deviations: the halves of an even spread are √12 apart
 
@@ -58,7 +59,7 @@ def _weigh_pairs(
     along, across = workspace[0], workspace[1]
     for pair in range(len(pairs)):
         one, other = pairs[pair, 0], pairs[pair, 1]
-        members = spread = reach = 0.0
+        members = spread = reach = reach_squared = 0.0
         for row in range(len(labels)):
             near, far = (
                 squares[one, row] / apart[one, other],
@@ -71,11 +72,18 @@ def _weigh_pairs(
             elif labels[row] == other:
                 along[row] = 1 - _left_out(1 - along[row], far, sizes[other])
             else:
+                # A third cluster's edge fills out the tube, but its core would hide a valley.
+                if min(near, far) - squares[labels[row], row] / apart[one, other] > _BORDERLAND:
+                    across[row] = np.inf
                 continue
             members += weights[row]
             spread += weights[row] * (along[row] - (labels[row] == other)) ** 2
             reach += weights[row] * across[row]
-        radius = _REACH * reach / members + 1e-9 if members else 0.0
+            reach_squared += weights[row] * across[row] ** 2
+        radius = 1e-9
+        if members:
+            reach /= members
+            radius += reach + _REACH * np.sqrt(max(reach_squared / members - reach**2, 0))
         counts[:] = 0
         for row in range(len(labels)):
             position = along[row] * _BINS + _MARGIN

@@ -26,9 +26,13 @@ LARGEST_UNPROMPTED_K = 100
 _FIRST_RANGE = 12
 _SCOUTED = (18, 27, 40, 60, 90)
 _ROWS_PER_SCOUTED_CLUSTER = 5
-_CONVINCING = 3  # standard deviations of evidence at which a cluster abstains
-_STRONGEST_OBJECTION = 2
-_PLAIN_BEND, _BEND_VOTES = 2, 2  # a center gaining twice what the next does is usual in noise
+# Evidence of a valley is in standard deviations. The figures were chosen on generated families.
+_UNDECIDED = 1.5  # at which a cluster abstains
+_CONVINCING = 2  # enough to look further
+_QUORUM = 2  # of evidence above that, in all, without which a k cannot win
+_STRONGEST_OBJECTION = 1.5
+_PLAIN_BEND, _BEND_VOTES = 2, 3  # a center gaining twice what the next does is usual in noise
+_SHARPEST_BEND_OF_NOISE = 1.3
 _MOST_ALTERNATIVES = 3
 
 
@@ -85,26 +89,32 @@ def sweep(
                 break
             fits.append(fit)
             ballots.append(_ballot(witnesses, fit))
-        if k_max is None and ballots[-1] >= max(*ballots, 0):
+        if k_max is None and ballots[-1][0] >= max(max(ballots)[0], 0):
             last = min(max(last, _beyond(fit.k)), ceiling)
     check_distinct(k_min, fits[-1].k)
     bends = _bends(np.array([fit.cost for fit in fits]))
     in_range = slice(k_min - fits[0].k, min(last, fits[-1].k) - fits[0].k + 1)
-    return Sweep(
-        fits, in_range, np.array(ballots) + _BEND_VOTES * bends.clip(-1, 1.5), bends, witnesses
-    )
+    return Sweep(fits, in_range, _tallied(ballots, bends), bends, witnesses)
 
 
 def _beyond(k: int) -> int:
     return k + max(5, k // 3)
 
 
-def _ballot(witnesses: Witnesses, fit: Fit) -> float:
-    return 0.0 if fit.k == 1 else _votes(witnesses.separations(fit)).sum()
+def _ballot(witnesses: Witnesses, fit: Fit) -> tuple[float, float]:
+    """The clusters' votes, and all the evidence in favour."""
+    if fit.k == 1:
+        return 0.0, np.inf
+    margins = witnesses.separations(fit) - _UNDECIDED
+    return margins.clip(-_STRONGEST_OBJECTION, 1).sum(), margins.clip(0).sum()
 
 
-def _votes(separations: Floats) -> Floats:
-    return (separations - _CONVINCING).clip(-_STRONGEST_OBJECTION, 1)
+def _tallied(ballots: list[tuple[float, float]], bends: Floats) -> Floats:
+    votes, support = np.array(ballots).T
+    votes = votes + _BEND_VOTES * bends.clip(-1, 1.5)
+    quorate = support + _BEND_VOTES * (bends - _SHARPEST_BEND_OF_NOISE).clip(0, 0.5) > _QUORUM
+    tally: Floats = np.where(quorate, votes, np.minimum(votes, 0) - 1)
+    return tally
 
 
 def _bends(costs: Floats) -> Floats:
@@ -125,7 +135,9 @@ def _scout(witnesses: Witnesses) -> int:
         except TooFewRowsError:
             break
         sizes = cluster_weights(run.labels, witnesses.weights, k)
-        distinct = int((_votes(witnesses.separations_of(run.centers, run.labels, sizes)) > 0).sum())
+        distinct = int(
+            (witnesses.separations_of(run.centers, run.labels, sizes) > _CONVINCING).sum()
+        )
         if distinct >= k / 3:
             found = max(found, (k + distinct) // 2)
     return found

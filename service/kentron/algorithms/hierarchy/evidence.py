@@ -14,6 +14,7 @@ from kentron.algorithms.compiler import inlined
 
 FULL, DIAGONAL, BERNOULLI = range(3)
 _WIDEST_FULL = 10
+_STEP_SAMPLE = 5000
 
 
 class Prior(NamedTuple):
@@ -26,25 +27,38 @@ class Prior(NamedTuple):
     scatter: float
     ones: Floats
     zeros: Floats
+    rounding: Floats  # the variance within one rounded value, by column
 
 
-def gaussian_prior(width: int, share: float) -> Prior:
+def gaussian_prior(rounding: Floats, share: float) -> Prior:
     """A cluster is expected to have this share of each column's variance."""
-    family = FULL if width <= _WIDEST_FULL else DIAGONAL
+    width = len(rounding)
+    family, none = FULL if width <= _WIDEST_FULL else DIAGONAL, np.empty(0)
     return Prior(
         family,
         width,
         share,
         3.0 + (width if family == FULL else 1),
         2 * share,
-        np.empty(0),
-        np.empty(0),
+        none,
+        none,
+        rounding,
     )
+
+
+def rounding_variances(rows: Floats) -> Floats:
+    """A rounded value stands for an even spread. Taken as a point, each would be a cluster."""
+    steps = np.diff(np.sort(rows[:: len(rows) // _STEP_SAMPLE + 1], axis=0), axis=0)
+    is_rounded = (steps == 0).any(axis=0) & ((steps > 0).sum(axis=0) > 2)
+    finest: Floats = np.where(is_rounded, steps.min(axis=0, where=steps > 0, initial=np.inf), 0)
+    return finest**2 / 12
 
 
 def bernoulli_prior(means: Floats, strength: float) -> Prior:
     means = means.clip(0.01, 0.99)
-    return Prior(BERNOULLI, len(means), 0.0, 0.0, 0.0, strength * means, strength * (1 - means))
+    return Prior(
+        BERNOULLI, len(means), 0.0, 0.0, 0.0, strength * means, strength * (1 - means), np.empty(0)
+    )
 
 
 def row_sums(rows: Floats, prior: Prior) -> Floats:
@@ -53,7 +67,8 @@ def row_sums(rows: Floats, prior: Prior) -> Floats:
         if prior.family == FULL
         else np.diag_indices(prior.width * (prior.family == DIAGONAL))
     )
-    return np.ascontiguousarray(np.c_[np.ones(len(rows)), rows, rows[:, axes] * rows[:, columns]])
+    products = rows[:, axes] * rows[:, columns] + (axes == columns) * prior.rounding[axes]
+    return np.ascontiguousarray(np.c_[np.ones(len(rows)), rows, products])
 
 
 def count_terms(prior: Prior, most: int) -> Floats:
