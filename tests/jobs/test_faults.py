@@ -121,17 +121,15 @@ def test_a_job_that_keeps_killing_workers_fails_with_the_reason(own):
 
 @pytest.mark.parametrize("how", ["cancel", "timeout", "frozen"])
 def test_the_cores_are_free_within_a_second(own, how):
-    path = start_long(own, timeout=1 if how == "timeout" else 600)
+    path = start_long(own, timeout=2 if how == "timeout" else 600)
+    worker, _ = busiest(own)
     if how == "frozen":  # as deaf as one that is deep in a kernel
-        (worker := busiest(own)[0]).suspend()
+        worker.suspend()
     if how != "timeout":
         own.http.post(f"{path}/cancel")
-    job = own.finished(path)
-    assert job["status"] == ("failed" if how == "timeout" else "cancelled")
-    if how == "frozen":
-        until(lambda: not worker.is_running(), seconds=2)
-    else:
-        until(lambda: busiest(own)[1] < 0.05, seconds=2)
+    assert own.finished(path)["status"] == ("failed" if how == "timeout" else "cancelled")
+    time.sleep(1)
+    assert not worker.is_running() or (how != "frozen" and worker.cpu_percent(0.2) < 20)
 
 
 def test_a_killed_workers_half_written_result_is_deleted(own):

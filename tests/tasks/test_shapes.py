@@ -96,10 +96,11 @@ def test_a_mixture_does_not_depend_on_the_unit(run, random, covariance):
     )
 
 
-def test_bhc_does_not_take_rounded_values_for_clusters(run, random):
+@pytest.mark.parametrize("task", ["bhc", "mixture"])
+def test_rounded_values_are_not_taken_for_clusters(run, random, task):
     truth = np.arange(300) % 2
     rows = np.round(random.normal(size=(300, 2)) * 0.7 + 12 * truth[:, None])
-    assert same_groups(run("bhc", rows)["labels"], truth)
+    assert same_groups(run(task, rows)["labels"], truth)
 
 
 def test_bhc_on_bits(run, random):

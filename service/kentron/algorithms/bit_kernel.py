@@ -1,15 +1,19 @@
 """Simple matching and Jaccard on rows packed 64 columns to a word."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Matrix
 from kentron.algorithms.compiler import kernel, whole
 from kentron.algorithms.vectors import (
     WIDE_LANES,
-    as_floats,
+    VectorType,
     broadcast,
-    count_bits,
+    call_llvm,
+    intrinsic,
     load,
     store_wide,
     where,
@@ -21,6 +25,26 @@ Words = NDArray[np.int64]
 def as_words(values: Matrix) -> Words:
     packed = np.packbits(values != 0, axis=1)
     return np.ascontiguousarray(np.pad(packed, [(0, 0), (0, -packed.shape[1] % 8)])).view(np.int64)
+
+
+@intrinsic
+def count_bits(typing: Any, words: Any, counts: Any) -> Any:
+    """`counts`, plus the set bits of each lane of `words`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(
+            call_llvm(builder, "ctpop", arguments[0].type, arguments[0]), arguments[1]
+        )
+
+    return counts(words, counts), emit
+
+
+@intrinsic
+def as_floats(typing: Any, whole: Any) -> Any:
+    vector = VectorType(types.float64)
+    return vector(whole), lambda context, builder, _, v: builder.sitofp(
+        v[0], context.get_value_type(vector)
+    )
 
 
 @kernel

@@ -22,7 +22,7 @@ from kentron.algorithms.vectors import (
     where,
 )
 
-_SAMPLE = 63
+_SAMPLE, _STEP_SAMPLE = 63, 5000
 _MOST_PARTS, _PART_ROWS, _BLOCK_ROWS = 32, 4096, 32
 _WEIGHT, _FIRST, _SECOND, _THIRD, _GAPS, _FRACTIONS, _LOW, _HIGH = range(8)
 
@@ -50,6 +50,14 @@ def typical_frame(values: Matrix) -> tuple[Floats, Floats]:
     extent = np.abs(sample / 2 - origin / 2).max(axis=0, where=observed, initial=0.0)
     extent[extent == 0] = extent.max()
     return origin, np.ldexp(1.0, np.minimum(-np.frexp(extent)[1], 1000))
+
+
+def rounding_variances(rows: Matrix) -> Floats:
+    """A rounded value stands for an even spread. Taken as a point, each would be a cluster."""
+    steps = np.diff(np.sort(rows[:: len(rows) // _STEP_SAMPLE + 1], axis=0), axis=0)
+    is_rounded = (steps == 0).any(axis=0) & ((steps > 0).sum(axis=0) > 2)
+    finest: Floats = np.where(is_rounded, steps.min(axis=0, where=steps > 0, initial=np.inf), 0)
+    return finest**2 / 12
 
 
 def column_stats(values: Matrix, weights: Floats | None = None) -> ColumnStats:

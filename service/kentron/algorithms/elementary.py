@@ -1,27 +1,64 @@
 """exp and log on float64 vectors, accurate to a few ulps. LLVM would call libm per lane."""
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from kentron.algorithms.compiler import inlined
 from kentron.algorithms.vectors import (
+    INT64,
+    WIDE_LANES,
     Vector,
     broadcast,
+    intrinsic,
     maximum,
     minimum,
     multiply_add,
-    power_of_two,
     rounded,
-    split_exponent,
     where,
 )
 
+_WORDS = ir.VectorType(INT64, WIDE_LANES)
 _LN2 = math.log(2)
 _LN2_HIGH = float(np.float32(_LN2))
 _LN2_LOW = -1.904654299957768e-09
 _EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / degree for degree in range(19, 0, -2))
+
+
+@intrinsic
+def power_of_two(typing: Any, exponents: Any) -> Any:
+    """For float64 lanes that hold whole numbers from -1022 to 1023."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Adding 2⁵² leaves a small whole number in the lowest bits.
+        biased = builder.fadd(arguments[0], arguments[0].type([2.0**52 + 1023] * WIDE_LANES))
+        words = builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * WIDE_LANES))
+        return builder.bitcast(words, arguments[0].type)
+
+    return exponents(exponents), emit
+
+
+@intrinsic
+def split_exponent(typing: Any, values: Any) -> Any:
+    """Positive float64 lanes as m · 2ᵉ with m in [1, 2): the m, and the e."""
+    pair = types.UniTuple(values, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, words = arguments[0].type, builder.bitcast(arguments[0], _WORDS)
+        fraction = builder.and_(words, _WORDS([2**52 - 1] * WIDE_LANES))
+        mantissas = builder.bitcast(
+            builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES)), floats
+        )
+        biased = builder.sitofp(builder.lshr(words, _WORDS([52] * WIDE_LANES)), floats)
+        return context.make_tuple(
+            builder, pair, [mantissas, builder.fsub(biased, floats([1023.0] * WIDE_LANES))]
+        )
+
+    return pair(values), emit
 
 
 @inlined

@@ -24,7 +24,6 @@ WIDE_LANES = 8
 TAGS = 64
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
-_WORDS = ir.VectorType(INT64, WIDE_LANES)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -318,58 +317,6 @@ def lowest_bit(typing: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), emit
-
-
-@intrinsic
-def count_bits(typing: Any, words: Any, counts: Any) -> Any:
-    """`counts`, plus the set bits of each lane of `words`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(
-            call_llvm(builder, "ctpop", arguments[0].type, arguments[0]), arguments[1]
-        )
-
-    return counts(words, counts), emit
-
-
-@intrinsic
-def as_floats(typing: Any, whole: Any) -> Any:
-    vector = VectorType(types.float64)
-    return vector(whole), lambda context, builder, _, v: builder.sitofp(
-        v[0], context.get_value_type(vector)
-    )
-
-
-@intrinsic
-def power_of_two(typing: Any, exponents: Any) -> Any:
-    """For float64 lanes that hold whole numbers from -1022 to 1023."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # Adding 2⁵² leaves a small whole number in the lowest bits.
-        biased = builder.fadd(arguments[0], arguments[0].type([2.0**52 + 1023] * WIDE_LANES))
-        words = builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * WIDE_LANES))
-        return builder.bitcast(words, arguments[0].type)
-
-    return exponents(exponents), emit
-
-
-@intrinsic
-def split_exponent(typing: Any, values: Any) -> Any:
-    """Positive float64 lanes as m · 2ᵉ with m in [1, 2): the m, and the e."""
-    pair = types.UniTuple(values, 2)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats, words = arguments[0].type, builder.bitcast(arguments[0], _WORDS)
-        fraction = builder.and_(words, _WORDS([2**52 - 1] * WIDE_LANES))
-        mantissas = builder.bitcast(
-            builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES)), floats
-        )
-        biased = builder.sitofp(builder.lshr(words, _WORDS([52] * WIDE_LANES)), floats)
-        return context.make_tuple(
-            builder, pair, [mantissas, builder.fsub(biased, floats([1023.0] * WIDE_LANES))]
-        )
-
-    return pair(values), emit
 
 
 @intrinsic

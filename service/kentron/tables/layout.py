@@ -85,46 +85,32 @@ class _Body:
 
     def has_row_names(self) -> bool:
         names = [row[0] for row in self._rows]
-        if 0 in self._numeric:
-            counting = all(name.isdecimal() for name in names) and all(
-                int(b) == int(a) + 1 for a, b in pairwise(names)
-            )
-            return (
-                counting
-                and len(names) > 1
-                and self.width > 2
-                and any(row[-1] for row in self._rows)
-            )
-        return len(set(names)) == len(names) and any(row[-1] for row in self._rows)
+        if not any(row[-1] for row in self._rows):
+            return False  # the extra cell is a trailing delimiter's
+        if 0 not in self._numeric:
+            return len(set(names)) == len(names)
+        if (
+            len(names) < 2
+            or self.width < 3
+            or not all(name.isdecimal() and len(name) < 10 for name in names)
+        ):
+            return False
+        return all(int(later) == int(earlier) + 1 for earlier, later in pairwise(names))
 
     def split(self, rows: list[Row], filled: list[int]) -> tuple[int | None, int]:
         """The header's position, if there is one, and the first data row's."""
         spanning = [at for at in filled if self._spans(rows[at])] or filled
-        if not self._numeric:
-            top, rest = rows[spanning[0]], [rows[at] for at in spanning[1:]]
-            recurs = any(
-                cell and cell == other
-                for row in rest
-                for cell, other in zip(top, row, strict=False)
+        first = spanning[0]
+        if not self._numeric:  # then a header is a row whose cells do not recur below it
+            pairs = (
+                pair for at in spanning[1:] for pair in zip(rows[first], rows[at], strict=False)
             )
-            return (None, spanning[0]) if recurs else (spanning[0], spanning[0] + 1)
-
-        counts = {}
-        for at in spanning:
-            values, texts = counts[at] = self._count(rows[at])
-            if (
-                values
-                and values >= texts
-                and (texts == 0 or counts.keys() != {at} or values > texts)
-            ):
-                break
-        headers = [
-            at
-            for at, (values, texts) in counts.items()
-            if texts >= max(values, 1) and self._labels(rows[at], texts, values)
-        ]
-        if not headers:
-            first = min(counts)
+            return (
+                (None, first)
+                if any(name and name == cell for name, cell in pairs)
+                else (first, first + 1)
+            )
+        if not (headers := self._headers(rows, spanning)):
             return (first, first + 1) if self._is_numbered_header(rows[first]) else (None, first)
         header = headers[-1]
         if (
@@ -162,8 +148,17 @@ class _Body:
         values = sum(map(is_value, cells))
         return values, len(cells) - values
 
-    def _labels(self, row: Row, texts: int, values: int) -> bool:
-        return 2 * (texts + values) >= len(self._numeric) or row[0] != ""
+    def _headers(self, rows: list[Row], spanning: list[int]) -> list[int]:
+        """The rows above the first of numbers that have words where numbers belong."""
+        found = []
+        for at in spanning:
+            values, texts = self._count(rows[at])
+            worded = texts > values or (texts == values > 0 and at == spanning[0])
+            if worded and (2 * (texts + values) >= len(self._numeric) or rows[at][0]):
+                found.append(at)
+            elif values >= max(texts, 1):
+                break
+        return found
 
     def _is_numbered_header(self, row: Row) -> bool:
         """Years, or the 0, 1, 2 that pandas writes above unnamed columns."""

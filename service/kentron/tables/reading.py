@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, UnsupportedFormatError
 from kentron.schemas.options import ReadOptions
 from kentron.tables.documents import read_json
@@ -17,6 +18,7 @@ from kentron.tables.table import EXACT_INTEGERS, Table, check_width
 from kentron.tables.unpacking import as_utf8, gunzipped
 
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[-\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN))')
+_BYTES_A_CHARACTER = 6
 _NPY_HEADER_BYTES = 1 << 16
 
 
@@ -39,6 +41,9 @@ def read_table(content: memoryview, options: ReadOptions, most_bytes: int) -> Ta
         from kentron.tables.workbooks import read_workbook
 
         return read_workbook(bytes(content), options, most_bytes)
+    require_memory(
+        _BYTES_A_CHARACTER * len(content), "Reading this much text", "Send Parquet or .npy."
+    )
     if _JSON.match(content) and not options.encoding:
         return read_json(content, options)  # JSON is UTF-8 by definition
     text = as_utf8(bytes(content), options.encoding)

@@ -1,12 +1,11 @@
 import numpy as np
 
-from kentron.algorithms.columns import column_stats
+from kentron.algorithms.columns import column_stats, rounding_variances
 from kentron.algorithms.execution import stage
 from kentron.algorithms.hierarchy import bayesian
 from kentron.algorithms.hierarchy.evidence import (
     bernoulli_prior,
     gaussian_prior,
-    rounding_variances,
     row_sums,
 )
 from kentron.algorithms.labels import renumbered

@@ -14,7 +14,6 @@ from kentron.algorithms.compiler import inlined
 
 FULL, DIAGONAL, BERNOULLI = range(3)
 _WIDEST_FULL = 10
-_STEP_SAMPLE = 5000
 
 
 class Prior(NamedTuple):
@@ -44,14 +43,6 @@ def gaussian_prior(rounding: Floats, share: float) -> Prior:
         none,
         rounding,
     )
-
-
-def rounding_variances(rows: Floats) -> Floats:
-    """A rounded value stands for an even spread. Taken as a point, each would be a cluster."""
-    steps = np.diff(np.sort(rows[:: len(rows) // _STEP_SAMPLE + 1], axis=0), axis=0)
-    is_rounded = (steps == 0).any(axis=0) & ((steps > 0).sum(axis=0) > 2)
-    finest: Floats = np.where(is_rounded, steps.min(axis=0, where=steps > 0, initial=np.inf), 0)
-    return finest**2 / 12
 
 
 def bernoulli_prior(means: Floats, strength: float) -> Prior:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.columns import ColumnStats, column_stats
+from kentron.algorithms.columns import ColumnStats, column_stats, rounding_variances
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.search import Effort
@@ -36,6 +36,7 @@ class MixtureProblem:
     max_iter: int
     tol: float
     seed: int
+    rounding: Floats | float = 0.0  # added to the variances
 
     @cached_property
     def rows(self) -> Rows:
@@ -97,6 +98,7 @@ class MixtureProblem:
                 ),
                 len(rows),
             )
+        problem = replace(problem, rounding=rounding_variances(problem.values))
         best, least = 1, np.inf
         for k in range(1, len(distinct_rows(problem.rows, _LARGEST_UNPROMPTED_K)) + 1):
             if k > best + max(_PATIENCE, best // 4):
@@ -128,7 +130,9 @@ class MixtureProblem:
         return bool(run.mixture.proportions.min() * self._evidence >= needed)
 
     def _climb(self, mixture: Mixture, floor: Floats, max_iter: int) -> Run:
-        return climb(self.rows, self.has_gaps, mixture, self.kind, floor, max_iter, self.tol)
+        return climb(
+            self.rows, self.has_gaps, mixture, self.kind, floor + self.rounding, max_iter, self.tol
+        )
 
     @cached_property
     def _stats(self) -> ColumnStats:
