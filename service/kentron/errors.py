@@ -1,8 +1,11 @@
 """Faults that a caller is told about. Each becomes an RFC 9457 problem."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
+
+import msgspec
 
 
 class KentronError(Exception):
@@ -104,6 +107,19 @@ def too_few_distinct(k: int, distinct: int) -> TooFewRowsError:
         f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')} with weight. Ask "
         "for at most that many clusters."
     )
+
+
+@contextmanager
+def json_faults(subject: str, fault: type[KentronError]) -> Iterator[None]:
+    """Turn what the decoder raises into what a caller is told."""
+    try:
+        yield
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise fault(
+            f"{subject} is not valid JSON: {error}. A missing value is null, not NaN."
+        ) from None
+    except RecursionError:
+        raise TooLargeError("The JSON is nested too deeply.") from None
 
 
 def nearest_hint(name: str, known: Iterable[str]) -> str:

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from kentron.algorithms.execution import Control, supervised
 from kentron.errors import DataError, OptionError, TooLargeError
+from kentron.schemas.metrics import MetricName
 from tests import naive
 from tests.samples import blobs, same_groups, seeds, with_gaps
 
@@ -12,20 +15,7 @@ DATASET = "0" * 32
 SQUARE = np.array([[0, 1, 7, 8], [1, 0, 6, 9], [7, 6, 0, 2], [8, 9, 2, 0.0]])
 
 
-@pytest.mark.parametrize(
-    "metric",
-    [
-        "euclidean",
-        "sqeuclidean",
-        "manhattan",
-        "chebyshev",
-        "minkowski",
-        "cosine",
-        "matching",
-        "jaccard",
-        "gower",
-    ],
-)
+@pytest.mark.parametrize("metric", get_args(MetricName))
 @given(seeds)
 def test_gaps_and_column_weights_follow_the_definitions(run, metric, random):
     rows = random.integers(0, 2 if metric == "jaccard" else 4, (12, 4)) + (metric == "cosine") * 0.5

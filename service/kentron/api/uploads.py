@@ -13,7 +13,7 @@ from python_multipart.multipart import parse_options_header
 
 from kentron.api.multipart import MOST_OPTION_BYTES, Form
 from kentron.api.spool import Spool
-from kentron.errors import MalformedRequestError, TooLargeError
+from kentron.errors import MalformedRequestError, TooLargeError, json_faults
 from kentron.jobs.blobs import Part
 from kentron.jobs.service import Service
 from kentron.schemas.fields import options_from_text
@@ -98,7 +98,7 @@ def _check_size(size: float, limit: int) -> None:
 
 def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
     """The options, and whether there is `data` beside them."""
-    try:
+    with json_faults("The body", MalformedRequestError):
         members = _split(body)
         data = members.pop("data", None)
         if sum(map(len, members.values())) > MOST_OPTION_BYTES:
@@ -107,10 +107,4 @@ def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
                 "with any weights as a column."
             )
         options = {name: msgspec.json.decode(value) for name, value in members.items()}
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise MalformedRequestError(
-            f"The body is not valid JSON: {error}. A missing value is null, not NaN."
-        ) from None
-    except RecursionError:
-        raise TooLargeError("The JSON is nested too deeply.") from None
     return options, data is not None and data != msgspec.Raw(b"null")

@@ -108,10 +108,10 @@ class Run:
                 self.outputs = None if self.job.status == "queued" else outputs
                 return
         except StorageFullError as error:
-            refusal = _json(error.problem())
+            refusal = error.problem()
         await asyncio.to_thread(self._blobs.delete, [part.blob for part in outputs.values()])
         if refusal:
-            await self._advance(running.ended("failed", error=refusal), {})
+            await self._advance(running.failed(refusal), {})
 
     async def _compute(self, worker: Worker, call: Call, running: Job) -> Ending | WorkerDiedError:
         async def claim() -> None:
@@ -146,21 +146,21 @@ class Run:
 
     def _next_state(self, job: Job, ending: Ending | WorkerDiedError) -> Job:
         if isinstance(ending, Done):
-            options = orjson.loads(job.options) | orjson.loads(ending.options)
+            options = orjson.dumps(orjson.loads(job.options) | orjson.loads(ending.options))
             return job.ended(
-                "succeeded", options=_json(options), result=ending.result, arrays=ending.arrays
+                "succeeded", options=options.decode(), result=ending.result, arrays=ending.arrays
             )
         if isinstance(ending, Failed):
-            return job.ended("failed", error=_json(ending.problem))
+            return job.failed(ending.problem)
         if self._overdue:
             detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
-            return job.ended("failed", error=_json(TimedOutError(detail).problem()))
+            return job.failed(TimedOutError(detail).problem())
         if (
             isinstance(ending, WorkerDiedError)
             and self.progress.stage == "reading"
             and (damage := ending.while_reading())
         ):
-            return job.ended("failed", error=_json(damage.problem()))
+            return job.failed(damage.problem())
         if self._demoted and job.small:
             return replace(job, status="queued", started_at=None, small=False)
         job = replace(job, crashes=job.crashes + 1)
@@ -170,7 +170,7 @@ class Run:
             f"The job's worker died {MOST_CRASHES} times, the last time {ending}. "
             "SIGKILL usually means that memory ran out: send less data, or give the server more."
         )
-        return job.ended("failed", error=_json(WorkerLostError(detail).problem()))
+        return job.failed(WorkerLostError(detail).problem())
 
     async def _advance(self, after: Job, outputs: dict[str, Part]) -> bool:
         """Store the next state. If the row has changed hands, stop instead."""
@@ -200,7 +200,3 @@ async def _insist(
         except transient:
             log.exception("The database is unavailable; trying again")
             await asyncio.sleep(_RETRY_SECONDS)
-
-
-def _json(value: object) -> str:
-    return orjson.dumps(value).decode()

@@ -50,6 +50,9 @@ class Job(msgspec.Struct, kw_only=True):
             self, status=status, finished_at=now, expires_at=expires_at, **fields
         )
 
+    def failed(self, problem: dict[str, Any]) -> "Job":
+        return self.ended("failed", error=msgspec.json.encode(problem).decode())
+
 
 class Borrowed(NamedTuple):
     """The datasets, by the part name that each is to have, and the model that a new job needs."""
@@ -138,12 +141,7 @@ def fail_server_killers(connection: sa.Connection) -> None:
         "memory."
     )
     for job in [Job(**row._asdict()) for row in connection.execute(suspects)]:
-        advance(
-            connection,
-            job,
-            job.ended("failed", error=msgspec.json.encode(error.problem()).decode()),
-            {},
-        )
+        advance(connection, job, job.failed(error.problem()), {})
 
 
 def requeue_running(connection: sa.Connection) -> list[Job]:

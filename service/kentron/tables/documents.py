@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.errors import DataError, TooLargeError, counted
+from kentron.errors import DataError, counted, json_faults
 from kentron.schemas.options import ReadOptions
 from kentron.tables.table import EXACT_INTEGERS, Table, check_width
 
@@ -28,14 +28,8 @@ _VALUES_AT_ONCE = 1 << 16
 
 
 def read_json(text: bytes | memoryview, options: ReadOptions) -> Table:
-    try:
+    with json_faults("The data", DataError):
         return _read(text, options)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise DataError(
-            f"The data is not valid JSON: {error}. A missing value is null, not NaN."
-        ) from None
-    except RecursionError:
-        raise TooLargeError("The JSON is nested too deeply.") from None
 
 
 def _read(text: bytes | memoryview, options: ReadOptions) -> Table:

@@ -114,11 +114,10 @@ def describe(
     )
 
     if typical is None:
-        # A row with gaps is near because it is short.
-        handicaps = (
-            np.isnan(fitted.codes).sum(axis=1) * (np.ptp(distances) + 1) if fitted.has_gaps else 0
-        )
-        typical = least_in_each(distances + handicaps if fitted.has_gaps else distances, labels, k)
+        remoteness = distances
+        if fitted.has_gaps:  # a row with gaps is near because it is short
+            remoteness = distances + np.isnan(fitted.codes).sum(axis=1) * (np.ptp(distances) + 1)
+        typical = least_in_each(remoteness, labels, k)
     sizes = cluster_weights(labels, None, k).astype(np.int64)
     traits = distinguishing_traits(fitted, mean_codes(fitted, labels, k))
     return fields | {
