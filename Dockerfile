@@ -1,10 +1,12 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
+# "[cluster]" adds what PostgreSQL, S3 and Dask need.
+ARG EXTRAS=""
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY service /source/service
 RUN python3 -m venv /opt/kentron \
- && /opt/kentron/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source \
+ && /opt/kentron/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source${EXTRAS}" \
  && /opt/kentron/bin/pip uninstall --yes pip setuptools
 # A new volume starts as a copy of /data, so a processor of the same kind has nothing to compile.
 RUN KENTRON_CACHE_DIR=/data/cache /opt/kentron/bin/python -m kentron.tasks.rehearsal

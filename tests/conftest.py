@@ -1,3 +1,4 @@
+import shutil
 from importlib import import_module
 
 import numpy as np
@@ -10,6 +11,7 @@ from kentron.jobs.messages import read_arrays
 from kentron.schemas.registry import TASKS
 from kentron.tables.reading import read_npy
 from kentron.tasks.work import Work
+from tests import backends
 from tests.server import Server, npy
 
 settings.register_profile(
@@ -33,6 +35,31 @@ def random():
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-servers", action="store_true", help="fail where they are missing")
+
+
+def need(request, program, otherwise):
+    if not program:
+        (pytest.fail if request.config.getoption("require_servers") else pytest.skip)(otherwise)
+
+
+@pytest.fixture(scope="session")
+def postgres(request):
+    need(request, backends.find_postgres(), "PostgreSQL is not installed: no initdb was found")
+    with backends.Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3(request):
+    need(request, shutil.which("weed"), "SeaweedFS is not installed, for S3: no weed was found")
+    with backends.Seaweed() as running, pytest.MonkeyPatch.context() as patch:
+        for name, value in running.environment.items():
+            patch.setenv(name, value)
         yield running
 
 

@@ -35,6 +35,7 @@ def free_port():
 
 class Server:
     def __init__(self, folder, command=(sys.executable, "-m", "kentron"), **settings):
+        folder.mkdir(exist_ok=True)
         self.port = free_port()
         self.folder, self.log = folder / "data", folder / "server.log"
         self.url = f"http://127.0.0.1:{self.port}"
@@ -92,7 +93,7 @@ class Server:
         return self.http.get(path, headers=WAIT).json()
 
     def blobs(self):
-        return {path.name for path in (self.folder / "blobs").iterdir()}
+        return {path.name for path in (self.folder / "blobs").glob("0*")}
 
     def _answers(self, path):
         assert self.process.poll() is None, self.log.read_text()

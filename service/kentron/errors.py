@@ -62,6 +62,12 @@ class NotReadyError(KentronError):
     status, code, title = 503, "not-ready", "Not ready"
 
 
+class UnavailableError(KentronError):
+    """A write that raises this may have been made all the same."""
+
+    status, code, title = 503, "unavailable", "The database or the storage is out of reach"
+
+
 class StorageFullError(KentronError):
     status, code, title = 507, "storage-full", "Storage is full"
 
@@ -96,6 +102,14 @@ class RelayedError(KentronError):
 
     def problem(self) -> dict[str, Any]:
         return self._problem
+
+
+class SetupError(Exception):
+    """The server cannot start as it is configured. The message is for its operator."""
+
+
+class IndivisibleError(Exception):
+    """A job cannot run in partitions. The message says why, to follow "because"."""
 
 
 class TooFewRowsError(DataError):

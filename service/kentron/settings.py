@@ -2,12 +2,14 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 import psutil
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -32,6 +34,24 @@ def usable_memory() -> int:
     return min([int(psutil.virtual_memory().total), *limits])
 
 
+def _postgresql(url: SecretStr) -> SecretStr:
+    if not re.match(r"postgres(ql)?(\+psycopg)?://", url.get_secret_value()):
+        raise ValueError("should be like postgresql://user:password@host/database")
+    return url
+
+
+def _bucket_or_folder(url: str) -> str:
+    """Gives an S3 URL as it is, and a folder as an absolute path."""
+    match urlsplit(url):
+        case ("s3", bucket, *_) if bucket:
+            return url
+        case ("file", "" | "localhost", path, *_):
+            return unquote(path)
+        case ("", *_):
+            return str(Path(url).resolve())
+    raise ValueError("should be s3://bucket/prefix, file:///folder or a folder's path")
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KENTRON_", env_ignore_empty=True, frozen=True)
 
@@ -42,6 +62,12 @@ class Settings(BaseSettings):
     api_keys: SecretStr = SecretStr("")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
+    storage_url: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None
+    dask_scheduler: str | None = None
+    partition_bytes: Annotated[int, Field(ge=1 << 10)] = 128 << 20
+    takeover_seconds: Annotated[float, Field(ge=1)] = 10
+
     threads: PositiveInt = Field(default_factory=usable_cores)
     workers: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 4))
     memory_bytes: PositiveInt = Field(default_factory=usable_memory)
@@ -51,3 +77,8 @@ class Settings(BaseSettings):
     max_unpacked_bytes: PositiveInt = 4 << 30
     max_queued_jobs: PositiveInt = 10_000
     max_job_seconds: PositiveFloat = 3600
+
+    @property
+    def storage(self) -> str:
+        """Where blobs are kept: an S3 URL, or an absolute path."""
+        return self.storage_url or str(self.data_dir.resolve() / "blobs")

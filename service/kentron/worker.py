@@ -15,73 +15,75 @@ from importlib import import_module
 from kentron.algorithms.execution import CancelledError, Control, supervised
 from kentron.errors import KentronError, StorageFullError, TooLargeError
 from kentron.jobs import messages
-from kentron.jobs.blobs import Blobs
+from kentron.jobs.storage import open_blobs
 from kentron.logs import configure_logging
 from kentron.settings import Settings
 from kentron.tasks.rehearsal import compile_the_rest, rehearse
 from kentron.tasks.work import Work
 
 _PROGRESS_SECONDS = 0.05
-_USABLE_MEMORY = 0.8
+USABLE_MEMORY = 0.8
 
 log = logging.getLogger("kentron.worker")
 
 
 def execute(
-    call: messages.Call,
-    blobs: Blobs,
-    settings: Settings,
-    control: Control,
-    on_progress: Callable[[str, float], None],
+    entry: str, work: Work, control: Control, send: Callable[[messages.Progress], None]
 ) -> messages.Ending:
-    work = Work(call.parts, blobs, settings.max_unpacked_bytes, call.family)
+    last_report = time.monotonic()
+
+    def on_progress(stage: str, fraction: float) -> None:
+        nonlocal last_report
+        if time.monotonic() > last_report + _PROGRESS_SECONDS:
+            last_report = time.monotonic()
+            send(messages.Progress(stage, round(float(fraction), 3)))
+
     try:
-        control.memory = settings.memory_bytes * _USABLE_MEMORY
         with supervised(control, on_progress):
-            return work.finish(import_module(f"kentron.tasks.{call.entry}").run(work))
+            return work.finish(import_module(f"kentron.tasks.{entry}").run(work))
     except CancelledError:
         work.discard()
         return messages.Stopped()
     except Exception as error:  # noqa: BLE001 (the job fails; the worker lives on)
         work.discard()
-        return messages.Failed(_explained(error, call.entry).problem())
+        fault = explained(error)
+        if isinstance(fault, TooLargeError) and (why := work.why_whole()):
+            fault = TooLargeError(f"{fault} {why}")
+        return messages.Failed(fault.problem())
 
 
-def _explained(error: Exception, entry: str) -> KentronError:
+def explained(error: Exception) -> KentronError:
     if isinstance(error, KentronError):
         return error
     if isinstance(error, MemoryError):
         return TooLargeError("The job ran out of memory. Send fewer rows or columns.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return StorageFullError()
-    log.error("A call failed", exc_info=error, extra={"entry": entry})
+    log.error("A call failed", exc_info=error)
     return KentronError(f"Kentron failed with {type(error).__name__}. The server's log has more.")
 
 
 def serve(connection: socket.socket, slot: int) -> None:
     settings = Settings()
     configure_logging(settings.log_level)
-    blobs = Blobs(settings.data_dir / "blobs")
+    blobs = open_blobs(settings.storage, settings.data_dir)
     calls: queue.SimpleQueue[tuple[messages.Call, Control]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, calls), daemon=True).start()
-    last_report = 0.0
 
-    def on_progress(stage: str, fraction: float) -> None:
-        nonlocal last_report
-        if time.monotonic() > last_report + _PROGRESS_SECONDS:
-            last_report = time.monotonic()
-            connection.sendall(messages.framed(messages.Progress(stage, round(float(fraction), 3))))
+    def send(report: messages.Report) -> None:
+        connection.sendall(messages.framed(report))
 
     rehearse(slot)
     gc.freeze()
-    connection.sendall(messages.framed(messages.Ready()))
+    send(messages.Ready())
     compiler = compile_the_rest() if slot == 0 else None
     while True:
         if compiler and compiler.poll() is not None:
             compiler = None
         call, control = calls.get()
-        last_report = time.monotonic()
-        connection.sendall(messages.framed(execute(call, blobs, settings, control, on_progress)))
+        control.memory = settings.memory_bytes * USABLE_MEMORY
+        work = Work(call.parts, blobs, settings.max_unpacked_bytes, call.family)
+        send(execute(call.entry, work, control, send))
 
 
 def _listen(

@@ -1,10 +1,13 @@
+from itertools import chain
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from kentron.algorithms.columns import column_stats
+from kentron.algorithms.columns import column_stats, merged_stats
+from kentron.algorithms.ranks import sorted_keys, values_at
 from tests.samples import seeds, with_gaps
 
 
@@ -29,3 +32,25 @@ def test_a_small_spread_far_from_the_origin():
     found = column_stats(np.array([[1.76e15 + step, 0.1] for step in (0, 2, 4)]))
     assert found.deviation.tolist() == [pytest.approx(np.std([0, 2, 4])), 0]
     assert found.whole.tolist() == [True, False]
+
+
+@given(seeds, st.integers(1, 9), st.sampled_from([1e-200, 1, 1e200]), st.sampled_from([0, 1e6]))
+def test_the_stats_of_parts_merge_into_those_of_the_whole(random, parts, scale, offset):
+    rows = (with_gaps(random, random.lognormal(size=(40, 3)), 0.4) + offset) * scale
+    rows[:, 2], weights = scale, random.integers(0, 3, 40).astype(float)
+    pieces = map(column_stats, np.array_split(rows, parts), np.array_split(weights, parts))
+    for merged, whole in zip(merged_stats(list(pieces)), column_stats(rows, weights), strict=True):
+        assert merged == pytest.approx(whole, rel=1e-6, abs=0)
+
+
+@given(st.lists(st.lists(st.floats(allow_nan=False), max_size=9), min_size=1).filter(any))
+def test_ranks_are_found_from_counts(parts):
+    keys, everything = (
+        [sorted_keys(np.array([*part, np.nan])) for part in parts],
+        sorted(chain(*parts)),
+    )
+    found = values_at(
+        np.arange(len(everything)),
+        lambda tops: sum(own.searchsorted(tops, "right") for own in keys),
+    )
+    assert found.tolist() == everything

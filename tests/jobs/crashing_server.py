@@ -32,5 +32,5 @@ def guard(owner, name, arms=False):
 
 
 guard(blobs.Blobs, "sync", arms=True)
-guard(database, "_commit")
+guard(database.Database, "_commit")
 app()

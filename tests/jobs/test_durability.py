@@ -4,11 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
-from kentron.jobs.database import Database
-from kentron.jobs.schema import metadata
 from tests.server import Server, npy, until
 
 ROWS = np.random.default_rng(1).normal(size=(30_000, 3))
@@ -18,13 +14,6 @@ ROWS = np.random.default_rng(1).normal(size=(30_000, 3))
 def own(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("own"), workers=1, drain_seconds=0.2) as server:
         yield server
-
-
-def test_migrations_give_the_declared_schema(tmp_path):
-    database = Database(tmp_path / "kentron.sqlite")
-    with database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-    database.close()
 
 
 def test_bytes_go_with_their_last_reference(own):

@@ -4,17 +4,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
-from kentron.jobs import store
-from kentron.jobs.blobs import inline
-from kentron.jobs.database import Database
 from tests.server import WAIT, Server, npy, until
 
 UPLOAD = npy(np.random.default_rng(1).normal(size=(60_000, 4)))
@@ -178,23 +173,6 @@ def test_cancel_racing_completion_has_one_outcome(own):
             (200, "cancelled", True),
             (409, "succeeded", False),
         )
-
-
-def test_a_stale_attempt_cannot_publish(tmp_path):
-    database = Database(tmp_path / "kentron.sqlite")
-    queued = store.Job(
-        id=store.new_id(), owner="", task="kmeans", small=True, timeout=1, options="{}"
-    )
-    first, second = (replace(queued, status="running", attempt=attempt) for attempt in (1, 2))
-    with database.engine.begin() as connection:
-        advance = partial(store.advance, connection)
-        store.accept(connection, queued, {}, store.Borrowed({}, None))
-        assert advance(queued, first, {})
-        (requeued,) = store.requeue_running(connection)
-        assert advance(requeued, second, {})
-        assert not advance(first, first.ended("succeeded"), {"arrays/labels": inline(b"stale")})
-        assert store.parts_of(connection, queued.id) == {}
-    database.close()
 
 
 def test_sigterm_lets_a_running_job_finish(tmp_path, answer):

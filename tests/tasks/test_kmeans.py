@@ -136,3 +136,10 @@ def test_without_k_it_is_chosen(run, random):
 def test_options_with_no_meaning_are_refused(run, options, cause):
     with pytest.raises(OptionError, match=cause):
         run("kmeans", [[0, 1], [2, 3], [9, 9]], **options)
+
+
+def test_a_results_centers_can_start_a_job_although_a_column_is_boolean(run):
+    rows = [{"size": size, "open": size in (1, 8, 9)} for size in (1, 2, 3, 7, 8, 9)]
+    first = run("kmeans", rows, k=2, scale="none")
+    again = run("kmeans", rows, init=first["centers"].tolist())
+    assert (again["centers"] == pytest.approx(first["centers"]), again["iterations"]) == (True, 2)

@@ -37,6 +37,28 @@ class ColumnStats(NamedTuple):
     high: Floats
     gaps: Floats
     whole: Flags
+    weight: Floats  # of the observed cells
+
+
+def merged_stats(parts: list[ColumnStats]) -> ColumnStats:
+    """Of all the parts' rows together (Pébay 2008)."""
+    each = ColumnStats(*map(np.array, zip(*parts, strict=True)))
+    low, high, weight = each.low.min(axis=0), each.high.max(axis=0), each.weight.sum(axis=0)
+    with np.errstate(all="ignore"):
+        shares, counts = each.weight / weight, each.weight > 0
+        origin = np.take_along_axis(each.mean, each.weight.argmax(axis=0)[None], axis=0)[0]
+        offsets = np.where(counts, each.mean - origin, 0)
+        shift = (shares * offsets).sum(axis=0)
+        spreads = np.where(counts, each.deviation, 0)
+        unit = np.maximum(np.abs(offsets), spreads).max(axis=0)  # so that no power overflows
+        apart, within = (offsets - shift) / unit, spreads / unit
+        variance = np.nan_to_num((shares * (within**2 + apart**2)).sum(axis=0))
+        third = (shares * (each.skew * within**3 + 3 * apart * within**2 + apart**3)).sum(axis=0)
+        skew = np.where(variance > 0, third / variance**1.5, 0)
+    gaps, whole = each.gaps.sum(axis=0), np.logical_and.reduce(each.whole)
+    return ColumnStats(
+        origin + shift, np.sqrt(variance) * unit, skew, low, high, gaps, whole, weight
+    )
 
 
 def typical_frame(values: Matrix) -> tuple[Floats, Floats]:
@@ -77,9 +99,8 @@ def column_stats(values: Matrix, weights: Floats | None = None) -> ColumnStats:
             variance > 0, (third - first * (3 * variance + first * first)) / variance**1.5, 0
         )
         mean = np.where(low == high, low, origin + first / scale)
-        return ColumnStats(
-            mean, np.sqrt(variance) / scale, skew, low, high, totals[_GAPS], totals[_FRACTIONS] == 0
-        )
+        deviation, whole = np.sqrt(variance) / scale, totals[_FRACTIONS] == 0
+    return ColumnStats(mean, deviation, skew, low, high, totals[_GAPS], whole, totals[_WEIGHT])
 
 
 @kernel

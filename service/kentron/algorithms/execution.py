@@ -26,6 +26,7 @@ class Control:
     threads: int = os.cpu_count() or 1
     cancelled: bool = False
     memory: float = math.inf  # bytes
+    spill: Callable[[int], Any] | None = None  # gives zeroed buffers that are backed by a disk
 
 
 _Listener = Callable[[str, float], None]
@@ -43,8 +44,13 @@ def supervised(control: Control, on_progress: _Listener = _UNSUPERVISED[1]) -> I
         _supervision.reset(token)
 
 
-def memory_limit() -> float:
-    return _supervision.get(_UNSUPERVISED)[0].memory
+def control_in_force() -> Control:
+    return _supervision.get(_UNSUPERVISED)[0]
+
+
+def check_cancelled() -> None:
+    if control_in_force().cancelled:
+        raise CancelledError
 
 
 def report(fraction: float) -> None:

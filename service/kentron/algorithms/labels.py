@@ -1,5 +1,7 @@
 """Work on labellings, whichever method made them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
@@ -19,15 +21,34 @@ def order_by_label(labels: Labels) -> Indices:
     return np.argsort(narrow, kind="stable")
 
 
+class Means(NamedTuple):
+    values: Floats  # NaN where a cluster has none
+    weights: Floats  # behind them, in a shape that broadcasts to theirs
+
+
 def cluster_means(
     values: Matrix, weights: Floats | None, labels: Labels, origins: Floats, has_gaps: bool
 ) -> Floats:
-    """Summed about each cluster's origin, for precision. NaN where a cluster has no value."""
+    return weighed_means(values, weights, labels, origins, has_gaps).values
+
+
+def weighed_means(
+    values: Matrix, weights: Floats | None, labels: Labels, origins: Floats, has_gaps: bool
+) -> Means:
+    """Summed about each cluster's origin, for precision."""
     tally = Tally(as_rows(values, weights), len(origins), has_gaps)
     tally.update(labels, origins)
-    behind = tally.totals.observed if has_gaps else tally.totals.weights[:, None]
+    behind = tally.totals.behind()
     with np.errstate(invalid="ignore", divide="ignore"):
-        return origins + tally.totals.residuals / behind
+        return Means(origins + tally.totals.residuals / behind, behind)
+
+
+def merged_means(one: Means, other: Means) -> Means:
+    weights = one.weights + other.weights
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = one.values + (other.values - one.values) * (other.weights / weights)
+    values = np.where(other.weights > 0, values, one.values)
+    return Means(np.where(one.weights > 0, values, other.values), weights)
 
 
 def cluster_weights(labels: Labels, weights: Floats | None, k: int) -> Floats:
@@ -43,19 +64,31 @@ def _add_weights(rows: Rows, labels: Labels, totals: Floats) -> None:
         totals[unsigned(labels[row])] += weight_of(rows, row)
 
 
-def commonest(labels: Labels, codes: Labels, most: int) -> tuple[Indices, Indices, Indices]:
-    """The cluster, code and count of the `most` commonest codes in each cluster, in that order."""
+class Pairs(NamedTuple):
+    """How often each code occurs in each cluster, ordered by cluster and code."""
+
+    clusters: Indices
+    codes: Indices
+    counts: Indices
+
+    def commonest(self, most: int) -> "Pairs":
+        """The `most` commonest codes of each cluster, in that order."""
+        ranks = np.arange(len(self.clusters)) - self.clusters.searchsorted(self.clusters)
+        top = np.lexsort((-self.counts, self.clusters))[ranks < most]
+        return Pairs(self.clusters[top], self.codes[top], self.counts[top])
+
+
+def count_pairs(
+    labels: Labels | Indices, codes: Labels | Indices, repeats: Indices | None = None
+) -> Pairs:
     levels = int(codes.max(initial=0)) + 1
-    pairs = labels.astype(np.int64) * levels + codes
-    if pairs.max(initial=0) > len(pairs):
-        pairs, counts = np.unique(pairs, return_counts=True)
-    else:
-        counts = np.bincount(pairs)
-        pairs, counts = np.flatnonzero(counts), counts[counts > 0]
-    clusters, found = np.divmod(pairs, levels)
-    ranks = np.arange(len(clusters)) - clusters.searchsorted(clusters)
-    top = np.lexsort((-counts, clusters))[ranks < most]
-    return clusters[top], found[top], counts[top]
+    keys = labels.astype(np.int64) * levels + codes
+    known = np.arange(0)
+    if is_sparse := keys.max(initial=0) > len(keys):
+        known, keys = np.unique(keys, return_inverse=True)
+    counts = np.bincount(keys, repeats).astype(np.int64)
+    found = np.flatnonzero(counts)
+    return Pairs(*np.divmod(known[found] if is_sparse else found, levels), counts[found])
 
 
 def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:

@@ -1,15 +1,43 @@
-"""Work whose memory would not fit is refused before it starts."""
+"""Work whose memory would not fit is refused before it starts, or is kept on a disk."""
 
-from kentron.algorithms.execution import memory_limit
+import math
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kentron.algorithms.execution import control_in_force
 from kentron.errors import TooLargeError
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+_WORTH_SPILLING_BYTES = 1 << 18
 
 
 def require_memory(size: float, work: str, alternative: str) -> None:
-    if size > memory_limit():
+    if size > (limit := control_in_force().memory):
         raise TooLargeError(
-            f"{work} needs about {_spelt(size)} of memory, and a job may use "
-            f"{_spelt(memory_limit())}. {alternative}"
+            f"{work} needs about {_spelt(size)} of memory, and a job may use {_spelt(limit)}. "
+            f"{alternative}"
         )
+
+
+def lasting(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+    """Zeros, for an array that a partition keeps from one step to the next."""
+    if spill := control_in_force().spill:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size >= _WORTH_SPILLING_BYTES:
+            return np.ndarray(shape, dtype, spill(size))
+    return np.zeros(shape, dtype)
+
+
+def kept(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    """The array, or its copy among the lasting ones."""
+    if not control_in_force().spill:
+        return array
+    copy = lasting(array.shape, array.dtype.type)
+    copy[:] = array
+    return copy
 
 
 def _spelt(size: float) -> str:

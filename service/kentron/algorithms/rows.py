@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Singles
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.execution import spread
+from kentron.algorithms.memory import lasting
 from kentron.algorithms.vectors import (
     WIDE_LANES,
     Vector,
@@ -43,6 +44,15 @@ def as_rows(values: Matrix, weights: Floats | None = None) -> Rows:
     )
 
 
+def values_of(rows: Rows) -> Matrix:
+    return rows.single if len(rows.single) else rows.double
+
+
+def weighty_rows(weights: Floats | None, positions: Indices) -> Indices:
+    """The rows at these positions among those that have weight."""
+    return positions if weights is None else np.flatnonzero(weights)[positions]
+
+
 def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     # numba would compile once for writable arrays and again for memory-mapped ones.
     view = array.view()
@@ -57,7 +67,7 @@ _NO_WEIGHTS = _read_only(np.empty(0))
 def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
-    memory = np.zeros(size + 64, np.uint8)
+    memory = lasting((size + 64,), np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 

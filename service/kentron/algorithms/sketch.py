@@ -15,6 +15,7 @@ from kentron.algorithms.arrays import Floats, Listed, Matrix, Singles
 from kentron.algorithms.columns import typical_frame
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.execution import spread
+from kentron.algorithms.memory import lasting
 from kentron.algorithms.rows import Rows, aligned, cells_of
 from kentron.algorithms.tile import dot_tile
 from kentron.algorithms.vectors import (
@@ -71,11 +72,14 @@ def sketch_of(values: Matrix, rows: Rows) -> Sketch:
     return sketch
 
 
+def words_in_a_row(width: int) -> int:
+    return (width + 1) // 2 if width in _WIDE else width
+
+
 def blank_sketch(height: int, origin: Floats, scale: float) -> Sketch:
-    wide = len(origin) in _WIDE
-    words = np.zeros((height, (len(origin) + 1) // 2 if wide else len(origin)), np.float32)
-    shorts = words.view(np.int16) if wide else np.empty((0, 0), np.int16)
-    units, norms, slack = (np.empty(count, np.float32) for count in (len(shorts), height, height))
+    words = lasting((height, words_in_a_row(len(origin))), np.float32)
+    shorts = words.view(np.int16) if len(origin) in _WIDE else np.empty((0, 0), np.int16)
+    units, norms, slack = (lasting((count,), np.float32) for count in (len(shorts), height, height))
     return Sketch(words, shorts, units, norms, slack, origin, scale)
 
 

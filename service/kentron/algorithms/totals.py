@@ -4,13 +4,14 @@ Sums are taken about each cluster's own center, so they keep their precision at 
 Rows are summed in fixed parts, in fixed order, so the thread count cannot change a result.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.execution import spread
+from kentron.algorithms.memory import lasting
 from kentron.algorithms.rows import Rows, aligned, cells_of, offsets_from, weight_of
 from kentron.algorithms.vectors import (
     LANES,
@@ -39,23 +40,36 @@ class Totals(NamedTuple):
     residuals: Floats  # Σ weight · (row - center)
     observed: Floats  # the weight behind each residual; no columns unless there are gaps
 
+    @classmethod
+    def zeros(cls, k: int, width: int, has_gaps: bool) -> Self:
+        return cls(
+            np.zeros(k),
+            np.zeros(k),
+            np.zeros(k),
+            np.zeros((k, width)),
+            np.zeros((k, width * has_gaps)),
+        )
+
+    def add(self, other: Self) -> None:
+        for sums, more in zip(self, other, strict=True):
+            sums += more
+
+    def behind(self) -> Floats:
+        """The weight behind each residual, in a shape that broadcasts to theirs."""
+        return self.observed if self.observed.size else self.weights[:, None]
+
 
 class Tally:
     def __init__(self, rows: Rows, k: int, has_gaps: bool) -> None:
         self._rows, self._has_gaps = rows, has_gaps
-        self._counted = np.full(rows.height, -1, np.int32)
+        self._counted = lasting((rows.height,), np.int32)
+        self._counted[:] = -1
         parts = max(1, min(_MOST_PARTS, rows.height // max(4096, 32 * k)))
         padded = -(-rows.width // WIDE_LANES) * WIDE_LANES
         self._lines = aligned((parts, k, _SUMS + padded * (1 + has_gaps)), np.float64)
         self._moves, self._moved = np.empty(parts, np.int64), rows.height
         self.has_empty = True
-        self.totals = Totals(
-            costs=np.zeros(k),
-            weights=np.zeros(k),
-            members=np.zeros(k),
-            residuals=np.zeros((k, rows.width)),
-            observed=np.zeros((k, rows.width * has_gaps)),
-        )
+        self.totals = Totals.zeros(k, rows.width, has_gaps)
 
     def update(self, labels: Labels, centers: Floats) -> int:
         """Account for the rows whose label has changed, and return how many they are."""

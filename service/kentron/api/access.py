@@ -1,5 +1,6 @@
 """Who may call: a bearer key, or without keys only this machine's own programs."""
 
+import fcntl
 import hashlib
 import ipaddress
 import logging
@@ -69,8 +70,9 @@ def _owner(key: str) -> str:
 
 def _kept_key(settings: Settings) -> str:
     path = settings.data_dir / "api-key"
-    if not path.exists() or not path.read_text().strip():
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # replicas may share the folder
+        if not path.read_text().strip():
             file.write(secrets.token_urlsafe(32) + "\n")
             file.flush()
             os.fsync(file)

@@ -1,5 +1,8 @@
 """Downloads from a job that has succeeded."""
 
+import asyncio
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -9,7 +12,7 @@ from kentron.api.arrays import as_csv, as_json, as_stored
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
-from kentron.jobs.blobs import Part
+from kentron.jobs.blobs import Part, segments
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.store import Job
 from kentron.schemas.plots import PlotName
@@ -38,17 +41,17 @@ async def read_array(
 ) -> Response:
     """One array of the result. CSV has no header."""
     job, parts = await _succeeded(request, job_id, f"arrays/{name}")
-    arrays = read_arrays(job.arrays or "{}")
+    arrays = read_arrays(job.arrays)
     if name not in arrays:
         raise NotFoundError(f"The job has no array {quoted(name)}. {nearest_hint(name, arrays)}")
-    info, part = arrays[name], parts[f"arrays/{name}"]
+    info, stored = arrays[name], segments(parts, f"arrays/{name}")
     if format == "parquet" or (info.dtype == "json" and format != "json"):
         return await _derived(request, job, "array", name=name, format=format)
     if format == "npy":
-        return _file(request, part, format)
+        return await _file(request, stored, format)
     convert = as_json if format == "json" else as_csv
     return StreamingResponse(
-        convert(service_of(request).blobs.read(part), info), media_type=_MEDIA_TYPES[format]
+        convert(await _contents(request, stored), info), media_type=_MEDIA_TYPES[format]
     )
 
 
@@ -56,7 +59,7 @@ async def read_array(
 async def read_table(request: Request, job_id: str, format: Literal["csv", "parquet"]) -> Response:
     """The input rows, with their cluster and distance added."""
     job, _ = await _succeeded(request, job_id)
-    if "labels" not in read_arrays(job.arrays or "{}"):
+    if "labels" not in read_arrays(job.arrays):
         raise NotFoundError(f"A `{job.task}` job has no clusters, and so no table.")
     return await _derived(request, job, "table", format=format)
 
@@ -89,15 +92,19 @@ async def _succeeded(
 
 
 async def _derived(request: Request, job: Job, entry: str, **details: str) -> Response:
-    return _file(
-        request, await service_of(request).derived.get(job, entry, **details), details["format"]
-    )
+    part = await service_of(request).derived.get(job, entry, **details)
+    return await _file(request, [part], details["format"])
 
 
-def _file(request: Request, part: Part, format: str) -> Response:
-    if part.content is not None:
-        return Response(part.content, headers=_INERT, media_type=_MEDIA_TYPES[format])
-    blocks = as_stored(service_of(request).blobs.read(part))
-    return StreamingResponse(
-        blocks, headers=_INERT | {"Content-Length": str(part.size)}, media_type=_MEDIA_TYPES[format]
-    )
+async def _file(request: Request, stored: list[Part], format: str) -> Response:
+    if len(stored) == 1 and stored[0].content is not None:
+        return Response(stored[0].content, headers=_INERT, media_type=_MEDIA_TYPES[format])
+    headers = _INERT | {"Content-Length": str(sum(part.size for part in stored))}
+    blocks = as_stored(await _contents(request, stored))
+    return StreamingResponse(blocks, headers=headers, media_type=_MEDIA_TYPES[format])
+
+
+async def _contents(request: Request, stored: list[Part]) -> Iterator[memoryview]:
+    """The first is read now, while a failure can still be answered as one."""
+    read = service_of(request).blobs.read
+    return chain([await asyncio.to_thread(read, stored[0])], map(read, stored[1:]))

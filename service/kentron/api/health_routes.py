@@ -42,7 +42,7 @@ class Metrics(Collector):
         service.on_finish.append(self._record)
 
     def collect(self) -> Iterator[Metric]:
-        runs, pool, now = self._service.runs.values(), self._service.slots.pool, time.time()
+        runs, engine, now = self._service.runs.values(), self._service.slots.engine, time.time()
         waiting = [run.job.created_at for run in runs if not run.under_way]
         yield GaugeMetricFamily("kentron_queue_depth", "Jobs waiting for a worker", len(waiting))
         yield GaugeMetricFamily(
@@ -51,9 +51,9 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "kentron_jobs_running", "Jobs being computed", len(runs) - len(waiting)
         )
-        yield GaugeMetricFamily("kentron_workers_ready", "Workers that can run a job", pool.warm)
+        yield GaugeMetricFamily("kentron_workers_ready", "Workers that can run a job", engine.warm)
         yield CounterMetricFamily(
-            "kentron_worker_restarts", "Workers that were replaced", pool.restarts
+            "kentron_worker_restarts", "Workers that were replaced", engine.restarts
         )
 
     def _record(self, job: Job) -> None:
@@ -78,13 +78,13 @@ async def alive() -> dict[str, str]:
 @router.get("/readyz")
 async def ready(request: Request) -> dict[str, str]:
     """200 once a worker has its kernels and k-means can run."""
-    slots = service_of(request).slots
-    if slots.paused or not slots.pool.warm:
-        raise NotReadyError(
-            "The server is stopping."
-            if slots.paused
-            else "Workers are starting. Jobs are accepted, and will wait."
-        )
+    service = service_of(request)
+    if service.slots.paused:
+        raise NotReadyError("The server is stopping.")
+    if not service.reaches_database:
+        raise NotReadyError("The database does not answer.")
+    if not service.slots.engine.warm:
+        raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait.")
     return {"status": "ready"}
 
 

@@ -1,6 +1,5 @@
 """Reading, following and ending jobs."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from functools import partial, reduce
 from operator import or_
@@ -12,14 +11,13 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import job_response, job_view, wait_seconds
-from kentron.errors import JobStateError, NotFoundError
+from kentron.errors import JobStateError
 from kentron.jobs import store
 from kentron.schemas.fields import Identifier
 from kentron.schemas.jobs import Job, JobPage, Status
 from kentron.schemas.registry import TASKS
 
-_EVENT_SECONDS = 0.1
-_QUIET_POLLS = 100
+_REPEATS_BETWEEN_EVENTS = 100  # so that a proxy does not close a quiet stream
 
 _AnyResult: Any = reduce(or_, (task.result for task in TASKS.values()))
 _TaskName: Any = Literal[tuple(TASKS)]
@@ -61,10 +59,10 @@ async def read_job(
     prefer: Annotated[str | None, Header(examples=["wait=10"])] = None,
 ) -> Response:
     service, wait = service_of(request), wait_seconds(prefer)
-    run = service.runs.get(job_id)
-    if wait and run and run.job.owner == owner_of(request):
-        await asyncio.wait([run.over], timeout=wait)
     job, parts = await service.find(owner_of(request), job_id, "arrays/")
+    if wait and not job.finished_at:
+        await service.wait(job, wait)
+        job, parts = await service.find(job.owner, job_id, "arrays/")
     ran_out = wait is not None and job.status in store.UNFINISHED
     return await job_response(service, job, parts, inline, 202 if ran_out else 200)
 
@@ -76,26 +74,16 @@ async def read_job(
 )
 async def follow_job(request: Request, job_id: str) -> Response:
     """Each event is the job without its result. The last has a final status."""
-    service, owner = service_of(request), owner_of(request)
-    await service.find(owner, job_id)
-
-    def event(job: store.Job) -> bytes:
-        return format_sse_event(
-            data_str=orjson.dumps(job_view(service, job), option=orjson.OPT_UTC_Z).decode()
-        )
+    service = service_of(request)
+    first, _ = await service.find(owner_of(request), job_id)
 
     async def events() -> AsyncIterator[bytes]:
-        run, last, quiet = service.runs.get(job_id), b"", 0
-        while run and not run.over.done():
-            quiet += 1
-            if (current := event(run.job)) != last or quiet % _QUIET_POLLS == 0:
-                yield (last := current)
-            await asyncio.wait([run.over], timeout=_EVENT_SECONDS)
-        try:
-            yield event((await service.find(owner, job_id))[0])
-        except NotFoundError:
-            if run:
-                yield event(run.job.ended("cancelled"))
+        last, repeats = b"", 0
+        async for job in service.follow(first):
+            view = orjson.dumps(job_view(service, job), option=orjson.OPT_UTC_Z)
+            repeats = repeats + 1 if view == last else 0
+            if repeats % _REPEATS_BETWEEN_EVENTS == 0:
+                yield format_sse_event(data_str=(last := view).decode())
 
     return EventSourceResponse(
         events(), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}

@@ -47,7 +47,10 @@ def serve(settings: Settings) -> None:
 @contextmanager
 def serving_privately(settings: Settings, key: str) -> Iterator[str]:
     """In a thread, on a free loopback port, for the holder of `key` alone. Gives the URL."""
-    server, listener = _Server(settings, key), socket.create_server(("127.0.0.1", 0))
+    alone = settings.model_copy(
+        update={"database_url": None, "storage_url": None, "dask_scheduler": None}
+    )
+    server, listener = _Server(alone, key), socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

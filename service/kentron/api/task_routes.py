@@ -1,6 +1,5 @@
 """POST /v1/{task}: one route for each entry of the registry."""
 
-import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -108,8 +107,7 @@ async def _answer(
     if wait is None:  # a repeated request may find its job finished
         held = (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {}
         return await job_response(service, job, held, show_rows, 202)
-    if run:
-        await asyncio.wait([run.over], timeout=wait)
+    await service.wait(job, wait)
     if run and run.outputs is not None:
         job, parts = run.job, run.outputs
     else:

@@ -10,7 +10,7 @@ import orjson
 from fastapi import Response
 
 from kentron.api.arrays import as_json
-from kentron.jobs.blobs import Part
+from kentron.jobs.blobs import Part, segments
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.store import UNFINISHED, Job
@@ -29,24 +29,17 @@ def wait_seconds(prefer: str | None) -> float | None:
 
 
 def plots_of_job(job: Job) -> list[PlotName]:
-    return plots_of(
-        job.task, {name: info.shape for name, info in read_arrays(job.arrays or "{}").items()}
-    )
+    return plots_of(job.task, {name: info.shape for name, info in read_arrays(job.arrays).items()})
 
 
 def job_view(service: Service, job: Job) -> dict[str, Any]:
     """Everything but the result."""
-    run = service.runs.get(job.id) if job.status == "running" else None
-    stage, fraction = (
-        (run.progress.stage, run.progress.fraction)
-        if run
-        else (job.status, float(job.status == "succeeded"))
-    )
+    arrays, progress = read_arrays(job.arrays), service.progress(job)
     path = f"/v1/jobs/{job.id}"
     links = {"self": path, "events": f"{path}/events"}
     if job.status in UNFINISHED:
         links["cancel"] = f"{path}/cancel"
-    links |= {name: f"{path}/arrays/{name}.json" for name in read_arrays(job.arrays or "{}")}
+    links |= {name: f"{path}/arrays/{name}.json" for name in arrays}
     if "labels" in links:
         links["table"] = f"{path}/table.csv"
     if job.status == "succeeded":
@@ -56,7 +49,7 @@ def job_view(service: Service, job: Job) -> dict[str, Any]:
         "id": job.id,
         "task": job.task,
         "status": job.status,
-        "progress": {"stage": stage, "fraction": fraction},
+        "progress": {"stage": progress.stage, "fraction": progress.fraction},
         "created_at": _moment(job.created_at),
         "started_at": _moment(job.started_at),
         "finished_at": _moment(job.finished_at),
@@ -72,20 +65,21 @@ async def job_response(
 ) -> Response:
     view = job_view(service, job)
     arrays = {
-        name: (parts[f"arrays/{name}"], info)
-        for name, info in read_arrays(job.arrays or "{}").items()
+        name: (segments(parts, f"arrays/{name}"), info)
+        for name, info in read_arrays(job.arrays).items()
         if math.prod(info.shape) <= MOST_INLINE_VALUES and (inline or not info.per_row)
     }
 
     def render() -> bytes:
         if job.result:
             pieces: list[bytes | memoryview] = [job.result[:-1].encode()]
-            for name, (part, info) in arrays.items():
-                pieces += [f',"{name}":'.encode(), *as_json(service.blobs.read(part), info)]
+            for name, (stored, info) in arrays.items():
+                pieces.append(f',"{name}":'.encode())
+                pieces += as_json(map(service.blobs.read, stored), info)
             view["result"] = orjson.Fragment(b"".join([*pieces, b"}"]))
         return orjson.dumps(view, option=orjson.OPT_UTC_Z)
 
-    large = any(part.blob for part, _ in arrays.values())
+    large = any(stored[0].blob or len(stored) > 1 for stored, _ in arrays.values())
     body = await asyncio.to_thread(render) if large else render()
     return Response(body, status, {"Location": view["links"]["self"]}, "application/json")
 

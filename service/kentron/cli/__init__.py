@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from kentron.errors import KentronError, printable
+from kentron.errors import KentronError, SetupError, printable
 
 _EXIT_STATUS = {
     "invalid-option": 2,
@@ -45,8 +45,12 @@ def serve(
             f"KENTRON_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
         )
         raise SystemExit("\n".join(faults)) from None
-    except OSError as error:
+    except (SetupError, OSError) as error:
         raise SystemExit(str(error)) from None
+    except ModuleNotFoundError as error:
+        raise SystemExit(
+            f"{error}. PostgreSQL, S3 and Dask need the `cluster` extra: pip install '.[cluster]'"
+        ) from None
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -87,7 +91,7 @@ def run(
         running.check_output(task, output)
         with running.connected(url, api_key, data_dir) as client:
             running.run_task(client, task, file, options, output, report, as_json)
-    except (KentronError, OSError) as error:
+    except (KentronError, SetupError, OSError) as error:
         typer.echo(f"kentron: {printable(str(error))}", err=True)
         raise typer.Exit(_EXIT_STATUS.get(getattr(error, "code", ""), 1)) from None
 

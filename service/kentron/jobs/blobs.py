@@ -1,21 +1,27 @@
 """Stored bytes. Small ones ride in the database; the others are files that never change."""
 
+import asyncio
 import math
 import mmap
 import os
+import re
 import secrets
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from types import TracebackType
-from typing import BinaryIO, Self
+from typing import IO, BinaryIO, Self
 
 import msgspec
 
-from kentron.errors import NotFoundError
+from kentron.errors import NotFoundError, UnavailableError
 
 INLINE_BYTES = 64 << 10
+_KEY = re.compile("[0-9a-f]{32}")
+_OWNER, _OWNER_BYTES = "database-id", 32
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
@@ -28,45 +34,107 @@ def inline(content: bytes) -> Part:
     return Part(len(content), content)
 
 
+def segment_name(name: str, number: int) -> str:
+    """Bytes that several workers wrote are the part `name`, followed by its numbered segments."""
+    return f"{name}#{number:06}"
+
+
+def segments(parts: dict[str, Part], name: str) -> list[Part]:
+    names = map(partial(segment_name, name), count())
+    return [parts[name], *map(parts.__getitem__, takewhile(parts.__contains__, names))]
+
+
+def mapped(file: IO[bytes]) -> memoryview:
+    """A file's bytes. The view outlives the file."""
+    file.flush()
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
 class Blobs:
+    """Blobs in a folder."""
+
+    is_local = True  # so a blob can be read wherever the folder can, even before it is synced
+
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, everything stays in memory."""
-        self.folder, self.inline_bytes = folder or Path(), INLINE_BYTES if folder else math.inf
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder or Path()
+        self.inline_bytes = INLINE_BYTES if folder else math.inf
 
-    def read(self, part: Part) -> memoryview:
+    def read(self, part: Part, start: int = 0, stop: int | None = None) -> memoryview:
         """The view stays valid if the blob is then deleted."""
         if part.blob is None:
-            return memoryview(part.content or b"")
+            return memoryview(part.content or b"")[start:stop]
         try:
-            with (self.folder / part.blob).open("rb") as file:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return self._read(part.blob, range(part.size)[start:stop])
         except FileNotFoundError:
             raise NotFoundError(
                 "The job or its data was deleted while it was being read."
             ) from None
 
+    def address(self, key: str) -> str:
+        """For a library that fetches what it needs of a file by itself."""
+        return str(self.folder / key)
+
     def sync(self, parts: Iterable[Part]) -> None:
         """Make blobs durable. This comes before the commit of any row that names them."""
-        paths = [self.folder / part.blob for part in parts if part.blob]
-        for path in [*paths, self.folder] if paths else []:
+        if keys := [part.blob for part in parts if part.blob]:
+            self._persist(keys)
+
+    def delete(self, keys: Iterable[str | None]) -> None:
+        for key in filter(None, keys):
+            (self.folder / key).unlink(missing_ok=True)
+
+    async def discard(self, keys: Iterable[str | None]) -> None:
+        """Delete from the event loop. What cannot be deleted now is left to the sweep."""
+        if keys := list(filter(None, keys)):
+            with suppress(UnavailableError):
+                await asyncio.to_thread(self.delete, keys)
+
+    @asynccontextmanager
+    async def discarding_on_refusal(self, parts: Iterable[Part]) -> AsyncIterator[None]:
+        """Around a write of rows that name the parts. If it may have committed, they are kept."""
+        try:
+            yield
+        except UnavailableError:
+            raise
+        except Exception:
+            await self.discard(part.blob for part in parts)
+            raise
+
+    async def discard_family(self, family: str) -> None:
+        paths = await asyncio.to_thread(list[Path], self.folder.glob(f"{family}*"))
+        await self.discard(path.name for path in paths)
+
+    def older_than(self, seconds: float) -> set[str]:
+        """Ages come from the keys, so that no file is touched."""
+        horizon = _key_prefix(time.time() - seconds)
+        return {name for name in self._names() if name < horizon and _KEY.fullmatch(name)}
+
+    def owner(self) -> str:
+        """The id of the database whose blobs these are, or "" if there is none."""
+        try:
+            return str(self._read(_OWNER, range(_OWNER_BYTES)), "ascii")
+        except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
+            return ""
+
+    def claim(self, owner: str) -> None:
+        (self.folder / _OWNER).write_text(owner)
+        self._persist([_OWNER])
+
+    def _read(self, name: str, span: range) -> memoryview:
+        with (self.folder / name).open("rb") as file:
+            return mapped(file)[span.start : span.stop]
+
+    def _persist(self, names: list[str]) -> None:
+        for path in [*(self.folder / name for name in names), self.folder]:
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
 
-    def delete(self, keys: Iterable[str | None]) -> None:
-        for key in filter(None, keys):
-            (self.folder / key).unlink(missing_ok=True)
-
-    def delete_family(self, family: str) -> None:
-        self.delete([path.name for path in self.folder.glob(f"{family}*")])
-
-    def older_than(self, seconds: float) -> set[str]:
-        """Ages come from the keys, so that no file is touched."""
-        horizon = _key_prefix(time.time() - seconds)
-        return {path.name for path in self.folder.iterdir() if path.name < horizon}
+    def _names(self) -> list[str]:
+        return [path.name for path in self.folder.iterdir()]
 
 
 def new_family() -> str:
@@ -110,6 +178,9 @@ class BlobWriter:
             self._file.write(chunk)
         return size
 
+    def flush(self) -> None:
+        """For libraries that write to a file. `finish` does the work."""
+
     def finish(self) -> Part:
         if self._file is None:
             return inline(bytes(self._head))
@@ -117,7 +188,8 @@ class BlobWriter:
         return Part(self._size, blob=self._key)
 
     def discard(self) -> None:
-        self._blobs.delete([self._key])
+        if self._key:
+            (self._blobs.folder / self._key).unlink(missing_ok=True)
         if self._file:
             with suppress(OSError):  # closing flushes, which a full disk refuses again
                 self._file.close()

@@ -1,23 +1,26 @@
-"""Transactions, off the event loop. Writes share one connection, and under load one commit."""
+"""Transactions, off the event loop. Writes share one thread, and under load one commit."""
 
 import asyncio
+import fcntl
 import queue
 import threading
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.util import CommandError
 
-from kentron.errors import KentronError, StorageFullError
+from kentron.errors import KentronError, SetupError, StorageFullError, UnavailableError
+from kentron.jobs import dialects
 from kentron.jobs.reserve import Reserve
+from kentron.settings import Settings
 
 Value = TypeVar("Value")
 
 _LONGEST_BATCH = 256
-_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 
 class _Write(NamedTuple):
@@ -27,25 +30,34 @@ class _Write(NamedTuple):
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)), hide_parameters=True
-        )
-        sa.event.listen(self.engine, "connect", _configure_sqlite)
-        sa.event.listen(self.engine, "begin", _begin)
-        self._reserve = Reserve(path.with_name("reserve"))
-        self._reserve.release()  # opening the database needs room too
-        self._migrate()
+    def __init__(self, settings: Settings) -> None:
+        self.is_shared = settings.database_url is not None
+        self._reserve: Reserve | None = None
+        with ExitStack() as opened:
+            if settings.database_url:
+                self.engine = dialects.postgresql_engine(settings.database_url.get_secret_value())
+            else:
+                _lock_folder(settings, opened)
+                self.engine = dialects.sqlite_engine(settings.data_dir / "kentron.sqlite")
+                self._reserve = Reserve(settings.data_dir / "reserve")
+                self._reserve.release()  # opening the database needs room too
+            opened.callback(self.engine.dispose)
+            self._migrate()
+            self._opened = opened.pop_all()
+        self._snapshots = dialects.with_snapshots(self.engine)
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write_batches, name="writer", daemon=True)
         self._writer.start()
 
     async def read(self, query: Callable[[sa.Connection], Value]) -> Value:
         def run() -> Value:
-            with self.engine.begin() as connection:
+            with self._snapshots.begin() as connection:
                 return query(connection)
 
-        return await asyncio.to_thread(run)
+        try:
+            return await asyncio.to_thread(run)
+        except sa.exc.DBAPIError as error:
+            raise _unavailable(error) if dialects.fault_of(error) else error from error
 
     def write(
         self, change: Callable[[sa.Connection], Value], frees_room: bool = False
@@ -62,51 +74,76 @@ class Database:
     def close(self) -> None:
         self._writes.put(None)
         self._writer.join()
-        self.engine.dispose()
+        self._opened.close()
 
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "kentron.jobs:migrations")
-        with self.engine.begin() as config.attributes["connection"]:
-            command.upgrade(config, "head")
+        try:
+            with self.engine.begin() as config.attributes["connection"]:
+                dialects.lock_for_migration(config.attributes["connection"])
+                command.upgrade(config, "head")
+        except sa.exc.DBAPIError as error:
+            raise SetupError(f"The database cannot be opened: {error.orig}") from None
+        except CommandError as error:
+            raise SetupError(
+                f"The database is a newer Kentron's, or another program's: {error}"
+            ) from None
 
     def _write_batches(self) -> None:
-        with self.engine.connect() as connection:
-            while True:
-                batch = [self._writes.get()]
-                while len(batch) < _LONGEST_BATCH and not self._writes.empty():
-                    batch.append(self._writes.get())
-                if writes := list(filter(None, batch)):
-                    loop = writes[0].committed.get_loop()
-                    loop.call_soon_threadsafe(
-                        _announce, writes, _commit(connection, writes, self._reserve)
-                    )
-                if None in batch:
-                    return
+        while True:
+            batch = [self._writes.get()]
+            while len(batch) < _LONGEST_BATCH and not self._writes.empty():
+                batch.append(self._writes.get())
+            if writes := list(filter(None, batch)):
+                loop = writes[0].committed.get_loop()
+                loop.call_soon_threadsafe(_announce, writes, self._commit(writes))
+            if None in batch:
+                return
 
-
-def _commit(connection: sa.Connection, writes: list[_Write], reserve: Reserve) -> list[Any]:
-    """Each change's value or exception. One that breaks the batch fails alone."""
-    outcomes: list[Any] = []
-    has_room = all(write.frees_room for write in writes) or reserve.hold()
-    try:
-        with connection.begin():
-            for change, frees_room, _ in writes:
-                try:
-                    outcomes.append(
-                        change(connection) if has_room or frees_room else StorageFullError()
-                    )
-                except KentronError as refusal:
-                    outcomes.append(refusal)
-    except Exception as error:  # noqa: BLE001 (it is handed to the caller)
-        if len(writes) > 1:
-            return [_commit(connection, [write], reserve)[0] for write in writes]
-        if getattr(getattr(error, "orig", None), "sqlite_errorname", None) not in _DISK_FULL:
+    def _commit(self, writes: list[_Write], may_repeat: bool = True) -> list[Any]:
+        """Each change's value or exception. One that breaks the batch fails alone."""
+        reserve = self._reserve
+        has_room = not reserve or all(write.frees_room for write in writes) or reserve.hold()
+        try:
+            with self.engine.begin() as connection:
+                return [_outcome(connection, write, has_room) for write in writes]
+        except Exception as error:  # noqa: BLE001 (it is handed to the caller)
+            fault = dialects.fault_of(error)
+            if fault == "unavailable":  # the commit may have been made, so none is repeated
+                return [_unavailable(error) for _ in writes]
+            if len(writes) > 1:
+                return [self._commit([write])[0] for write in writes]
+            if fault == "race":
+                return self._commit(writes, False) if may_repeat else [_unavailable(error)]
+            if fault == "full":
+                made_room = writes[0].frees_room and reserve and reserve.release()
+                return self._commit(writes) if made_room else [StorageFullError()]
             return [error]
-        if writes[0].frees_room and reserve.release():
-            return _commit(connection, writes, reserve)
-        return [StorageFullError()]
-    return outcomes
+
+
+def _lock_folder(settings: Settings, opened: ExitStack) -> None:
+    lock = opened.enter_context((settings.data_dir / "server.lock").open("a"))
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SetupError(
+            f"Another Kentron server is using {settings.data_dir}. Give each its own --data-dir, "
+            "or let them share a KENTRON_DATABASE_URL."
+        ) from None
+
+
+def _outcome(connection: sa.Connection, write: _Write, has_room: bool) -> Any:
+    try:
+        return write.change(connection) if has_room or write.frees_room else StorageFullError()
+    except KentronError as refusal:
+        return refusal
+
+
+def _unavailable(cause: Exception) -> UnavailableError:
+    error = UnavailableError("The database did not answer. Try again shortly.")
+    error.__cause__ = cause
+    return error
 
 
 def _announce(writes: list[_Write], outcomes: list[Any]) -> None:
@@ -117,14 +154,3 @@ def _announce(writes: list[_Write], outcomes: list[Any]) -> None:
             committed.set_exception(outcome)
         else:
             committed.set_result(outcome)
-
-
-def _configure_sqlite(connection: Any, record: object) -> None:
-    # Left to itself, the driver begins no transaction for reads or for migrations.
-    connection.isolation_level = None
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "busy_timeout=30000"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin(connection: sa.Connection) -> None:
-    connection.connection.cursor().execute("BEGIN")

@@ -8,8 +8,8 @@ import orjson
 from kentron.errors import RelayedError, TimedOutError, WorkerLostError
 from kentron.jobs import store
 from kentron.jobs.blobs import Part, inline
+from kentron.jobs.engine import WorkerDiedError
 from kentron.jobs.messages import Call, Done, Failed
-from kentron.jobs.pool import WorkerDiedError
 from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.store import Job
@@ -65,11 +65,9 @@ class DerivedFiles:
         done = await call_worker(
             self._slots, entry, sources | {"request": inline(orjson.dumps(request | facts))}
         )
-        try:
-            await self._database.write(
-                partial(store.attach, job=job, name=name, part=done.parts["file"])
-            )
-        except Exception:
-            await asyncio.to_thread(self._blobs.delete, [done.parts["file"].blob])
-            raise
-        return done.parts["file"]
+        made = done.parts["file"]
+        async with self._blobs.discarding_on_refusal([made]):
+            kept = await self._database.write(partial(store.attach, job=job, name=name, part=made))
+        if kept.blob != made.blob:
+            await self._blobs.discard([made.blob])
+        return kept

@@ -1,6 +1,8 @@
 """What passes between the server and a worker: msgpack frames, each behind its length."""
 
 import struct
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import msgspec
@@ -19,6 +21,17 @@ class Call(msgspec.Struct, tag=True):
     family: str = msgspec.field(default_factory=new_family)  # of the blobs that it writes
 
 
+class Errand(msgspec.Struct):
+    """A call, with what a Dask worker cannot know of the server."""
+
+    call: Call
+    topic: str  # for progress
+    storage: str | None  # None if the parts are all inline
+    database: str  # the storage's owner
+    most_unpacked: int
+    piece_bytes: int
+
+
 class Share(msgspec.Struct, tag=True):
     threads: int
 
@@ -34,6 +47,9 @@ class Ready(msgspec.Struct, tag=True):
 class Progress(msgspec.Struct, tag=True):
     stage: str
     fraction: float
+
+
+BEGUN = Progress("reading", 0)
 
 
 class Done(msgspec.Struct, tag=True):
@@ -66,8 +82,13 @@ Ending: TypeAlias = Done | Failed | Stopped
 Report: TypeAlias = Ready | Progress | Ending
 
 read_order = msgspec.msgpack.Decoder(Order).decode
+read_ending = msgspec.msgpack.Decoder(Ending).decode
 read_report = msgspec.msgpack.Decoder(Report).decode
-read_arrays = msgspec.json.Decoder(dict[str, ArrayInfo]).decode
+
+
+@lru_cache(16)  # one response asks several times
+def read_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
+    return msgspec.json.decode(document or "{}", type=dict[str, ArrayInfo])
 
 
 def framed(message: Order | Report) -> bytes:

@@ -9,9 +9,10 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from kentron.errors import DataError
 from kentron.jobs.blobs import Blobs
+from kentron.jobs.engine import ONE_BLAS_THREAD, WorkerDiedError
 from kentron.jobs.messages import (
+    BEGUN,
     FRAME_LENGTH,
     Call,
     Cancel,
@@ -19,6 +20,7 @@ from kentron.jobs.messages import (
     Order,
     Progress,
     Ready,
+    Share,
     framed,
     read_report,
 )
@@ -32,19 +34,7 @@ _RESTART_PAUSE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-class WorkerDiedError(Exception):
-    """The message says how."""
-
-    def __init__(self, how: str, aborted: bool = False) -> None:
-        super().__init__(how)
-        self.aborted = aborted
-
-    def while_reading(self) -> DataError | None:
-        """The Parquet and Arrow readers abort the process on a length that cannot be allocated."""
-        return DataError("The file is damaged: its reader crashed on it.") if self.aborted else None
-
-
-class Worker:
+class Process:
     def __init__(self, process: asyncio.subprocess.Process, orders: asyncio.StreamWriter) -> None:
         self.process = process
         self._orders = orders
@@ -59,19 +49,23 @@ class Worker:
         self.ending, self.on_progress = asyncio.get_running_loop().create_future(), on_progress
         if self.process.returncode is None and not self._orders.is_closing():
             self.unanswered = call
-            self.send(call)
+            self._send(call)
         else:
             self.ending.set_exception(WorkerDiedError("it ended before the job began"))
+        on_progress(BEGUN)
         return self.ending
 
-    def send(self, order: Order) -> None:
+    def share(self, threads: int) -> None:
+        self._send(Share(threads))
+
+    def _send(self, order: Order) -> None:
         if not self._orders.is_closing():
             self._orders.write(framed(order))
 
     def stop(self) -> None:
         """Ask the running call to stop, and kill the worker if it does not."""
         if ending := self.ending:
-            self.send(Cancel())
+            self._send(Cancel())
             asyncio.get_running_loop().call_later(
                 _GRACE_SECONDS, lambda: None if ending.done() else self.kill()
             )
@@ -86,29 +80,37 @@ class Worker:
 class Pool:
     """`settings.workers` workers for any job, and one more so that small ones never wait long."""
 
-    def __init__(self, settings: Settings, blobs: Blobs, on_idle: Callable[[], None]) -> None:
+    is_local = True
+
+    def __init__(self, settings: Settings, blobs: Blobs) -> None:
+        self.capacity = settings.workers
+        self.warm = self.restarts = 0
         self._settings, self._blobs = settings, blobs
-        self._on_idle = on_idle
         self._keepers: list[asyncio.Task[None]] = []
         self._any_ready = asyncio.Event()
-        self.idle: list[Worker] = []
-        self.warm = 0
-        self.restarts = 0
+        self._idle: list[Process] = []
 
-    def start(self) -> None:
-        self._keepers = [
-            asyncio.create_task(self._keep(slot)) for slot in range(self._settings.workers + 1)
-        ]
+    def start(self, on_idle: Callable[[], None]) -> None:
+        self._on_idle = on_idle
+        self._keepers = [asyncio.create_task(self._keep(slot)) for slot in range(self.capacity + 1)]
 
     async def close(self) -> None:
         for keeper in self._keepers:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
 
-    def release(self, worker: Worker) -> None:
+    def has_idle(self) -> bool:
+        return bool(self._idle)
+
+    def take(self) -> Process:
+        return self._idle.pop()
+
+    def release(self, worker: Process) -> None:
+        if worker.ending and (worker.ending.cancel() or worker.ending.cancelled()):
+            worker.kill()
         worker.ending = None
         if not worker.killed:
-            self.idle.append(worker)
+            self._idle.append(worker)
         self._on_idle()
 
     async def _keep(self, slot: int) -> None:
@@ -136,7 +138,7 @@ class Pool:
                 env=self._environment(),
                 start_new_session=True,  # Ctrl-C is for the server, which drains
             )
-        worker, warm = Worker(process, orders), False
+        worker, warm = Process(process, orders), False
         try:
             while True:
                 (length,) = FRAME_LENGTH.unpack(await reports.readexactly(FRAME_LENGTH.size))
@@ -156,9 +158,9 @@ class Pool:
             self.warm -= warm
             await self._bury(worker)
 
-    async def _bury(self, worker: Worker) -> None:
-        if worker in self.idle:
-            self.idle.remove(worker)
+    async def _bury(self, worker: Process) -> None:
+        if worker in self._idle:
+            self._idle.remove(worker)
         worker.kill()
         code = await worker.process.wait()
         names = {number.value: number.name for number in signal.Signals}
@@ -171,7 +173,7 @@ class Pool:
         if worker.ending and not worker.ending.done():
             worker.ending.set_exception(WorkerDiedError(how, aborted=code == -signal.SIGABRT))
         if worker.unanswered:
-            await asyncio.to_thread(self._blobs.delete_family, worker.unanswered.family)
+            await self._blobs.discard_family(worker.unanswered.family)
 
     def _environment(self) -> dict[str, str]:
         settings, cache = self._settings, self._settings.cache_dir
@@ -183,12 +185,13 @@ class Pool:
             "KENTRON_CACHE_DIR": str(cache.resolve()),
             "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),
             "KENTRON_API_KEYS": "",
+            "KENTRON_DATABASE_URL": "",
+            "KENTRON_STORAGE_URL": settings.storage,
             "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),
             "KENTRON_MEMORY_BYTES": str(settings.memory_bytes),
             "KENTRON_MAX_UNPACKED_BYTES": str(settings.max_unpacked_bytes),
             "KENTRON_LOG_LEVEL": settings.log_level,
             "RUST_BACKTRACE": "0",
             "POLARS_MAX_THREADS": str(settings.threads),
-            # BLAS sums in an order that depends on its threads, so ours call it in fixed blocks.
-            **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1"),
+            **ONE_BLAS_THREAD,
         }

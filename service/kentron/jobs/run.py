@@ -13,14 +13,14 @@ from typing import NamedTuple, TypeVar
 
 import orjson
 from msgspec.structs import replace
-from sqlalchemy.exc import OperationalError
 
-from kentron.errors import StorageFullError, TimedOutError, WorkerLostError
+from kentron.errors import StorageFullError, TimedOutError, UnavailableError, WorkerLostError
 from kentron.jobs import store
 from kentron.jobs.blobs import Blobs, Part
+from kentron.jobs.custody import MOST_ATTEMPTS
 from kentron.jobs.database import Database
-from kentron.jobs.messages import Call, Done, Ending, Failed, Progress
-from kentron.jobs.pool import Worker, WorkerDiedError
+from kentron.jobs.engine import Worker, WorkerDiedError
+from kentron.jobs.messages import BEGUN, Call, Done, Ending, Failed, Progress
 from kentron.jobs.slots import Slots
 from kentron.jobs.store import Job
 
@@ -52,13 +52,13 @@ class Run:
     ) -> None:
         """Without `inputs`, they are read from the database once a worker is free."""
         self.job = job  # as stored
-        self.progress = Progress("reading", 0)
+        self.progress = BEGUN
         self.outputs: dict[str, Part] | None = None  # once the final state is this run's own
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._database, self._blobs, self._slots = resources
         self._inputs, self._accepted = inputs, accepted
         self._worker: Worker | None = None
-        self._claim: asyncio.Task[None] | None = None
+        self._claim: asyncio.Task[bool] | None = None
         self._queueing = True
         self._stopped = self._overdue = self._demoted = False
         self.task = asyncio.create_task(self._see_through())
@@ -66,6 +66,10 @@ class Run:
     @property
     def under_way(self) -> bool:
         return not self._queueing
+
+    @property
+    def is_stored(self) -> bool:
+        return not self._accepted or self._accepted.done()
 
     def stop(self) -> None:
         """Give the job up. Its row is the caller's to change."""
@@ -93,12 +97,10 @@ class Run:
             stored_inputs = partial(self._database.read, partial(store.parts_of, holder=job.id))
             inputs = self._inputs or await _insist(stored_inputs)
             self._queueing = False
-            running = replace(
-                job, status="running", attempt=job.attempt + 1, started_at=time.time()
-            )
-            ending = await self._compute(
-                worker, Call(job.task, inputs, self._slots.threads), running
-            )
+            if not inputs:  # another replica has deleted the job
+                self.stop()
+                return
+            running, ending = await self._compute(worker, inputs)
         outputs = ending.parts if isinstance(ending, Done) else {}
         if self._claim:
             await self._claim
@@ -109,16 +111,28 @@ class Run:
                 return
         except StorageFullError as error:
             refusal = error.problem()
-        await asyncio.to_thread(self._blobs.delete, [part.blob for part in outputs.values()])
+        await self._blobs.discard(part.blob for part in outputs.values())
         if refusal:
             await self._advance(running.failed(refusal), {})
 
-    async def _compute(self, worker: Worker, call: Call, running: Job) -> Ending | WorkerDiedError:
-        async def claim() -> None:
-            await self._advance(running, {})
+    async def _compute(
+        self, worker: Worker, inputs: dict[str, Part]
+    ) -> tuple[Job, Ending | WorkerDiedError]:
+        """The job as it was while it ran, and how that ended."""
+        running = replace(self.job, status="running", attempt=self.job.attempt + 1)
+        timers: list[asyncio.TimerHandle] = []
 
-        def begin_claim() -> None:
-            self._claim = asyncio.create_task(claim())
+        def on_progress(progress: Progress) -> None:
+            self.progress = progress
+            if not timers:  # on a cluster, the call may have waited until now
+                running.started_at = time.time()
+                later = asyncio.get_running_loop().call_later
+                timers.append(later(_CLAIM_DELAY_SECONDS, claim))
+                timers.append(later(running.timeout, expire))
+                timers.append(later(_SMALL_JOB_SECONDS, outgrow))
+
+        def claim() -> None:
+            self._claim = asyncio.create_task(self._advance(running, {}))
 
         def expire() -> None:
             self._overdue = True
@@ -129,16 +143,12 @@ class Run:
                 self._demoted = True
                 worker.stop()
 
-        loop, self._worker = asyncio.get_running_loop(), worker
-        timers = (
-            loop.call_later(_CLAIM_DELAY_SECONDS, begin_claim),
-            loop.call_later(running.timeout, expire),
-            loop.call_later(_SMALL_JOB_SECONDS, outgrow),
-        )
+        self._worker = worker
         try:
-            return await worker.start(call, partial(setattr, self, "progress"))
+            call = Call(running.task, inputs, self._slots.threads)
+            return running, await worker.start(call, on_progress)
         except WorkerDiedError as death:
-            return death
+            return running, death
         finally:
             self._worker = None
             for timer in timers:
@@ -150,8 +160,12 @@ class Run:
             return job.ended(
                 "succeeded", options=options.decode(), result=ending.result, arrays=ending.arrays
             )
+        requeued = replace(job, status="queued", started_at=None)
         if isinstance(ending, Failed):
-            return job.failed(ending.problem)
+            may_pass = ending.problem["status"] == UnavailableError.status
+            return (
+                requeued if may_pass and job.attempt < MOST_ATTEMPTS else job.failed(ending.problem)
+            )
         if self._overdue:
             detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
             return job.failed(TimedOutError(detail).problem())
@@ -162,13 +176,12 @@ class Run:
         ):
             return job.failed(damage.problem())
         if self._demoted and job.small:
-            return replace(job, status="queued", started_at=None, small=False)
-        job = replace(job, crashes=job.crashes + 1)
-        if job.crashes < MOST_CRASHES:
-            return replace(job, status="queued", started_at=None)
+            return replace(requeued, small=False)
+        if job.crashes + 1 < MOST_CRASHES:
+            return replace(requeued, crashes=job.crashes + 1)
         detail = (
             f"The job's worker died {MOST_CRASHES} times, the last time {ending}. "
-            "SIGKILL usually means that memory ran out: send less data, or give the server more."
+            "That usually means that memory ran out: send less data, or give the workers more."
         )
         return job.failed(WorkerLostError(detail).problem())
 
@@ -182,7 +195,7 @@ class Run:
             frees_room=not outputs,
         )
         # Results that do not fit are given up; a bare change of state waits for room.
-        transient = (OperationalError,) if outputs else (OperationalError, StorageFullError)
+        transient = (UnavailableError,) if outputs else (UnavailableError, StorageFullError)
         if self._stopped or not await _insist(write, transient):
             self.stop()
             return False
@@ -192,11 +205,11 @@ class Run:
 
 async def _insist(
     attempt: Callable[[], Awaitable[Value]],
-    transient: tuple[type[Exception], ...] = (OperationalError,),
+    transient: tuple[type[Exception], ...] = (UnavailableError,),
 ) -> Value:
     while True:
         try:
             return await attempt()
         except transient:
-            log.exception("The database is unavailable; trying again")
+            log.warning("The database is unavailable; trying again")
             await asyncio.sleep(_RETRY_SECONDS)

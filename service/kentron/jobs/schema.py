@@ -26,6 +26,7 @@ jobs = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("arrays", sa.Text),
     sa.Column("result", sa.Text),
+    sa.Column("replica", sa.String(32)),  # the server that is seeing it through
     sa.Index("jobs_by_status", "status", "id"),
     sa.Index("jobs_by_expiry", "expires_at"),
     sa.Index("jobs_by_idempotency_key", "owner", "idempotency_key", unique=True),
@@ -49,4 +50,21 @@ parts = sa.Table(
     sa.Column("blob", sa.String(32)),
     sa.Column("content", sa.LargeBinary),
     sa.Index("parts_by_blob", "blob"),
+)
+
+# The servers that are alive. Each raises its `beats`, and says how far its jobs have come.
+replicas = sa.Table(
+    "replicas",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("beats", sa.BigInteger, nullable=False),
+    sa.Column("progress", sa.Text, nullable=False),
+)
+
+# One row. The storage holds the same id, once the two are paired.
+identity = sa.Table(
+    "identity",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("paired", sa.Boolean, nullable=False),
 )

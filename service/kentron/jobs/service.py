@@ -1,10 +1,10 @@
 """Everything that can be done with jobs and datasets, for the API to call."""
 
 import asyncio
-import fcntl
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Self
@@ -12,79 +12,77 @@ from typing import Any, Self
 import orjson
 import sqlalchemy as sa
 
-from kentron.errors import (
-    KentronError,
-    QueueFullError,
-)
-from kentron.jobs import store
+from kentron.errors import KentronError, NotFoundError, QueueFullError, UnavailableError
+from kentron.jobs import custody, store
 from kentron.jobs.blobs import Blobs, Part
 from kentron.jobs.database import Database
 from kentron.jobs.derived import DerivedFiles, call_worker
+from kentron.jobs.engine import Engine
+from kentron.jobs.messages import BEGUN, Progress
+from kentron.jobs.peers import BEAT_SECONDS, Peers
+from kentron.jobs.pool import Pool
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
+from kentron.jobs.storage import open_blobs, pair
 from kentron.jobs.store import Borrowed, Job
+from kentron.jobs.sweeping import sweep_blobs, sweep_for_ever
 from kentron.settings import Settings
 
 _RUNS_KEEPING_INPUTS = 256
-_SWEEP_SECONDS = 30
-_SWEEP_BATCH = 200
-_LONGEST_UPLOAD_SECONDS = 24 * 3600
+_FOLLOW_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
-
-
-class FolderInUseError(OSError):
-    pass
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.replica = store.new_id()
         settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._lock = (settings.data_dir / "server.lock").open("a")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._lock.close()
-            raise FolderInUseError(
-                f"Another Kentron server is using {settings.data_dir}. Give each its own "
-                "--data-dir."
-            ) from None
-        self.blobs = Blobs(settings.data_dir / "blobs")
-        self.database = Database(settings.data_dir / "kentron.sqlite")
-        self.slots = Slots(settings, self.blobs)
+        self.database = Database(settings)
+        self.blobs = open_blobs(settings.storage, settings.data_dir)
+        with self.database.engine.begin() as connection:
+            owner = pair(connection, self.blobs, settings.storage)
+        self.slots = Slots(_engine(settings, self.blobs, owner), settings.threads)
         self.runs: dict[str, Run] = {}
         self.on_finish: list[Callable[[Job], None]] = []
+        self.reaches_database = True
         self._resources = Resources(self.database, self.blobs, self.slots)
         self.derived = DerivedFiles(self._resources)
+        self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
         self._drained = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        await self._sweep_blobs(age=-1)
-        await self.database.write(store.fail_server_killers, frees_room=True)
-        for job in await self.database.write(store.requeue_running, frees_room=True):
-            self._launch(job)
-        self.slots.pool.start()
-        sweeper = asyncio.create_task(self._sweep_for_ever())
+        if not self.database.is_shared:  # then no upload or job can be in progress
+            await sweep_blobs(self.database, self.blobs, age=-1)
+        await self._take_stock()
+        self.slots.start()
+        chores = [asyncio.create_task(sweep_for_ever(self.database, self.blobs, self.settings))]
+        if self.database.is_shared:
+            chores.append(asyncio.create_task(self._take_stock_for_ever()))
         try:
             yield self
         finally:
-            sweeper.cancel()
             await self.drain()
-            await self.slots.pool.close()
-            await self.database.write(store.requeue_running, frees_room=True)
+            for chore in chores:
+                chore.cancel()
+            await self.slots.engine.close()
+            with suppress(UnavailableError):
+                await self.database.write(
+                    partial(custody.leave, replica=self.replica), frees_room=True
+                )
             self.database.close()
-            self._lock.close()
 
     async def drain(self) -> None:
-        """Start nothing more, give running jobs a while, and leave the rest for the next start."""
+        """Start nothing more, give running jobs a while, and leave the rest to another server."""
         self.slots.paused = True
         if active := [run.task for run in self.runs.values() if run.under_way]:
             await asyncio.wait(active, timeout=self.settings.drain_seconds)
         self._drained = True
         for run in list(self.runs.values()):
             run.stop()
+        self._peers.release_waiters()
 
     async def check_room(self, owner: str, idempotency_key: str | None) -> None:
         """A repeated request needs none."""
@@ -99,25 +97,55 @@ class Service:
         self, job: Job, held: dict[str, Part], borrowed: Borrowed
     ) -> tuple[Job, Run | None]:
         """Returns once the job is on disk. The parts are the service's from here on."""
+        job.replica = self.replica
         accepted = asyncio.create_task(self._accept(job, held, borrowed))
+        is_readable = self.slots.engine.is_local or self.blobs.is_local
         run = None
-        if not any(borrowed) and len(self.runs) < _RUNS_KEEPING_INPUTS:
+        if is_readable and not any(borrowed) and len(self.runs) < _RUNS_KEEPING_INPUTS:
             run = self._launch(job, held, accepted)
-
-        async def withdraw() -> None:
-            if run:
-                run.stop()
-            await self.discard({part.blob for part in held.values()})
-
-        try:
-            stored = await accepted
-        except Exception:  # not cancellation: then the row may yet commit, and needs its blobs
-            await withdraw()
-            raise
+        async with self.blobs.discarding_on_refusal(held.values()):
+            try:
+                stored = await accepted
+            except Exception:  # not cancellation: then the row may yet commit
+                self._give_up(job.id)
+                raise
         if stored is job:
             return job, run or self._launch(job)
-        await withdraw()
+        self._give_up(job.id)
+        await self.blobs.discard(part.blob for part in held.values())
         return stored, self.runs.get(stored.id)
+
+    async def wait(self, job: Job, seconds: float) -> None:
+        """Until the job ends on any replica, this one stops, or the time runs out."""
+        deadline = time.monotonic() + seconds
+        if run := self.runs.get(job.id):
+            await asyncio.wait([run.over], timeout=seconds)
+            job = run.job
+        if self.database.is_shared and not job.finished_at and not self._drained:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._peers.ended(job.id), deadline - time.monotonic())
+
+    async def follow(self, job: Job) -> AsyncIterator[Job]:
+        """The job, again and again, until it ends or this server stops."""
+        yield job
+        while not job.finished_at and not self._drained:
+            await self.wait(job, _FOLLOW_SECONDS)
+            if (run := self.runs.get(job.id)) and not run.over.done():
+                job = run.job
+            else:
+                try:
+                    job, _ = await self.find(job.owner, job.id)
+                except NotFoundError:
+                    job = job.ended("cancelled")
+                except UnavailableError:
+                    continue
+            yield job
+
+    def progress(self, job: Job) -> Progress:
+        if job.status != "running":
+            return Progress(job.status, float(job.status == "succeeded"))
+        run = self.runs.get(job.id)
+        return run.progress if run else self._peers.progress.get(job.id, BEGUN)
 
     async def find(
         self, owner: str, job_id: str, parts: str | None = None
@@ -143,18 +171,15 @@ class Service:
         freed = await self.database.write(
             partial(store.remove, owner=owner, job_id=job_id), frees_room=True
         )
-        if run := self.runs.get(job_id):
-            run.stop()
-        await self.discard(freed)
+        self._give_up(job_id)
+        await self.blobs.discard(freed)
 
     async def add_dataset(self, owner: str, held: dict[str, Part]) -> dict[str, Any]:
         """Returns the dataset's description."""
         dataset = store.new_id()
-        try:
-            done, _ = await asyncio.gather(
-                call_worker(self.slots, "dataset", held),
-                asyncio.to_thread(self.blobs.sync, held.values()),
-            )
+        async with self.blobs.discarding_on_refusal(held.values()):
+            await asyncio.to_thread(self.blobs.sync, held.values())
+            done = await call_worker(self.slots, "dataset", held)
             facts = {"bytes": held["input"].size, "created_at": datetime.now(UTC).isoformat()}
             description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | facts
             await self.database.write(
@@ -166,9 +191,6 @@ class Service:
                     held=held,
                 )
             )
-        except Exception:
-            await self.discard({part.blob for part in held.values()})
-            raise
         return description
 
     async def dataset(self, owner: str, dataset: str) -> dict[str, Any]:
@@ -178,11 +200,7 @@ class Service:
 
     async def delete_dataset(self, owner: str, dataset: str) -> None:
         removal = partial(store.remove_dataset, owner=owner, dataset=dataset)
-        await self.discard(await self.database.write(removal, frees_room=True))
-
-    async def discard(self, blobs: set[str | None] | set[str]) -> None:
-        if any(blobs):
-            await asyncio.to_thread(self.blobs.delete, blobs)
+        await self.blobs.discard(await self.database.write(removal, frees_room=True))
 
     async def _accept(self, job: Job, held: dict[str, Part], borrowed: Borrowed) -> Job:
         if any(part.blob for part in held.values()):
@@ -197,39 +215,60 @@ class Service:
         inputs: dict[str, Part] | None = None,
         accepted: "asyncio.Future[Job] | None" = None,
     ) -> Run:
+        if run := self.runs.get(job.id):
+            return run
         run = self.runs[job.id] = Run(self._resources, job, inputs, accepted)
         run.task.add_done_callback(lambda _: self._retire(run))
         if self._drained:
             run.stop()
         return run
 
+    def _give_up(self, job_id: str) -> None:
+        if run := self.runs.get(job_id):
+            run.stop()
+
     def _retire(self, run: Run) -> None:
         del self.runs[run.job.id]
         if not run.task.cancelled() and (error := run.task.exception()):
-            log.error(
-                "A job was left for the next start", exc_info=error, extra={"job": run.job.id}
-            )
+            log.error("A job was left unfinished", exc_info=error, extra={"job": run.job.id})
         elif run.job.finished_at:
             for listener in self.on_finish:
                 listener(run.job)
 
-    async def _sweep_for_ever(self) -> None:
-        while True:
-            try:
-                removed = _SWEEP_BATCH
-                while removed == _SWEEP_BATCH:
-                    removed, freed = await self.database.write(
-                        partial(store.remove_expired, most=_SWEEP_BATCH), frees_room=True
-                    )
-                    await self.discard(freed)
-                await self._sweep_blobs(
-                    max(_LONGEST_UPLOAD_SECONDS, 2 * self.settings.max_job_seconds)
-                )
-            except (OSError, KentronError, sa.exc.OperationalError):
-                log.exception("The sweep failed")
-            await asyncio.sleep(_SWEEP_SECONDS)
+    async def _take_stock(self) -> None:
+        """Drop the jobs that are no longer this replica's, and take on those that should be."""
+        runs = self.runs
+        await self._peers.beat({id_: run.progress for id_, run in runs.items() if run.under_way})
+        if self.slots.paused:
+            return
+        settle = partial(
+            custody.settle,
+            replica=self.replica,
+            held={id_ for id_, run in runs.items() if run.is_stored},
+            # Replicas on one cluster have one queue already.
+            vacancies=self.slots.vacancies if self.slots.engine.is_local else 0,
+        )
+        gained, lost = await self.database.write(settle, frees_room=True)
+        for job_id in lost:
+            self._give_up(job_id)
+        for job in gained:
+            self._launch(job)
 
-    async def _sweep_blobs(self, age: float) -> None:
-        """Delete what a crash left behind: blobs too old to belong to work in progress."""
-        if old := await asyncio.to_thread(self.blobs.older_than, age):
-            await self.discard(await self.database.read(partial(store.unheld, blobs=old)))
+    async def _take_stock_for_ever(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            try:
+                await self._take_stock()
+                self.reaches_database = True
+            except (KentronError, sa.exc.SQLAlchemyError):
+                if self.reaches_database:
+                    log.exception("The database is unavailable")
+                self.reaches_database = False
+
+
+def _engine(settings: Settings, blobs: Blobs, owner: str) -> Engine[Any]:
+    if not settings.dask_scheduler:
+        return Pool(settings, blobs)
+    from kentron.jobs.cluster import Cluster
+
+    return Cluster(settings.dask_scheduler, settings, blobs, owner)

@@ -1,6 +1,7 @@
 """Operations on jobs, datasets and their parts. Each runs inside a transaction.
 
 A job changes only from the state that the caller names, so of two racing changes one wins.
+SQLite has one writer. On PostgreSQL, a change locks each row that it decides by.
 """
 
 import secrets
@@ -11,17 +12,16 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from kentron.errors import JobStateError, NotFoundError, OptionError, WorkerLostError, quoted
+from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
 from kentron.jobs.blobs import Part
 from kentron.jobs.schema import datasets, jobs, parts
 from kentron.schemas.jobs import Status
 
-_MOST_ATTEMPTS = 25
 UNFINISHED = ("queued", "running")
 
 
 class Job(msgspec.Struct, kw_only=True):
-    """A row of the job table. Times are seconds since 1970; the last four fields are JSON."""
+    """A row of the job table. Times are seconds since 1970; `options` to `result` are JSON."""
 
     id: str
     owner: str
@@ -42,6 +42,7 @@ class Job(msgspec.Struct, kw_only=True):
     error: str | None = None
     arrays: str | None = None
     result: str | None = None
+    replica: str | None = None
 
     def ended(self, status: Status, **fields: Any) -> "Job":
         now = time.time()
@@ -71,11 +72,13 @@ _ADVANCE = jobs.update().where(
     jobs.c.id == sa.bindparam("job"),
     jobs.c.status == sa.bindparam("from_status"),
     jobs.c.attempt == sa.bindparam("from_attempt"),
+    jobs.c.replica.is_not_distinct_from(sa.bindparam("from_replica")),
 )
-_CHANGING = ("status", "attempt", "crashes", "started_at", "finished_at", "expires_at")
-_CHANGING_TEXTS = ("options", "error", "arrays", "result")
+_STATE = ("status", "attempt", "replica", "started_at", "finished_at")
+_CHANGING = (*_STATE, "small", "crashes", "expires_at", "options", "error", "arrays", "result")
 _WITHOUT_RESULT = sa.select(*(column for column in jobs.c if column.name != "result"))
 _FIND = jobs.select().where(jobs.c.id == sa.bindparam("job"), jobs.c.owner == sa.bindparam("owner"))
+_FIND_AND_LOCK = _FIND.with_for_update()
 
 
 def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed: Borrowed) -> Job:
@@ -89,11 +92,11 @@ def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed:
             raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
     held = dict(held)
     for name, dataset in borrowed.datasets.items():
-        find_dataset(connection, job.owner, dataset)
+        find_dataset(connection, job.owner, dataset, lock=True)
         for suffix, part in parts_of(connection, dataset, "input").items():
             held[suffix.replace("input", name, 1)] = part
     if borrowed.model_of:
-        source = find(connection, job.owner, borrowed.model_of)
+        source = find(connection, job.owner, borrowed.model_of, lock=True)
         model = parts_of(connection, source.id, "model/")
         if not model:
             raise JobStateError(
@@ -107,18 +110,27 @@ def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed:
 
 
 def advance(connection: sa.Connection, before: Job, after: Job, held: dict[str, Part]) -> bool:
-    """Whether the job still had the status and attempt of `before`, and so has become `after`."""
-    values = {name: getattr(after, name) for name in (*_CHANGING, *_CHANGING_TEXTS)}
-    condition = {"job": before.id, "from_status": before.status, "from_attempt": before.attempt}
-    if not connection.execute(_ADVANCE, values | condition).rowcount:
-        return False
-    _hold(connection, before.id, held)
-    return True
+    """Whether the job was still as `before`, and so has become `after`.
+
+    It is safe to repeat when a commit's fate is unknown.
+    """
+    values = {name: getattr(after, name) for name in _CHANGING}
+    condition = {
+        "job": before.id,
+        "from_status": before.status,
+        "from_attempt": before.attempt,
+        "from_replica": before.replica,
+    }
+    if connection.execute(_ADVANCE, values | condition).rowcount:
+        _hold(connection, before.id, held)
+        return True
+    state = {name: values[name] for name in _STATE}
+    return bool(connection.scalar(sa.select(jobs.c.id).filter_by(id=before.id, **state)))
 
 
 def cancel(connection: sa.Connection, owner: str, job_id: str) -> Job:
     """A job that has finished stays as it is."""
-    job = find(connection, owner, job_id)
+    job = find(connection, owner, job_id, lock=True)
     if job.status in UNFINISHED:
         advance(connection, job, cancelled := job.ended("cancelled"), {})
         return cancelled
@@ -133,33 +145,19 @@ def keyed(connection: sa.Connection, owner: str, key: str | None) -> Job | None:
     return Job(**row._asdict()) if row else None
 
 
-def fail_server_killers(connection: sa.Connection) -> None:
-    """A job whose memory takes the whole container down would otherwise do so at every start."""
-    suspects = jobs.select().where(jobs.c.status == "running", jobs.c.attempt >= _MOST_ATTEMPTS)
-    error = WorkerLostError(
-        f"The job was begun {_MOST_ATTEMPTS} times, and the server died under it. It may need more "
-        "memory."
-    )
-    for job in [Job(**row._asdict()) for row in connection.execute(suspects)]:
-        advance(connection, job, job.failed(error.problem()), {})
-
-
-def requeue_running(connection: sa.Connection) -> list[Job]:
-    """Take back the jobs of a server that has gone. Returns the whole queue, oldest first."""
-    connection.execute(
-        jobs.update().where(jobs.c.status == "running").values(status="queued", started_at=None)
-    )
-    rows = connection.execute(jobs.select().where(jobs.c.status == "queued").order_by(jobs.c.id))
-    return [Job(**row._asdict()) for row in rows]
-
-
-def find(connection: sa.Connection, owner: str, job_id: str) -> Job:
-    row = connection.execute(_FIND, {"job": job_id, "owner": owner}).first()
+def find(connection: sa.Connection, owner: str, job_id: str, lock: bool = False) -> Job:
+    query = _FIND_AND_LOCK if lock else _FIND
+    row = connection.execute(query, {"job": _storable(job_id), "owner": owner}).first()
     if row is None or (row.expires_at and row.expires_at < time.time()):
         raise NotFoundError(
             f"There is no job {quoted(job_id)}. It may have expired or been deleted."
         )
     return Job(**row._asdict())
+
+
+def unfinished(connection: sa.Connection, job_ids: list[str]) -> set[str]:
+    query = sa.select(jobs.c.id).where(jobs.c.id.in_(job_ids), jobs.c.status.in_(UNFINISHED))
+    return set(connection.scalars(query))
 
 
 def page(
@@ -175,13 +173,13 @@ def page(
 
 def remove(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
     """Returns the blobs that nothing holds any more, as do the other removals."""
-    find(connection, owner, job_id)
+    find(connection, owner, job_id, lock=True)
     return _release(connection, jobs, [job_id])
 
 
 def remove_expired(connection: sa.Connection, most: int) -> tuple[int, set[str]]:
     query = sa.select(jobs.c.id).where(jobs.c.expires_at < time.time()).limit(most)
-    expired = list(connection.scalars(query))
+    expired = list(connection.scalars(query.with_for_update(skip_locked=True)))
     return len(expired), _release(connection, jobs, expired)
 
 
@@ -192,22 +190,22 @@ def add_dataset(
     _hold(connection, dataset, held)
 
 
-def find_dataset(connection: sa.Connection, owner: str, dataset: str) -> str:
-    query = sa.select(datasets.c.description).filter_by(id=dataset, owner=owner)
-    description: str | None = connection.scalar(query)
+def find_dataset(connection: sa.Connection, owner: str, dataset: str, lock: bool = False) -> str:
+    query = sa.select(datasets.c.description).filter_by(id=_storable(dataset), owner=owner)
+    description: str | None = connection.scalar(query.with_for_update() if lock else query)
     if description is None:
         raise NotFoundError(f"There is no dataset {quoted(dataset)}. It may have been deleted.")
     return description
 
 
 def remove_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[str]:
-    find_dataset(connection, owner, dataset)
+    find_dataset(connection, owner, dataset, lock=True)
     return _release(connection, datasets, [dataset])
 
 
 def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> dict[str, Part]:
     query = parts.select().where(
-        parts.c.holder == holder, parts.c.name.startswith(prefix, autoescape=True)
+        parts.c.holder == holder, parts.c.name.startswith(_storable(prefix), autoescape=True)
     )
     return {row.name: Part(row.size, row.content, row.blob) for row in connection.execute(query)}
 
@@ -216,12 +214,22 @@ def parts_of_job(connection: sa.Connection, job: Job) -> dict[str, Part]:
     return parts_of(connection, find(connection, job.owner, job.id).id)
 
 
-def attach(connection: sa.Connection, job: Job, name: str, part: Part) -> None:
-    _hold(connection, find(connection, job.owner, job.id).id, {name: part})
+def attach(connection: sa.Connection, job: Job, name: str, part: Part) -> Part:
+    """Returns the part that the job now has by that name: another replica may have been first."""
+    find(connection, job.owner, job.id, lock=True)
+    if earlier := parts_of(connection, job.id, name).get(name):
+        return earlier
+    _hold(connection, job.id, {name: part})
+    return part
 
 
 def unheld(connection: sa.Connection, blobs: set[str]) -> set[str]:
     return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.is_not(None))))
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL refuses a NUL even in a comparison, and a URL may hold one."""
+    return text.replace("\0", "?")
 
 
 def _hold(connection: sa.Connection, holder: str, held: dict[str, Part]) -> None:

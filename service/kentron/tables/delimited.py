@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import clevercsv
 import polars as pl
@@ -14,7 +15,7 @@ from kentron.schemas.options import ReadOptions
 from kentron.tables.layout import HEAD_ROWS, Layout, find_layout
 from kentron.tables.sheets import data_rows, sheet_table
 from kentron.tables.spelling import is_value
-from kentron.tables.table import Notices, Table, check_width
+from kentron.tables.table import Notices, Table, check_width, row_number
 
 _DELIMITERS = ",;\t| "
 _NO_DELIMITER = "\x1f"
@@ -27,18 +28,37 @@ _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n')
 csv.field_size_limit(1 << 30)
 
 
+class Dialect(NamedTuple):
+    delimiter: str
+    layout: Layout
+
+    def column_names(self) -> list[str]:
+        """With "" for a column without one."""
+        return self.layout.names or [""] * self.layout.width
+
+
 def read_delimited(text: bytes, options: ReadOptions) -> Table:
     """`text` is UTF-8."""
+    notices = Notices()
+    text, start, dialect = find_dialect(tidied(text), options, notices)
+    frame = parse_rows(text, start, dialect, notices)
+    return sheet_table(frame, dialect.layout.names, options, notices)
+
+
+def tidied(text: bytes) -> bytes:
     if b"\0" in text:
         raise DataError("The file holds NUL characters, so it is not a table of text.")
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def find_dialect(text: bytes, options: ReadOptions, notices: Notices) -> tuple[bytes, int, Dialect]:
+    """Also gives the text as it is to be parsed, and where its data begins."""
     delimiter = options.delimiter
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = delimiter or hint[1].decode(), text[hint.end() :]
     delimiter = delimiter or _sniff(text, options)
     if delimiter == " ":
-        text = _single_spaced(text)
+        text = single_spaced(text)
     check_width(text.count(delimiter.encode(), 0, text.find(b"\n") % (len(text) + 1)))
 
     head, ends = [], [0]
@@ -48,17 +68,38 @@ def read_delimited(text: bytes, options: ReadOptions) -> Table:
         ends.append(end)
         if end > _HEAD_BYTES and len(head) > 4:
             break
-    notices = Notices()
     layout = find_layout(head, options, notices)
     if delimiter == "," and not options.delimiter:
         _refuse_split_decimals(head, layout)
 
     if (start := ends[layout.first_row]) == len(text):
         raise DataError("The data has no rows. If its only row is not a header, set header=false.")
-    frame = _parse(text, start, delimiter, layout.width)
-    kept = data_rows(frame, notices)
-    _refuse_short_rows(text, start, delimiter, frame, kept, layout)
-    return sheet_table(frame if kept.all() else frame.filter(kept), layout.names, options, notices)
+    return text, start, Dialect(delimiter, layout)
+
+
+def parse_rows(
+    text: bytes,
+    start: int,
+    dialect: Dialect,
+    notices: Notices,
+    needed: int | None = None,
+    is_last: bool = True,
+) -> pl.DataFrame:
+    """The data rows from `start` on. The last two arguments are for a piece of a file."""
+    frame = parse_cells(text, start, dialect)
+    kept = data_rows(frame, notices, is_last)
+    needed = needed or cells_needed(frame, dialect)
+    _refuse_short_rows(text, start, dialect.delimiter, frame, kept, needed)
+    return frame if kept.all() else frame.filter(kept)
+
+
+def cells_needed(frame: pl.DataFrame, dialect: Dialect) -> int:
+    """Columns at the end that have no name, or never a value, may be left off a row."""
+    named = [at for at, name in enumerate(dialect.column_names()) if name]
+    needed = named[-1] + 1 if named else frame.width
+    while needed > 1 and frame[:, needed - 1].null_count() == frame.height:
+        needed -= 1
+    return needed
 
 
 def _sniff(text: bytes, options: ReadOptions) -> str:
@@ -99,7 +140,7 @@ def _is_spaced(lines: list[str], alone: bool) -> bool:
     return sum(map(is_value, words)) >= (min(len(lines), len(words)) if alone else 0.7 * len(words))
 
 
-def _single_spaced(text: bytes) -> bytes:
+def single_spaced(text: bytes) -> bytes:
     text = text.replace(b"\t", b" ")
     while b"  " in text:
         text = text.replace(b"  ", b" ")
@@ -115,7 +156,8 @@ def _records(text: bytes, delimiter: str, start: int = 0) -> Iterator[tuple[list
         yield record, stream.tell()
 
 
-def _parse(text: bytes, start: int, delimiter: str, width: int) -> pl.DataFrame:
+def parse_cells(text: bytes, start: int, dialect: Dialect) -> pl.DataFrame:
+    delimiter, width = dialect.delimiter, dialect.layout.width
     schema = {str(at): pl.String for at in range(width)}
     if delimiter.encode() + b' "' not in text[start:_HEAD_BYTES]:
         try:
@@ -133,30 +175,24 @@ def _parse(text: bytes, start: int, delimiter: str, width: int) -> pl.DataFrame:
     rows: list[list[str | None]] = []
     for record, end in _records(text, delimiter, start):
         if any(cell.strip() for cell in record[width:]):
-            raise _ragged(len(rows), len(record), width)
+            raise _ragged(sum(map(any, rows)), len(record), width)
         if (
             end == len(text)
             and record
             and record[-1].count("\n") > 1
             and text.count(b'"', start) % 2
         ):
-            raise DataError(
-                f"A quote in row {len(rows) + 1:,} (counting data rows from 1) is never closed."
-            )
+            row = row_number(sum(map(any, rows)))
+            raise DataError(f"A quote in data row {row} (counting from 1) is never closed.")
         rows.append([cell or None for cell in record[:width]] + [None] * (width - len(record)))
         start = end
     return pl.DataFrame(rows, schema=schema, orient="row")
 
 
 def _refuse_short_rows(
-    text: bytes, start: int, delimiter: str, frame: pl.DataFrame, kept: pl.Series, layout: Layout
+    text: bytes, start: int, delimiter: str, frame: pl.DataFrame, kept: pl.Series, needed: int
 ) -> None:
     """There is no telling which cell a short row lacks."""
-    needed = (
-        max((at for at, name in enumerate(layout.names or []) if name), default=frame.width - 1) + 1
-    )
-    while needed > 1 and frame[:, needed - 1].null_count() == frame.height:
-        needed -= 1
     suspects = frame[:, needed - 1].is_null() & kept
     if not suspects.any() or text.count(delimiter.encode(), start) == frame.height * (
         frame.width - 1
@@ -166,7 +202,7 @@ def _refuse_short_rows(
         zip(_records(text, delimiter, start), suspects, strict=False)
     ):
         if suspect and len(record) < needed:
-            raise _ragged(row, len(record), needed)
+            raise _ragged(int(kept.head(row).sum()), len(record), needed)
 
 
 def _ragged(row: int, cells: int, width: int) -> DataError:
@@ -176,8 +212,8 @@ def _ragged(row: int, cells: int, width: int) -> DataError:
         else "Write missing cells as empty ones"
     )
     return DataError(
-        f"Data row {row + 1:,} (counting from 1) has {counted(cells, 'cell')}, but the table has "
-        f"{counted(width, 'column')}. {advice}, or set `delimiter` and `decimal`."
+        f"Data row {row_number(row)} (counting from 1) has {counted(cells, 'cell')}, but the "
+        f"table has {counted(width, 'column')}. {advice}, or set `delimiter` and `decimal`."
     )
 
 

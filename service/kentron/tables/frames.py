@@ -1,19 +1,22 @@
 """Tables whose cells come with their types: Parquet, Arrow, JSON values, structured arrays."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import msgspec
 import polars as pl
 
-from kentron.errors import DataError
+from kentron.algorithms.memory import require_memory
+from kentron.errors import DataError, UnavailableError
 from kentron.schemas.options import ReadOptions
 from kentron.tables.cells import typed_table
 from kentron.tables.layout import clean_name
 from kentron.tables.table import Notices, Table, check_width
 from kentron.tables.unpacking import check_unpacked
 
-_SCANNERS = {"Parquet": pl.scan_parquet, "Arrow": pl.scan_ipc}
+_BYTES_A_CELL = 24  # as it is read, as a number, and in the matrix
 _NATIVE = {
     frozenset([bool]): pl.Boolean,
     frozenset([int]): pl.Int64,
@@ -29,17 +32,35 @@ def read_columnar(
     options: ReadOptions,
     most_bytes: int,
 ) -> Table:
-    try:
+    with _damage_named(kind):
         if kind == "Arrow stream":
             frame = pl.read_ipc_stream(io.BytesIO(content))
         else:
-            scan = _SCANNERS[kind](io.BytesIO(content))  # type: ignore[operator]
-            check_unpacked(
-                4 * scan.select(pl.len()).collect().item() * len(scan.collect_schema()), most_bytes
-            )
+            scan = (pl.scan_parquet if kind == "Parquet" else pl.scan_ipc)(content)
+            cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
+            check_unpacked(4 * cells, most_bytes)
+            require_memory(len(content) + _BYTES_A_CELL * cells, "Reading this table", "Send .npy.")
             frame = scan.collect()
         return table_of_series([(cells.name, cells) for cells in frame], options)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+
+
+def read_parquet_rows(address: str | bytes, rows: range, options: ReadOptions) -> Table:
+    with _damage_named("Parquet"):
+        frame = scan_parquet(address).slice(rows.start, len(rows)).collect(engine="in-memory")
+        return table_of_series([(cells.name, cells) for cells in frame], options)
+
+
+def scan_parquet(address: str | bytes) -> pl.LazyFrame:
+    return pl.scan_parquet(address, glob=False, hive_partitioning=False, credential_provider=None)
+
+
+@contextmanager
+def _damage_named(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if "object-store error" in str(error):
+            raise UnavailableError("The storage did not answer, or refused. Try again.") from error
         raise DataError(f"The {kind} file is damaged or cut short.") from None
 
 

@@ -147,6 +147,9 @@ class Mapping(msgspec.Struct):
             [feature.type == "ordinal" for feature in self.features], np.rint(codes), codes
         )
 
+    def logged(self, codes: Floats) -> Floats:
+        return log_transformed(codes, self.features) if self.log1p else codes
+
     def unlogged(self, codes: Floats) -> Floats:
         return (
             np.expm1(codes, out=codes.copy(), where=_amounts(self.features))
@@ -175,10 +178,7 @@ class Mapping(msgspec.Struct):
     def carried_from(self, earlier: "Mapping", centers: Floats) -> Matrix:
         """Another mapping's centers in this one's coordinates. The features have the same names."""
         codes, shares = earlier.to_codes(centers)
-        codes = earlier.unlogged(codes)
-        wide = np.array(
-            self.widened(log_transformed(codes, self.features) if self.log1p else codes)
-        )
+        wide = np.array(self.widened(self.logged(earlier.unlogged(codes))))
         for at, (block, height) in self._one_hot_blocks().items():
             known = dict(
                 zip(map(level_key, earlier.features[at].levels), shares[at].T, strict=True)

@@ -3,8 +3,10 @@
 The order is: columns, types, drop, encode, transform, scale, impute, column weights, PCA.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,9 +28,9 @@ from kentron.tables.gaps import (
 )
 from kentron.tables.mapping import ON_CODES, Mapping, encode, log_transformed, refuse_cells
 from kentron.tables.proximities import refuse_unannounced_proximities
-from kentron.tables.scales import fit_scale, reason_to_scale
-from kentron.tables.selection import Selection, select
-from kentron.tables.table import Column, Table
+from kentron.tables.scales import fit_scale, quartiles_of, reason_to_scale
+from kentron.tables.selection import Identity, Selection, select
+from kentron.tables.table import Column, Notices, Table, row_number
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,9 @@ class Prepared:
         if wanted.all():
             return
         rows = np.arange(self.table.height) if self.rows is None else self.rows
-        first = f"the first is row {rows[wanted.argmin()] + 1:,}, counting from 1"
-        self.table.notices.add(
-            "rows_left_out", f"Left out {counted(int((~wanted).sum()), 'row')} {why_not} ({first})."
-        )
+        first = f"the first is row {row_number(rows[wanted.argmin()])}, counting from 1"
+        template = f"Left out {{}} {why_not} ({first})."
+        self.table.notices.tally("rows_left_out", int((~wanted).sum()), template, why_not)
         same = self.values is self.codes
         self.rows, self.codes = rows[wanted], self.codes[wanted]
         self.values = self.codes if same else self.values[wanted]
@@ -75,103 +76,126 @@ class Fitted(Prepared):
     resolved: dict[str, Any] = field(kw_only=True)  # the options that had defaults
 
 
+class Extent(NamedTuple):
+    """What is known of all the rows that are kept, wherever they are."""
+
+    height: int
+    stats: ColumnStats
+    quartiles: Callable[[], Floats]
+
+
 def prepare(table: Table, options: TableOptions, purpose: Purpose) -> Fitted:
     if options.input is None:
         refuse_unannounced_proximities(table)
-    selection = select(table, options, with_categories=purpose.metric == "gower")
-    if options.missing == "drop_columns":
-        selection = without_gappy_columns(selection, table.notices)
-    mapping = _unfitted_mapping(selection, options, purpose)
-    missing = mapping.missing
-    features, columns = mapping.features, list(selection.used)
-
-    codes, _ = encode(table, features, columns)
+    selection, mapping = choose_columns(table, options, purpose)
+    codes, _ = encode(table, mapping.features, list(selection.used))
     stats = column_stats(codes, selection.weights)
-    resolved: dict[str, Any] = {
-        "input": "pattern",
-        "columns": [feature.name for feature in features],
-        "missing": missing,
-    }
-    fitted = Fitted(
-        table,
-        mapping,
-        codes,
-        codes,
-        None,
-        selection.weights,
-        False,
-        selection.ignored,
-        selection.id_column,
-        stats=stats,
-        resolved=resolved,
-    )
-    _clean(fitted, stats, purpose.keeps_empty_rows)
-    _check_something_is_left(fitted)
-    if fitted.codes is not codes:
-        fitted.stats = stats = column_stats(fitted.codes, fitted.weights)
-    if (blank := stats.gaps == len(fitted.codes)).any():
-        raise DataError(
-            f"Column {quoted(features[int(blank.argmax())].name)} has no values. Leave it out."
-        )
-
-    reason = reason_to_scale(features, stats, named=not mapping.by_position)
-    scale = options.scale or _default_scale(reason, mapping, purpose, table)
-    mapping.shifts, mapping.divisors = fit_scale(scale, fitted.codes, stats, features)
-    if missing in FILLING:
-        mapping.filler = fit_filler(
-            missing,
-            fitted.codes,
-            fitted.weights,
-            features,
-            stats,
-            options.impute_neighbors,
-            bool(reason),
-            table.notices,
-        )
-    explain_gaps(missing, features, stats, table.notices)
-    if mapping.metric_name not in (*ON_CODES, "cosine"):
-        inferred = {column.name for column, kind in selection.used.items() if kind is None}
-        advise(
-            features,
-            stats,
-            mapping.divisors / np.sqrt(mapping.weights),
-            table.height,
-            inferred,
-            table.notices,
-        )
-
+    rows = Prepared(table, mapping, codes, codes, weights=selection.weights)
+    clean(rows, stats, purpose.keeps_empty_rows)
+    check_something_is_left(len(rows.codes), rows.weights, table.notices)
+    if rows.codes is not codes:
+        stats = column_stats(rows.codes, rows.weights)
+    extent = Extent(len(rows.codes), stats, partial(quartiles_of, rows.codes))
+    fitted = fit_columns(rows, extent, selection, options, purpose)
     _fill_and_widen(fitted)
     if options.components:
         _fit_components(fitted, options.components)
     _finish(fitted, purpose.keeps_empty_rows)
-    _check_something_is_left(fitted)
-    resolved |= {"scale": scale, "id_column": selection.id_column and selection.id_column.name}
+    check_something_is_left(len(fitted.codes), fitted.weights, table.notices)
     return fitted
 
 
+def choose_columns(
+    table: Table, options: TableOptions, purpose: Purpose, identity: Identity | None = None
+) -> tuple[Selection, Mapping]:
+    selection = select(table, options, purpose.metric == "gower", identity)
+    if options.missing == "drop_columns":
+        selection = without_gappy_columns(selection, table.notices)
+    return selection, _unfitted_mapping(selection, options, purpose)
+
+
+def fit_columns(
+    rows: Prepared, extent: Extent, selection: Selection, options: TableOptions, purpose: Purpose
+) -> Fitted:
+    """Fit the scales and the filler of the rows' mapping. `rows` may be a sample of `extent`."""
+    mapping, stats, notices = rows.mapping, extent.stats, rows.table.notices
+    features, missing = mapping.features, mapping.missing
+    if (blank := stats.gaps == extent.height).any():
+        raise DataError(
+            f"Column {quoted(features[int(blank.argmax())].name)} has no values. Leave it out."
+        )
+    reason = reason_to_scale(features, stats, named=not mapping.by_position)
+    scale = options.scale or _default_scale(reason, mapping, purpose, notices)
+    mapping.shifts, mapping.divisors = fit_scale(scale, stats, extent.quartiles, features)
+    if missing in FILLING:
+        mapping.filler = fit_filler(
+            missing,
+            rows.codes,
+            rows.weights,
+            features,
+            stats,
+            options.impute_neighbors,
+            bool(reason),
+            notices,
+        )
+    explain_gaps(missing, features, stats, notices)
+    if mapping.metric_name not in (*ON_CODES, "cosine"):
+        inferred = {column.name for column, kind in selection.used.items() if kind is None}
+        divisors = mapping.divisors / np.sqrt(mapping.weights)
+        advise(features, stats, divisors, extent.height, inferred, notices)
+    resolved = {
+        "input": "pattern",
+        "columns": [feature.name for feature in features],
+        "missing": missing,
+        "scale": scale,
+        "id_column": selection.id_column and selection.id_column.name,
+    }
+    rows.ignored, rows.id_column = selection.ignored, selection.id_column
+    return Fitted(**vars(rows), stats=stats, resolved=resolved)
+
+
 def prepare_like(
-    table: Table, mapping: Mapping, keeps_empty_rows: bool = False, in_order: bool = False
+    table: Table, mapping: Mapping, keeps_empty_rows: bool = False
 ) -> tuple[Prepared, dict[str, list[str]]]:
     """New rows, as the mapping's own were prepared, and the levels that it has not seen."""
-    columns = table.columns if in_order else matching_columns(table, mapping)
+    columns = matching_columns(table, mapping)
+    prepared, stats, unseen = encode_like(table, mapping, columns, None, keeps_empty_rows)
+    if prepared.has_gaps:
+        explain_gaps(mapping.missing, mapping.features, stats, table.notices)
+    complete(prepared, keeps_empty_rows)
+    return prepared, unseen
+
+
+def encode_like(
+    table: Table,
+    mapping: Mapping,
+    columns: list[Column],
+    weights: Floats | None = None,
+    keeps_empty_rows: bool = False,
+) -> tuple[Prepared, ColumnStats, dict[str, list[str]]]:
+    """The first half of `prepare_like`. The stats are of the codes as they came."""
     codes, unseen = encode(table, mapping.features, columns)
     if unseen and mapping.missing == "error":
         name, levels = next(iter(unseen.items()))
         raise DataError(
             f"The model has never seen {listed(levels)} in {quoted(name)}, and has missing=error."
         )
-    taken = set(columns)
-    ignored = {
-        column.name: "not used by the model" for column in table.columns if column not in taken
-    }
-    prepared, stats = Prepared(table, mapping, codes, codes, ignored=ignored), column_stats(codes)
-    _clean(prepared, stats, keeps_empty_rows)
-    if prepared.has_gaps:
-        explain_gaps(mapping.missing, mapping.features, stats, table.notices)
+    ignored = unused_columns(table, columns)
+    prepared = Prepared(table, mapping, codes, codes, weights=weights, ignored=ignored)
+    clean(prepared, stats := column_stats(codes, weights), keeps_empty_rows)
+    return prepared, stats, unseen
+
+
+def unused_columns(table: Table, used: list[Column]) -> dict[str, str]:
+    taken = set(used)
+    return {column.name: "not used by the model" for column in table.columns if column not in taken}
+
+
+def complete(prepared: Prepared, keeps_empty_rows: bool = False) -> None:
+    """The second half, from codes to values."""
     if len(prepared.codes):
         _fill_and_widen(prepared)
         _finish(prepared, keeps_empty_rows)
-    return prepared, unseen
 
 
 def _unfitted_mapping(selection: Selection, options: TableOptions, purpose: Purpose) -> Mapping:
@@ -220,7 +244,7 @@ def matching_columns(table: Table, mapping: Mapping) -> list[Column]:
     return list(filter(None, found))
 
 
-def _clean(prepared: Prepared, stats: ColumnStats, keeps_empty_rows: bool) -> None:
+def clean(prepared: Prepared, stats: ColumnStats, keeps_empty_rows: bool) -> None:
     """Refuse what no method can take, transform, and leave out rows."""
     mapping, codes = prepared.mapping, prepared.codes
     features = mapping.features
@@ -262,17 +286,19 @@ def _check_presences(codes: Matrix, features: list[Feature]) -> None:
     )
 
 
-def _check_something_is_left(prepared: Prepared) -> None:
-    if not len(prepared.codes):
-        raise DataError(f"No row is left. {prepared.table.notices[-1].message}")
-    if prepared.weights is not None and not prepared.weights.any():
+def check_something_is_left(height: int, weights: Floats | None, notices: Notices) -> None:
+    if not height:
+        raise DataError(f"No row is left. {notices[-1].message}")
+    if weights is not None and not weights.any():
         raise DataError("Every row has a weight of 0.")
 
 
-def _default_scale(reason: str | None, mapping: Mapping, purpose: Purpose, table: Table) -> Scale:
+def _default_scale(
+    reason: str | None, mapping: Mapping, purpose: Purpose, notices: Notices
+) -> Scale:
     if not reason or not purpose.scales_unasked or mapping.metric_name in (*ON_CODES, "cosine"):
         return "none"
-    table.notices.add(
+    notices.add(
         "scaled", f"Numbers were z-scored, because {reason}. To keep their units, set scale=none."
     )
     return "zscore"

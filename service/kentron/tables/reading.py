@@ -4,7 +4,7 @@ import io
 import math
 import re
 from tokenize import TokenError
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,61 +19,92 @@ from kentron.tables.unpacking import as_utf8, gunzipped
 
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[-\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN))')
 _BYTES_A_CHARACTER = 6
-_NPY_HEADER_BYTES = 1 << 16
+NPY_HEADER_BYTES = 1 << 16
+
+Format: TypeAlias = Literal[
+    "gzip", "npy", "xls", "xlsx", "Parquet", "Arrow", "Arrow stream", "text"
+]
+_SIGNATURES: dict[bytes, Format] = {
+    b"\x1f\x8b": "gzip",
+    npy.MAGIC_PREFIX: "npy",
+    b"\xd0\xcf\x11\xe0": "xls",
+    b"PK\x03\x04": "xlsx",
+    b"PAR1\x15": "Parquet",
+    b"ARROW1\0": "Arrow",
+    b"\xff\xff\xff\xff": "Arrow stream",
+}
+
+
+def format_of(content: memoryview) -> Format:
+    magic = bytes(content[:8])
+    return next((name for sign, name in _SIGNATURES.items() if magic.startswith(sign)), "text")
+
+
+def looks_like_json(content: bytes | memoryview) -> bool:
+    return bool(_JSON.match(content))
 
 
 def read_table(content: memoryview, options: ReadOptions, most_bytes: int) -> Table:
-    if bytes(content[:2]) == b"\x1f\x8b":
+    if format_of(content) == "gzip":
         content = gunzipped(content, most_bytes)
-    magic = bytes(content[:8])
-    if magic.startswith(npy.MAGIC_PREFIX):
-        return _array_table(read_npy(content), options)
-    if magic.startswith(b"\xd0\xcf\x11\xe0"):
-        raise UnsupportedFormatError(
-            "The file is an old .xls workbook, or has a password. Save it as .xlsx or CSV."
-        )
-    if magic.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from kentron.tables.frames import read_columnar
+    match format_of(content):
+        case "npy":
+            return array_table(read_npy(content), options)
+        case "xls":
+            raise UnsupportedFormatError(
+                "The file is an old .xls workbook, or has a password. Save it as .xlsx or CSV."
+            )
+        case "xlsx":
+            from kentron.tables.workbooks import read_workbook
 
-        kind: Any = {b"P": "Parquet", b"A": "Arrow"}.get(magic[:1], "Arrow stream")
-        return read_columnar(bytes(content), kind, options, most_bytes)
-    if magic.startswith(b"PK\x03\x04"):
-        from kentron.tables.workbooks import read_workbook
+            return read_workbook(bytes(content), options, most_bytes)
+        case "Parquet" | "Arrow" | "Arrow stream" as kind:
+            from kentron.tables.frames import read_columnar
 
-        return read_workbook(bytes(content), options, most_bytes)
+            return read_columnar(bytes(content), kind, options, most_bytes)
     require_memory(
         _BYTES_A_CHARACTER * len(content), "Reading this much text", "Send Parquet or .npy."
     )
-    if _JSON.match(content) and not options.encoding:
+    if looks_like_json(content) and not options.encoding:
         return read_json(content, options)  # JSON is UTF-8 by definition
     text = as_utf8(bytes(content), options.encoding)
-    if _JSON.match(text):
+    if looks_like_json(text):
         return read_json(text, options)
     from kentron.tables.delimited import read_delimited
 
     return read_delimited(text, options)
 
 
+class NpyHeader(NamedTuple):
+    shape: tuple[int, ...]
+    is_by_column: bool
+    dtype: np.dtype[Any]
+    length: int
+
+    @classmethod
+    def of(cls, head: memoryview, file_size: int) -> Self:
+        stream = io.BytesIO(head[:NPY_HEADER_BYTES])
+        try:
+            is_first_version = npy.read_magic(stream) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            shape, is_by_column, dtype = read(stream)
+        except (ValueError, TypeError, SyntaxError, TokenError):
+            raise DataError("The .npy file's header is damaged.") from None
+        if dtype.hasobject:
+            raise DataError("The .npy file holds pickled Python objects. Save an array of numbers.")
+        size = stream.tell() + math.prod(shape) * dtype.itemsize
+        if min(shape, default=1) < 0 or size != file_size:
+            raise DataError(f"The .npy file is cut short, or longer than its shape {shape} allows.")
+        return cls(shape, is_by_column, dtype, stream.tell())
+
+
 def read_npy(content: memoryview) -> NDArray[Any]:
     """A view of the bytes. Nothing is ever unpickled."""
-    head = io.BytesIO(content[:_NPY_HEADER_BYTES])
-    try:
-        read_header = (
-            npy.read_array_header_1_0
-            if npy.read_magic(head) == (1, 0)
-            else npy.read_array_header_2_0
-        )
-        shape, fortran, dtype = read_header(head)
-    except (ValueError, TypeError, SyntaxError, TokenError):
-        raise DataError("The .npy file's header is damaged.") from None
-    if dtype.hasobject:
-        raise DataError("The .npy file holds pickled Python objects. Save an array of numbers.")
-    if min(shape, default=1) < 0 or head.tell() + math.prod(shape) * dtype.itemsize != len(content):
-        raise DataError(f"The .npy file is cut short, or longer than its shape {shape} allows.")
-    return np.ndarray(shape, dtype, content, head.tell(), order="F" if fortran else "C")
+    shape, is_by_column, dtype, offset = NpyHeader.of(content, len(content))
+    return np.ndarray(shape, dtype, content, offset, order="F" if is_by_column else "C")
 
 
-def _array_table(array: NDArray[Any], options: ReadOptions) -> Table:
+def array_table(array: NDArray[Any], options: ReadOptions) -> Table:
     if array.ndim not in (1, 2) or (array.dtype.names and array.ndim == 2):
         raise DataError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
     if not array.nbytes:

@@ -1,6 +1,7 @@
 """Putting columns on a common scale, and when that happens unasked."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from kentron.algorithms.columns import ColumnStats
 from kentron.errors import DataError, quoted
 from kentron.schemas.options import Scale
 from kentron.tables.features import Feature
+
+QUARTILES = (0.25, 0.5, 0.75)
 
 _LARGEST_SPREAD_RATIO = 5
 _NUMBERED = re.compile(r"(.*?)\d+")
@@ -37,8 +40,13 @@ def _share_a_unit(names: list[str]) -> bool:
     return (len(stems) == 1 and None not in stems) or any(folded <= axes for axes in _COORDINATES)
 
 
+def quartiles_of(values: Matrix) -> Floats:
+    """A row for each of the three."""
+    return np.array([np.nanquantile(column.astype(np.float64), QUARTILES) for column in values.T]).T
+
+
 def fit_scale(
-    scale: Scale, values: Matrix, stats: ColumnStats, features: list[Feature]
+    scale: Scale, stats: ColumnStats, quartiles: Callable[[], Floats], features: list[Feature]
 ) -> tuple[Floats, Floats]:
     """What to subtract from each column and what to divide it by. A constant column becomes 0."""
     with np.errstate(over="ignore"):
@@ -46,9 +54,7 @@ def fit_scale(
         if scale == "minmax":
             shifts, spreads = stats.low, stats.high - stats.low
         elif scale == "robust":
-            low, shifts, high = np.array(
-                [np.nanpercentile(column.astype(np.float64), [25, 50, 75]) for column in values.T]
-            ).T
+            low, shifts, high = quartiles()
             spreads = np.where(high > low, high - low, stats.deviation)  # mostly one value
     scaled = np.array([feature.is_scaled and scale != "none" for feature in features])
     if not np.isfinite(spreads[scaled]).all():

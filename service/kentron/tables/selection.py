@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,15 @@ class Selection:
     column_weights: dict[Column, float]
 
 
-def select(table: Table, options: TableOptions, with_categories: bool) -> Selection:
+class Identity(NamedTuple):
+    identifiers: dict[str, str]  # columns, and the reason
+    first_is_distinct: bool  # and is text or an identifier, so that it could name the rows
+
+
+def select(
+    table: Table, options: TableOptions, with_categories: bool, identity: Identity | None = None
+) -> Selection:
+    """`identity` is for a table that is only a sample."""
     types = {table.find(key, "types"): kind for key, kind in (options.types or {}).items()}
     factors = {
         table.find(key, "column_weights"): factor
@@ -55,7 +63,8 @@ def select(table: Table, options: TableOptions, with_categories: bool) -> Select
         column: "its column weight is 0" for column, factor in factors.items() if factor == 0
     }
 
-    identifiers = _identifiers(table)
+    identity = identity or find_identity(table)
+    identifiers = {table.find(name, ""): reason for name, reason in identity.identifiers.items()}
     if asked:
         chosen = list(dict.fromkeys([*asked, *types]))
         reasons = dict.fromkeys(set(table.columns) - set(chosen), "not in `columns`") | reasons
@@ -88,8 +97,7 @@ def select(table: Table, options: TableOptions, with_categories: bool) -> Select
         id_column is None
         and first not in used
         and first is not weight_column
-        and (first in identifiers or first.kind == "text")
-        and _is_distinct(first)
+        and identity.first_is_distinct
     ):
         id_column = first
         if first.kind == "text" and reasons[first] != "excluded":
@@ -133,7 +141,7 @@ def _default_reasons(
     return reasons
 
 
-def _identifiers(table: Table) -> dict[Column, str]:
+def find_identity(table: Table) -> Identity:
     found = {
         column: "identifier: its name says so"
         for column in table.columns
@@ -146,7 +154,7 @@ def _identifiers(table: Table) -> dict[Column, str]:
         and first.numbers is not None
         and any(column.named for column in table.columns)
         and (first.numbers == np.floor(first.numbers)).all()
-        and _is_distinct(first)
+        and first.is_distinct()
     ):
         found[first] = "identifier: row numbers"
     numeric = [(column, column.numbers) for column in table.columns if column.numbers is not None]
@@ -160,7 +168,8 @@ def _identifiers(table: Table) -> dict[Column, str]:
             column, numbers = numeric[at]
             if _unit_steps(numbers) >= _COUNTER_SHARE:
                 found.setdefault(column, "identifier: a counter")
-    return found
+    names_rows = (first in found or first.kind == "text") and first.is_distinct()
+    return Identity({column.name: reason for column, reason in found.items()}, names_rows)
 
 
 def _unit_steps(numbers: Matrix) -> Any:
@@ -168,12 +177,6 @@ def _unit_steps(numbers: Matrix) -> Any:
         return np.count_nonzero(numbers[1:] - numbers[:-1] == 1, axis=0) / np.float64(
             len(numbers) - 1
         )
-
-
-def _is_distinct(column: Column) -> bool:
-    if column.cells is not None:
-        return not column.cells.null_count() and column.cells.n_unique() == len(column.cells)
-    return column.numbers is not None and len(np.unique(column.numbers)) == len(column.numbers)
 
 
 def row_weights(count: int, source: Column | list[float] | str | int | None) -> Floats | None:

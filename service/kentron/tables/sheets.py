@@ -16,17 +16,23 @@ _MOST_FOOTNOTES = 20
 _ROWS_FOR_AN_UNLABELLED_TOTAL = 6
 
 
-def data_rows(frame: pl.DataFrame, notices: Notices) -> pl.Series:
-    """Which rows are data: not empty, and not notes that stand apart below the table."""
+def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl.Series:
+    """Which rows are data: not empty, and not notes that stand apart below the table.
+
+    Unless the frame `is_last`, the table goes on below it.
+    """
     kept = pl.repeat(False, frame.height, eager=True)
     for column in frame:
         if kept.all():
             return kept
-        kept |= _filled(column)
-    if empty := int((~kept.head(kept.arg_true().last() or 0)).sum()):  # type: ignore[arg-type]
-        notices.add(
-            "empty_rows", f"Skipped {counted(empty, 'empty row')}. Labels follow the other rows."
+        kept |= is_filled(column)
+    end = kept.arg_true().last() or 0 if is_last else frame.height
+    if empty := int((~kept.head(end)).sum()):  # type: ignore[arg-type]
+        notices.tally(
+            "empty_rows", empty, "Skipped {} with no cell filled. Labels follow the others."
         )
+    if not is_last:
+        return kept
     notes: list[int] = []
     for at in range(frame.height - 1, max(frame.height - 2 * _MOST_FOOTNOTES, 0), -1):
         cells = [
@@ -49,29 +55,34 @@ def sheet_table(
 ) -> Table:
     """From a sheet's data rows."""
     names = [*(names or []), *[""] * frame.width][: frame.width]
+    used = columns_in_use(frame, names, notices)
+    if not frame.height:
+        raise DataError("The data has no rows. If its only row is not a header, set header=false.")
+    table = typed_table(frame[:, used], [names[at] for at in used], options, notices)
+    refuse_totals(table)
+    return table
+
+
+def columns_in_use(frame: pl.DataFrame, names: list[str], notices: Notices) -> list[int]:
     used = [
         at
         for at, name in enumerate(names)
-        if name or _filled(frame[:8, at]).any() or _filled(frame[:, at]).any()
+        if name or is_filled(frame[:8, at]).any() or is_filled(frame[:, at]).any()
     ]
     if unused := max(used, default=0) + 1 - len(used) if frame.height else 0:
         notices.add(
             "empty_columns", f"Skipped {counted(unused, 'column')} with no name and no values."
         )
-    if not frame.height:
-        raise DataError("The data has no rows. If its only row is not a header, set header=false.")
-    table = typed_table(frame[:, used], [names[at] for at in used], options, notices)
-    _refuse_totals(table)
-    return table
+    return used
 
 
-def _filled(cells: pl.Series) -> pl.Series:
+def is_filled(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String or cells.null_count() == len(cells):
         return cells.is_not_null()
     return (cells.str.strip_chars_start().str.len_bytes() > 0).fill_null(False)
 
 
-def _refuse_totals(table: Table) -> None:
+def refuse_totals(table: Table) -> None:
     """A totals row would become a cluster of its own, and squeeze the others together."""
     amounts = [
         column.numbers

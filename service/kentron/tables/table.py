@@ -1,14 +1,18 @@
 """A table, whatever it was read from. One that is all numbers never imports polars."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Indices, Labels, Matrix
-from kentron.errors import DataError, OptionError, TooLargeError, nearest_hint, quoted
+from kentron.errors import DataError, OptionError, TooLargeError, counted, nearest_hint, quoted
 from kentron.schemas.fields import MOST_COLUMNS
 from kentron.schemas.results import Notice
 
@@ -19,10 +23,37 @@ Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"
 
 EXACT_INTEGERS = 2**53
 
+_row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
+
+
+class Tally(Notice):
+    """A notice that counts rows. Those from the pieces of one table add up."""
+
+    topic: str
+    rows: int
+    template: str
+
 
 class Notices(list[Notice]):
     def add(self, code: str, message: str) -> None:
         self.append(Notice(code=code, message=message))
+
+    def tally(self, code: str, rows: int, template: str, topic: str = "") -> None:
+        """`template` has {} where the rows are counted."""
+        message = template.format(counted(rows, "row"))
+        self.append(Tally(code=code, message=message, topic=topic, rows=rows, template=template))
+
+    def merge(self, pieces: Iterable[Iterable[Notice]]) -> None:
+        alike: dict[tuple[str, str], list[Notice]] = {}
+        for notice in chain.from_iterable(pieces):
+            topic = notice.topic if isinstance(notice, Tally) else notice.message
+            alike.setdefault((notice.code, topic), []).append(notice)
+        for first, *others in alike.values():
+            if isinstance(first, Tally):
+                more = sum(other.rows for other in others if isinstance(other, Tally))
+                self.tally(first.code, first.rows + more, first.template, first.topic)
+            else:
+                self.append(first)
 
 
 class Categories(NamedTuple):
@@ -69,6 +100,11 @@ class Column:
         levels = [level_text(bool(value) if self.kind == "boolean" else value) for value in values]
         return Categories(np.where(codes < len(values), codes, -1).astype(np.int32), levels)
 
+    def is_distinct(self) -> bool:
+        if self.cells is not None:
+            return not self.cells.null_count() and self.cells.n_unique() == len(self.cells)
+        return self.numbers is not None and len(np.unique(self.numbers)) == len(self.numbers)
+
     def take(self, rows: Indices) -> "Column":
         numbers = None if self.numbers is None else self.numbers[rows]
         return replace(
@@ -98,6 +134,11 @@ class Table:
                 columns[at].kind = "empty"
         return cls(columns, len(matrix), matrix=matrix)
 
+    def take(self, rows: Indices) -> "Table":
+        return Table(
+            [column.take(rows) for column in self.columns], len(rows), Notices(self.notices)
+        )
+
     @cached_property
     def _by_name(self) -> dict[str, Column]:
         loose = {_loosely(column.name): column for column in reversed(self.columns)}
@@ -125,8 +166,23 @@ def check_width(width: int) -> None:
         )
 
 
+@contextmanager
+def rows_numbered(row_in_file: Callable[[int], int]) -> Iterator[None]:
+    """For a table that is a piece or a sample of the user's: which rows its messages name."""
+    token = _row_in_file.set(row_in_file)
+    try:
+        yield
+    finally:
+        _row_in_file.reset(token)
+
+
+def row_number(row: int) -> str:
+    """As the user counts, from 1."""
+    return f"{_row_in_file.get()(row) + 1:,}"
+
+
 def cell_name(column: str, row: int) -> str:
-    return f"column {quoted(column)}, row {row + 1:,} (counting data rows from 1)"
+    return f"column {quoted(column)}, row {row_number(row)} (counting data rows from 1)"
 
 
 def level_text(value: object) -> str:

@@ -1,17 +1,20 @@
 """What `kmeans` and `elbow` share."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.execution import stage
-from kentron.algorithms.kmeans.fit import Fit, KMeans
-from kentron.algorithms.labels import least_in_each, renumbered
+from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans
+from kentron.algorithms.labels import least_in_each
 from kentron.algorithms.memory import require_memory
 from kentron.schemas.kmeans import CentroidOptions
+from kentron.schemas.options import Missing
 from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tasks.clustering import center_codes, describe
+from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
@@ -19,32 +22,68 @@ _BYTES_A_ROW = 80
 _BYTES_A_CENTER_CELL = 150
 
 
-def prepare_rows(
-    work: Work, options: CentroidOptions, k: int, scales_unasked: bool = True
-) -> tuple[Fitted, KMeans]:
-    table = work.table()
-    metric = options.metric or "euclidean"
-    with stage("preparing", 0.05, 0.1):
-        fitted = prepare(
-            table,
-            options,
-            Purpose(
-                metric,
-                missing="knn" if metric == "cosine" else "skip",
-                scales_unasked=scales_unasked,
-            ),
+class Rows(Protocol):
+    """Prepared for k-means, in this process or in partitions."""
+
+    @property
+    def fitted(self) -> Fitted: ...
+
+    @property
+    def kmeans(self) -> Fitter: ...
+
+    def center_codes(self, fit: Fit) -> Floats: ...
+
+    def describe(
+        self, fit: Fit, order: Indices, centers: Floats, rule: NearestCenter
+    ) -> dict[str, Any]:
+        """`centers` and `rule` have the fit's clusters in the given order."""
+
+
+def prepare_rows(work: Work, options: CentroidOptions, k: int, scales_unasked: bool = True) -> Rows:
+    metric = work.resolved["metric"] = options.metric or "euclidean"
+    missing: Missing = "knn" if metric == "cosine" else "skip"
+    purpose = Purpose(metric, missing=missing, scales_unasked=scales_unasked)
+    if work.cluster:
+        from kentron.tasks.partitioned.rows import PartitionedRows
+
+        typed = [
+            *(options.types or ()),
+            *([] if options.id_column is None else [options.id_column]),
+        ]
+        if rows := in_partitions(work, partial(PartitionedRows, work, options, purpose, k), typed):
+            return rows
+    return _WholeRows(work, options, purpose, k)
+
+
+class _WholeRows:
+    def __init__(self, work: Work, options: CentroidOptions, purpose: Purpose, k: int) -> None:
+        self._work, self._options = work, options
+        table = work.table()
+        with stage("preparing", 0.05, 0.1):
+            self.fitted = prepare(table, options, purpose)
+        values = self.fitted.values
+        height, width = values.shape
+        require_memory(
+            1.5 * values.nbytes
+            + _BYTES_A_ROW * height
+            + _BYTES_A_CENTER_CELL * min(k, height) * width,
+            f"k-means on {height:,} rows",
+            "Send float32, fewer rows, or fewer columns.",
         )
-    values = fitted.values
-    size = (
-        1.5 * values.nbytes
-        + _BYTES_A_ROW * len(values)
-        + _BYTES_A_CENTER_CELL * min(k, len(values)) * values.shape[1]
-    )
-    require_memory(
-        size, f"k-means on {len(values):,} rows", "Send float32, fewer rows, or fewer columns."
-    )
-    work.resolved["metric"] = metric
-    return fitted, KMeans(values, fitted.weights, spherical=metric == "cosine")
+        self.kmeans = KMeans(values, self.fitted.weights, spherical=purpose.metric == "cosine")
+
+    def center_codes(self, fit: Fit) -> Floats:
+        return center_codes(self.fitted, fit.label_rows(), fit.k)
+
+    def describe(
+        self, fit: Fit, order: Indices, centers: Floats, rule: NearestCenter
+    ) -> dict[str, Any]:
+        labels = fit.label_rows()
+        if (np.diff(order) < 0).any():
+            labels = np.argsort(order).astype(np.int32)[labels]
+        distances = rule.distances(self.fitted.values, labels)
+        fields = describe(self._work, self._options, self.fitted, labels, distances, centers, rule)
+        return fields | {"breaks": _breaks(self.fitted, fit, labels)}
 
 
 def count_steps(fitted: Fitted) -> Floats | None:
@@ -60,28 +99,16 @@ def count_steps(fitted: Fitted) -> Floats | None:
     return np.repeat(counts * np.sqrt(mapping.weights) / mapping.divisors, mapping.widths())
 
 
-def kmeans_fields(
-    work: Work, options: CentroidOptions, fitted: Fitted, fit: Fit, renumber: bool = True
-) -> dict[str, Any]:
-    mapping = fitted.mapping
+def kmeans_fields(rows: Rows, fit: Fit, renumber: bool = True) -> dict[str, Any]:
+    mapping, cosine = rows.fitted.mapping, rows.kmeans.spherical
     with stage("describing", 0.95, 1):
-        labels, codes, order = fit.label_rows(), mapping.to_codes(fit.centers)[0], np.arange(fit.k)
-        reshaped = bool(
-            mapping.components or any(feature.is_category for feature in mapping.features)
-        )
-        if options.metric == "cosine" and (
-            mapping.log1p or mapping.shifts.any() or mapping.components
-        ):
-            codes, reshaped = (
-                center_codes(fitted, labels, fit.k),
-                True,
-            )  # a direction has no units to restore
+        codes, order = mapping.to_codes(fit.centers)[0], np.arange(fit.k)
+        reshaped = mapping.components or any(feature.is_category for feature in mapping.features)
+        if cosine and (mapping.log1p or mapping.shifts.any() or mapping.components):
+            codes, reshaped = rows.center_codes(fit), True  # a direction has no units to restore
         if renumber and reshaped:
-            labels, order = renumbered(labels, mapping.as_shown(codes))
-        rule = NearestCenter(fit.centers[order], cosine=options.metric == "cosine")
-        fields = describe(
-            work, options, fitted, labels, rule.distances(fitted.values, labels), codes[order], rule
-        )
+            order = np.lexsort(mapping.as_shown(codes).T[::-1])
+        fields = rows.describe(fit, order, codes[order], NearestCenter(fit.centers[order], cosine))
     return fields | {
         "cost": fit.cost,
         "cluster_costs": fit.costs[order],
@@ -89,7 +116,6 @@ def kmeans_fields(
         "iterations": fit.iterations,
         "converged": fit.converged,
         "exact": fit.breaks is not None or (fit.k == 1 and fit.converged),
-        "breaks": _breaks(fitted, fit, labels),
     }
 
 

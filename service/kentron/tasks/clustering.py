@@ -7,17 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.labels import (
-    cluster_means,
-    cluster_weights,
-    commonest,
-    first_rows,
-    least_in_each,
-)
+from kentron.algorithms.labels import count_pairs
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted, Prepared
+from kentron.tasks.digests import Digest, digest_of, mean_codes
 from kentron.tasks.models import Model, save_model
-from kentron.tasks.profiles import distinguishing_traits, profiles, top_categories
+from kentron.tasks.profiles import distinguishing_traits, profiled_columns, profiles, top_categories
 from kentron.tasks.rules import Rule
 from kentron.tasks.work import Work
 
@@ -29,11 +24,15 @@ _INHERITED = {"types", "column_weights", "impute_neighbors", "transform", "compo
 
 def account(prepared: Prepared) -> dict[str, Any]:
     """The fields of every result."""
+    names = prepared.id_column.texts().to_list() if prepared.id_column else None
+    return account_of_columns(prepared) | {"row_names": names}
+
+
+def account_of_columns(prepared: Prepared) -> dict[str, Any]:
     return {
         "columns": [feature.name for feature in prepared.mapping.features],
         "ignored": prepared.ignored,
         "notices": prepared.table.notices,
-        "row_names": prepared.id_column.texts().to_list() if prepared.id_column else None,
     }
 
 
@@ -53,20 +52,14 @@ def for_every_row(prepared: Prepared, values: NDArray[Scalar], absent: float) ->
     return everyone
 
 
-def mean_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
-    # About a member, a column that is constant in the cluster comes out exact.
-    members = fitted.codes[first_rows(labels, k)]
-    origins = np.where(np.isnan(members), fitted.stats.mean, members)
-    return cluster_means(fitted.codes, fitted.weights, labels, origins, fitted.has_gaps)
-
-
 def center_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
     """Each cluster's mean, with the commonest level for a nominal feature."""
-    centers = mean_codes(fitted, labels, k)
+    centers = mean_codes(fitted, labels, k).values
     for at, feature in enumerate(fitted.mapping.features):
         if feature.type == "nominal":
             seen = ~np.isnan(fitted.codes[:, at])
-            clusters, codes, _ = commonest(labels[seen], fitted.codes[seen, at].astype(np.int32), 1)
+            pairs = count_pairs(labels[seen], fitted.codes[seen, at].astype(np.int32))
+            clusters, codes, _ = pairs.commonest(1)
             centers[clusters, at] = codes
     return centers
 
@@ -94,47 +87,45 @@ def describe(
 
     By default `distances` also say which rows are typical, and which new ones will be unusual.
     """
-    k, fields = len(centers), account(fitted)
-    work.resolved |= fitted.resolved | {"k": k}
     work.write_array("rows/distances", for_every_row(fitted, distances, np.nan))
-    inherited = {
-        name: value for name, value in fitted.resolved.items() if name not in ("id_column", "input")
-    }
-    given = options.model_dump(include=_INHERITED, exclude_none=True)
-    if isinstance(weights := getattr(options, "weights", None), str | int):
-        given["weights"] = weights
-    save_model(
-        work,
-        Model(
-            fitted.mapping,
-            rule,
-            _usual_distance(distances if usual_distances is None else usual_distances),
-            given | inherited,
-        ),
-    )
+    profiled = profiled_columns(fitted)
+    digest = digest_of(fitted, labels, distances, len(centers), profiled, typical=typical)
+    spacings = distances if usual_distances is None else usual_distances
+    usual = float(np.partition(spacings, rank := usual_rank(len(spacings)))[rank])
+    fields = clustering_fields(work, options, fitted, digest, centers, rule, usual)
+    return fields | account(fitted) | {"labels": for_every_row(fitted, labels, -1)}
 
-    if typical is None:
-        remoteness = distances
-        if fitted.has_gaps:  # a row with gaps is near because it is short
-            remoteness = distances + np.isnan(fitted.codes).sum(axis=1) * (np.ptp(distances) + 1)
-        typical = least_in_each(remoteness, labels, k)
-    sizes = cluster_weights(labels, None, k).astype(np.int64)
-    traits = distinguishing_traits(fitted, mean_codes(fitted, labels, k))
-    return fields | {
-        "k": k,
-        "labels": for_every_row(fitted, labels, -1),
-        "sizes": sizes,
+
+def clustering_fields(
+    work: Work,
+    options: TableOptions,
+    fitted: Fitted,
+    digest: Digest,
+    centers: Floats,
+    rule: Rule,
+    usual_distance: float,
+) -> dict[str, Any]:
+    """Keeps the model, and gives the fields that have no entry for each row."""
+    work.resolved |= fitted.resolved | {"k": len(centers)}
+    inherited = options.model_dump(include=_INHERITED, exclude_none=True)
+    if isinstance(weights := getattr(options, "weights", None), str | int):
+        inherited["weights"] = weights
+    inherited |= {name: fitted.resolved[name] for name in ("columns", "missing", "scale")}
+    save_model(work, Model(fitted.mapping, rule, usual_distance, inherited))
+    return account_of_columns(fitted) | {
+        "k": len(centers),
+        "sizes": digest.sizes,
         "centers": fitted.mapping.decoded(centers),
         "profile": profiles(
-            sizes,
-            typical if fitted.rows is None else fitted.rows[typical],
-            fields["row_names"],
-            traits,
-            top_categories(fitted, labels, sizes),
+            digest.sizes,
+            np.array([exemplar.row for exemplar in digest.typical]),
+            {exemplar.row: exemplar.name for exemplar in digest.typical if fitted.id_column},
+            distinguishing_traits(fitted, digest.means.values),
+            top_categories(digest),
         ),
     }
 
 
-def _usual_distance(distances: Floats) -> float:
-    rank = math.ceil(USUAL_SHARE * len(distances)) - 1
-    return float(np.partition(distances, rank)[rank])
+def usual_rank(count: int) -> int:
+    """Of the distance that 99% of the rows are within."""
+    return math.ceil(USUAL_SHARE * count) - 1

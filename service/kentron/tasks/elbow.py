@@ -11,7 +11,8 @@ from kentron.tasks.work import Work
 
 def run(work: Work) -> ElbowResult:
     options = work.options(ElbowOptions)
-    fitted, kmeans = prepare_rows(work, options, options.k_max or LARGEST_UNPROMPTED_K)
+    rows = prepare_rows(work, options, options.k_max or LARGEST_UNPROMPTED_K)
+    fitted, kmeans = rows.fitted, rows.kmeans
     with stage("sweeping", 0.1, 0.8):
         found = sweep(
             kmeans, options.k_min, options.k_max, options.effort, options.seed, count_steps(fitted)
@@ -40,7 +41,7 @@ def run(work: Work) -> ElbowResult:
     elif chosen is fits[-1] and chosen is not found.fits[-1]:
         notices.add("range_too_short", "The recommended k is the last in the range. Raise `k_max`.")
     return ElbowResult(
-        **kmeans_fields(work, options, fitted, chosen),
+        **kmeans_fields(rows, chosen),
         curve=Curve(
             k=[fit.k for fit in fits],
             cost=[fit.cost for fit in fits],

@@ -4,10 +4,9 @@ from kentron.algorithms.arrays import Matrix
 from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.search import Stopping
-from kentron.errors import DataError, OptionError, counted, listed
+from kentron.errors import DataError, OptionError, counted, listed, quoted
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.tables.mapping import Mapping
-from kentron.tables.preparation import prepare_like
 from kentron.tables.table import Table
 from kentron.tasks.centroids import count_steps, kmeans_fields, prepare_rows
 from kentron.tasks.models import load_model
@@ -23,7 +22,8 @@ def run(work: Work) -> KMeansResult:
         work.resolved |= options.model_dump(include=set(earlier.options))
     given = options.init if isinstance(options.init, list) else None
     most = options.k or len(given or ()) or LARGEST_UNPROMPTED_K
-    fitted, kmeans = prepare_rows(work, options, most, scales_unasked=given is None)
+    rows = prepare_rows(work, options, most, scales_unasked=given is None)
+    fitted, kmeans = rows.fitted, rows.kmeans
     stopping = Stopping(options.max_iter, options.tol)
 
     with stage("clustering", 0.1, 0.95):
@@ -51,7 +51,7 @@ def run(work: Work) -> KMeansResult:
             "`max_iter`.",
         )
     work.resolved["tol"] = fit.tol
-    return KMeansResult(**kmeans_fields(work, options, fitted, fit, renumber=not options.init))
+    return KMeansResult(**kmeans_fields(rows, fit, renumber=not options.init))
 
 
 def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> Matrix:
@@ -62,18 +62,26 @@ def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> 
             f"`init[{odd[0]}]` has {counted(len(rows[odd[0]]), 'value')}, but needs one for each "
             f"used column: {listed(names)}."
         )
+    # As in `centers`, a binary column's value is the share of rows that have it.
+    given, is_binary = np.array(rows), [feature.type == "binary" for feature in mapping.features]
+    if (np.abs(given[:, is_binary] - 0.5) > 0.5).any():
+        raise OptionError("In `init`, a binary column's value is a share from 0 to 1.")
+    codes = given.copy()
+    for at, column in enumerate(Table.of_matrix(given).columns):
+        if (feature := mapping.features[at]).type in ("nominal", "ordinal"):
+            codes[:, at], unseen = feature.encode(column)
+            if unseen:
+                raise OptionError(
+                    f"`init` has values that are not categories of {quoted(feature.name)}. Give a "
+                    "job's id instead."
+                )
     try:
-        start, unseen = prepare_like(Table.of_matrix(np.array(rows)), mapping, in_order=True)
+        start, has_direction = mapping.finished(mapping.widened(mapping.logged(codes)))
     except DataError as error:
         raise OptionError(f"In `init`: {error}") from None
-    if unseen:
-        raise OptionError(
-            f"`init` has values that are not categories of {listed(unseen)}. Give a job's id "
-            "instead."
-        )
-    if start.rows is not None:
+    if has_direction is not None and not has_direction.all():
         raise OptionError("`init` has a center of all zeros, which cosine gives no direction.")
-    return start.values
+    return start
 
 
 def _carried_start(earlier: Mapping, rule: object, mapping: Mapping, k: int | None) -> Matrix:

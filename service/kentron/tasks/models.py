@@ -7,7 +7,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from kentron.algorithms.arrays import Matrix
 from kentron.errors import JobStateError
 from kentron.tables.mapping import Mapping
 from kentron.tasks.rules import Rule
@@ -23,6 +25,17 @@ class Model(msgspec.Struct):
     usual_distance: float  # 99% of the training rows are within it
     options: dict[str, Any]  # those of the preparation, for a refit to start from
     format: int = FORMAT
+
+    def predictions(self, values: Matrix) -> dict[str, tuple[NDArray[Any], float]]:
+        """Each array of `predict`'s result, and its value for a row that was left out."""
+        labels, distances = np.empty(0, np.int32), np.empty(0)
+        if len(values):
+            labels, distances = self.rule.assign(values)
+        return {
+            "labels": (labels, -1),
+            "distances": (distances, np.nan),
+            "unusual": (distances > self.usual_distance, False),
+        }
 
 
 def save_model(work: Work, model: Model) -> None:

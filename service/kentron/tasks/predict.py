@@ -1,37 +1,44 @@
-import numpy as np
+from functools import partial
+from typing import Any
 
 from kentron.algorithms.execution import stage
 from kentron.errors import listed, quoted
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.registry import TASKS
 from kentron.tables.preparation import prepare_like
-from kentron.tasks.clustering import account, for_every_row
+from kentron.tasks.clustering import account_of_columns, for_every_row
 from kentron.tasks.examples import run_example
-from kentron.tasks.models import load_model
+from kentron.tasks.models import Model, load_model
+from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.work import Work
 
 _MOST_UNSEEN = 100
 
 
 def run(work: Work) -> PredictResult:
-    if not work.options(PredictOptions).source_job():
+    if not (source := work.options(PredictOptions).source_job()):
         example = run_example("kmeans", TASKS["kmeans"].example)
         work.parts |= {f"source/{name}": part for name, part in example.items()}
-    model, table = load_model(work), work.table()
-    with stage("assigning", 0.05, 1):
-        prepared, unseen = prepare_like(table, model.mapping)
-        labels, distances = np.empty(0, np.int32), np.empty(0)
-        if len(prepared.values):
-            labels, distances = model.rule.assign(prepared.values)
+    model, found = load_model(work), None
+    if source and work.cluster:
+        from kentron.tasks.partitioned.prediction import predict
+
+        typed = [feature.name for feature in model.mapping.features if feature.is_category]
+        found = in_partitions(work, partial(predict, model), typed)
+    fields, unseen = found or _predict_whole(work, model)
     for name, levels in unseen.items():
-        table.notices.add(
+        fields["notices"].add(
             "unseen_categories",
             f"Training never saw {listed(levels)} in {quoted(name)}: counted as gaps.",
         )
-    return PredictResult(
-        **account(prepared),
-        labels=for_every_row(prepared, labels, -1),
-        distances=for_every_row(prepared, distances, np.nan),
-        unusual=for_every_row(prepared, distances > model.usual_distance, False),
-        unseen_categories={name: levels[:_MOST_UNSEEN] for name, levels in unseen.items()},
-    )
+    shown = {name: levels[:_MOST_UNSEEN] for name, levels in unseen.items()}
+    return PredictResult(**fields, unseen_categories=shown)
+
+
+def _predict_whole(work: Work, model: Model) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    table = work.table()
+    with stage("assigning", 0.05, 1):
+        rows, unseen = prepare_like(table, model.mapping)
+        predictions = model.predictions(rows.values)
+    arrays = {name: for_every_row(rows, *predicted) for name, predicted in predictions.items()}
+    return account_of_columns(rows) | arrays, unseen

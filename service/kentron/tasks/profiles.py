@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.labels import commonest
+from kentron.algorithms.arrays import Floats, Indices
 from kentron.schemas.results import Category, ClusterProfile, Trait
-from kentron.tables.preparation import Fitted
+from kentron.tables.preparation import Fitted, Prepared
 from kentron.tables.table import Column
+from kentron.tasks.digests import Digest
 
 _MOST_TRAITS = 5
 _SMALLEST_DEVIATION, _STRIKING_DEVIATION = 0.25, 1.5
@@ -22,7 +22,7 @@ _PHRASES = 3
 def profiles(
     sizes: Indices,
     typical_rows: Indices,
-    names: Sequence[str | None] | None,
+    names: Sequence[str | None] | dict[int, str | None] | None,
     traits: list[list[Trait]],
     categories: list[dict[str, list[Category]]],
 ) -> list[ClusterProfile]:
@@ -76,35 +76,30 @@ def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
     ]
 
 
-def top_categories(
-    fitted: Fitted, labels: Labels, sizes: Indices
-) -> list[dict[str, list[Category]]]:
-    coded = {
-        feature.name
-        for feature in fitted.mapping.features
-        if feature.type in ("nominal", "ordinal")
-    }
-    candidates = [
+def profiled_columns(rows: Prepared) -> list[Column]:
+    """Those whose top categories are shown, used or not."""
+    features = rows.mapping.features
+    coded = {feature.name for feature in features if feature.type in ("nominal", "ordinal")}
+    return [
         column
-        for column in fitted.table.columns
+        for column in rows.table.columns
         if column.name in coded
-        or (column.kind in ("text", "boolean") and column is not fitted.id_column)
-    ]
-    found: list[dict[str, list[Category]]] = [{} for _ in sizes]
-    for column in [
-        column for column in candidates if column.name in coded or _is_categorical(column)
-    ][:_MOST_TEXT_COLUMNS]:
-        codes, levels = column.categories
-        codes = codes if fitted.rows is None else codes[fitted.rows]
-        seen = codes >= 0
-        overall = np.bincount(codes[seen]) / len(labels)
-        for cluster, code, count in zip(
-            *commonest(labels[seen], codes[seen], _TOP_CATEGORIES), strict=True
-        ):
-            category = Category(
-                value=levels[code][:200], share=count / sizes[cluster], overall_share=overall[code]
-            )
-            found[cluster].setdefault(column.name, []).append(category)
+        or (
+            column.kind in ("text", "boolean")
+            and column is not rows.id_column
+            and _is_categorical(column)
+        )
+    ][:_MOST_TEXT_COLUMNS]
+
+
+def top_categories(digest: Digest) -> list[dict[str, list[Category]]]:
+    found: list[dict[str, list[Category]]] = [{} for _ in digest.sizes]
+    for name, (levels, pairs) in digest.categories.items():
+        overall = np.bincount(pairs.codes, pairs.counts) / digest.sizes.sum()
+        for cluster, code, count in zip(*pairs.commonest(_TOP_CATEGORIES), strict=True):
+            share = count / digest.sizes[cluster]
+            category = Category(value=levels[code][:200], share=share, overall_share=overall[code])
+            found[cluster].setdefault(name, []).append(category)
     return found
 
 

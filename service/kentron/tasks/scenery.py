@@ -1,6 +1,6 @@
 """From a finished job to what its plots show."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 import orjson
@@ -8,18 +8,22 @@ import orjson
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.columns import column_stats
 from kentron.algorithms.distances import MatrixSpace, RowSpace
-from kentron.algorithms.labels import cluster_means, first_rows
+from kentron.algorithms.labels import cluster_means
 from kentron.algorithms.linear import principal_components, project
+from kentron.jobs.messages import read_arrays
 from kentron.report.plots import HEAT_ROWS
 from kentron.report.scene import Scene
 from kentron.tables.mapping import Mapping
 from kentron.tables.preparation import prepare_like
 from kentron.tables.proximities import read_proximities
 from kentron.tasks.models import load_model
+from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.work import Work
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _MATRIX_ROWS = 6000, 1 << 21, 1000
 _MOST_LEVELS = 12
+_MOST_NAMES = 1_000_000  # only plots of far fewer rows show them
+_LABELS_AT_ONCE = 1 << 22
 
 
 def set_scene(work: Work) -> Scene:
@@ -27,24 +31,18 @@ def set_scene(work: Work) -> Scene:
     scene = Scene(
         request["task"], orjson.loads(request["result"]), orjson.loads(request["options"])
     )
-    names = work.read_json("arrays/row_names") if "arrays/row_names" in work.parts else None
+    shapes = {name: info.shape for name, info in read_arrays(request["arrays"]).items()}
+    has_names = shapes.get("row_names", (math.inf,))[0] <= _MOST_NAMES
+    names = work.read_json("arrays/row_names") if has_names else None
     if "arrays/matrix" in work.parts:
         _sample_matrix(scene, work.read_array("arrays/matrix"), names)
     if "arrays/sizes" not in work.parts:
         return scene
 
-    labels, k = work.read_array("arrays/labels"), scene.result["k"]
-    clustered = np.flatnonzero(labels >= 0)
+    k, scene.population = scene.result["k"], int(work.read_array("arrays/sizes").sum())
     mapping = load_model(work, "").mapping if "model/model.json" in work.parts else None
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(mapping.widths())) if mapping else _MATRIX_ROWS
-    # One row of each cluster is certain, so that a small one is not missing from the picture.
-    firsts = first_rows(labels[clustered], k)
-    rows = clustered[
-        np.union1d(
-            firsts[:_SAMPLE_ROWS], np.random.default_rng(0).permutation(len(clustered))[:size]
-        )
-    ]
-    scene.population, scene.labels = len(clustered), labels[rows]
+    rows, scene.labels = _sample_rows(work, scene, shapes["labels"][0], size)
     scene.names = names and [names[row] or "" for row in rows]
     if mapping:
         _view_rows(scene, work, mapping, rows, k)
@@ -60,22 +58,33 @@ def set_scene(work: Work) -> Scene:
         )
         scene.centers = _means(scene.view, scene.labels, k)
     if "arrays/merges" in work.parts:
-        leaves = (
-            work.read_array("arrays/tree_rows") if "arrays/tree_rows" in work.parts else clustered
-        )
+        labels = work.read_array("arrays/labels")
+        is_sampled = "arrays/tree_rows" in work.parts
+        leaves = work.read_array("arrays/tree_rows") if is_sampled else np.flatnonzero(labels >= 0)
         scene.merges, scene.leaf_labels = work.read_array("arrays/merges"), labels[leaves]
         scene.leaf_names = names and [names[row] or "" for row in leaves]
     return scene
 
 
-def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int) -> None:
-    table = work.table()
-    sample = replace(
-        table,
-        columns=[column.take(rows) for column in table.columns],
-        height=len(rows),
-        matrix=None,
+def _sample_rows(work: Work, scene: Scene, height: int, size: int) -> tuple[Indices, Labels]:
+    """About `size` of the rows that have a cluster, and their labels."""
+    # One row of each cluster is certain, so that a small one is not missing from the picture.
+    typical = [cluster["typical_row"] for cluster in scene.result["profile"][:_SAMPLE_ROWS]]
+    draws = min(height, size * height // scene.population)
+    rows = np.union1d(typical, np.random.default_rng(0).choice(height, draws, replace=False))
+    blocks = np.split(rows, np.flatnonzero(np.diff(rows // _LABELS_AT_ONCE)) + 1)
+    labels = np.concatenate(
+        [
+            work.read_rows("arrays/labels", range(block[0], block[-1] + 1))[block - block[0]]
+            for block in blocks
+        ]
     )
+    return rows[labels >= 0], labels[labels >= 0]
+
+
+def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int) -> None:
+    typed = [feature.name for feature in mapping.features if feature.is_category]
+    sample = in_partitions(work, lambda table: table.take(rows), typed) or work.table().take(rows)
     prepared, features = prepare_like(sample, mapping)[0], mapping.features
     values, codes = prepared.values.astype(np.float64), prepared.codes.astype(np.float64)
     scene.space = RowSpace(values, mapping.metric().fitted_to(values, charge_gaps=True))

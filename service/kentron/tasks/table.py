@@ -1,31 +1,59 @@
 """A job's input rows, with their cluster and distance added."""
 
 import io
+from functools import partial
+from typing import IO, cast
 
 import polars as pl
 
-from kentron.tables.table import unique_names
+from kentron.tables.frames import scan_parquet
+from kentron.tables.table import Column, Table, unique_names
 from kentron.tables.writing import faithful, write_frame
+from kentron.tasks.partitioned import in_partitions
+from kentron.tasks.partitioned.partition import Partition
+from kentron.tasks.partitioned.table import PartitionedTable
 from kentron.tasks.work import Work
 
 
 def run(work: Work) -> None:
-    table = work.table()
-    distances = work.read_array(
-        "rows/distances" if "rows/distances" in work.parts else "arrays/distances"
-    )
-    # A condensed matrix has no rows to give back.
     is_matrix = work.read_json("options").get("input", "pattern") != "pattern"
-    given = [] if is_matrix and 1 in (table.height, len(table.columns)) else table.columns
+    if not is_matrix and in_partitions(work, partial(_join_pieces, work)):
+        return
+    table, file = work.table(), io.BytesIO()
+    if is_matrix and 1 in (table.height, len(table.columns)):  # condensed: no rows to give back
+        _write(work, [], range(len(work.read_array("arrays/labels"))), file)
+    else:
+        _write_piece(work, table, 0, file)
+    work.write("file", file.getbuffer())
+
+
+def _join_pieces(work: Work, table: PartitionedTable) -> bool:
+    pieces = list(filter(None, table.crew.ask(Partition.export, _write_piece)))
+    sources = [work.source(piece) for piece in pieces]
+    try:
+        with work.writing("file") as file:
+            if work.read_json("request")["format"] == "csv":
+                for source in sources:
+                    file.write(source.read(0, source.size))
+            else:
+                scans = [scan_parquet(source.address) for source in sources]
+                pl.concat(scans, how="vertical_relaxed").sink_parquet(cast(IO[bytes], file))
+    finally:
+        work.delete(pieces)
+    return True
+
+
+def _write_piece(work: Work, table: Table, first_row: int, file: IO[bytes]) -> None:
+    _write(work, table.columns, range(first_row, first_row + table.height), file)
+
+
+def _write(work: Work, given: list[Column], rows: range, file: IO[bytes]) -> None:
+    distances = "rows/distances" if "rows/distances" in work.parts else "arrays/distances"
     columns = [
         *map(faithful, given),
-        pl.Series(work.read_array("arrays/labels")),
-        pl.Series(distances, nan_to_null=True),
+        pl.Series(work.read_rows("arrays/labels", rows)),
+        pl.Series(work.read_rows(distances, rows), nan_to_null=True),
     ]
     names = unique_names([*(column.name for column in given), "cluster", "distance"])
-    write_frame(
-        pl.DataFrame(dict(zip(names, columns, strict=True))),
-        work.read_json("request")["format"],
-        file := io.BytesIO(),
-    )
-    work.write("file", file.getbuffer())
+    frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+    write_frame(frame, work.read_json("request")["format"], file, header=not rows.start)

@@ -1,9 +1,11 @@
 """One call's inputs, and the files that it makes."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,14 +15,22 @@ from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from kentron.algorithms.execution import stage
-from kentron.jobs.blobs import Blobs, BlobWriter, Part
+from kentron.algorithms.memory import require_memory
+from kentron.errors import UnavailableError
+from kentron.jobs.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.jobs.messages import ArrayInfo, Done
 from kentron.schemas.fields import Schema, array_fields
 from kentron.schemas.options import ReadOptions
-from kentron.tables.reading import read_npy, read_table
+from kentron.tables.pieces import Source
+from kentron.tables.reading import NPY_HEADER_BYTES, NpyHeader, read_npy, read_table
 from kentron.tables.table import Table
+from kentron.tasks.crew import Cluster
 
 Options = TypeVar("Options", bound=ReadOptions)
+
+
+_READ_OPTIONS = set(ReadOptions.model_fields)
+_MEMORY_FOR_A_WHOLE_INPUT = 2.5  # times its size, at the least
 
 
 class Work:
@@ -28,18 +38,46 @@ class Work:
         self,
         parts: dict[str, Part],
         blobs: Blobs,
-        most_unpacked_bytes: int = 1 << 30,
+        most_unpacked: int = 1 << 30,
         family: str | None = None,
+        scratch: Path | None = None,
     ) -> None:
-        self.parts = parts
+        self.parts, self.most_unpacked, self.scratch = parts, most_unpacked, scratch
         self.resolved: dict[str, Any] = {}  # options whose defaults depended on the data
-        self._blobs, self._most_unpacked_bytes = blobs, most_unpacked_bytes
-        self._family = family
+        self.cluster: Cluster | None = None
+        self.whole_above = math.inf  # bytes of input past which reading it whole needs a reason
+        self.whole_because = "only `kmeans`, `elbow` and `predict` run in partitions"
+        self._blobs, self._family = blobs, family
+        self._is_whole = False
         self._made: dict[str, Part] = {}
+        self._adopted: dict[str, Part] = {}  # that other workers made
         self._arrays: dict[str, ArrayInfo] = {}
 
     def read(self, name: str) -> memoryview:
-        return self._blobs.read(self.parts[name])
+        first, *more = stored = segments(self.parts, name)
+        if not more:
+            return self._blobs.read(first)
+        size = sum(part.size for part in stored)
+        require_memory(4 * size, "Converting this array", "Ask for .npy, .csv or .json.")
+        return memoryview(b"".join(map(self._blobs.read, stored)))
+
+    def read_rows(self, name: str, rows: range) -> NDArray[Any]:
+        """Some entries of an array that has one axis."""
+        stored = segments(self.parts, name)
+        head = self._blobs.read(stored[0], 0, NPY_HEADER_BYTES)
+        _, _, dtype, offset = NpyHeader.of(head, sum(part.size for part in stored))
+        start, stop = (offset + row * dtype.itemsize for row in (rows.start, rows.stop))
+        stretches = []
+        for part in stored:
+            if start < part.size and stop > 0:
+                stretches.append(self._blobs.read(part, max(start, 0), stop))
+            start, stop = start - part.size, stop - part.size
+        return np.frombuffer(b"".join(stretches), dtype)
+
+    def source(self, part: Part | None = None) -> Source:
+        part = part or self.parts["input"]
+        address = self._blobs.address(part.blob) if part.blob else part.content or b""
+        return Source(part.size, partial(self._blobs.read, part), address, self._blobs.is_local)
 
     def read_array(self, name: str) -> NDArray[Any]:
         return read_npy(self.read(name))
@@ -50,16 +88,27 @@ class Work:
     def options(self, schema: type[Options]) -> Options:
         return schema.model_validate(self.read_json("options"))
 
-    def table(self, name: str = "input") -> Table:
-        """Read by the job's reading options, over those that a dataset was uploaded with."""
+    def read_options(self, name: str = "input") -> ReadOptions:
+        """The job's, over those that a dataset was uploaded with."""
         given: dict[str, Any] = {}
         for source in (f"{name}.options", "options"):
             given |= self.read_json(source) if source in self.parts else {}
-        options = ReadOptions.model_validate(
-            {key: given[key] for key in given.keys() & ReadOptions.model_fields.keys()}
-        )
+        return ReadOptions.model_validate({key: given[key] for key in given.keys() & _READ_OPTIONS})
+
+    def table(self, name: str = "input") -> Table:
+        if (size := self.parts[name].size) > self.whole_above:
+            self._is_whole = True
+            require_memory(_MEMORY_FOR_A_WHOLE_INPUT * size, "The input", "Send less of it.")
         with stage("reading", 0, 0.05):
-            return read_table(self.read(name), options, self._most_unpacked_bytes)
+            table = read_table(self.read(name), self.read_options(name), self.most_unpacked)
+        if why := self.why_whole():
+            table.notices.add("one_worker", why)
+        return table
+
+    def why_whole(self) -> str | None:
+        return (
+            f"The job is not partitioned, because {self.whole_because}." if self._is_whole else None
+        )
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:
@@ -86,6 +135,30 @@ class Work:
             yield writer
         self._arrays[field] = ArrayInfo(np.dtype(dtype).str, shape, per_row=True)
 
+    def hand_over(self) -> dict[str, Part]:
+        """What has been made so far, durable, for another worker's call to `join`."""
+        made, self._made = self._made, {}
+        self._blobs.sync(made.values())
+        return made
+
+    def join(self, name: str, pieces: list[Part], height: int, dtype: DTypeLike | None) -> None:
+        """An array with an entry for each row, from its values in pieces: raw, or else JSON."""
+        if dtype is None:
+            spelt, pieces = "json", [inline(b"["), *pieces, inline(b"]")]
+        else:
+            spelt, pieces = (
+                np.dtype(dtype).str,
+                [inline(_npy_header((height,), np.dtype(dtype))), *pieces],
+            )
+        names = [name, *(segment_name(name, number) for number in range(len(pieces) - 1))]
+        self._adopted |= zip(names, pieces, strict=True)
+        if name.startswith("arrays/"):
+            self._arrays[name.removeprefix("arrays/")] = ArrayInfo(spelt, (height,), per_row=True)
+
+    def delete(self, parts: Iterable[Part]) -> None:
+        with suppress(UnavailableError):  # the sweep will
+            self._blobs.delete(part.blob for part in parts)
+
     def finish(self, result: Schema | None) -> Done:
         fields = array_fields(type(result)) if result else {}
         for name, marker in fields.items():
@@ -101,14 +174,14 @@ class Work:
                 self._arrays[name] = ArrayInfo("json", shape, marker.per_row)
         self._blobs.sync(self._made.values())
         return Done(
-            self._made,
+            self._made | self._adopted,
             orjson.dumps(self.resolved).decode(),
             result.model_dump_json(exclude=set(fields)) if result else "{}",
             msgspec.json.encode(self._arrays).decode(),
         )
 
     def discard(self) -> None:
-        self._blobs.delete(part.blob for part in self._made.values())
+        self.delete((self._made | self._adopted).values())
 
 
 def as_bytes(array: NDArray[Any]) -> memoryview:

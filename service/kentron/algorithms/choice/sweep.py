@@ -13,12 +13,12 @@ from kentron.algorithms.arrays import Floats
 from kentron.algorithms.choice.witnesses import Witnesses
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.breathing import breathe, settled
-from kentron.algorithms.kmeans.fit import Fit, KMeans, check_distinct
+from kentron.algorithms.kmeans.fit import Fit, Fitter, check_distinct
 from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.kmeans.search import Effort
 from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.labels import cluster_weights
-from kentron.algorithms.rows import as_rows, distinct_rows
+from kentron.algorithms.rows import distinct_rows
 from kentron.errors import TooFewRowsError
 
 LARGEST_UNPROMPTED_K = 100
@@ -67,7 +67,7 @@ class Sweep:
 
 
 def sweep(
-    kmeans: KMeans,
+    kmeans: Fitter,
     k_min: int,
     k_max: int | None,
     effort: Effort,
@@ -75,7 +75,7 @@ def sweep(
     steps: Floats | None = None,
 ) -> Sweep:
     """Without `k_max`, the range ends well past the last k at which clusters stand apart."""
-    check_distinct(k_min, len(distinct_rows(as_rows(kmeans.values, kmeans.weights), k_min)))
+    kmeans.check_distinct(k_min)
     ascent = kmeans.ascend(max(1, k_min - 1), effort, seed)
     with stage("sweeping", 0, 0.05):
         fits = [next(ascent)]
@@ -134,9 +134,11 @@ def _scout(witnesses: Witnesses) -> int:
             run = breathe(settled(Lloyd(points, seed_centers(points, k, random)[0])), 1, 2, random)
         except TooFewRowsError:
             break
-        sizes = cluster_weights(run.labels, witnesses.weights, k)
+        sizes = cluster_weights(run.assignment.labels, witnesses.weights, k)
         distinct = int(
-            (witnesses.separations_of(run.centers, run.labels, sizes) > _CONVINCING).sum()
+            (
+                witnesses.separations_of(run.centers, run.assignment.labels, sizes) > _CONVINCING
+            ).sum()
         )
         if distinct >= k / 3:
             found = max(found, (k + distinct) // 2)

@@ -7,8 +7,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.choice.separation import separations
 from kentron.algorithms.columns import column_stats
-from kentron.algorithms.kmeans.fit import Fit, KMeans
-from kentron.algorithms.kmeans.nearest import Nearest
+from kentron.algorithms.kmeans.fit import Fit, Fitter
 from kentron.algorithms.kmeans.points import Points
 
 _MOST_ROWS, _FEWEST_ROWS = 8192, 3000
@@ -16,20 +15,18 @@ _MOST_CELLS = 1 << 19
 
 
 class Witnesses:
-    def __init__(self, kmeans: KMeans, steps: Floats | None, seed: int) -> None:
+    def __init__(self, kmeans: Fitter, steps: Floats | None, seed: int) -> None:
         """`steps` is the distance between neighbouring values in columns of counts, otherwise 0."""
-        values, weights = kmeans.values, kmeans.weights
         self.random, self.exponent = np.random.default_rng(seed), kmeans.exponent
-        self.population = len(values) if weights is None else int(np.count_nonzero(weights))
-        self.mean_weight = 1.0 if weights is None else float(weights.sum()) / self.population
-        size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // values.shape[1]))
+        self.population = kmeans.weighty
+        self.mean_weight = kmeans.total_weight / self.population
+        size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // kmeans.width))
         self.sampled = self.population > size
-        rows = np.arange(self.population)
+        positions = np.arange(min(size, self.population))
         if self.sampled:
-            rows = np.sort(self.random.choice(self.population, size, replace=False))
-        rows = rows if weights is None else np.flatnonzero(weights)[rows]
-        self.rows = values[rows].astype(np.float64)
-        self.weights = np.ones(len(rows)) if weights is None else weights[rows] / self.mean_weight
+            positions = np.sort(self.random.choice(self.population, size, replace=False))
+        values, weights = kmeans.rows_at(positions)
+        self.rows, self.weights = values.astype(np.float64), weights / self.mean_weight
         self.points = Points(self.rows, self.weights, kmeans.spherical)
         self._steps = steps
         self._labels: dict[int, Labels] = {}
@@ -39,7 +36,7 @@ class Witnesses:
 
     def labels(self, fit: Fit) -> Labels:
         if fit.k not in self._labels:
-            self._labels[fit.k] = Nearest(self.points, self.centers(fit)).labels
+            self._labels[fit.k] = self.points.labels_for(self.centers(fit))
         return self._labels[fit.k]
 
     def separations(self, fit: Fit) -> Floats:

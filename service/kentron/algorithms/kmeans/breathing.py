@@ -9,6 +9,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.execution import report, stage
 from kentron.algorithms.kmeans.lloyd import Lloyd
+from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.labels import order_by_label
 from kentron.algorithms.rows import as_rows, distinct_rows, squared_distances
 from kentron.errors import TooFewRowsError
@@ -20,14 +21,16 @@ _MOST_SPLITS = 8
 _SPLIT_OFFSET = 0.01
 
 
-def settled(run: Lloyd) -> Lloyd:
+def settled(run: Lloyd[Points]) -> Lloyd[Points]:
     """Descend far enough to compare one solution with another."""
     with stage("", 0, 0):
         run.descend(_MAX_ITER, _TOL / len(run.centers) ** 0.5, hurry=True)
     return run
 
 
-def breathe(best: Lloyd, patience: int, breaths: int, random: np.random.Generator) -> Lloyd:
+def breathe(
+    best: Lloyd[Points], patience: int, breaths: int, random: np.random.Generator
+) -> Lloyd[Points]:
     """Search from `best`. After `patience` vain breaths in a row, breathe half as deep."""
     points, k = best.points, len(best.centers)
     spare_rows = len(distinct_rows(points.rows, 2 * k)) - k
@@ -50,27 +53,27 @@ def breathe(best: Lloyd, patience: int, breaths: int, random: np.random.Generato
     return best
 
 
-def with_splits(run: Lloyd, count: int, random: np.random.Generator) -> Floats:
+def with_splits(run: Lloyd[Points], count: int, random: np.random.Generator) -> Floats:
     """The centers, and `count` new ones: each beside a costly center, toward one of its rows."""
     points, k = run.points, len(run.centers)
     # Shared out like seats by d'Hondt: a cluster that costs twice as much is split twice as often.
     claims = run.totals.costs * random.uniform(0.8, 1, k) / np.arange(1, _MOST_SPLITS + 1)[:, None]
     split = np.argsort(-claims, axis=None)[:count] % k
 
-    order = order_by_label(run.labels)
-    costs = points.weighted(squared_distances(points.rows, run.centers, run.labels))
+    order = order_by_label(run.assignment.labels)
+    costs = run.assignment.costs(run.centers)
     running = np.r_[0, costs[order].cumsum()]
-    edges = running[np.r_[0, np.bincount(run.labels, minlength=k).cumsum()]]
+    edges = running[np.r_[0, np.bincount(run.assignment.labels, minlength=k).cumsum()]]
     drawn = running.searchsorted(random.uniform(edges[split], edges[split + 1]), "right") - 1
     origins = run.centers[split]
     towards = points.as_centers(order[np.minimum(drawn, points.count - 1)], origins)
     return np.vstack([run.centers, origins + _SPLIT_OFFSET * (towards - origins)])
 
 
-def _without_least_useful(run: Lloyd, count: int) -> Floats:
+def _without_least_useful(run: Lloyd[Points], count: int) -> Floats:
     points, centers = run.points, run.centers
-    runner_up = points.weighted(run.nearest.runner_up_distances())
-    utility = np.bincount(run.labels, runner_up, len(centers)) - run.totals.costs
+    runner_up = points.weighted(run.assignment.nearest.runner_up_distances())
+    utility = np.bincount(run.assignment.labels, runner_up, len(centers)) - run.totals.costs
     center_rows = as_rows(centers)
     kept = np.ones(len(centers), bool)
     for _ in range(count):

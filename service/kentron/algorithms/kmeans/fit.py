@@ -1,22 +1,24 @@
 """k-means as the rest of Kentron calls it: one k, or every k from some start upward."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.kmeans.line import Line, Partition
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
-from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.points import Points, check_magnitude
+from kentron.algorithms.kmeans.population import Population, Sample
 from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
-from kentron.algorithms.rows import distinct_rows
+from kentron.algorithms.rows import as_rows, distinct_rows, weighty_rows
 from kentron.errors import TooFewRowsError, too_few_distinct
 
-_TINY = 1e-100
+TINY = 1e-100
 
 
 @dataclass(frozen=True)
@@ -49,99 +51,70 @@ class Fit:
         return float(2 * (self.weights * self.costs).sum())
 
 
-class KMeans:
+class Fitter(ABC):
     """Rows to be clustered. Each has at least one observed cell, and none is infinite.
 
     With `spherical` they have unit length, and costs are Σ weight · (1 - cos).
     """
 
-    def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
-        self.exponent = _magnification(values)
-        self.values = np.ldexp(values, self.exponent) if self.exponent else values
-        self.weights = weights
-        self.spherical = spherical
-        self._is_line = values.shape[1] == 1 and not spherical
+    spherical: bool
+    exponent: int  # of the power of two that the rows were multiplied by
+    width: int
+    weighty: int  # rows that have weight
+    total_weight: float
+
+    @abstractmethod
+    def rows_at(self, positions: Indices) -> Sample:
+        """Positions ascend, and count only the rows that have weight."""
+
+    @abstractmethod
+    def check_distinct(self, k: int) -> None: ...
+
+    @abstractmethod
+    def _population(self, k: int) -> Population[Any]:
+        """The rows, if k of them are distinct."""
 
     def fit(
         self, k: int, effort: Effort = "balanced", stopping: Stopping = Stopping(), seed: int = 0
     ) -> Fit:
         """Clusters are numbered by ascending center."""
-        if self._is_line:
-            line = self._line(k)
-            return self._exact(line, line.optimum(k))
-        points = self._points(k)
+        points = self._population(k)
         solution = search(points, k, effort, stopping, np.random.default_rng(seed))
-        return self._fitted(points, solution, stopping.tol_for(points, effort), keep_labels=True)
+        return self._fitted(points, solution, stopping.tol_for(points, effort))
 
     def fit_from(self, centers: Matrix, stopping: Stopping = Stopping()) -> Fit:
         """Plain Lloyd from `centers`, whose numbering is kept."""
-        points, start = (
-            self._points(len(centers)),
-            np.ldexp(centers.astype(np.float64), self.exponent),
-        )
-        check_magnitude(float(np.abs(start / 2 - points.sketch.origin / 2).max()), points.count)
+        points = self._population(len(centers))
+        start = np.ldexp(centers.astype(np.float64), self.exponent)
+        check_magnitude(float(np.abs(start / 2 - points.origin / 2).max()), points.count)
         tol = stopping.tol_for(points)
         solution = Lloyd(points, start).solve(stopping.max_iter, tol)
-        return self._fitted(points, solution, tol, keep_labels=True, order=np.arange(len(centers)))
+        return self._fitted(points, solution, tol, order=np.arange(len(centers)))
 
     def ascend(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
         """A fit for each k in turn, until the distinct rows run out. The cost never rises."""
-        if self._is_line:
-            line = self._line(first_k)
-            for k in range(first_k, len(line.values) + 1):
-                yield self._exact(line, line.optimum(k))
-        else:
-            points = self._points(first_k)
-            solutions = ascend(points, first_k, effort, np.random.default_rng(seed))
-            yield self._fitted(points, *next(solutions), keep_labels=False)
-            with suppress(TooFewRowsError):
-                for solution, tol in solutions:
-                    yield self._fitted(points, solution, tol, keep_labels=False)
-
-    def _line(self, k: int) -> Line:
-        line = Line.of(self.values[:, 0], self.weights)
-        check_distinct(k, len(line.values))
-        check_magnitude(float(line.values[-1]) - float(line.values[0]), float(line.weights.sum()))
-        return line
-
-    def _points(self, k: int) -> Points:
-        points = Points(self.values, self.weights, self.spherical)
-        check_distinct(k, len(distinct_rows(points.rows, k)))
-        return points
-
-    def _exact(self, line: Line, partition: Partition) -> Fit:
-        centers, weights = partition.centers[:, None], partition.weights
-        fit = Fit(
-            centers,
-            partition.costs + weights * partition.rounding**2,
-            weights,
-            _removed(centers, weights[:, None], np.zeros_like(centers), False),
-            partial(line.labels, self.values[:, 0], partition),
-            breaks=np.ldexp(line.breaks(partition), -self.exponent),
+        points = self._population(first_k)
+        fits = (
+            self._fitted(points, replace(solution, labels=None), tol)
+            for solution, tol in ascend(points, first_k, effort, np.random.default_rng(seed))
         )
-        return self._restored(fit)
+        yield next(fits)
+        with suppress(TooFewRowsError):
+            yield from fits
 
     def _fitted(
-        self,
-        points: Points,
-        solution: Solution,
-        tol: float,
-        keep_labels: bool,
-        order: Indices | None = None,
+        self, points: Population[Any], solution: Solution, tol: float, order: Indices | None = None
     ) -> Fit:
-        totals = solution.totals
+        totals, labels = solution.totals, solution.labels
         if order is None:
             order = np.lexsort(solution.centers.T[::-1])
         centers, numbers = solution.centers[order], np.argsort(order).astype(np.int32)
-        behind = totals.observed if points.has_gaps else totals.weights[:, None]
         fit = Fit(
             centers,
             totals.costs[order],
             totals.weights[order],
-            _removed(solution.centers, behind, totals.residuals, self.spherical),
-            (lambda: numbers[solution.labels])
-            if keep_labels
-            else lambda: Nearest(points, centers).labels,
+            _removed(solution.centers, totals.behind(), totals.residuals, self.spherical),
+            partial(points.labels_for, centers) if labels is None else lambda: numbers[labels],
             solution.iterations,
             solution.converged,
             tol,
@@ -156,6 +129,63 @@ class KMeans:
         )
 
 
+class KMeans(Fitter):
+    """For rows in memory. One column is solved exactly."""
+
+    def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
+        self.exponent = _magnification(values)
+        self.values = np.ldexp(values, self.exponent) if self.exponent else values
+        self.weights, self.spherical, self.width = weights, spherical, values.shape[1]
+        self.weighty = len(values) if weights is None else int(np.count_nonzero(weights))
+        self.total_weight = float(len(values) if weights is None else weights.sum())
+        self._is_line = self.width == 1 and not spherical
+
+    def fit(
+        self, k: int, effort: Effort = "balanced", stopping: Stopping = Stopping(), seed: int = 0
+    ) -> Fit:
+        if not self._is_line:
+            return super().fit(k, effort, stopping, seed)
+        line = self._line(k)
+        return self._exact(line, line.optimum(k))
+
+    def ascend(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
+        if not self._is_line:
+            return super().ascend(first_k, effort, seed)
+        line = self._line(first_k)
+        return (self._exact(line, line.optimum(k)) for k in range(first_k, len(line.values) + 1))
+
+    def rows_at(self, positions: Indices) -> Sample:
+        rows = weighty_rows(self.weights, positions)
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        return Sample(self.values[rows], weights)
+
+    def check_distinct(self, k: int) -> None:
+        check_distinct(k, len(distinct_rows(as_rows(self.values, self.weights), k)))
+
+    def _population(self, k: int) -> Points:
+        points = Points(self.values, self.weights, self.spherical)
+        self.check_distinct(k)
+        return points
+
+    def _line(self, k: int) -> Line:
+        line = Line.of(self.values[:, 0], self.weights)
+        check_distinct(k, len(line.values))
+        check_magnitude(float(line.values[-1]) - float(line.values[0]), float(line.weights.sum()))
+        return line
+
+    def _exact(self, line: Line, partition: Partition) -> Fit:
+        centers, weights = partition.centers[:, None], partition.weights
+        fit = Fit(
+            centers,
+            partition.costs + weights * partition.rounding**2,
+            weights,
+            _removed(centers, weights[:, None], np.zeros_like(centers), False),
+            partial(line.labels, self.values[:, 0], partition),
+            breaks=np.ldexp(line.breaks(partition), -self.exponent),
+        )
+        return self._restored(fit)
+
+
 def check_distinct(k: int, distinct: int) -> None:
     if distinct < k:
         raise too_few_distinct(k, distinct)
@@ -163,10 +193,10 @@ def check_distinct(k: int, distinct: int) -> None:
 
 def _magnification(values: Matrix) -> int:
     """The power of two that keeps the squares of tiny values from vanishing."""
-    if values.dtype == np.float32 or (np.abs(values[:64]) > _TINY).any():
+    if values.dtype == np.float32 or (np.abs(values[:64]) > TINY).any():
         return 0
     largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    return -int(np.frexp(largest)[1]) if largest < _TINY else 0
+    return -int(np.frexp(largest)[1]) if largest < TINY else 0
 
 
 def _removed(centers: Floats, weights: Floats, residuals: Floats, spherical: bool) -> float:
@@ -186,5 +216,5 @@ def nearest_centers(values: Matrix, centers: Floats) -> Labels:
     if exponent:
         values, centers = np.ldexp(values, exponent), np.ldexp(centers, exponent)
     points = Points(values)
-    check_magnitude(float(np.abs(centers / 2 - points.sketch.origin / 2).max()), 1)
-    return Nearest(points, centers).labels
+    check_magnitude(float(np.abs(centers / 2 - points.origin / 2).max()), 1)
+    return points.labels_for(centers)

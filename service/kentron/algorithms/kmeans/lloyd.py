@@ -1,17 +1,18 @@
 """Lloyd's algorithm: move each center to its rows' mean, and each row to its nearest center."""
 
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.execution import report
-from kentron.algorithms.kmeans.nearest import Nearest
-from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.kmeans.population import Population
 from kentron.algorithms.kmeans.steps import take_step
-from kentron.algorithms.rows import squared_distances
-from kentron.algorithms.totals import Tally, Totals
+from kentron.algorithms.totals import Totals
 from kentron.errors import TooFewRowsError
+
+Rows = TypeVar("Rows", bound=Population[Any])
 
 _CRAWL = 1e-3
 _TINY = 1e-300
@@ -22,7 +23,7 @@ class Solution:
     """Every label is the nearest center, and no cluster is empty."""
 
     centers: Floats
-    labels: Labels
+    labels: Labels | None  # None where they stay beside their partitions
     totals: Totals
     iterations: int
     converged: bool
@@ -32,18 +33,19 @@ class Solution:
         return float(self.totals.costs.sum())
 
 
-class Lloyd:
-    def __init__(self, points: Points, centers: Floats) -> None:
+class Lloyd(Generic[Rows]):
+    def __init__(self, points: Rows, centers: Floats) -> None:
         self.points = points
         self.centers = np.array(centers, np.float64, order="C")
-        self.nearest = Nearest(points, self.centers)
-        self.labels = self.nearest.labels
-        self._tally = Tally(points.rows, len(centers), points.has_gaps)
-        self.totals = self._tally.totals
+        self.assignment = points.assign(self.centers)
         self._last_step = np.zeros_like(self.centers)
         self._workspace = np.empty((3, points.width))
-        self._tally.update(self.labels, self.centers)
         self._fill_empty_clusters()
+
+    @property
+    def totals(self) -> Totals:
+        totals: Totals = self.assignment.totals
+        return totals
 
     @property
     def cost(self) -> float:
@@ -65,11 +67,12 @@ class Lloyd:
         iterations, converged = 0, False
         while not converged and iterations < max_iter:
             iterations += self.descend(max_iter - iterations - 1, tol, hurry) + 1
-            self._tally.recount(self.labels, self.centers)
+            self.assignment.recount(self.centers)
             converged, hurry = self._step(hurry=False) <= tol, False
-        self._tally.recount(self.labels, self.centers)
+        self.assignment.recount(self.centers)
         totals = Totals(*(sums.copy() for sums in self.totals))
-        return Solution(self.centers.copy(), self.labels.copy(), totals, iterations, converged)
+        labels = None if self.assignment.labels is None else self.assignment.labels.copy()
+        return Solution(self.centers.copy(), labels, totals, iterations, converged)
 
     def _step(self, hurry: bool) -> float:
         """Returns the share of the cost that a plain step saves; 0 if no row moved."""
@@ -81,31 +84,23 @@ class Lloyd:
             self.points.spherical,
             self._workspace,
         )
-        moved = self._reassign()
+        moved = self.assignment.follow(self.centers)
         if self._fill_empty_clusters():
             return np.inf
         return max(gain / cost, _TINY) if moved and cost > 0 else 0.0
 
-    def _reassign(self) -> int:
-        self.nearest.follow(self.centers)
-        return self._tally.update(self.labels, self.centers)
-
     def _fill_empty_clusters(self) -> bool:
         """Put idle centers on the rows that cost most. Returns whether there were any."""
-        if not self._tally.has_empty:
+        if not self.assignment.has_empty:
             return False
-        points = self.points
         while len(empty := np.flatnonzero(self.totals.members == 0)):
-            costs = points.weighted(squared_distances(points.rows, self.centers, self.labels))
-            costly = np.argpartition(costs, -len(empty))[-len(empty) :]
-            costly = np.sort(costly[costs[costly] > 0])
+            _, costly = self.assignment.costliest(self.centers, len(empty))
             if not len(costly):
                 raise TooFewRowsError(
                     f"k is {len(self.centers)}, but the data has too few distinct rows: some "
                     "differ only in their gaps, or by less than float64 can square. Lower k."
                 )
-            filler = self.centers[self.labels[costly]]
-            self.centers[empty[: len(costly)]] = points.as_centers(costly, filler)
-            self._reassign()
-        self._tally.recount(self.labels, self.centers)
+            self.centers[empty[: len(costly)]] = costly
+            self.assignment.follow(self.centers)
+        self.assignment.recount(self.centers)
         return True

@@ -5,7 +5,7 @@ bound on the distance to its own center and, for each group, a lower bound on th
 the group's other centers. A row is measured only against groups whose bound is not above its own.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
 from kentron.algorithms.execution import spread
 from kentron.algorithms.kmeans.contest import DOWN, UP, Block, Seating, scan
 from kentron.algorithms.kmeans.grouping import seat
-from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.memory import lasting
 from kentron.algorithms.rows import Rows, aligned, as_rows
 from kentron.algorithms.sketch import Sketch, blank_sketch, draw, place, vacant_panels
 from kentron.algorithms.vectors import (
@@ -46,6 +46,12 @@ _BLOCK_WORDS = 1 << 17
 _INFINITY = np.float32(np.inf)
 
 
+class Sketched(Protocol):
+    count: int
+    rows: Rows
+    sketch: Sketch
+
+
 class _Bounds(NamedTuple):
     labels: Labels
     upper: Singles
@@ -56,7 +62,7 @@ class _Bounds(NamedTuple):
 
 
 class Nearest:
-    def __init__(self, points: Points, centers: Floats) -> None:
+    def __init__(self, points: Sketched, centers: Floats) -> None:
         self._points = points
         k, sketch = len(centers), points.sketch
         lanes = 16 if k <= 16 else 32 if k <= 32 else 64
@@ -75,8 +81,8 @@ class Nearest:
         length = -(-length // _WORD) * _WORD
         blocks = -(-points.count // length)
         self._bounds = _Bounds(
-            np.zeros(blocks * length, np.int32),
-            np.empty(blocks * length, np.float32),
+            lasting((blocks * length,), np.int32),
+            lasting((blocks * length,), np.float32),
             aligned((blocks, groups, length), np.float32),
             np.zeros(k, np.float32),
             np.zeros(groups, np.float32),

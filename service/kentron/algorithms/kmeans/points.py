@@ -1,9 +1,13 @@
-"""The rows that k-means works on."""
+"""The rows that k-means works on, in memory."""
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.kmeans.assignment import LocalAssignment
+from kentron.algorithms.kmeans.nearest import Nearest
+from kentron.algorithms.kmeans.population import Sample
+from kentron.algorithms.kmeans.urn import LocalUrn
+from kentron.algorithms.rows import as_rows, distinct_rows
 from kentron.algorithms.sketch import UNSKETCHED, sketch_of
 from kentron.errors import DataError
 
@@ -24,6 +28,7 @@ class Points:
         self.count, self.width = values.shape
         self.rows = as_rows(values, weights)
         self.sketch = sketch_of(values, self.rows)
+        self.origin = self.sketch.origin
         self.has_gaps = False
 
         extent = float(max(self.sketch.norms.max(), 0)) ** 0.5 / self.sketch.scale
@@ -35,10 +40,24 @@ class Points:
             self.has_gaps |= bool(np.isnan(halves).any())
             extent = max(extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
         self.total_weight = float(self.count if weights is None else weights.sum())
+        self.extent = extent
         check_magnitude(extent, self.total_weight)
 
-    def subset(self, rows: Indices, weights: Floats | None) -> "Points":
-        return Points(self.values[rows], weights, self.spherical)
+    def assign(self, centers: Floats) -> LocalAssignment:
+        return LocalAssignment(self, centers, self.has_gaps)
+
+    def labels_for(self, centers: Floats) -> Labels:
+        return Nearest(self, centers).labels
+
+    def urn(self) -> LocalUrn:
+        return LocalUrn(self)
+
+    def distinct(self, enough: int) -> Sample:
+        return self.sample(distinct_rows(self.rows, enough))
+
+    def sample(self, rows: Indices) -> Sample:
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        return Sample(self.values[rows], weights)
 
     def as_centers(self, rows: Indices, filler: Floats) -> Floats:
         """The given rows, with `filler` in their gaps."""

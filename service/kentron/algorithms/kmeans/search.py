@@ -5,7 +5,7 @@ Work is counted in rough processor cycles, so that the machine cannot change an 
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from kentron.algorithms.kmeans.breathing import breathe, settled, with_splits
 from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.kmeans.population import Population
 from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.kmeans.summary import Summariser
-from kentron.algorithms.rows import distinct_rows
+from kentron.algorithms.sketch import words_in_a_row
 
 Effort: TypeAlias = Literal["fast", "balanced", "best"]
 
@@ -38,7 +39,7 @@ class Stopping(NamedTuple):
     max_iter: int = 300
     tol: float | None = None
 
-    def tol_for(self, points: Points, effort: Effort = "balanced") -> float:
+    def tol_for(self, points: Population[Any], effort: Effort = "balanced") -> float:
         if self.tol is not None:
             return self.tol
         if points.count <= _EXACT_CONVERGENCE:
@@ -47,21 +48,18 @@ class Stopping(NamedTuple):
 
 
 def search(
-    points: Points, k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
+    points: Population[Any], k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
 ) -> Solution:
     with stage("seeding", 0, 0.2):
         start, summaries = _start(points, k, effort, random)
     rounds = list(zip(summaries, (_search_locally, _search_widely), strict=False))
-    if (
-        _swaps(points, k, 1) == _SWAPS_PER_CENTER * k
-        and summaries[0] is points
-        and stopping == Stopping()
-    ):
+    first = summaries[0]
+    if first is points and stopping == Stopping() and _swaps(first, k, 1) == _SWAPS_PER_CENTER * k:
         # On so few rows Python's share of a run is most of it, so one kernel does the first round.
         swaps = _SWAPS_PER_CENTER * k * (effort != "fast" and k > 1)
-        start, rounds = Hartigan(points).improve(start, swaps, random)[0], rounds[1:]
+        start, rounds = Hartigan(first).improve(start, swaps, random)[0], rounds[1:]
     with stage("iterating", 0.2, 1 if effort == "fast" else 0.35):
-        run = Lloyd(points, start)
+        run: Lloyd[Any] = Lloyd(points, start)
         best = run.solve(stopping.max_iter, stopping.tol_for(points, "fast"), hurry=True)
     if effort == "fast" or k == 1 or not rounds:
         return best
@@ -85,24 +83,23 @@ def search(
 
 
 def ascend(
-    points: Points, k: int, effort: Effort, random: np.random.Generator
+    points: Population[Any], k: int, effort: Effort, random: np.random.Generator
 ) -> Iterator[tuple[Solution, float]]:
     """A solution for each k from `k` on, each grown from the last, and the tolerance it met."""
     max_iter, tol = Stopping().max_iter, Stopping().tol_for(points, effort)
     tol = tol and max(tol, _SWEEP_TOL)
     solution = search(points, k, effort, Stopping(), random)
-    summary, summarised_for = points, 0
+    summarised_for = 0
     while True:
         yield solution, tol
         k += 1
-        if len(distinct_rows(points.rows, k)) < k or solution.cost == 0:
+        if len(points.distinct(k).values) < k or solution.cost == 0:
             return
         if k > summarised_for:
-            summarised_for = len(distinct_rows(points.rows, max(24, 2 * k)))
-            summariser = _summariser(points, summarised_for, random)
-            summary = (
-                summariser.sample(_summary_size(points, summarised_for)) if summariser else points
-            )
+            summarised_for = len(points.distinct(max(24, 2 * k)).values)
+            summary = _few_enough(points, summarised_for) or Summariser(
+                points, summarised_for, random
+            ).sample(_summary_size(points, summarised_for))
         grown = settled(Lloyd(summary, with_splits(Lloyd(summary, solution.centers), 1, random)))
         centers = grown.centers
         if effort != "fast":
@@ -116,12 +113,12 @@ def ascend(
 
 
 def _start(
-    points: Points, k: int, effort: Effort, random: np.random.Generator
+    points: Population[Any], k: int, effort: Effort, random: np.random.Generator
 ) -> tuple[Floats, list[Points]]:
     """The first centers, and the rows that each round of the search will run on."""
-    summariser, size = _summariser(points, k, random), _summary_size(points, k)
-    if not summariser:
-        return seed_centers(points, k, random)[0], [points] * (2 if effort == "best" else 1)
+    if whole := _few_enough(points, k):
+        return seed_centers(whole, k, random)[0], [whole] * (2 if effort == "best" else 1)
+    summariser, size = Summariser(points, k, random), _summary_size(points, k)
     summaries = [summariser.sample(size)]
     if effort == "best":
         summaries.append(summariser.sample(4 * size, random.spawn(1)[0]))
@@ -129,7 +126,7 @@ def _start(
 
 
 def _search_locally(
-    run: Lloyd, random: np.random.Generator, thoroughness: float = 1
+    run: Lloyd[Points], random: np.random.Generator, thoroughness: float = 1
 ) -> tuple[Floats, float]:
     """Swaps where they can be afforded for every center; otherwise breathing comes first."""
     points, k = run.points, len(run.centers)
@@ -147,7 +144,7 @@ def _search_locally(
 
 
 def _search_widely(
-    run: Lloyd, random: np.random.Generator, thoroughness: float = 1
+    run: Lloyd[Points], random: np.random.Generator, thoroughness: float = 1
 ) -> tuple[Floats, float]:
     from kentron.algorithms.kmeans.evolution import evolve  # it needs SciPy, which is slow to load
 
@@ -188,17 +185,14 @@ def _suits_hartigan(points: Points, k: int) -> bool:
     return plain and Hartigan.pass_work(points, k) <= _LONGEST_HARTIGAN_PASS
 
 
-def _summariser(points: Points, k: int, random: np.random.Generator) -> Summariser | None:
-    """None where a sample would save little."""
-    few_rows = points.count <= _ALWAYS_WHOLE and _pass_work(points, k) < _SUMMARY_WORK
-    return (
-        None
-        if few_rows or points.count <= 2 * _summary_size(points, k)
-        else Summariser(points, k, random)
-    )
+def _few_enough(points: Population[Any], k: int) -> Points | None:
+    """The rows themselves, if they are in memory and a sample would save little."""
+    is_quick = points.count <= _ALWAYS_WHOLE and _pass_work(points, k) < _SUMMARY_WORK
+    is_small = is_quick or points.count <= 2 * _summary_size(points, k)
+    return points if is_small and isinstance(points, Points) else None
 
 
-def _summary_size(points: Points, k: int) -> int:
+def _summary_size(points: Population[Any], k: int) -> int:
     affordable = min(
         max(points.count / 25, _ALWAYS_WHOLE / 2),
         _SUMMARY_WORK * points.count / _pass_work(points, k),
@@ -206,5 +200,5 @@ def _summary_size(points: Points, k: int) -> int:
     return int(max(_SUMMARY_ROWS_PER_CENTER * k, affordable))
 
 
-def _pass_work(points: Points, k: int) -> float:
-    return float(points.count * (k * (points.sketch.words.shape[1] + 4) / 16 + 25))
+def _pass_work(points: Population[Any], k: int) -> float:
+    return float(points.count * (k * (words_in_a_row(points.width) + 4) / 16 + 25))

@@ -1,0 +1,51 @@
+"""What the server's Dask plugin and tasks call on a worker."""
+
+from distributed import Worker, get_worker
+from msgspec import msgpack
+
+from kentron.cluster.crew import DaskCluster
+from kentron.cluster.host import host_of, warm_up
+from kentron.errors import UnavailableError
+from kentron.jobs.blobs import new_family
+from kentron.jobs.messages import BEGUN, Errand, Failed, Progress
+from kentron.worker import execute
+
+__all__ = ["follow", "run", "warm_up"]
+
+
+def follow(worker: Worker, key: object, state: str) -> None:
+    """Dask cannot stop a running task, but it does say when nobody wants one any more."""
+    host = host_of(worker)
+    if state == "executing":
+        host.controls[key] = host.new_control()
+    elif state != "long-running" and (control := host.controls.pop(key, None)):
+        control.cancelled = True
+
+
+def run(key: str, order: bytes) -> bytes | None:
+    """An errand's ending, or None if this worker cannot see its storage."""
+    errand, worker = msgpack.decode(order, type=Errand), get_worker()
+    host = host_of(worker)
+    control = host.controls.get(key) or host.new_control()
+
+    def send(progress: Progress) -> None:
+        worker.log_event(errand.topic, [key, progress.stage, progress.fraction])
+
+    try:
+        # If Dask runs the task again, the first run's blobs may still be there.
+        if not (work := host.work(errand, new_family())):
+            return None
+    except UnavailableError as error:
+        return msgpack.encode(Failed(error.problem()))
+    send(BEGUN)
+    work.whole_above = errand.piece_bytes
+    if errand.storage:
+        work.cluster = DaskCluster(errand, lambda: host.stand_back(control))
+    else:
+        work.whole_because = "the Dask workers cannot see the server's storage"
+    try:
+        with host.sharing_cores(control):
+            return msgpack.encode(execute(errand.call.entry, work, control, send))
+    finally:
+        if work.cluster:
+            work.cluster.dismiss()

@@ -1,0 +1,188 @@
+"""A crew as Dask actors, which keep their state on a worker and are called directly."""
+
+import pickle
+from collections.abc import Callable
+from concurrent.futures import CancelledError as FutureCancelledError
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from distributed import Client, Future, get_client, get_worker, secede
+
+from kentron.algorithms.execution import check_cancelled, supervised
+from kentron.cluster.host import host_of
+from kentron.cluster.scratch import Scratch
+from kentron.errors import IndivisibleError, RelayedError, WorkerLostError
+from kentron.jobs.messages import Errand
+from kentron.tasks.partitioned.table import MEMORY_FOR_A_PIECE
+from kentron.tasks.work import Work
+from kentron.worker import explained
+
+_POLL_SECONDS = 0.2
+_MOST_LOSSES = 3
+_RESIDENT_SHARE = 0.8
+_LOSSES = (OSError, RuntimeError, KeyError, FutureCancelledError)
+
+
+class DaskCluster:
+    def __init__(self, errand: Errand, on_hiring: Callable[[], None]) -> None:
+        self.piece_bytes = errand.piece_bytes
+        self._errand, self._on_hiring = errand, on_hiring
+        self._crews: list[_Crew] = []
+
+    def hire(self, kind: Callable[[Work, int], Any], count: int) -> "_Crew":
+        self._on_hiring()
+        secede()  # or the members might wait for this very thread
+        self._crews.append(crew := _Crew(get_client(), partial(Actor, self._errand, kind), count))
+        return crew
+
+    def dismiss(self) -> None:
+        while self._crews:
+            self._crews.pop().dismiss()
+
+
+class Actor:
+    def __init__(self, errand: Errand, kind: Callable[[Work, int], Any], number: int) -> None:
+        self._host = host = host_of(get_worker())
+        spare = host.memory * _RESIDENT_SHARE - MEMORY_FOR_A_PIECE * errand.piece_bytes
+        self._scratch = Scratch(host.scratch, spare)
+        self._control = host.new_control()
+        self._control.spill = self._scratch.allocate
+        self._errand, self._kind, self._number = errand, kind, number
+        self._member: Any = None
+
+    def answer(self, questions: list[bytes]) -> bytes:
+        """The last one's answer. Pickled here, since Dask would turn tuples into lists."""
+        try:
+            with self._host.sharing_cores(self._control), supervised(self._control):
+                self._member = self._member or self._new_member()
+                for question in questions:
+                    check_cancelled()
+                    function, arguments, named = pickle.loads(question)
+                    answer = function(self._member, *arguments, **named)
+            return pickle.dumps((answer, None))
+        except IndivisibleError as reason:
+            return pickle.dumps((None, str(reason)))
+        except Exception as error:  # noqa: BLE001 (the job fails; the worker lives on)
+            return (
+                b"" if self._control.cancelled else pickle.dumps((None, explained(error).problem()))
+            )
+        finally:
+            self._scratch.put_away()
+
+    async def stop(self) -> None:
+        """As a coroutine, it does not wait behind the questions."""
+        self._control.cancelled = True
+
+    def _new_member(self) -> Any:
+        if not (work := self._host.work(self._errand)):
+            raise IndivisibleError("a Dask worker cannot see the server's storage")
+        return self._kind(work, self._number)
+
+
+@dataclass
+class _Post:
+    future: Future[Any]
+    actor: Any = None
+    worker: str = ""
+    told: int = 0
+    call: Any = None
+
+
+class _Crew:
+    def __init__(self, client: Client, recruit: Callable[[int], Actor], count: int) -> None:
+        self._client, self._recruit = client, recruit
+        self._told: list[bytes] = []
+        self._posts: dict[int, _Post] = {}
+        self._numbers = range(count)
+
+    def ask(self, question: Callable[..., Any], *arguments: Any, **named: Any) -> list[Any]:
+        return self._answers([pickle.dumps((question, arguments, named))])
+
+    def tell(self, question: Callable[..., Any], *arguments: Any, **named: Any) -> list[Any]:
+        self._told.append(pickle.dumps((question, arguments, named)))
+        return self._answers([])
+
+    def dismiss(self) -> None:
+        """A question that is still waiting for an actor's thread would outlive the actor."""
+        for post in self._posts.values():
+            with suppress(*_LOSSES):
+                if post.call and not post.call.done():
+                    post.actor.stop().result(_POLL_SECONDS)
+        self._vacate(list(self._posts))
+
+    def _answers(self, asked: list[bytes]) -> list[Any]:
+        check_cancelled()
+        answers: dict[int, Any] = {}
+        for _ in range(_MOST_LOSSES + 1):
+            self._fill_posts()
+            unanswered = {at: post for at, post in self._posts.items() if at not in answers}
+            for post in unanswered.values():
+                self._put(post, asked)
+            replies = {at: self._reply(post) for at, post in unanswered.items()}
+            answers |= {at: pickle.loads(reply) for at, reply in replies.items() if reply}
+            if len(answers) == len(self._numbers):
+                return [_unwrapped(*answers[number]) for number in self._numbers]
+            self._vacate([at for at, reply in replies.items() if not reply])
+        raise WorkerLostError(
+            f"A partition's Dask worker died {_MOST_LOSSES + 1} times. If memory ran out, lower "
+            "KENTRON_PARTITION_BYTES."
+        )
+
+    def _fill_posts(self) -> None:
+        if not (vacant := [number for number in self._numbers if number not in self._posts]):
+            return
+        threads = self._client.nthreads()
+        loads = dict.fromkeys(threads, 0)
+        for post in self._posts.values():
+            loads[post.worker] = loads.get(post.worker, 0) + 1
+        for number in vacant:
+            worker = min(threads, key=lambda worker: (loads[worker] + 1) / threads[worker])
+            loads[worker] += 1
+            self._posts[number] = _Post(
+                self._client.submit(
+                    self._recruit,
+                    number,
+                    actor=True,
+                    pure=False,
+                    workers=[worker],
+                    allow_other_workers=True,
+                )
+            )
+        for post in (self._posts[number] for number in vacant):
+            while post.actor is None:
+                check_cancelled()
+                with suppress(TimeoutError):
+                    post.actor = post.future.result(_POLL_SECONDS)
+            post.worker = post.actor._address
+
+    def _put(self, post: _Post, asked: list[bytes]) -> None:
+        news, post.told, post.call = self._told[post.told :], len(self._told), None
+        with suppress(*_LOSSES):
+            post.call = post.actor.answer(news + asked)
+
+    def _reply(self, post: _Post) -> bytes | None:
+        """None if the actor is lost."""
+        while post.call:
+            try:
+                reply: bytes = post.call.result(_POLL_SECONDS)
+                return reply
+            except TimeoutError:
+                check_cancelled()
+                if post.worker not in self._client.nthreads():
+                    break
+            except _LOSSES:
+                break
+        return None
+
+    def _vacate(self, numbers: list[int]) -> None:
+        # Releasing would not do: each of an actor's handles holds a future of its own.
+        with suppress(*_LOSSES):
+            self._client.cancel([self._posts.pop(number).future for number in numbers])
+
+
+def _unwrapped(answer: Any, fault: dict[str, Any] | str | None) -> Any:
+    if fault is None:
+        return answer
+    raise IndivisibleError(fault) if isinstance(fault, str) else RelayedError(fault)

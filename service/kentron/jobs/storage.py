@@ -1,0 +1,49 @@
+"""Opening the storage, and making sure that it is this database's.
+
+With another's, the sweep would delete blobs that it knows nothing of, and replicas would each miss
+the others' files.
+"""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from kentron.errors import SetupError, UnavailableError
+from kentron.jobs.blobs import Blobs
+from kentron.jobs.schema import identity
+
+
+def open_blobs(storage: str, scratch: Path) -> Blobs:
+    if not storage.startswith("s3://"):
+        return Blobs(Path(storage))
+    from kentron.jobs.bucket import Bucket
+
+    (staging := scratch / "staging").mkdir(parents=True, exist_ok=True)
+    return Bucket(storage, staging)
+
+
+def pair(connection: sa.Connection, blobs: Blobs, storage: str) -> str:
+    """Returns the database's id."""
+    database, paired = connection.execute(identity.select().with_for_update()).one()
+    blobs.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        if not (owner := blobs.owner()) and not paired:
+            blobs.claim(owner := database)
+    except (UnavailableError, FileNotFoundError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise SetupError(
+            f"{storage} cannot be used. Check that the bucket exists, and the AWS_* variables. "
+            f"{cause}"
+        ) from None
+    if not owner:
+        raise SetupError(
+            f"This database's files are not in {storage}. Give every replica the same "
+            "KENTRON_STORAGE_URL. To move the storage, copy all its files."
+        )
+    if owner != database:
+        raise SetupError(
+            f"{storage} holds the files of another Kentron database. Servers that share a storage "
+            "need the same KENTRON_DATABASE_URL; a new database needs a new storage."
+        )
+    connection.execute(identity.update().values(paired=True))
+    return str(database)

@@ -1,0 +1,105 @@
+"""Cutting a large .npy, Parquet or text file into pieces that are read apart."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kentron.algorithms.memory import require_memory
+from kentron.errors import DataError, IndivisibleError
+from kentron.schemas.options import ReadOptions
+from kentron.tables.reading import NPY_HEADER_BYTES, NpyHeader, array_table, format_of
+from kentron.tables.table import Table
+from kentron.tables.unpacking import check_unpacked
+
+
+class Source(NamedTuple):
+    """A stored file, of which only what is needed is fetched."""
+
+    size: int
+    read: Callable[[int, int], memoryview]
+    address: str | bytes  # a path or URL, or the content
+    is_local: bool
+
+
+class Cutting(Protocol):
+    @property
+    def spans(self) -> list[range]:
+        """In rows, or for text in bytes."""
+
+    def read(self, source: Source, span: range, options: ReadOptions) -> Table | None:
+        """None if the span holds no row."""
+
+
+def cut(source: Source, options: ReadOptions, piece_bytes: int, most_bytes: int) -> Cutting | None:
+    """None if the file, and the numbers that it unpacks to, fit in one piece."""
+    match format_of(head := source.read(0, NPY_HEADER_BYTES)):
+        case "npy":
+            header = NpyHeader.of(head, source.size)
+            # Numbers are read as float64, unless they are floats already.
+            item = max(header.dtype.itemsize, 4 if header.dtype.kind == "f" else 8)
+            size = math.prod(header.shape) * item
+            spans = even_spans(0, (header.shape or (0,))[0], size / piece_bytes)
+            return _Rows(spans, header) if len(spans) > 1 else None
+        case "Parquet":
+            spans = _parquet_spans(source, piece_bytes, most_bytes)
+            return _Rows(spans, None) if len(spans) > 1 else None
+        case _ if source.size <= piece_bytes:
+            return None
+        case "text":
+            from kentron.tables.text_pieces import cut_text
+
+            return cut_text(source, options, piece_bytes)
+        case other:
+            raise IndivisibleError(f"{other} files can only be read whole")
+
+
+def even_spans(start: int, stop: int, at_least: float) -> list[range]:
+    count = max(1, min(math.ceil(at_least), stop - start))
+    edges = (start + (stop - start) * number // count for number in range(count + 1))
+    return [range(*ends) for ends in pairwise(edges)]
+
+
+def _parquet_spans(source: Source, piece_bytes: int, most_bytes: int) -> list[range]:
+    import pyarrow.parquet  # polars does not tell of row groups
+
+    footer = int.from_bytes(source.read(source.size - 8, source.size - 4), "little") + 8
+    try:
+        tail = pyarrow.BufferReader(source.read(max(0, source.size - footer), source.size))
+        layout = pyarrow.parquet.read_metadata(tail)
+    except (pyarrow.ArrowException, OSError):
+        raise DataError("The Parquet file is damaged or cut short.") from None
+    groups = [layout.row_group(at).total_byte_size for at in range(layout.num_row_groups)]
+    cells = layout.num_rows * layout.num_columns
+    check_unpacked(4 * cells, most_bytes)
+    if not source.is_local:  # then a row group is fetched whole for any part of it
+        advice = "Write the file with smaller row groups."
+        require_memory(2 * max(groups, default=0), "One of the Parquet file's row groups", advice)
+    return even_spans(0, layout.num_rows, max(8 * cells, sum(groups), source.size) / piece_bytes)
+
+
+class _Rows(NamedTuple):
+    spans: list[range]
+    npy: NpyHeader | None  # None for Parquet
+
+    def read(self, source: Source, span: range, options: ReadOptions) -> Table:
+        if self.npy is None:
+            from kentron.tables.frames import read_parquet_rows
+
+            return read_parquet_rows(source.address, span, options)
+        (height, *rest), is_by_column, dtype, offset = self.npy
+
+        def cells(start: int, stop: int) -> NDArray[Any]:
+            ends = (offset + at * dtype.itemsize for at in (start, stop))
+            return np.frombuffer(source.read(*ends), dtype)
+
+        width = math.prod(rest)
+        if is_by_column:
+            tops = range(0, height * width, height)
+            array = np.stack([cells(top + span.start, top + span.stop) for top in tops], axis=1)
+        else:
+            array = cells(span.start * width, span.stop * width)
+        return array_table(array.reshape(len(span), *rest), options)

@@ -1,0 +1,107 @@
+"""What describing clusters needs to know of their rows. Digests of a table's pieces merge."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.labels import (
+    Means,
+    Pairs,
+    cluster_weights,
+    count_pairs,
+    first_rows,
+    least_in_each,
+    merged_means,
+    weighed_means,
+)
+from kentron.tables.preparation import Prepared
+from kentron.tables.table import Column, level_key
+
+
+class Exemplar(NamedTuple):
+    """A cluster's typical row is its least. One with gaps is near only because it is short."""
+
+    gaps: float
+    distance: float
+    row: int
+    name: str | None
+
+
+class CategoryCounts(NamedTuple):
+    levels: list[str]
+    pairs: Pairs
+
+
+class Digest(NamedTuple):
+    sizes: Indices
+    means: Means  # of the codes
+    typical: list[Exemplar]
+    categories: dict[str, CategoryCounts]
+
+
+def digest_of(
+    rows: Prepared,
+    labels: Labels,
+    distances: Floats,
+    k: int,
+    profiled: list[Column],
+    first_row: int = 0,
+    typical: Indices | None = None,
+) -> Digest:
+    """By default `distances` say which rows are typical."""
+    sizes = cluster_weights(labels, None, k).astype(np.int64)
+    if typical is None:
+        remoteness = distances
+        if rows.has_gaps:
+            remoteness = distances + np.isnan(rows.codes).sum(axis=1) * (np.ptp(distances) + 1)
+        typical = least_in_each(remoteness, labels, k)
+    in_table = typical if rows.rows is None else rows.rows[typical]
+    exemplars = map(
+        Exemplar,
+        np.where(sizes, np.isnan(rows.codes[typical]).sum(axis=1), np.inf).tolist(),
+        distances[typical].tolist(),
+        (in_table + first_row).tolist(),
+        rows.id_column.take(in_table).texts() if rows.id_column else [None] * k,
+    )
+    categories = {column.name: _category_counts(column, rows, labels) for column in profiled}
+    return Digest(sizes, mean_codes(rows, labels, k), list(exemplars), categories)
+
+
+def mean_codes(rows: Prepared, labels: Labels, k: int) -> Means:
+    # About a member, a column that is constant in the cluster comes out exact.
+    members = rows.codes[first_rows(labels, k)].astype(np.float64)
+    origins = np.nan_to_num(members, copy=False) if rows.has_gaps else members
+    return weighed_means(rows.codes, rows.weights, labels, origins, rows.has_gaps)
+
+
+def merged_digests(one: Digest, other: Digest) -> Digest:
+    return Digest(
+        one.sizes + other.sizes,
+        merged_means(one.means, other.means),
+        [
+            min(rivals) if rivals[0].gaps < np.inf else rivals[1]
+            for rivals in zip(one.typical, other.typical, strict=True)
+        ],
+        {name: _merged(counts, other.categories[name]) for name, counts in one.categories.items()},
+    )
+
+
+def _category_counts(column: Column, rows: Prepared, labels: Labels) -> CategoryCounts:
+    codes, levels = column.categories
+    codes = codes if rows.rows is None else codes[rows.rows]
+    seen = codes >= 0
+    return CategoryCounts(levels, count_pairs(labels[seen], codes[seen]))
+
+
+def _merged(one: CategoryCounts, other: CategoryCounts) -> CategoryCounts:
+    spellings = {level_key(level): level for level in other.levels + one.levels}
+    code_of = {key: code for code, key in enumerate(sorted(spellings))}
+    recoded = [
+        pairs._replace(
+            codes=np.array([code_of[level_key(level)] for level in levels], int)[pairs.codes]
+        )
+        for levels, pairs in (one, other)
+    ]
+    pairs = count_pairs(*map(np.concatenate, zip(*recoded, strict=True)))
+    return CategoryCounts([spellings[key] for key in code_of], pairs)

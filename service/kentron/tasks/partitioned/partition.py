@@ -1,0 +1,245 @@
+"""One piece of a large table, on the worker that loads it."""
+
+import io
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from kentron.algorithms.arrays import Floats, Indices
+from kentron.algorithms.columns import ColumnStats, column_stats
+from kentron.algorithms.kmeans.partitioned import Share
+from kentron.algorithms.memory import kept
+from kentron.algorithms.ranks import Keys, sorted_keys
+from kentron.errors import DataError, OptionError
+from kentron.jobs.blobs import Part
+from kentron.schemas.fields import ColumnKey
+from kentron.schemas.options import ReadOptions
+from kentron.tables.mapping import Mapping
+from kentron.tables.pieces import Cutting
+from kentron.tables.preparation import Prepared, complete, encode_like, matching_columns
+from kentron.tables.selection import row_weights
+from kentron.tables.survey import Survey, survey
+from kentron.tables.table import Column, Notices, Table, rows_numbered
+from kentron.tables.text_pieces import TextCutting
+from kentron.tasks.clustering import for_every_row
+from kentron.tasks.digests import Digest, digest_of
+from kentron.tasks.models import load_model
+from kentron.tasks.profiles import profiled_columns
+from kentron.tasks.rules import NearestCenter
+from kentron.tasks.work import Work, as_bytes
+
+
+class Placing(NamedTuple):
+    cutting: Cutting
+    options: ReadOptions
+    typed: list[ColumnKey]  # columns whose cells may be needed although they are numbers
+    first_rows: list[int]  # of each piece, as far as they are known
+
+
+class Recipe(NamedTuple):
+    mapping: Mapping
+    weights: ColumnKey | None = None
+    id_column: str | None = None
+
+
+class Measure(NamedTuple):
+    """Of the rows that are kept."""
+
+    height: int
+    has_weight: bool
+    stats: ColumnStats
+    unseen: dict[str, list[str]]
+    notices: Notices
+    profiled: list[str]
+
+
+class Output(NamedTuple):
+    segments: dict[str, Part]
+    measure: Measure
+    digest: Digest | None = None
+
+
+class Partition:
+    """Between questions it holds only `lasting` arrays, and its parsed piece in a local file."""
+
+    def __init__(self, work: Work, number: int) -> None:
+        self._work, self._number = work, number
+        self._shelf: IO[bytes] | None = None
+        self._share: Share | None = None
+        self._sorted: list[Keys] = []
+
+    def count_quotes(self, cutting: TextCutting) -> int:
+        return cutting.count_quotes(self._work.source(), self._number)
+
+    def place(self, placing: Placing, is_read_anew: bool = False) -> None:
+        self._placing = placing
+        self._top = (placing.first_rows[self._number :] or [0])[0]
+        if is_read_anew:
+            self._shelf = None
+
+    def survey(self, size: int) -> Survey | DataError | None:
+        """An error names the right row only once this piece's first is known, so it is returned."""
+        try:
+            with self._numbering():
+                table = self._read()
+        except DataError as error:
+            return error
+        if table is None:
+            return None
+        typed = self._typed(table)
+        found = survey(table, size, typed)
+        self._shelve(table, typed)
+        return found
+
+    def raise_fault(self, number: int) -> None:
+        if number == self._number:
+            with self._numbering():
+                self._read()
+
+    def take(self, rows: Indices) -> Table | None:
+        with self._table() as table:
+            own = rows[(rows >= self._top) & (rows < self._top + (table.height if table else 0))]
+            return table.take(own - self._top) if table and len(own) else None
+
+    def export(self, write: Callable[[Work, Table, int, IO[bytes]], None]) -> Part | None:
+        with self._numbering():
+            if not (table := self._read()):
+                return None
+        write(self._work, table, self._top, file := io.BytesIO())
+        self._work.write("file", file.getbuffer())
+        return self._work.hand_over()["file"]
+
+    def measure(self, recipe: Recipe) -> Measure | None:
+        with self._encoded(recipe) as found:
+            return found and found[1]
+
+    def sort_columns(self, recipe: Recipe) -> None:
+        with self._encoded(recipe) as found:
+            self._sorted = (
+                [kept(sorted_keys(column)) for column in found[0].codes.T] if found else []
+            )
+
+    def load(self, recipe: Recipe) -> Measure | None:
+        self._sorted = []
+        with self._encoded(recipe) as found:
+            if not found:
+                return None
+            complete(rows := found[0])
+            if len(rows.values):
+                weights = None if rows.weights is None else kept(rows.weights)
+                spherical = recipe.mapping.metric_name == "cosine"
+                self._share = Share(self._number, kept(rows.values), weights, spherical)
+            return found[1]._replace(height=len(rows.values))
+
+    def relay(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        return self._share and question(self._share, *arguments)
+
+    def digest(self, recipe: Recipe, rule: NearestCenter) -> Digest | None:
+        with self._encoded(recipe) as found:
+            if not found or not self._share:
+                return None
+            complete(rows := found[0])
+            labels, distances = rule.assign(rows.values)
+            return digest_of(rows, labels, distances, len(rule.centers), [])
+
+    def label(self, recipe: Recipe, rule: NearestCenter, profiled: list[str]) -> Output | None:
+        """Write the rows' labels, distances and names, and keep the distances for `count_up_to`."""
+        self._share, self._sorted = None, []
+        with self._encoded(recipe) as found:
+            if not found:
+                return None
+            rows, measure = found
+            complete(rows)
+            labels, distances, digest = np.empty(0, np.int32), np.empty(0), None
+            if len(rows.values):
+                labels, distances = rule.assign(rows.values)
+                columns = [rows.table.find(name, "") for name in profiled]
+                digest = digest_of(rows, labels, distances, len(rule.centers), columns, self._top)
+            self._sorted = [kept(sorted_keys(distances))]
+            self._write(rows, "arrays/labels", labels, -1)
+            self._write(rows, "rows/distances", distances, np.nan)
+            if rows.id_column:
+                names = orjson.dumps(rows.id_column.texts().to_list())
+                self._work.write("arrays/row_names", b"," * bool(self._top) + names[1:-1])
+            return Output(self._work.hand_over(), measure, digest)
+
+    def predict(self) -> Output | None:
+        model = load_model(self._work)
+        with self._encoded(Recipe(model.mapping)) as found:
+            if not found:
+                return None
+            complete(rows := found[0])
+            for name, (values, absent) in model.predictions(rows.values).items():
+                self._write(rows, f"arrays/{name}", values, absent)
+            return Output(self._work.hand_over(), found[1])
+
+    def count_up_to(self, ceilings: Keys) -> Indices:
+        """`ceilings` has an entry for each array that was last sorted."""
+        counts = np.zeros(ceilings.shape, np.int64)
+        for at, keys in enumerate(self._sorted):
+            counts[at] = keys.searchsorted(ceilings[at], "right")
+        return counts
+
+    def _write(self, rows: Prepared, name: str, values: Any, absent: float) -> None:
+        self._work.write(name, as_bytes(for_every_row(rows, values, absent)))
+
+    @contextmanager
+    def _encoded(self, recipe: Recipe) -> Iterator[tuple[Prepared, Measure] | None]:
+        with self._table() as table:
+            if table is None:
+                yield None
+                return
+            weights: Floats | None = None
+            if recipe.weights is not None:
+                weights = row_weights(table.height, table.find(recipe.weights, "weights"))
+            columns = matching_columns(table, recipe.mapping)
+            rows, stats, unseen = encode_like(table, recipe.mapping, columns, weights)
+            if len(rows.codes) and (rows.rows is not None or recipe.mapping.log1p):
+                stats = column_stats(rows.codes, rows.weights)
+            rows.id_column = table.named(recipe.id_column) if recipe.id_column else None
+            has_weight = len(rows.codes) > 0 if rows.weights is None else bool(rows.weights.any())
+            profiled = [column.name for column in profiled_columns(rows)]
+            yield rows, Measure(len(rows.codes), has_weight, stats, unseen, table.notices, profiled)
+
+    @contextmanager
+    def _table(self) -> Iterator[Table | None]:
+        with self._numbering():
+            table: Table | None
+            if self._shelf:
+                self._shelf.seek(0)
+                stored = pickle.load(self._shelf)
+                table = stored if isinstance(stored, Table) else Table.of_matrix(stored)
+            elif table := self._read():
+                self._shelve(table, self._typed(table))
+            yield table and replace(table, notices=Notices())
+
+    def _read(self) -> Table | None:
+        cutting, options, *_ = self._placing
+        return cutting.read(self._work.source(), cutting.spans[self._number], options)
+
+    def _shelve(self, table: Table, typed: list[Column]) -> None:
+        """So that it is fetched and parsed once. Not with a fault, whose row is not known yet."""
+        is_at_hand = table.matrix is not None and self._work.source().is_local
+        if is_at_hand or any(column.fault for column in table.columns):
+            return
+        for column in table.columns[1:]:
+            if column.kind == "number" and column not in typed:
+                column.cells = None
+        self._shelf = tempfile.TemporaryFile(dir=self._work.scratch)  # noqa: SIM115
+        pickle.dump(table if table.matrix is None else table.matrix, self._shelf, protocol=5)
+
+    def _typed(self, table: Table) -> list[Column]:
+        columns = []
+        for key in self._placing.typed:
+            with suppress(OptionError):  # choosing the columns will say so
+                columns.append(table.find(key, ""))
+        return columns
+
+    def _numbering(self) -> AbstractContextManager[None]:
+        return rows_numbered(lambda row: self._top + row)

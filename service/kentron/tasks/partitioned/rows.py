@@ -1,0 +1,164 @@
+"""Preparing a partitioned table for k-means, and describing its clusters.
+
+The decisions are those for a whole table, made on a stand-in and on statistics of every row.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices
+from kentron.algorithms.columns import ColumnStats, merged_stats
+from kentron.algorithms.kmeans.fit import TINY, Fit
+from kentron.algorithms.kmeans.partitioned import PartitionedKMeans
+from kentron.algorithms.memory import require_memory
+from kentron.algorithms.ranks import values_at
+from kentron.errors import DataError, IndivisibleError, quoted
+from kentron.schemas.kmeans import CentroidOptions
+from kentron.tables.mapping import Mapping
+from kentron.tables.preparation import Extent, Purpose, choose_columns, encode_like, fit_columns
+from kentron.tables.scales import QUARTILES
+from kentron.tables.survey import MOST_LEVELS, StandIn
+from kentron.tables.table import Notices, rows_numbered
+from kentron.tasks.clustering import clustering_fields, usual_rank
+from kentron.tasks.digests import merged_digests
+from kentron.tasks.partitioned.partition import Measure, Partition, Recipe
+from kentron.tasks.partitioned.table import PartitionedTable
+from kentron.tasks.rules import NearestCenter
+from kentron.tasks.work import Work
+
+_BYTES_A_CENTER_CELL = 1000  # a summary has 40 rows for each center, and is copied
+
+
+class PartitionedRows:
+    def __init__(
+        self,
+        work: Work,
+        options: CentroidOptions,
+        purpose: Purpose,
+        k: int,
+        table: PartitionedTable,
+    ) -> None:
+        self._work, self._options, self._table, self._crew = work, options, table, table.crew
+        sample, numbers, identity, _ = table.stand_in
+        _check_options(options, table)
+        with rows_numbered(numbers.item):
+            selection, mapping = choose_columns(sample, options, purpose, identity)
+        check_features(mapping, table.stand_in)
+        _check_method(mapping, options)
+        require_memory(
+            _BYTES_A_CENTER_CELL * min(k, table.height) * sum(mapping.widths()),
+            f"The summary for {k:,} centers",
+            "Ask for fewer, or use fewer columns.",
+        )
+        assert not isinstance(options.weights, list)
+        id_column = selection.id_column.name if selection.id_column else None
+        self._recipe = Recipe(mapping, options.weights, id_column)
+
+        measures = self._measured(self._crew.ask(Partition.measure, self._recipe))
+        stats = merged_stats([measure.stats for measure in measures])
+        _check_values(mapping, stats, measures)
+        height = sum(measure.height for measure in measures)
+        extent = Extent(height, stats, lambda: self._quartiles(height - stats.gaps))
+        said, sample.notices = sample.notices, Notices()  # the partitions have told of their rows
+        rows, _, _ = encode_like(sample, mapping, list(selection.used), selection.weights)
+        sample.notices = said
+        self.fitted = fit_columns(rows, extent, selection, options, purpose)
+
+        self._measured(self._crew.tell(Partition.load, self._recipe))
+        self._profiled = measures[0].profiled
+        self.kmeans = PartitionedKMeans(self._ask_shares, mapping.metric_name == "cosine")
+
+    def center_codes(self, fit: Fit) -> Floats:
+        digests = self._crew.ask(Partition.digest, self._recipe, NearestCenter(fit.centers, True))
+        return reduce(merged_digests, filter(None, digests)).means.values
+
+    def describe(
+        self, fit: Fit, order: Indices, centers: Floats, rule: NearestCenter
+    ) -> dict[str, Any]:
+        answers = self._crew.tell(Partition.label, self._recipe, rule, self._profiled)
+        outputs = list(filter(None, answers))
+        self._table.publish(outputs, "arrays/labels", np.int32)
+        self._table.publish(outputs, "rows/distances", np.float64)
+        if self._recipe.id_column:
+            self._table.publish(outputs, "arrays/row_names", None)
+        digest = reduce(merged_digests, (output.digest for output in outputs if output.digest))
+        usual = self._values_at(np.array([[usual_rank(int(digest.sizes.sum()))]])).item()
+        return clustering_fields(
+            self._work, self._options, self.fitted, digest, centers, rule, usual
+        )
+
+    def _ask_shares(self, question: Callable[..., Any], *arguments: Any, **_: Any) -> list[Any]:
+        answers = self._crew.ask(Partition.relay, question, *arguments)
+        return [answer for answer in answers if answer is not None]
+
+    def _measured(self, answers: list[Measure | None]) -> list[Measure]:
+        """Those of the partitions that have rows left."""
+        notices, measures = Notices(), list(filter(None, answers))
+        notices.merge(measure.notices for measure in measures)
+        self._table.notices.extend(new for new in notices if new not in self._table.notices)
+        if not (measures := [measure for measure in measures if measure.height]):
+            raise DataError(f"No row is left. {notices[-1].message}")
+        if not any(measure.has_weight for measure in measures):
+            raise DataError("Every row has a weight of 0.")
+        return measures
+
+    def _quartiles(self, counts: Floats) -> Floats:
+        self._crew.tell(Partition.sort_columns, self._recipe)
+        positions = (counts[:, None] - 1) * QUARTILES
+        ranks = np.stack([np.floor(positions), np.ceil(positions)], axis=-1).astype(np.int64)
+        below, above = self._values_at(ranks).T
+        quartiles: Floats = below + (above - below) * (positions % 1).T
+        return quartiles
+
+    def _values_at(self, ranks: Indices) -> Floats:
+        return values_at(ranks, lambda keys: np.sum(self._crew.ask(Partition.count_up_to, keys), 0))
+
+
+def check_features(mapping: Mapping, stand_in: StandIn) -> None:
+    """Refuse columns whose reading depends on all their cells at once."""
+    codes = {notice.code for notice in stand_in.table.notices}
+    for feature in mapping.features:
+        column, name = stand_in.table.named(feature.name), quoted(feature.name)
+        if (
+            feature.type == "date"
+            and column
+            and not (column.cells is not None and column.cells.dtype.is_temporal())
+        ):
+            raise IndivisibleError(f"the dates of {name} are text")
+        is_unclear = feature.name in stand_in.unsettled or {"na_as_code", "na_as_missing"} <= codes
+        if feature.is_category and is_unclear:
+            raise IndivisibleError(f"the categories of {name} read differently from part to part")
+
+
+def _check_options(options: CentroidOptions, table: PartitionedTable) -> None:
+    if options.components:
+        raise IndivisibleError("PCA needs the whole matrix")
+    if isinstance(options.weights, list):
+        raise IndivisibleError("`weights` is a list, not a column")
+    if options.input is None and len(table.stand_in.table.columns) - table.height in (0, 1):
+        raise IndivisibleError("a square table may be a proximity matrix (set input=pattern)")
+
+
+def _check_method(mapping: Mapping, options: CentroidOptions) -> None:
+    is_cosine = mapping.metric_name == "cosine"
+    if sum(mapping.widths()) == 1 and not is_cosine and not getattr(options, "init", None):
+        raise IndivisibleError("one column is solved exactly, from all its values in order")
+    if is_cosine and any(feature.type == "nominal" for feature in mapping.features):
+        raise IndivisibleError("it has both cosine and categories")
+
+
+def _check_values(mapping: Mapping, stats: ColumnStats, measures: list[Measure]) -> None:
+    if unseen := [name for measure in measures for name in measure.unseen]:
+        raise IndivisibleError(f"{quoted(unseen[0])} has over {MOST_LEVELS:,} categories")
+    gappy = [feature for feature, gaps in zip(mapping.features, stats.gaps, strict=True) if gaps]
+    needs_modes = mapping.missing == "mean" and any(feature.is_category for feature in gappy)
+    if needs_modes or (gappy and mapping.missing in ("knn", "em")):
+        raise IndivisibleError(
+            f"missing={mapping.missing} is not partitioned for {quoted(gappy[0].name)} "
+            "(`skip` and `drop_rows` are, and `mean` for numbers)"
+        )
+    if 0 < np.maximum(stats.high, -stats.low).max() < TINY:
+        raise IndivisibleError("the values are too small to square")

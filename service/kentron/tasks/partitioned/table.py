@@ -1,0 +1,76 @@
+"""A large table, as the call that directs its partitions sees it."""
+
+from itertools import accumulate, takewhile
+
+from numpy.typing import DTypeLike
+
+from kentron.algorithms.arrays import Indices
+from kentron.algorithms.memory import require_memory
+from kentron.errors import DataError, IndivisibleError
+from kentron.schemas.fields import ColumnKey
+from kentron.tables.pieces import Cutting
+from kentron.tables.sheets import refuse_totals
+from kentron.tables.survey import Survey, stacked, stand_in
+from kentron.tables.table import Notices, Table
+from kentron.tables.text_pieces import TextCutting
+from kentron.tasks.crew import Cluster
+from kentron.tasks.partitioned.partition import Output, Partition, Placing
+from kentron.tasks.work import Work
+
+MEMORY_FOR_A_PIECE = 8  # in pieces, while one is being read
+_SAMPLE_ROWS, _FEWEST_ROWS_OF_A_PIECE = 4096, 16
+
+
+class PartitionedTable:
+    def __init__(self, work: Work, cluster: Cluster, cutting: Cutting, typed: list[ColumnKey]):
+        require_memory(
+            MEMORY_FOR_A_PIECE * min(cluster.piece_bytes, work.source().size),
+            "Reading a partition",
+            "Lower KENTRON_PARTITION_BYTES, or give the Dask workers more.",
+        )
+        self._work = work
+        self.crew = cluster.hire(Partition, len(cutting.spans))
+        head_notices = Notices()
+        if isinstance(cutting, TextCutting):
+            cutting = cutting.counted(self.crew.ask(Partition.count_quotes, cutting))
+            head_notices = cutting.notices
+        placing = Placing(cutting, work.read_options(), typed, [])
+        surveys = self._survey(placing)
+        notices = [head_notices, *(piece.sample.notices for piece in surveys)]
+        if len({_has_decimal_commas(piece) for piece in surveys}) > 1:
+            # Where no comma shows, 1.500 has been misread.
+            options = placing.options.model_copy(update={"decimal": ","})
+            surveys = self._survey(placing._replace(options=options))
+        if isinstance(cutting, TextCutting):
+            refuse_totals(stacked([piece.outline for piece in surveys]))
+        self.height = sum(piece.height for piece in surveys)
+        self.stand_in = stand_in(surveys)
+        self.notices = self.stand_in.table.notices
+        self.notices.merge(notices)
+        self.notices.add("partitioned", f"The rows were handled in {len(surveys):,} partitions.")
+
+    def take(self, rows: Indices) -> Table:
+        return stacked(list(filter(None, self.crew.ask(Partition.take, rows))))
+
+    def publish(self, outputs: list[Output], name: str, dtype: DTypeLike | None) -> None:
+        """Make one array of the partitions' segments. Without a type, they are JSON."""
+        self._work.join(name, [output.segments[name] for output in outputs], self.height, dtype)
+
+    def _survey(self, placing: Placing) -> list[Survey]:
+        size = max(_FEWEST_ROWS_OF_A_PIECE, _SAMPLE_ROWS // len(placing.cutting.spans))
+        self.crew.tell(Partition.place, placing, is_read_anew=True)
+        answers = self.crew.ask(Partition.survey, size)
+        sound = takewhile(lambda answer: not isinstance(answer, DataError), answers)
+        heights = [answer.height if isinstance(answer, Survey) else 0 for answer in sound]
+        self.crew.tell(Partition.place, placing._replace(first_rows=[0, *accumulate(heights)]))
+        if len(heights) < len(answers):
+            self.crew.ask(Partition.raise_fault, len(heights))
+        if not (surveys := [answer for answer in answers if isinstance(answer, Survey)]):
+            raise DataError("The data has no rows.")
+        if len({tuple(column.name for column in piece.sample.columns) for piece in surveys}) > 1:
+            raise IndivisibleError("its lists are not all of one length")
+        return surveys
+
+
+def _has_decimal_commas(piece: Survey) -> bool:
+    return any(notice.code == "decimal_comma" for notice in piece.sample.notices)

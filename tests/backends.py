@@ -1,0 +1,163 @@
+"""Real PostgreSQL, S3 and Dask servers on loopback."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import psycopg
+from distributed import Client
+
+from tests.server import free_port, until
+
+
+def find_postgres():
+    """Debian keeps the server off the PATH."""
+    debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+    return shutil.which("initdb", path=os.pathsep.join([os.environ["PATH"], *debian]))
+
+
+def kill_tree(pid):
+    with suppress(psutil.NoSuchProcess):
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        until(lambda: not any(map(_is_alive, family)))
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Backend(ExitStack):
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+
+    def spawn(self, *command, **options):
+        with (self.folder / "log").open("a") as log:
+            process = subprocess.Popen(
+                list(map(str, command)), stdout=log, stderr=log, cwd=self.folder, **options
+            )
+        self.callback(self.kill, process)
+        return process
+
+    def kill(self, process):
+        if process.poll() is None:
+            kill_tree(process.pid)
+        process.wait()
+
+
+class Postgres(Backend):
+    def __init__(self):
+        super().__init__()
+        self.port, self._programs = free_port(), Path(find_postgres()).parent
+        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        initdb = self._programs / "initdb", "--no-sync", "-A", "trust", "-U", "kentron", "data"
+        assert self.spawn(*initdb, user=self._user).wait() == 0
+        self.start()
+
+    def start(self):
+        listening = "-h", "127.0.0.1", "-p", self.port, "-k", ""
+        command = self._programs / "postgres", "-D", "data", *listening
+        self._server = self.spawn(*command, user=self._user)
+        until(self._answers, pause=0.05)
+
+    def crash(self):
+        self.kill(self._server)
+
+    def new_database(self):
+        name = f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, database):
+        return f"postgresql://kentron@127.0.0.1:{self.port}/{database}"
+
+    def _answers(self):
+        assert self._server.poll() is None, (self.folder / "log").read_text()
+        with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
+            return True
+        return False
+
+
+class Seaweed(Backend):
+    """`environment` is what a process needs to reach it."""
+
+    def __init__(self):
+        super().__init__()
+        roles = ("master", "volume", "filer", "s3")
+        self._ports = {
+            f"{role}.port{kind}": free_port() for role in roles for kind in ("", ".grpc")
+        }
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._ports['s3.port']}",
+            "AWS_ALLOW_HTTP": "true",
+            "AWS_REGION": "us-east-1",
+            "AWS_ACCESS_KEY_ID": "kentron",
+            "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
+        }
+        self._server = self.spawn(
+            *("weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("-master.telemetry=false", "-master.peers=none"),
+            *("-master.volumeSizeLimitMB=1024", "-volume.max=100", "-s3.port.iceberg=0"),
+            *(f"-{name}={port}" for name, port in self._ports.items()),
+            env=os.environ | self.environment,
+        )
+        until(self._has_bucket, pause=0.1)
+
+    def new_storage(self):
+        return f"s3://kentron/{secrets.token_hex(6)}"
+
+    def _has_bucket(self):
+        assert self._server.poll() is None, (self.folder / "log").read_text()
+        with suppress(httpx.TransportError):
+            httpx.get(self.environment["AWS_ENDPOINT_URL"])
+            path = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/kentron/ready"
+            return httpx.put(path, content=b"yes").is_success
+        return False
+
+
+class Dask(Backend):
+    """Its workers have nannies, which enforce the memory limit and restart them."""
+
+    def __init__(self, workers=2, threads=1, memory="2GiB", environment=None, prefix=()):
+        super().__init__()
+        self.address = f"tcp://127.0.0.1:{free_port()}"
+        self._count, self._environment = workers, os.environ | (environment or {})
+        self._worker_command = (
+            *(*prefix, sys.executable, "-m", "dask", "worker", self.address, "--host", "127.0.0.1"),
+            *("--nworkers", workers, "--nthreads", threads, "--memory-limit", memory),
+            *("--no-dashboard", "--local-directory", self.folder),
+        )
+        self.start_scheduler()
+        self.start_workers()
+        self.client = self.enter_context(Client(self.address, set_as_default=False, timeout=60))
+        self.wait_for_workers()
+
+    def start_scheduler(self):
+        self.scheduler = self.spawn(
+            *(sys.executable, "-m", "dask", "scheduler", "--host", self.address),
+            *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+        )
+
+    def start_workers(self):
+        self.spawn(*self._worker_command, env=self._environment)
+
+    def wait_for_workers(self):
+        self.client.wait_for_workers(self._count, timeout=120)
+
+    def workers(self):
+        return [psutil.Process(pid) for pid in self.client.run(os.getpid).values()]
