@@ -64,6 +64,8 @@ def explained(error: Exception) -> KentronError:
 
 
 def serve(connection: socket.socket, slot: int) -> None:
+    # A worker that wakes does not then push the server aside, which has the next jobs to hand out.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     settings = Settings()
     configure_logging(settings.log_level)
     blobs = open_blobs(settings.storage, settings.data_dir)
