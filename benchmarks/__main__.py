@@ -17,6 +17,8 @@ SUITES = [
     "optima",
     "choice",
     "shapes",
+    "interfaces",
+    "peak",
     "small_jobs",
     "endurance",
 ]

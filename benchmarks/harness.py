@@ -10,14 +10,14 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
 
 from kentron.settings import Settings
-from tests.server import Server
+from tests.server import Server, npy
 
 _SLOW_SECONDS = 5
 _SETTLE_SECONDS = 0.25  # OpenMP and BLAS threads spin for a while after their work
@@ -46,9 +46,8 @@ class Bench(ExitStack):
 
     @cached_property
     def server(self):
-        subprocess.run(
-            [sys.executable, "-m", "kentron.tasks.rehearsal"], check=True
-        )  # compile first
+        compile_kernels = [sys.executable, "-m", "kentron.tasks.rehearsal"]
+        subprocess.run(compile_kernels, check=True)
         server = self.enter_context(Server(self.folder()))
         server.wait_for_workers(Settings().workers + 1)
         return server
@@ -74,57 +73,73 @@ class Bench(ExitStack):
             )
             yield entry["name"], table[:, :-1].copy(), table[:, -1], int(entry["k"])
 
-    def time(self, call, warm_up=False):
-        """The median time and the last value. A call that takes over 5 s is timed once."""
+    def time(self, call, warm_up=False, slow=_SLOW_SECONDS):
+        """The median time and the last value. A call that takes over `slow` seconds runs once."""
         time.sleep(_SETTLE_SECONDS)
         if warm_up:
             call()
-        times = []
-        while (
-            len(times) < self.repeats * (5 if times and times[0] < 0.05 else 1)
-            and min(times, default=0) < _SLOW_SECONDS
-        ):
+        seconds, value = timed(call)
+        times, repeats = [seconds], self.repeats * (5 if seconds < 0.05 else 1)
+        while len(times) < repeats and min(times) < slow:
             seconds, value = timed(call)
             times.append(seconds)
         return statistics.median(times), value
 
-    def fastest(self, peers):
+    def fastest(self, peers, **timing):
         """The name, time and value of the fastest of several calls."""
-        return min(
-            ((name, *self.time(call)) for name, call in peers.items()), key=lambda entry: entry[1]
-        )
+        entries = [(name, *self.time(call, **timing)) for name, call in peers.items()]
+        return min(entries, key=lambda entry: entry[1])
 
     def over_http(self, task, content, download, **options):
         """Time an upload, the job, and the download of one array."""
-        if isinstance(content, np.ndarray):
-            np.save(file := io.BytesIO(), content)
-            content = file.getvalue()
-        connection, jobs = http.client.HTTPConnection("127.0.0.1", self.server.port), []
+        content = npy(content) if isinstance(content, np.ndarray) else content
+        with Session(self.server) as session:
+            call = partial(session.fetch, task, content, download, **options)
+            seconds, job = self.time(call, warm_up=True)
+        return seconds, job["result"]
 
-        def request(method, path, body=None):
-            connection.request(
-                method, path, body, {"Prefer": "wait", "Content-Type": "application/octet-stream"}
-            )
-            response = connection.getresponse()
-            answer = response.read()
-            assert response.status in (200, 204), answer[:500]
-            return answer
 
-        def call():
-            jobs.append(
-                json.loads(
-                    request("POST", f"/v1/{task}?inline=false&{urlencode(options)}", content)
-                )
-            )
-            return np.load(
-                io.BytesIO(request("GET", f"{jobs[-1]['links']['self']}/arrays/{download}.npy"))
-            )
+class Session:
+    """A bare connection, which adds less to a time than a client would. It deletes its jobs."""
 
-        seconds, _ = self.time(call, warm_up=True)
-        for job in jobs:
-            request("DELETE", job["links"]["self"])
-        connection.close()
-        return seconds, jobs[-1]["result"]
+    def __init__(self, server):
+        self._connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        self._made = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for path in self._made:
+            self.request("DELETE", path)
+        self._connection.close()
+
+    def request(self, method, path, body=None, kind="application/octet-stream"):
+        self._connection.request(method, path, body, {"Prefer": "wait", "Content-Type": kind})
+        response = self._connection.getresponse()
+        answer = response.read()
+        assert response.status in (200, 201, 204), answer[:500]
+        return answer
+
+    def dataset(self, content):
+        name = json.loads(self.request("POST", "/v1/datasets", content))["id"]
+        self._made.append(f"/v1/datasets/{name}")
+        return name
+
+    def job(self, task, content, kind="application/octet-stream", **options):
+        path = f"/v1/{task}?inline=false&{urlencode(options)}"
+        job = json.loads(self.request("POST", path, content, kind))
+        self._made.append(job["links"]["self"])
+        return job
+
+    def download(self, job, name):
+        return self.request("GET", f"{job['links']['self']}/{name}")
+
+    def fetch(self, task, content, array, **options):
+        """A job, once one of its arrays has been read."""
+        job = self.job(task, content, **options)
+        np.load(io.BytesIO(self.download(job, f"arrays/{array}.npy")))
+        return job
 
 
 def timed(call):
