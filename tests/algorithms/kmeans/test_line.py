@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from kentron.algorithms.kmeans import line
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.line import Line
+from kentron.algorithms.kmeans.penalised import cheapest_cuts
 from tests import naive
 from tests.samples import seeds
 
@@ -46,11 +47,25 @@ def test_against_the_cubic_recurrence_at_every_k(shape, weighted, seed):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_binned_guess_changes_no_answer(random, shape, monkeypatch):
-    problem = Line.of(SHAPES[shape](random, 80_000), None)
-    guessed = [problem.optimum(k).cost for k in (2, 9, 40)]
+@pytest.mark.parametrize("weighted", [False, True])
+def test_binning_changes_no_answer(random, shape, weighted, monkeypatch):
+    weights = random.lognormal(0, 2, 80_000) if weighted else None
+    problem = Line.of(SHAPES[shape](random, 80_000), weights)
+    binned = [problem.optimum(k).cost for k in (2, 9, 40)]
     monkeypatch.setattr(line, "_FEWEST_BINS", 10**9)
-    assert guessed == pytest.approx([problem.optimum(k).cost for k in (2, 9, 40)], rel=1e-10)
+    assert binned == pytest.approx([problem.optimum(k).cost for k in (2, 9, 40)], rel=1e-12)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@given(seeds, st.integers(2, 9), st.floats(-9, 0))
+def test_ruling_out_bins_keeps_the_cheapest_cuts(shape, random, size, order):
+    problem = Line.of(SHAPES[shape](random, 400), random.integers(1, 4, 400).astype(float))
+    count, penalty = len(problem.values), problem.optimum(4).cost * 10**order
+    places, weights = line._Outline(problem, np.r_[:count:size, count]).thinned(penalty)
+    edges = cheapest_cuts(problem.values[places], weights, penalty).edges
+    found = problem.described(np.r_[places[edges[:-1]], count])
+    least = cheapest_cuts(problem.values, problem.weights, penalty).best[-1]
+    assert found.cost + found.k * penalty == pytest.approx(least, rel=1e-12)
 
 
 def test_k_may_be_almost_n(random):

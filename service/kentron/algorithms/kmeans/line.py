@@ -1,8 +1,8 @@
 """Exact k-means on one column, in memory linear in n at any k.
 
 The optimal cost is convex in k, so some penalty per cluster makes k clusters the cheapest of all
-partitions (Grønlund et al. 2017). A binned copy guesses that penalty, and usually one pass over
-the values confirms it.
+partitions (Grønlund et al. 2017). A binned copy guesses that penalty, another proves that most
+bins hold no cut, and usually one pass over what is left confirms the guess.
 """
 
 from functools import cached_property
@@ -10,14 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
 from kentron.algorithms.compiler import kernel, unsigned
 from kentron.algorithms.execution import report, spread
-from kentron.algorithms.kmeans.penalised import Cutter
+from kentron.algorithms.kmeans.penalised import cheapest_cuts
 from kentron.algorithms.rows import Rows, as_rows, cell_of
 
 _FEWEST_BINS = 2048
 _BINS_PER_CLUSTER = 48
+_WORTH_BINNING = 16
+_VALUES_PER_BIN = 128
+_ROUNDING = 1e-9
 # A penalty far above the cost would round away the differences between partitions.
 _LARGEST_PENALTY_RATIO = 1e3
 
@@ -58,14 +61,14 @@ class Line:
     def optimum(self, k: int) -> Partition:
         count = len(self.values)
         if k in (1, count):
-            return self._described(np.array([0, count]) if k == 1 else np.arange(count + 1))
+            return self.described(np.array([0, count]) if k == 1 else np.arange(count + 1))
         # The nearest answers so far with too few and too many clusters, and their penalties.
         few: Partition | None = None
         many: Partition | None = None
         high, low = np.inf, 0.0
         penalty, on_chord, passes = self._guess(k), False, 0
         while True:
-            found = self._described(self._cutter.cut(penalty))
+            found = self.described(self._cut(penalty))
             passes += 1
             report(passes / (passes + 2))
             if 0 < found.cost * _LARGEST_PENALTY_RATIO < penalty:
@@ -76,7 +79,7 @@ class Line:
                 return found
             few = few or self.optimum(1)
             if on_chord and not _improves(found, few if found.k < k else many, k, count):
-                return self._described(_spliced(few, many or self.optimum(count), k))
+                return self.described(_spliced(few, many or self.optimum(count), k))
             if found.k < k:
                 few, high = found, penalty
             else:
@@ -90,56 +93,100 @@ class Line:
 
     def labels(self, column: Matrix, partition: Partition) -> Labels:
         centers, inner = partition.centers, partition.edges[1:-1]
-        cuts = np.clip(
-            centers[:-1] + np.diff(centers) / 2,
-            self.values[inner - 1],
-            np.nextafter(self.values[inner], -np.inf),
-        )
+        midpoints = centers[:-1] + np.diff(centers) / 2
+        cuts = midpoints.clip(self.values[inner - 1], np.nextafter(self.values[inner], -np.inf))
         padded = np.full(1 << len(cuts).bit_length(), np.inf)
         padded[: len(cuts)] = cuts
         labels = np.empty(len(column), np.int32)
-        spread(
-            _count_cuts_below,
-            len(column),
-            20 * len(column),
-            as_rows(column[:, None]),
-            padded,
-            labels,
-        )
+        rows = as_rows(column[:, None])
+        spread(_count_cuts_below, rows.height, 20 * rows.height, rows, padded, labels)
         return labels
 
     def breaks(self, partition: Partition) -> Floats:
         """The least value, then each cluster's greatest."""
         return self.values[np.r_[0, partition.edges[1:] - 1]]
 
-    @cached_property
-    def _cutter(self) -> Cutter:
-        return Cutter(self.values, self.weights)
+    def _cut(self, penalty: float) -> Indices:
+        """The edges of the cheapest partition when each run also pays `penalty`."""
+        if len(self.values) < _WORTH_BINNING * _FEWEST_BINS:
+            return cheapest_cuts(self.values, self.weights, penalty).edges
+        places, weights = self._outline.thinned(penalty)
+        edges = cheapest_cuts(self.values[places], weights, penalty).edges
+        return np.append(places[edges[:-1]], len(self.values))
 
-    def _described(self, edges: Indices) -> Partition:
+    @cached_property
+    def _outline(self) -> "_Outline":
+        even_bins = np.arange(0, len(self.values), _VALUES_PER_BIN)
+        return _Outline(self, np.union1d(self._rough_bins(_FEWEST_BINS), even_bins))
+
+    def described(self, edges: Indices) -> Partition:
         partition = Partition(edges, *np.empty((4, len(edges) - 1)))
         _describe(self.values, self.weights, partition)
         return partition
 
     def _guess(self, k: int) -> float:
         values, bins = self.values, max(_FEWEST_BINS, _BINS_PER_CLUSTER * k)
-        if len(values) < 16 * bins:
+        if len(values) < _WORTH_BINNING * bins:
             return 2 * self.optimum(1).cost / k**3
-        equal_counts = np.linspace(0, len(values), bins // 4).astype(np.int64)
-        equal_widths = values.searchsorted(np.linspace(values[0], values[-1], bins // 4))
-        tail = np.geomspace(1, len(values) // 8, bins // 4).astype(np.int64)
-        edges = np.unique(np.r_[equal_counts, equal_widths, tail, len(values) - tail])
-        binned = self._described(edges)
+        edges = self._rough_bins(bins)
+        binned = self.described(edges)
         # Then finer bins, shared equally among the clusters that those suggest.
         rough = Line(binned.centers, binned.weights).optimum(k).edges
         ends = values[np.minimum(edges[rough], len(values) - 1)]
         fine = values.searchsorted(np.linspace(ends[:-1], ends[1:], bins // k, axis=1).ravel())
-        binned = self._described(np.union1d(edges[np.r_[rough, 0 : len(edges) : 2]], fine))
+        binned = self.described(np.union1d(edges[np.r_[rough, 0 : len(edges) : 2]], fine))
         coarse = Line(binned.centers, binned.weights)
         before, at, after = (coarse.optimum(near).cost for near in (k - 1, k, k + 1))
-        return float(
-            min(np.sqrt(abs(before - at)) * np.sqrt(abs(at - after)), 2 * (at + binned.cost))
+        between = np.sqrt(abs(before - at)) * np.sqrt(abs(at - after))
+        return float(min(between, 2 * (at + binned.cost)))
+
+    def _rough_bins(self, bins: int) -> Indices:
+        values = self.values
+        equal_counts = np.linspace(0, len(values), bins // 4).astype(np.int64)
+        equal_widths = values.searchsorted(np.linspace(values[0], values[-1], bins // 4))
+        tail = np.geomspace(1, len(values) // 8, bins // 4).astype(np.int64)
+        return np.unique(np.r_[equal_counts, equal_widths, tail, len(values) - tail])
+
+
+class _Outline:
+    """A line with each bin's weight spread to its first and last value, keeping its mean.
+
+    The least (x - c)² over centers c is x² plus a concave function. So by Jensen's inequality,
+    spreading a bin adds a constant to the cost if one center has all of it, and otherwise less.
+    A cut inside a bin is ruled out if even here it costs more than some partition of whole bins.
+    """
+
+    def __init__(self, line: Line, bins: Indices) -> None:
+        self._weights, self._sizes = line.weights, np.diff(bins)
+        shares = np.empty((len(self._sizes), 2))
+        _spread_to_ends(line.values, line.weights, bins, shares)
+        self._places, ends = np.unique(np.c_[bins[:-1], bins[1:] - 1], return_inverse=True)
+        self._firsts, self._lasts = ends.T
+        weights = np.bincount(ends.ravel(), shares.ravel()).astype(np.float64)
+        self._line = Line(line.values[self._places], weights)
+
+    def thinned(self, penalty: float) -> tuple[Indices, Floats]:
+        """The places and weights of values with the same cheapest cuts as all of them."""
+        is_open = self._may_be_cut(penalty)
+        kept = np.repeat(is_open, self._sizes)
+        kept[self._places] = True
+        places = np.flatnonzero(kept)
+        weights, closed = (
+            self._weights[places],
+            np.r_[self._firsts[~is_open], self._lasts[~is_open]],
         )
+        weights[places.searchsorted(self._places[closed])] = self._line.weights[closed]
+        return places, weights
+
+    def _may_be_cut(self, penalty: float) -> Flags:
+        values, weights = self._line.values, self._line.weights
+        edges, before = cheapest_cuts(values, weights, penalty)
+        after = cheapest_cuts(-values[::-1], weights[::-1].copy(), penalty).best[::-1]
+        between_bins = np.r_[self._firsts, len(values)]
+        known = self._line.described(np.unique(between_bins[between_bins.searchsorted(edges)]))
+        bound = (known.cost + known.k * penalty) * (1 + _ROUNDING)
+        may_be_cut: Flags = (before + after)[self._lasts] <= bound
+        return may_be_cut
 
 
 def _improves(found: Partition, known: Partition | None, k: int, count: int) -> bool:
@@ -185,6 +232,18 @@ def _describe(values: Floats, weights: Floats, partition: Partition) -> None:
         partition.centers[run], partition.costs[run] = values[start] + mean, cost
         partition.weights[run] = weight
         partition.rounding[run] = mean - (partition.centers[run] - values[start])
+
+
+@kernel
+def _spread_to_ends(values: Floats, weights: Floats, bins: Indices, shares: Floats) -> None:
+    for bin_ in range(len(shares)):
+        first, last = unsigned(bins[bin_]), unsigned(bins[bin_ + 1] - 1)
+        low, high = weights[first], 0.0
+        length = values[last] - values[first]
+        for at in range(first + 1, last + 1):
+            low += weights[at] * ((values[last] - values[at]) / length)
+            high += weights[at] * ((values[at] - values[first]) / length)
+        shares[bin_, 0], shares[bin_, 1] = low, high
 
 
 @kernel

@@ -39,22 +39,28 @@ class _Arm(NamedTuple):
     lightness: Floats  # 1 / weight
 
 
-class Cutter:
-    def __init__(self, values: Floats, weights: Floats) -> None:
-        size = len(values) + 1 + WIDE_LANES
-        self._arguments = (
-            values,
-            weights,
-            np.empty(size),
-            np.empty(size, np.int32),
-            _Arm(*np.zeros((3, size))),
-            _Arm(*np.zeros((3, size))),
-        )
+class Cuts(NamedTuple):
+    edges: Indices  # where each run starts, and then the number of values
+    best: Floats  # the least cost, with penalties, of each number of values from the first
 
-    def cut(self, penalty: float) -> Indices:
-        """Where each run starts, and then the number of values."""
-        runs = _solve(*self._arguments, penalty)
-        return self._arguments[2][: runs + 1][::-1].astype(np.int64)
+
+def cheapest_cuts(values: Floats, weights: Floats, penalty: float) -> Cuts:
+    size = len(values) + 1
+    best, starts = np.empty(size), np.empty(size, np.int32)
+    left, right = (_Arm(*np.zeros((3, size + WIDE_LANES))) for _ in range(2))
+    _solve(values, weights, best, starts, left, right, penalty)
+    edges = np.empty(size, np.int64)
+    return Cuts(edges[_trace_back(starts, edges) :].copy(), best)
+
+
+@kernel
+def _trace_back(starts: Labels, edges: Indices) -> int:
+    """Fill the end of `edges`, and return where they begin."""
+    at = edges[-1] = len(edges) - 1
+    while edges[at]:
+        edges[at - 1] = starts[edges[at]]
+        at -= 1
+    return at
 
 
 @kernel
@@ -66,8 +72,7 @@ def _solve(
     left: _Arm,
     right: _Arm,
     penalty: float,
-) -> int:
-    """Returns the number of runs, and leaves their edges in `best`, last first."""
+) -> None:
     count = len(values)
     best[0], best[1], starts[1] = 0.0, penalty, 0
     edge = length = whole(1)
@@ -90,12 +95,6 @@ def _solve(
         _extend_left(values, weights, best, end, end - edge, end - starts[end], sums, left)
         edge, length = end, end - edge
 
-    runs, best[0] = 0, edge
-    while edge:
-        runs, edge = runs + 1, starts[edge]
-        best[runs] = edge
-    return runs
-
 
 @inlined
 def _extend_left(
@@ -112,12 +111,8 @@ def _extend_left(
     _record(arm, done, sums, best[edge - done])
     for entry in range(done + 1, length + 1):
         at = unsigned(edge - entry)
-        sums = _record(
-            arm,
-            entry,
-            _joined(sums, values[unsigned(edge - 1)] - values[at], weights[at]),
-            best[at],
-        )
+        sums = _joined(sums, values[unsigned(edge - 1)] - values[at], weights[at])
+        _record(arm, entry, sums, best[at])
     return sums
 
 
@@ -131,7 +126,8 @@ def _extend_right(
     sums = _NOTHING
     for entry in range(1, length + 1):
         at = unsigned(edge + entry - 1)
-        sums = _record(arm, entry, _joined(sums, values[at] - values[edge], weights[at]), 0.0)
+        sums = _joined(sums, values[at] - values[edge], weights[at])
+        _record(arm, entry, sums, 0.0)
         arm.reach[unsigned(entry)] += values[edge] - values[edge - 1]
         if sums[3] > dearest and entry > 1:
             return entry - 1
@@ -161,10 +157,9 @@ def _joined(sums: _Sums, offset: float, weight: float) -> _Sums:
 
 
 @inlined
-def _record(arm: _Arm, entry: int, sums: _Sums, earlier_cost: float) -> _Sums:
+def _record(arm: _Arm, entry: int, sums: _Sums, earlier_cost: float) -> None:
     at = unsigned(entry)
     arm.lightness[at], arm.reach[at], arm.cost[at] = 1 / sums[0], sums[2], sums[3] + earlier_cost
-    return sums
 
 
 @inlined
@@ -178,19 +173,16 @@ def _solve_block(
     while 2 * widest < length:
         widest *= 2
     for stretch in range(-1, (length - 1) // _STRETCH + 1):
-        first, last = (
-            (0, length)
-            if stretch < 0
-            else (stretch * _STRETCH, min((stretch + 1) * _STRETCH, length))
-        )
-        stride = widest if stretch < 0 else min(widest, _STRETCH // 2)
-        while stride >= (_STRETCH if stretch < 0 else 1):
+        if stretch < 0:
+            first, last, stride, narrowest = 0, length, widest, _STRETCH
+        else:
+            first, last = stretch * _STRETCH, min((stretch + 1) * _STRETCH, length)
+            stride, narrowest = min(widest, _STRETCH // 2), 1
+        while stride >= narrowest:
             for entry in range(first + stride, last, 2 * stride):
-                earliest = starts[unsigned(edge + entry - stride)]
-                latest = starts[unsigned(edge + min(entry + stride, length))]
-                _solve_end(
-                    best, starts, edge, entry, whole(earliest), whole(latest), left, right, penalty
-                )
+                earliest = whole(starts[unsigned(edge + entry - stride)])
+                latest = whole(starts[unsigned(edge + min(entry + stride, length))])
+                _solve_end(best, starts, edge, entry, earliest, latest, left, right, penalty)
             stride //= 2
 
 
@@ -207,9 +199,8 @@ def _solve_end(
     penalty: float,
 ) -> None:
     at, end = unsigned(entry), unsigned(edge + entry)
-    cost, back = _cheapest(
-        left, edge - latest, edge - earliest, right.reach[at], right.lightness[at]
-    )
+    reach, lightness = right.reach[at], right.lightness[at]
+    cost, back = _cheapest(left, edge - latest, edge - earliest, reach, lightness)
     best[end], starts[end] = cost + right.cost[at] + penalty, edge - back
 
 
