@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from kentron.algorithms.distances import MatrixSpace, RowSpace
 from kentron.algorithms.hierarchy import chains, spanning
+from kentron.algorithms.hierarchy.genie import genie
 from kentron.algorithms.hierarchy.tree import cut, linkage_matrix
 from kentron.algorithms.metrics import Metric
 from tests import naive
@@ -42,5 +43,5 @@ def test_ties_still_give_a_tree_that_cuts_into_any_k(method, random):
 @given(seeds, st.integers(1, 9))
 def test_genie_follows_its_definition(random, k):
     rows = random.standard_t(2, size=(60, 2))
-    merges = linkage_matrix(spanning.genie(spanning.spanning_tree(MatrixSpace(cdist(rows, rows)))))
+    merges = linkage_matrix(genie(spanning.spanning_tree(MatrixSpace(cdist(rows, rows)))))
     assert same_groups(cut(merges, k), naive.genie_labels(cdist(rows, rows), k))

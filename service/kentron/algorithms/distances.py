@@ -114,50 +114,39 @@ class RowSpace(Space):
         self.values, self.metric, self.count, self._visitors = values, metric, len(values), visitors
         name, width = metric.name, values.shape[1]
         stats = [column_stats(rows) for rows in (values, visitors) if rows is not None]
-        low, high = (
-            np.min([part.low for part in stats], axis=0),
-            np.max([part.high for part in stats], axis=0),
-        )
+        low = np.min([part.low for part in stats], axis=0)
+        high = np.max([part.high for part in stats], axis=0)
         self._has_gaps = any(part.gaps.any() for part in stats)
         flags = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
-        self.packs_bits = (
-            name in ("matching", "jaccard")
-            and flags
-            and not self._has_gaps
-            and metric.weights is None
-        )
+        counts_bits = name in ("matching", "jaccard") and metric.weights is None
+        self.packs_bits = counts_bits and flags and not self._has_gaps
 
         extent = float((high / 2 - low / 2).max(initial=0, where=low <= high))
         if not extent * width < (1e150 if name == "sqeuclidean" else 1e300):
             raise DataError("The values are too large: their distances would overflow float64.")
         self._exponent = 0  # brings the differences to where their squares fit float64
         if name not in BOUNDED and metric.nominal is None and not 1e-100 < extent < 1e100:
-            self._exponent = int(
-                min(-np.frexp(extent)[1], 1000 - np.frexp(max(high.max(), -low.min(), 1))[1])
-            )
-        self.recipe = metric.recipe(
-            width, self._has_gaps and metric.stand_ins is None, self._exponent
-        )
+            largest = max(high.max(), -low.min(), 1)
+            self._exponent = int(min(-np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
+        meets_gaps = self._has_gaps and metric.stand_ins is None
+        self.recipe = metric.recipe(width, meets_gaps, self._exponent)
         effort = (1 if self.recipe.plain else 3) * (4 if self.recipe.kind == POWERS else 1)
         self.cost = 2 + (width / 200 if self.packs_bits else width * effort / 6)
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
-        numbers = [
-            self._kinds[: self.count] if part is None else self._kinds[part]
-            for part in (rows, others)
-        ]
-        queries = self.coordinates if rows is None else self.coordinates[rows]
-        panels = self._panels if others is None else _packed(self.coordinates[others])
-        return _Computed(
-            self, queries, panels, len(numbers[1]), numbers if self._has_gaps else None
-        )
+        queries, targets = _picked(self.coordinates, rows), _picked(self.coordinates, others)
+        panels = self._panels if others is None else packed(targets)
+        kinds = None
+        if self._has_gaps:
+            own = self._kinds[: self.count]
+            kinds = _picked(own, rows), _picked(own, others)
+        return RowDistances(self, queries, targets, panels, kinds)
 
     def from_visitors(self) -> Distances:
         assert self._visitors is not None
-        kinds = [self._kinds[self.count :], self._kinds[: self.count]] if self._has_gaps else None
-        return _Computed(
-            self, self._as_coordinates(self._visitors), self._panels, self.count, kinds
-        )
+        kinds = (self._kinds[self.count :], self._kinds[: self.count]) if self._has_gaps else None
+        queries = self._as_coordinates(self._visitors)
+        return RowDistances(self, queries, self.coordinates, self._panels, kinds)
 
     def subset(self, rows: Indices) -> "RowSpace":
         return RowSpace(self.values[rows], self.metric)
@@ -173,9 +162,7 @@ class RowSpace(Space):
         """
         everyone = [rows for rows in (self.values, self._visitors) if rows is not None]
         kinds = np.arange(sum(map(len, everyone)))
-        if self._has_gaps and (
-            self.metric.charges is not None or self.metric.stand_ins is not None
-        ):
+        if self.metric.charges is not None or self.metric.stand_ins is not None:
             rows = np.vstack(everyone)
             gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
             _, first, twin = np.unique(np.nan_to_num(rows[gappy], nan=np.inf), True, True, axis=0)
@@ -184,7 +171,7 @@ class RowSpace(Space):
 
     @cached_property
     def _panels(self) -> NDArray[Any]:
-        return _packed(self.coordinates)
+        return packed(self.coordinates)
 
     def _as_coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.packs_bits:
@@ -197,35 +184,52 @@ class RowSpace(Space):
         return np.ldexp(values, self._exponent) if self._exponent else values
 
 
-class _Computed(Distances):
+class RowDistances(Distances):
     def __init__(
         self,
         space: RowSpace,
         queries: NDArray[Any],
+        targets: NDArray[Any],
         panels: NDArray[Any],
-        width: int,
-        numbers: list[Indices] | None,
+        kinds: tuple[Indices, Indices] | None,
     ) -> None:
-        self._space, self._queries, self._panels, self._numbers = space, queries, panels, numbers
-        self.height, self.width, self.cost = len(queries), width, space.cost
+        self.queries, self.targets, self.panels, self.recipe = (
+            queries,
+            targets,
+            panels,
+            space.recipe,
+        )
+        self.height, self.width, self.cost = len(queries), len(targets), space.cost
+        self._space, self._kinds = space, kinds
+
+    @property
+    def is_geometric(self) -> bool:
+        """Whether `measure_panel` gives these distances."""
+        special = self._space.packs_bits or self._kinds or self.recipe.kind == POWERS
+        return self.recipe.plain and not special
 
     def fill(self, start: int, first: int, out: Floats) -> None:
-        queries, space = self._queries[start : start + len(out)], self._space
+        queries, space = self.queries[start : start + len(out)], self._space
         if space.packs_bits:
             columns = space.values.shape[1] if space.metric.name == "matching" else 0
-            count_mismatches(queries, self._panels, first, columns, out)
+            count_mismatches(queries, self.panels, first, columns, out)
         else:
-            measure(queries, self._panels, first, space.recipe, out)
-        if self._numbers:
-            rows, others = self._numbers
+            measure(queries, self.panels, first, self.recipe, out)
+        if self._kinds:
+            rows, others = self._kinds
             out[rows[start : start + len(out), None] == others[first : first + out.shape[1]]] = 0
 
 
-def _packed(values: NDArray[Any]) -> NDArray[Any]:
-    """Panels of 16 rows, one to a lane."""
+def _picked(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
+    return values if rows is None else values[rows]
+
+
+def packed(values: NDArray[Any]) -> NDArray[Any]:
+    """Panels of 16 rows, one to a lane. Vacant lanes of floats are at infinity."""
     full, rest = divmod(len(values), LANES)
     panels = aligned((full + bool(rest), values.shape[1], LANES), values.dtype.type)
     lanes = panels.transpose(0, 2, 1)
     lanes[:full] = values[: full * LANES].reshape(full, LANES, values.shape[1])
     lanes[full:, :rest] = values[full * LANES :]
+    lanes[full:, rest:] = np.inf if values.dtype.kind == "f" else 0
     return panels

@@ -6,7 +6,7 @@ from kentron.algorithms.arrays import Flags, Floats, Indices
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.distances import RowSpace
 from kentron.algorithms.metrics import Metric
-from kentron.algorithms.neighbors import NOBODY, keep_nearest
+from kentron.algorithms.neighbors.heap import NOBODY, keep_nearest
 
 
 def fill_from_neighbors(
@@ -19,12 +19,8 @@ def fill_from_neighbors(
     """
     incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
     receivers, by_column = values[incomplete], np.ascontiguousarray(donors.T)
-    queries = receivers / divisors
-    space = RowSpace(
-        donors / divisors,
-        Metric("sqeuclidean", nominal=nominal if nominal.any() else None),
-        queries,
-    )
+    metric = Metric("sqeuclidean", nominal=nominal if nominal.any() else None)
+    space = RowSpace(donors / divisors, metric, receivers / divisors)
 
     def fill(top: int, block: Floats) -> None:
         workspace = np.empty(count, np.int64), np.empty(count)
@@ -53,9 +49,8 @@ def _fill(
                 found = len(neighbors)
                 while found and neighbors[found - 1] == NOBODY:
                     found -= 1
-                receivers[row, column] = _consensus(
-                    donors[column], neighbors[:found], discrete[column]
-                )
+                nearest = neighbors[:found]
+                receivers[row, column] = _consensus(donors[column], nearest, discrete[column])
 
 
 @inlined

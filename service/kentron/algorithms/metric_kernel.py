@@ -39,7 +39,7 @@ class Recipe(NamedTuple):
     kind: int
     plain: bool
     order: float  # of POWERS
-    rooted: bool  # whether SQUARES ends with a square root
+    rooted: bool  # only SQUARES may end with a square root
     multiplier: float
     factors: Floats
     caps: Floats
@@ -84,27 +84,21 @@ def _tiles(
     for start in range(0, width, span):
         for top in range(0, height, 2):
             bottom = min(top + 1, height - 1)
+            upper, lower = queries[top], queries[bottom]
             for at in range(start, min(start + span, width), LANES):
-                panel, upper, lower = (
-                    panels[unsigned((first + at) // LANES)],
-                    queries[top],
-                    queries[bottom],
-                )
+                panel = panels[unsigned((first + at) // LANES)]
                 units = one, one, one, one
                 if kind == POWERS:
                     # Dividing by a pair's largest difference keeps high powers in range.
                     a, b, c, d = _sweep(upper, lower, panel, recipe, LARGEST, plain, units)
                     units = _inverse(a[0]), _inverse(b[0]), _inverse(c[0]), _inverse(d[0])
                 a, b, c, d = _sweep(upper, lower, panel, recipe, kind, plain, units)
-                left, right = min(width - at, LANES), min(width - at, LANES) - WIDE_LANES
-                store_wide(out, (top, at), _finish(a, recipe, kind, plain, units[0]), left)
-                store_wide(
-                    out, (top, at + WIDE_LANES), _finish(b, recipe, kind, plain, units[1]), right
-                )
-                store_wide(out, (bottom, at), _finish(c, recipe, kind, plain, units[2]), left)
-                store_wide(
-                    out, (bottom, at + WIDE_LANES), _finish(d, recipe, kind, plain, units[3]), right
-                )
+                count, middle = min(width - at, LANES), at + WIDE_LANES
+                rest = count - WIDE_LANES
+                store_wide(out, (top, at), _finish(a, recipe, kind, plain, units[0]), count)
+                store_wide(out, (top, middle), _finish(b, recipe, kind, plain, units[1]), rest)
+                store_wide(out, (bottom, at), _finish(c, recipe, kind, plain, units[2]), count)
+                store_wide(out, (bottom, middle), _finish(d, recipe, kind, plain, units[3]), rest)
 
 
 @inlined
@@ -154,23 +148,24 @@ def _add(
             return multiply_add(x, y, total), multiply_add(x, x, shared), multiply_add(y, y, other)
         if kind == JACCARD:  # as probabilities, so that a gap can be filled with its column's mean
             both, either = where(seen, x * y, 0.0), where(seen, x + y - x * y, 0.0)
-            return (
-                multiply_add(both, share, total),
-                where(seen, shared + share, shared),
-                multiply_add(either, share, other),
-            )
-        size = minimum(
-            where(seen, absolute(difference), 0.0) * recipe.factors[column], recipe.caps[column]
-        )
+            shared = where(seen, shared + share, shared)
+            return multiply_add(both, share, total), shared, multiply_add(either, share, other)
+        size = where(seen, absolute(difference), 0.0) * recipe.factors[column]
+        size = minimum(size, recipe.caps[column])
         difference = where(seen, size, recipe.charges[column])
         shared = shared + where(seen, broadcast(share), share * recipe.gap_share)
+    if kind == POWERS:
+        return total + power(minimum(absolute(difference) * unit, 1.0), recipe.order), shared, other
+    return _with_term(total, difference, kind), shared, other
+
+
+@inlined
+def _with_term(total: Vector, difference: Vector, kind: int) -> Vector:
     if kind == SQUARES:
-        return multiply_add(difference, difference, total), shared, other
+        return multiply_add(difference, difference, total)
     if kind == ABSOLUTES:
-        return total + absolute(difference), shared, other
-    if kind == LARGEST:
-        return maximum(total, absolute(difference)), shared, other
-    return total + power(minimum(absolute(difference) * unit, 1.0), recipe.order), shared, other
+        return total + absolute(difference)
+    return maximum(total, absolute(difference))
 
 
 @inlined
@@ -185,7 +180,32 @@ def _finish(sums: _Sums, recipe: Recipe, kind: int, plain: np.bool_, unit: Vecto
         total = total * (broadcast(recipe.total_share) / maximum(shared, 1e-300))
     if kind == POWERS:
         total = power(total, 1 / recipe.order) / unit
-    elif kind == SQUARES and recipe.rooted:
-        total = square_root(total)
-    total = total * recipe.multiplier
+    total = as_length(total, recipe)
     return total if plain else where(shared > 0.0, total, np.nan)
+
+
+@inlined
+def as_length(total: Vector, recipe: Recipe) -> Vector:
+    return (square_root(total) if recipe.rooted else total) * recipe.multiplier
+
+
+@inlined
+def measure_panel(query: Floats, panel: Floats, recipe: Recipe) -> tuple[Vector, Vector]:
+    """One row against 16, to the same bits as `measure`. The recipe is plain, and not POWERS."""
+    left = right = broadcast(0.0)
+    for column in range(len(query)):
+        cell = broadcast(query[column])
+        left = _with_term(left, cell - load(panel, (column, 0)), recipe.kind)
+        right = _with_term(right, cell - load(panel, (column, WIDE_LANES)), recipe.kind)
+    return as_length(left, recipe), as_length(right, recipe)
+
+
+@inlined
+def measure_boxes(query: Floats, lows: Floats, highs: Floats, lane: int, recipe: Recipe) -> Vector:
+    """As `measure_panel`, for 8 boxes. Rounding is monotone, so no row comes out nearer."""
+    total = broadcast(0.0)
+    for column in range(len(query)):
+        cell = broadcast(query[column])
+        outside = maximum(load(lows, (column, lane)) - cell, cell - load(highs, (column, lane)))
+        total = _with_term(total, maximum(outside, 0.0), recipe.kind)
+    return as_length(total, recipe)

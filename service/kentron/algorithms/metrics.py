@@ -42,34 +42,34 @@ class Metric:
         if self.name in ("cosine", "jaccard"):
             return replace(metric, stand_ins=np.nan_to_num(stats.mean))
         count = min(_CHARGE_PAIRS, len(values) ** 2)
-        left, right = values[
-            np.random.default_rng(0).integers(len(values), size=(2, count))
-        ].astype(np.float64)
+        pairs = np.random.default_rng(0).integers(len(values), size=(2, count))
+        left, right = values[pairs].astype(np.float64)
         factors, caps = metric._factors(values.shape[1])
         with np.errstate(over="ignore", invalid="ignore"):
             sizes = np.minimum(np.abs(left - right) * factors, caps)
             unit = np.fmax.reduce(sizes, initial=1e-300)
-            order, seen = min(self.order, 2), np.maximum((~np.isnan(sizes)).sum(axis=0), 1)
-            return replace(
-                metric,
-                charges=unit * (np.nansum((sizes / unit) ** order, axis=0) / seen) ** (1 / order),
-            )
+            order = min(self.order, 2)
+            seen = np.maximum((~np.isnan(sizes)).sum(axis=0), 1)
+            mean = np.nansum((sizes / unit) ** order, axis=0) / seen
+            return replace(metric, charges=unit * mean ** (1 / order))
 
     def recipe(self, width: int, gaps: bool, exponent: int) -> Recipe:
         """For rows that were multiplied by 2 to the `exponent` and, for cosine, have length 1."""
         name, kind = self.name, _KINDS.get(self.order, kinds.POWERS)
-        if name == "jaccard" or (name == "cosine" and gaps):
-            kind = kinds.JACCARD if name == "jaccard" else kinds.COSINE
-        shares = next(
-            (given for given in (self.weights, self.shares) if given is not None), np.ones(width)
-        )
+        if name == "jaccard":
+            kind = kinds.JACCARD
+        elif name == "cosine" and gaps:
+            kind = kinds.COSINE
+        shares = self.shares if self.weights is None else self.weights
+        if shares is None:
+            shares = np.ones(width)
         factors, caps = self._factors(width)
         multiplier = float(np.ldexp(1.0, -exponent * (2 if name == "sqeuclidean" else 1)))
         return Recipe(
             int(kind),
             plain=bool(not gaps and name not in ("jaccard", "gower") and np.isinf(caps).all()),
             order=float(self.order),
-            rooted=name in ("euclidean", "minkowski"),
+            rooted=bool(kind == kinds.SQUARES and name in ("euclidean", "minkowski")),
             multiplier=0.5 if name == "cosine" else multiplier,  # 1 - cos is half the squared chord
             factors=factors,
             caps=caps,
@@ -81,13 +81,12 @@ class Metric:
 
     def _factors(self, width: int) -> tuple[Floats, Floats]:
         shares = np.ones(width) if self.weights is None else self.weights
-        nominal = np.full(width, self.name == "matching") | (
-            False if self.nominal is None else self.nominal
-        )
-        factors = shares
+        nominal = np.full(width, self.name == "matching")
+        if self.nominal is not None:
+            nominal |= self.nominal
+        factors, capped = shares, nominal
         if self.ranges is not None:
-            factors = np.divide(
-                shares, self.ranges, out=np.full(width, _ANY_DIFFERENCE), where=self.ranges > 0
-            )
-        capped = nominal if self.ranges is None else nominal | ~(self.ranges > 0)
+            varies = self.ranges > 0
+            factors = np.divide(shares, self.ranges, np.full(width, _ANY_DIFFERENCE), where=varies)
+            capped = nominal | ~varies
         return np.where(nominal, _ANY_DIFFERENCE, factors), np.where(capped, shares, np.inf)

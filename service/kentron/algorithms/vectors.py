@@ -25,6 +25,8 @@ TAGS = 64
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
@@ -81,9 +83,8 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: 
     pointer = cgutils.get_item_pointer(context, builder, array, view, indices)
     if not lanes:
         return pointer
-    return builder.bitcast(
-        pointer, ir.VectorType(context.get_data_type(array.dtype), lanes).as_pointer()
-    )
+    vector = ir.VectorType(context.get_data_type(array.dtype), lanes)
+    return builder.bitcast(pointer, vector.as_pointer())
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
@@ -104,34 +105,34 @@ def _define_operator(symbol: Any, emit: Callable[..., Any], compares: bool = Fal
     @extending.lower_builtin(symbol, VectorType, types.Any)
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, right = signature.args
-        return emit(
-            builder, arguments[0], _as_vector(context, builder, arguments[1], right, vector)
-        )
+        operand = _as_vector(context, builder, arguments[1], right, vector)
+        return emit(builder, arguments[0], operand)
+
+
+def _is_integral(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        integral = isinstance(left.type.element, ir.IntType)
-        return (builder.icmp_signed if integral else builder.fcmp_ordered)(symbol, left, right)
+        compare = builder.icmp_signed if _is_integral(left) else builder.fcmp_ordered
+        return compare(symbol, left, right)
 
     return emit
 
 
-_define_operator(operator.add, ir.IRBuilder.fadd)
+def _add(builder: Any, left: Any, right: Any) -> Any:
+    return (builder.add if _is_integral(left) else builder.fadd)(left, right)
+
+
+_define_operator(operator.add, _add)
 _define_operator(operator.sub, ir.IRBuilder.fsub)
 _define_operator(operator.mul, ir.IRBuilder.fmul)
 _define_operator(operator.truediv, ir.IRBuilder.fdiv)
 _define_operator(operator.and_, ir.IRBuilder.and_)
 _define_operator(operator.or_, ir.IRBuilder.or_)
 _define_operator(operator.xor, ir.IRBuilder.xor)
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}.items():
+for _name, _symbol in _COMPARISONS.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 
@@ -184,10 +185,8 @@ def store_wide(typing: Any, array: Any, index: Any, vector: Any, count: Any) -> 
         pointer = _address(context, builder, signature, arguments, WIDE_LANES)
         stored = ir.VectorType(context.get_data_type(array.dtype), WIDE_LANES)
         convert = builder.fptosi if isinstance(array.dtype, types.Integer) else builder.fptrunc
-        values, mask = (
-            convert(arguments[2], stored),
-            _first_lanes(builder, arguments[3], WIDE_LANES),
-        )
+        values = convert(arguments[2], stored)
+        mask = _first_lanes(builder, arguments[3], WIDE_LANES)
         call_llvm(builder, "masked.store", ir.VoidType(), values, pointer, INT32(1), mask)
 
     return types.void(array, index, vector, types.int64), emit
@@ -286,10 +285,8 @@ lane_minimum = _reduction(
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
     """0 to 7, as float64."""
-    vector = VectorType(types.float64)
-    return vector(), lambda context, *_: context.get_value_type(vector)(
-        [*map(float, range(WIDE_LANES))]
-    )
+    vector, numbers = VectorType(types.float64), [float(lane) for lane in range(WIDE_LANES)]
+    return vector(), lambda context, *_: context.get_value_type(vector)(numbers)
 
 
 @inlined
@@ -317,6 +314,26 @@ def lowest_bit(typing: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_ones(typing: Any, words: Any) -> Any:
+    """The set bits of a word, or of each lane of a vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return call_llvm(builder, "ctpop", arguments[0].type, arguments[0])
+
+    return words(words), emit
+
+
+@intrinsic
+def as_floats(typing: Any, integers: Any) -> Any:
+    vector = VectorType(types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(vector))
+
+    return vector(integers), emit
 
 
 @intrinsic

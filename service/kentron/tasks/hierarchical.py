@@ -2,7 +2,9 @@ from functools import partial
 
 from kentron.algorithms.distances import MatrixSpace, RowSpace, Space
 from kentron.algorithms.execution import stage
-from kentron.algorithms.hierarchy import chains, spanning
+from kentron.algorithms.hierarchy import chains
+from kentron.algorithms.hierarchy.genie import genie
+from kentron.algorithms.hierarchy.spanning import spanning_tree
 from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.memory import require_memory
 from kentron.errors import too_few_distinct
@@ -42,8 +44,8 @@ def _edges(space: Space, linkage: str) -> Edges:
     if linkage == "ward" and isinstance(space, RowSpace):
         return chains.ward(space.values)
     if linkage in ("single", "genie"):
-        tree = spanning.spanning_tree(space)
-        return spanning.genie(tree) if linkage == "genie" else tree
+        tree = spanning_tree(space)
+        return genie(tree) if linkage == "genie" else tree
     size = (16 if isinstance(space, MatrixSpace) else 8) * space.count**2
     require_memory(
         size,

@@ -18,9 +18,10 @@ from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.kmeans.fit import KMeans, check_distinct
 from kentron.algorithms.labels import first_rows
 from kentron.algorithms.memory import require_memory
+from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
-from kentron.algorithms.spectral.graph import Lens, neighborhoods, similarity_graph
+from kentron.algorithms.spectral.graph import Lens, similarity_graph
 
 Graph = sparse.csr_array | Floats
 
@@ -52,7 +53,7 @@ def cluster_space(space: Space, k: int | None, seed: int) -> Partition:
         space.count - 1,
     )
     with stage("finding neighbours", 0, 0.3):
-        neighbors, lengths = neighborhoods(space, count)
+        neighbors, lengths = nearest_neighbors(space.between(), count, skip_self=True)
     if (twins := lengths == 0).any():
         ties = sparse.coo_array(
             (twins[twins], (np.nonzero(twins)[0], neighbors[twins])), shape=(space.count,) * 2

@@ -1,0 +1,183 @@
+"""Euclidean neighbours among wide rows, where a tree would visit every leaf.
+
+The sketch's tile finds the targets with the least lower bounds, a few more than are wanted, and
+those are measured. If the bounds of the rest do not rule them out, every target is measured.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.distances import RowDistances
+from kentron.algorithms.execution import spread
+from kentron.algorithms.metric_kernel import as_length
+from kentron.algorithms.neighbors.heap import (
+    NOBODY,
+    Search,
+    Targets,
+    in_lanes,
+    offer_panel,
+    sift_in,
+    sifting_work,
+    sort_heap,
+)
+from kentron.algorithms.rows import as_rows
+from kentron.algorithms.sketch import (
+    Panels,
+    Sketch,
+    blank_sketch,
+    draw,
+    lower_bounds,
+    multiply,
+    place,
+    sketch_of,
+    vacant_panels,
+)
+from kentron.algorithms.vectors import (
+    LANES,
+    bits,
+    broadcast,
+    lane_minimum,
+    load,
+    lowest_bit,
+    scratch,
+    store,
+)
+
+_PANEL = 64
+_PRODUCTS = LANES * _PANEL
+_BLOCK = 128  # queries that meet a panel while it is in the cache
+
+
+class _Shortlists(NamedTuple):
+    """A heap for each query of a block, by lower bound."""
+
+    targets: Indices
+    bounds: Floats
+
+
+class Screen:
+    def __init__(self, distances: RowDistances) -> None:
+        self.distances, self.work = distances, 0.0
+        self._sketch = sketch = sketch_of(distances.targets, as_rows(distances.targets))
+        self._panels = vacant_panels(sketch, -(-distances.width // _PANEL), _PANEL)
+        _place_all(sketch, self._panels)
+        if distances.queries is not distances.targets:
+            self._sketch = blank_sketch(distances.height, sketch.origin, sketch.scale)
+            queries = as_rows(distances.queries)
+            spread(draw, queries.height, 2 * distances.queries.size, queries, self._sketch)
+
+    @staticmethod
+    def expected_work(distances: RowDistances, count: int) -> float:
+        targets, width = distances.targets.shape
+        listed = _listed(count)
+        return float(
+            targets * (width / 50 + 0.7) + 3 * listed * width + sifting_work(listed, targets)
+        )
+
+    def query_order(self) -> Indices:
+        return np.arange(self.distances.height)
+
+    def run(self, search: Search, rows: Indices, groups: Labels) -> None:
+        """For the given `rows` of the search. `groups` are the targets'."""
+        distances, count = self.distances, search.lengths.shape[1]
+        numbers = in_lanes(np.arange(distances.width))
+        targets = Targets(distances.panels, numbers, in_lanes(groups, lanes=_PANEL))
+        search.work[rows] = work = self.expected_work(distances, count)
+
+        def run_blocks(start: int, stop: int) -> None:
+            panel = np.empty_like(distances.panels[:1])
+            gathered = Targets(panel, numbers[:1].copy(), np.full((1, LANES), NOBODY - 1, np.int32))
+            for top in range(start, stop, _BLOCK):
+                block = rows[top : min(top + _BLOCK, stop)]
+                shape = len(block), _listed(count)
+                lists = _Shortlists(np.full(shape, NOBODY), np.full(shape, np.inf))
+                _shortlist(search, block, self._sketch, self._panels, targets, lists)
+                scale = self._sketch.scale
+                _confirm(search, block, lists, scale, distances.targets, targets, gathered)
+
+        spread(run_blocks, len(rows), len(rows) * max(work, self.work))
+
+
+def _listed(count: int) -> int:
+    return count + count // 8 + 3
+
+
+@kernel
+def _place_all(sketch: Sketch, panels: Panels) -> None:
+    for row in range(len(sketch.norms)):
+        place(sketch, row, panels, row // _PANEL, row % _PANEL)
+
+
+@kernel
+def _shortlist(
+    search: Search,
+    rows: Indices,
+    sketch: Sketch,
+    panels: Panels,
+    targets: Targets,
+    lists: _Shortlists,
+) -> None:
+    listed, products = scratch(LANES, np.uint32), scratch(_PRODUCTS, np.float32)
+    reach = scratch(_PANEL, np.float32)
+    for panel in range(len(panels.words)):
+        for top in range(0, len(rows), LANES):
+            size = min(LANES, len(rows) - top)
+            for entry in range(LANES):
+                listed[entry] = rows[unsigned(top + min(entry, size - 1))]
+            multiply(sketch, listed, size, panels.words[panel], products)
+            for entry in range(size):
+                row, at, lanes = listed[entry], unsigned(top + entry), 0
+                worst, group = np.float32(lists.bounds[at, 0]), search.groups[row]
+                for lane in range(0, _PANEL, LANES):
+                    product = load(products, entry * _PANEL + lane)
+                    bounds = lower_bounds(sketch, row, product, panels, panel, lane)
+                    store(reach, lane, bounds)
+                    groups = load(targets.groups, ((panel * _PANEL + lane) // LANES, 0))
+                    lanes |= bits((bounds < worst) & (groups != group)) << lane
+                while lanes:
+                    lane = lowest_bit(lanes)
+                    lanes &= lanes - 1
+                    bound = np.float64(reach[unsigned(lane)])
+                    if bound < lists.bounds[at, 0]:
+                        sift_in(lists.targets[at], lists.bounds[at], panel * _PANEL + lane, bound)
+
+
+@kernel
+def _confirm(
+    search: Search,
+    rows: Indices,
+    lists: _Shortlists,
+    scale: float,
+    values: Floats,
+    targets: Targets,
+    gathered: Targets,
+) -> None:
+    reach = scratch(LANES, np.float64)
+    for at in range(len(rows)):
+        row = unsigned(rows[at])
+        neighbors, lengths = search.neighbors[row], search.lengths[row]
+        limit = lengths[0]
+        for first in range(0, lists.targets.shape[1], LANES):
+            _gather(values, lists.targets[at, first : first + LANES], gathered)
+            offer_panel(search, row, gathered, unsigned(0), reach)
+        # No target off the list is nearer than this, even after float64's own rounding.
+        square = max(lists.bounds[at, 0] / scale / scale * (1 - 1e-9) - 1e-300, 0.0)
+        if not lane_minimum(as_length(broadcast(square), search.recipe)) > lengths[0]:
+            neighbors[:], lengths[:] = NOBODY, limit
+            for panel in range(len(targets.panels)):
+                offer_panel(search, row, targets, unsigned(panel), reach)
+            search.work[row] += values.size / 2
+        sort_heap(neighbors, lengths)
+
+
+@inlined
+def _gather(values: Floats, listed: Indices, gathered: Targets) -> None:
+    for lane in range(LANES):
+        target = whole(listed[lane] if lane < len(listed) else NOBODY)
+        gathered.numbers[0, lane] = target
+        for column in range(values.shape[1]):
+            cell = values[unsigned(target), column] if 0 <= target < len(values) else np.inf
+            gathered.panels[0, column, lane] = cell

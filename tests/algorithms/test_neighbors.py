@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kentron.algorithms import neighbors
+from kentron.algorithms.distances import MatrixSpace, RowSpace
+from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.hierarchy import spanning
+from kentron.algorithms.metrics import Metric
+from kentron.algorithms.neighbors import best_index, nearest_neighbors
+from kentron.algorithms.neighbors.kd_tree import KdTree
+from kentron.algorithms.neighbors.screen import Screen
+from tests.samples import HARDSHIPS, blobs, seeds
+
+SPOILERS = {name: spoil for name, spoil in HARDSHIPS.items() if name != "gaps"} | {
+    "tenths": lambda random, rows: np.round(rows / 8) * 0.1,
+    "copies": lambda random, rows: rows[random.integers(len(rows) // 40 + 1, size=len(rows))],
+}
+INDEXES = [
+    *((KdTree, name) for name in ("euclidean", "manhattan", "chebyshev", "cosine")),
+    *((Screen, name) for name in ("euclidean", "sqeuclidean", "cosine")),
+]
+
+
+@st.composite
+def spoilt_rows(draw):
+    random, spoil = draw(seeds), SPOILERS[draw(st.sampled_from(list(SPOILERS)))]
+    count = draw(st.sampled_from([4, 17, 64, 257, 700]))
+    rows = spoil(random, blobs(random, count, draw(st.sampled_from([1, 2, 5, 30])), 5)[0])
+    rows[~rows.any(axis=1)] = 1  # which cosine could not measure
+    return rows
+
+
+@pytest.mark.parametrize(("index", "metric"), INDEXES)
+@settings(max_examples=30)
+@given(spoilt_rows(), st.sampled_from([1, 3, 20, 40]), st.booleans())
+def test_an_index_finds_what_sorting_would(index, metric, rows, count, visiting):
+    if visiting:
+        distances = RowSpace(rows[::2], Metric(metric), rows[1::2]).from_visitors()
+    else:
+        distances = RowSpace(rows, Metric(metric)).between()
+    matrix, count = distances.matrix(), min(count, distances.width - 1)
+    if not visiting:
+        np.fill_diagonal(matrix, np.inf)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(neighbors, "best_index", lambda *_: index(distances))
+        found, lengths = nearest_neighbors(distances, count, skip_self=not visiting)
+    assert (found == np.argsort(matrix, axis=1, kind="stable")[:, :count]).all()
+    assert (lengths == np.sort(matrix, axis=1)[:, :count]).all()
+
+
+@pytest.mark.parametrize(("index", "metric"), INDEXES[::2])
+@settings(max_examples=25)
+@given(spoilt_rows())
+def test_boruvka_and_prim_find_the_same_tree(index, metric, rows):
+    space = RowSpace(rows, Metric(metric))
+    expected = spanning.spanning_tree(MatrixSpace(space.between().matrix()))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spanning, "best_index", lambda distances, _: index(distances))
+        np.testing.assert_equal(spanning.spanning_tree(space), expected)
+
+
+@pytest.mark.parametrize(("width", "index"), [(2, KdTree), (64, Screen)])
+def test_many_rows_get_the_index_that_suits_them_at_any_thread_count(random, width, index):
+    distances = RowSpace(random.normal(size=(5000, width)).round(1), Metric()).between()
+    assert isinstance(best_index(distances, 5), index)
+    block = distances.rows(0, 300)
+    for threads in (1, 7):
+        with supervised(Control(threads)):
+            found, _ = nearest_neighbors(distances, 5, skip_self=False)
+        assert (found[:300] == np.argsort(block, axis=1, kind="stable")[:, :5]).all()
