@@ -23,7 +23,10 @@ _SPARE_VECTORS = 4
 _GROWTH, _HIGHEST_DEGREE = 9, 120
 _WIDEST_FRONT = 4000
 _MOST_ROUNDS = 60
-_SLOW_CUTOFF = 0.02
+# Work is counted in products with the graph.
+_CHEBYSHEV_STEPS = 25  # over the root of the cutoff
+_SOLVING_STEPS = 300
+_FACTORING_RATE = 12
 _SHIFT = 1e-10
 _TOLERANCE = 1e-3
 
@@ -52,9 +55,8 @@ def lowest_eigenpairs(
         image = operator.step(block, block, 1.0, 0.0, 0.0)
         values, rotation = np.linalg.eigh(block.T @ image)
         block, cutoff = block @ rotation, values[-1]
-        residuals = np.linalg.norm(
-            image @ rotation[:, :count] - block[:, :count] * values[:count], axis=0
-        )
+        misfits = image @ rotation[:, :count] - block[:, :count] * values[:count]
+        residuals = np.linalg.norm(misfits, axis=0)
         if residuals.max() < _TOLERANCE * values[count - 1] + 10 * _SHIFT:
             converged = True
             break
@@ -63,9 +65,8 @@ def lowest_eigenpairs(
 
 
 def _orthonormal(block: Floats) -> Floats:
-    return np.ascontiguousarray(
-        linalg.qr(block, mode="economic", overwrite_a=True, check_finite=False)[0]
-    )
+    basis, _ = linalg.qr(block, mode="economic", overwrite_a=True, check_finite=False)
+    return np.ascontiguousarray(basis)
 
 
 class _Laplacian:
@@ -80,38 +81,37 @@ class _Laplacian:
         """factor · (L - shift) · block - memory · earlier."""
         if isinstance(self._walk, np.ndarray):
             return factor * ((1 - shift) * block - self._walk @ block) - memory * earlier
-        result = np.empty_like(block)
-        spread(
-            _step,
-            len(block),
-            self._walk.nnz * block.shape[1],
-            *self._arrays,
-            block,
-            earlier,
-            (factor, shift, memory),
-            result,
-        )
+        result, terms = np.empty_like(block), (factor, shift, memory)
+        work = self._walk.nnz * block.shape[1]
+        spread(_step, len(block), work, *self._arrays, block, earlier, terms, result)
         return result
+
+    def _is_worth_factoring(self, steps: float) -> bool:
+        """The work of that is cubic in the width of a front across the graph."""
+        if isinstance(self._walk, np.ndarray) or steps < _SOLVING_STEPS:
+            return False
+        factoring = self._front**3 / self._walk.nnz / _FACTORING_RATE
+        return self._front <= _WIDEST_FRONT and _SOLVING_STEPS + factoring < steps
+
+    @cached_property
+    def _front(self) -> int:
+        starts, columns, _ = self._arrays
+        places = np.argsort(reverse_cuthill_mckee(sparse.csr_array(self._walk), True))
+        return int(np.abs(places[columns] - places.repeat(np.diff(starts))).max())
 
     @cached_property
     def _factors(self) -> Any:
-        """None if the graph is too thick: the work is cubic in the width of a front across it."""
-        if isinstance(walk := self._walk, np.ndarray):
-            return None
-        places = np.argsort(reverse_cuthill_mckee(walk, symmetric_mode=True))
-        if np.abs(places[walk.indices] - places.repeat(np.diff(walk.indptr))).max() > _WIDEST_FRONT:
-            return None
-        shifted = sparse.csc_array((1 + _SHIFT) * sparse.eye_array(len(places)) - walk)
+        identity = sparse.eye_array(self._walk.shape[0])
+        shifted = sparse.csc_array((1 + _SHIFT) * identity - self._walk)
         return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def filtered(self, block: Floats, cutoff: float) -> Floats:
         """Damp what lies above `cutoff`."""
-        if cutoff < _SLOW_CUTOFF and self._factors:
+        if self._is_worth_factoring(_CHEBYSHEV_STEPS / np.sqrt(max(cutoff, _SHIFT))):
             return np.asarray(self._factors.solve(block))
         middle, radius = (2 + cutoff) / 2, (2 - cutoff) / 2
-        degree = int(
-            np.clip(_GROWTH / np.arccosh(max(middle / radius, 1.0001)), 2, _HIGHEST_DEGREE)
-        )
+        growth_per_degree = np.arccosh(max(middle / radius, 1.0001))
+        degree = int(np.clip(_GROWTH / growth_per_degree, 2, _HIGHEST_DEGREE))
         earlier, block = block, self.step(block, block, 1 / radius, middle, 0.0)
         for _ in range(degree - 1):
             earlier, block = block, self.step(block, earlier, 2 / radius, middle, 1.0)

@@ -42,47 +42,37 @@ class Partition(NamedTuple):
 def cluster_space(space: Space, k: int | None, seed: int) -> Partition:
     if space.count == 1 or k == space.count == 2:
         check_distinct(k or 1, 1 + int(space.between().matrix().any()))
-        return Partition(
-            np.arange(space.count, dtype=np.int32), np.array([0.0, 2.0])[: space.count]
-        )
+        labels = np.arange(space.count, dtype=np.int32)
+        return Partition(labels, np.array([0.0, 2.0])[: space.count])
     lenses = _LENSES[: 1 + sum(space.count <= rows for rows in _ROWS_FOR_FEWER_LENSES)]
-    # A neighbourhood must not be wider than a cluster.
-    count = min(
-        max(lens.neighbors for lens in lenses),
-        max(2, space.count // (k or 2) // 2),
-        space.count - 1,
-    )
+    half_a_cluster = max(2, space.count // (k or 2) // 2)  # a neighbourhood must not be wider
+    count = min(max(lens.neighbors for lens in lenses), half_a_cluster, space.count - 1)
     with stage("finding neighbours", 0, 0.3):
         neighbors, lengths = nearest_neighbors(space.between(), count, skip_self=True)
     if (twins := lengths == 0).any():
-        ties = sparse.coo_array(
-            (twins[twins], (np.nonzero(twins)[0], neighbors[twins])), shape=(space.count,) * 2
-        )
+        pairs = np.nonzero(twins)[0], neighbors[twins]
+        ties = sparse.coo_array((twins[twins], pairs), shape=(space.count,) * 2)
         kinds, kind_of = connected_components(ties, directed=False)
         found = cluster_space(space.subset(first_rows(kind_of, kinds)), k, seed)
         return found._replace(labels=found.labels[kind_of])
     check_distinct(k or 1, space.count)
-    graphs, found_by_lens = [similarity_graph(neighbors, lengths, lens) for lens in lenses], []
+    graphs = [similarity_graph(neighbors, lengths, lens) for lens in lenses]
+    partitions, span = [], 0.7 / len(graphs)
     for at, graph in enumerate(graphs):
-        with stage(
-            "finding eigenvectors", 0.3 + 0.7 * at / len(graphs), 0.3 + 0.7 * (at + 1) / len(graphs)
-        ):
-            found_by_lens.append(cluster_graph(graph, space, k, seed))
-        k = k or int(found_by_lens[0].labels.max()) + 1
-    # A cut is judged against the eigenvalue of the next split that the graph offers.
-    next_splits = (
-        np.array(
-            [found.eigenvalues[min(k or 0, len(found.eigenvalues) - 1)] for found in found_by_lens]
-        )
-        + 1e-9
+        with stage("finding eigenvectors", 0.3 + at * span, 0.3 + (at + 1) * span):
+            partitions.append(cluster_graph(graph, space, k, seed))
+        k = k or int(partitions[0].labels.max()) + 1
+    return _least_cutting(partitions, graphs)
+
+
+def _least_cutting(partitions: list[Partition], graphs: list[sparse.csr_array]) -> Partition:
+    """A cut is judged against the eigenvalue of the next split that the graph offers."""
+    k = int(partitions[0].labels.max()) + 1
+    next_splits = np.array([found.eigenvalues[: k + 1][-1] for found in partitions]) + 1e-9
+    cuts = np.array(
+        [[_normalised_cut(graph, found.labels) for graph in graphs] for found in partitions]
     )
-    return min(
-        found_by_lens,
-        key=lambda found: np.log(
-            [_normalised_cut(graph, found.labels) for graph in graphs] / next_splits
-            + _NEGLIGIBLE_CUT
-        ).sum(),
-    )
+    return partitions[int(np.log(cuts / next_splits + _NEGLIGIBLE_CUT).sum(axis=1).argmin())]
 
 
 def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Partition:
@@ -94,11 +84,8 @@ def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Parti
     if k and pieces > k:
         return Partition(_joined(piece_of, pieces, space, k), np.zeros(k + 1))
     count = min((k or _EIGENGAP_RANGE) + 1, space.count)
-    require_memory(
-        60 * (count + 8) * space.count,
-        f"Finding {count:,} eigenvectors",
-        "Lower k, or use `kmeans`.",
-    )
+    size = 60 * (count + 8) * space.count
+    require_memory(size, f"Finding {count:,} eigenvectors", "Lower k, or use `kmeans`.")
     spectrum = lowest_eigenpairs(graph, count, np.random.default_rng(seed))
     k = k or _by_eigengap(spectrum, pieces)
     if k == pieces:
@@ -118,30 +105,19 @@ def _by_eigengap(spectrum: Spectrum, pieces: int) -> int:
 
 def _joined(piece_of: Labels, pieces: int, space: Space, k: int) -> Labels:
     """Single linkage among the pieces, as a sample of their rows shows it."""
-    rows: Indices = np.union1d(
-        first_rows(piece_of, pieces),
-        np.arange(0, space.count, space.count // _JOINING_ROWS + 1),
-    )
+    sample = np.arange(0, space.count, space.count // _JOINING_ROWS + 1)
+    rows: Indices = np.union1d(first_rows(piece_of, pieces), sample)
     tree = spanning_tree(space.subset(rows))
     ends = piece_of[rows[tree.rows]]
     # Ranks stand for the lengths, because a zero would be read as no edge.
     _, first = np.unique(np.sort(ends), axis=0, return_index=True)
-    bridges = minimum_spanning_tree(
-        sparse.csr_array((first + 1.0, tuple(ends[first].T)), shape=(pieces, pieces))
-    ).tocoo()
-    return cut(
-        linkage_matrix(
-            Edges(np.c_[bridges.row, bridges.col].astype(np.int64), bridges.data).ascending()
-        ),
-        k,
-    )[piece_of]
+    ranks = sparse.csr_array((first + 1.0, tuple(ends[first].T)), shape=(pieces, pieces))
+    bridges = minimum_spanning_tree(ranks).tocoo()
+    edges = Edges(np.c_[bridges.row, bridges.col].astype(np.int64), bridges.data)
+    return cut(linkage_matrix(edges.ascending()), k)[piece_of]
 
 
 def _normalised_cut(graph: sparse.csr_array, labels: Labels) -> float:
     own = labels.repeat(np.diff(graph.indptr))
-    return float(
-        (
-            np.bincount(own, graph.data * (own != labels[graph.indices]))
-            / np.bincount(own, graph.data)
-        ).sum()
-    )
+    leaving = np.bincount(own, graph.data * (own != labels[graph.indices]))
+    return float((leaving / np.bincount(own, graph.data)).sum())
