@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
-from kentron.algorithms.compiler import inlined, kernel
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
+from kentron.algorithms.compiler import inlined, kernel, whole
 from kentron.algorithms.execution import report, spread, stage
 from kentron.algorithms.hierarchy.evidence import (
     BERNOULLI,
@@ -42,7 +42,9 @@ class _Forest(NamedTuple):
     log_priors: Floats  # log d: the prior mass of all the partitions that a tree allows
     log_joints: Floats  # log(d · the tree's evidence)
     odds: Floats  # of each pair's merge, in logs; only entries left of the diagonal are used
-    partners: Indices  # each cluster's best among those before it
+    partners: Indices  # each cluster's best among those before it, unless that has since merged
+    ceilings: Floats  # on the odds with any of those; minus infinity once the cluster is gone
+    alive: Flags
     log_masses: Floats  # log(alpha · Γ(count))
     terms: Floats
 
@@ -53,9 +55,8 @@ def most_exact_rows(prior: Prior) -> int:
 
 def likeliest_prior(rows: Floats, priors: list[Prior], alpha: float, seed: int) -> Prior:
     """The one under which a tree on some of the rows has the most evidence."""
-    pilot = np.random.default_rng(seed).permutation(rows)[
-        : min(_PILOT_ROWS, most_exact_rows(priors[0]) // 3)
-    ]
+    size = min(_PILOT_ROWS, most_exact_rows(priors[0]) // 3)
+    pilot = np.random.default_rng(seed).permutation(rows)[:size]
     with stage("", 0, 0):
         return max(priors, key=lambda prior: grow(pilot, prior, alpha).log_evidence)
 
@@ -64,55 +65,41 @@ def grow(rows: Floats, prior: Prior, alpha: float) -> Tree:
     from scipy.special import expit, gammaln
 
     count, sums = len(rows), row_sums(rows, prior)
-    log_masses = np.log(alpha) + gammaln(np.arange(count + 1.0))
+    terms = count_terms(prior, count + 1)
     forest = _Forest(
         sums,
-        np.full(count, np.log(alpha)),
-        np.empty(count),
-        np.empty((count, count)),
-        np.zeros(count, np.int64),
-        log_masses,
-        count_terms(prior, count + 1),
+        log_priors=np.full(count, np.log(alpha)),
+        log_joints=np.log(alpha) + _log_evidences(sums, prior, terms),
+        odds=np.empty((count, count)),
+        partners=np.zeros(count, np.int64),
+        ceilings=np.full(count, -np.inf),
+        alive=np.ones(count, bool),
+        log_masses=np.log(alpha) + gammaln(np.arange(count + 1.0)),
+        terms=terms,
     )
-    forest.log_joints[:] = (
-        np.log(alpha)
-        + _log_predictives(sums, np.zeros((1, sums.shape[1])), prior, forest.terms)[:, 0]
-    )
-    spread(
-        lambda start, stop: _pair_up(forest, prior, _workspace(prior), start, stop),
-        count,
-        count**2 * _pair_work(prior),
-    )
+
+    def pair_up(start: int, stop: int) -> None:
+        _pair_up(forest, prior, _workspace(prior), start, stop)
+
+    spread(pair_up, count, count**2 * _pair_work(prior))
     edges, odds = Edges.blank(count), np.empty(count - 1)
     for step in range(0, count - 1, _MERGES_BETWEEN_REPORTS):
         report(1 - (1 - step / count) ** 2)
-        _merge(
-            forest,
-            prior,
-            _workspace(prior),
-            edges,
-            odds,
-            step,
-            min(step + _MERGES_BETWEEN_REPORTS, count - 1),
-        )
-    return Tree(
-        linkage_matrix(edges), expit(odds), float(forest.log_joints[0] - forest.log_priors[0])
-    )
+        stop = min(step + _MERGES_BETWEEN_REPORTS, count - 1)
+        _merge(forest, prior, _workspace(prior), edges, odds, step, stop)
+    evidence = float(forest.log_joints[0] - forest.log_priors[0])
+    return Tree(linkage_matrix(edges), expit(odds), evidence)
 
 
 def likeliest_clusters(rows: Matrix, clusters: Floats, prior: Prior) -> tuple[Labels, Floats]:
     """For each row, the cluster of highest posterior, and minus the log of its density there."""
     labels, surprises = np.empty(len(rows), np.int32), np.empty(len(rows))
     terms = count_terms(prior, int(clusters[:, 0].max()) + 1)
-    alone = _log_predictives(clusters, np.zeros((1, clusters.shape[1])), prior, terms)[:, 0]
+    alone = _log_evidences(clusters, prior, terms)
     for top in range(0, len(rows), _ROWS_AT_ONCE):
         block = slice(top, top + _ROWS_AT_ONCE)
-        densities = (
-            _log_predictives(
-                row_sums(rows[block].astype(np.float64), prior), clusters, prior, terms
-            )
-            - alone
-        )
+        sums = row_sums(rows[block].astype(np.float64), prior)
+        densities = _log_predictives(sums, clusters, prior, terms) - alone
         labels[block] = (densities + np.log(clusters[:, 0])).argmax(axis=1)
         surprises[block] = -np.take_along_axis(densities, labels[block, None], 1)[:, 0]
         report(top / len(rows))
@@ -120,26 +107,26 @@ def likeliest_clusters(rows: Matrix, clusters: Floats, prior: Prior) -> tuple[La
 
 
 def _pair_work(prior: Prior) -> float:
-    return 150 + (
-        prior.width**3 / 3 + 4 * prior.width**2
-        if prior.family == FULL
-        else prior.width * (100 if prior.family == BERNOULLI else 6)
-    )
+    if prior.family == FULL:
+        return 150 + prior.width**3 / 3 + 4 * prior.width**2
+    return 150 + prior.width * (100 if prior.family == BERNOULLI else 6)
 
 
 def _workspace(prior: Prior) -> Floats:
     return np.empty((prior.width * (prior.family == FULL),) * 2)
 
 
+def _log_evidences(sums: Floats, prior: Prior, terms: Floats) -> Floats:
+    return _log_predictives(sums, np.zeros((1, sums.shape[1])), prior, terms).ravel()
+
+
 def _log_predictives(sums: Floats, others: Floats, prior: Prior, terms: Floats) -> Floats:
     found = np.empty((len(sums), len(others)))
-    spread(
-        lambda start, stop: _join_each(
-            sums, others, prior, terms, _workspace(prior), found, start, stop
-        ),
-        len(sums),
-        found.size * _pair_work(prior),
-    )
+
+    def join(start: int, stop: int) -> None:
+        _join_each(sums, others, prior, terms, _workspace(prior), found, start, stop)
+
+    spread(join, len(sums), found.size * _pair_work(prior))
     return found
 
 
@@ -168,11 +155,26 @@ def _log_odds(forest: _Forest, prior: Prior, workspace: Floats, one: int, other:
 
 @inlined
 def _choose_partner(forest: _Forest, cluster: int) -> None:
-    best = 0  # which outlives every merge
+    odds = forest.odds[cluster]
+    best, most = 0, odds[0]  # cluster 0 outlives every merge
     for other in range(1, cluster):
-        if forest.sums[other, 0] and forest.odds[cluster, other] > forest.odds[cluster, best]:
-            best = other
-    forest.partners[cluster] = best
+        if (odds[other] > most) & forest.alive[other]:
+            best, most = other, odds[other]
+    forest.partners[cluster], forest.ceilings[cluster] = best, most
+
+
+@inlined
+def _likeliest_pair(forest: _Forest) -> tuple[int, int]:
+    """A partner is sought anew only when its cluster's ceiling is the highest (Müllner 2011)."""
+    while True:
+        cluster, most = whole(0), -np.inf
+        for other in range(1, len(forest.ceilings)):
+            if forest.ceilings[other] > most:
+                cluster, most = other, forest.ceilings[other]
+        partner = forest.partners[cluster]
+        if not cluster or (forest.alive[partner] and forest.odds[cluster, partner] == most):
+            return partner, cluster
+        _choose_partner(forest, cluster)
 
 
 @kernel
@@ -193,28 +195,22 @@ def _merge(
     start: int,
     stop: int,
 ) -> None:
-    sums, partners = forest.sums, forest.partners
+    sums = forest.sums
     for step in range(start, stop):
-        gone, odds[step] = 0, -np.inf
-        for cluster in range(1, len(sums)):
-            if sums[cluster, 0] and forest.odds[cluster, partners[cluster]] > odds[step]:
-                gone, odds[step] = cluster, forest.odds[cluster, partners[cluster]]
-        kept = partners[gone]
+        kept, gone = _likeliest_pair(forest)
         edges.rows[step, 0], edges.rows[step, 1], edges.heights[step] = kept, gone, step + 1
+        odds[step] = forest.ceilings[gone]
+        forest.alive[gone], forest.ceilings[gone] = False, -np.inf
         for entry in range(sums.shape[1]):
-            sums[kept, entry], sums[gone, entry] = sums[kept, entry] + sums[gone, entry], 0
+            sums[kept, entry] += sums[gone, entry]
         forest.log_joints[kept] += forest.log_joints[gone] + np.logaddexp(odds[step], 0)
-        forest.log_priors[kept] = np.logaddexp(
-            forest.log_masses[int(sums[kept, 0])], forest.log_priors[kept] + forest.log_priors[gone]
-        )
+        apart = forest.log_priors[kept] + forest.log_priors[gone]
+        forest.log_priors[kept] = np.logaddexp(forest.log_masses[int(sums[kept, 0])], apart)
         for other in range(len(sums)):
-            if other == kept or not sums[other, 0]:
+            if other == kept or not forest.alive[other]:
                 continue
-            found = forest.odds[max(other, kept), min(other, kept)] = _log_odds(
-                forest, prior, workspace, kept, other
-            )
-            if other > kept and (partners[other] == kept or partners[other] == gone):
-                _choose_partner(forest, other)
-            elif other > kept and found > forest.odds[other, partners[other]]:
-                partners[other] = kept
+            found = _log_odds(forest, prior, workspace, kept, other)
+            forest.odds[max(other, kept), min(other, kept)] = found
+            if other > kept and found > forest.ceilings[other]:
+                forest.partners[other], forest.ceilings[other] = kept, found
         _choose_partner(forest, kept)
