@@ -2,7 +2,6 @@
 
 import csv
 import http.client
-import io
 import json
 import statistics
 import subprocess
@@ -138,7 +137,8 @@ class Session:
     def fetch(self, task, content, array, **options):
         """A job, once one of its arrays has been read."""
         job = self.job(task, content, **options)
-        np.load(io.BytesIO(self.download(job, f"arrays/{array}.npy")))
+        self._connection.request("GET", f"{job['links']['self']}/arrays/{array}.npy")
+        np.lib.format.read_array(self._connection.getresponse())
         return job
 
 

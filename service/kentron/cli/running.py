@@ -1,5 +1,6 @@
 """`kentron run`: one task on one file."""
 
+import gc
 import secrets
 import sys
 import tempfile
@@ -47,20 +48,27 @@ def connected(url: str | None, api_key: str | None, data_dir: Path | None) -> It
     """Without a URL, to a private server inside this process."""
     with ExitStack() as stack:
         if url is None:
-            from kentron.api.server import serving_privately
-            from kentron.settings import Settings
+            with _uncollected():
+                from kentron.api.server import serving_privately
+                from kentron.settings import Settings
 
-            folder = data_dir or Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="kentron-"))
-            )
+            if data_dir is None:
+                data_dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kentron-")))
+            settings = Settings(data_dir=data_dir, workers=1, drain_seconds=0, log_level="error")
             api_key = secrets.token_hex()
-            url = stack.enter_context(
-                serving_privately(
-                    Settings(data_dir=folder, workers=1, drain_seconds=0, log_level="error"),
-                    api_key,
-                )
-            )
+            url = stack.enter_context(serving_privately(settings, api_key))
         yield stack.enter_context(Client(url, api_key, patience=5))
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports leave little garbage, and looking for it is slow, then and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def run_task(
@@ -72,36 +80,34 @@ def run_task(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    job: Job[Any] = getattr(client, task).submit(
-        sys.stdin.buffer.read() if str(file) == "-" else file, **options
-    )
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    errors = Console(stderr=True)
+    data = sys.stdin.buffer.read() if str(file) == "-" else file
+    job: Job[Any] = getattr(client, task).submit(data, **options)
     try:
-        with Progress(
-            *columns, console=errors, transient=True, disable=not errors.is_terminal
-        ) as bar:
-            line = bar.add_task("starting", total=1)
-            job.wait(
-                lambda progress: bar.update(
-                    line, description=progress.stage, completed=progress.fraction
-                )
-            )
+        _watch(job)
     except KeyboardInterrupt:
         with suppress(RelayedError):  # it may have just ended
             job.cancel()
         raise
     if output:
-        array = next(
-            (f"arrays/{name}" for name in _MAIN_ARRAYS if name in job.record["links"]), "table"
-        )
-        job.save(array + output.suffix.lower(), output)
+        arrays = [f"arrays/{name}" for name in _MAIN_ARRAYS if name in job.record["links"]]
+        job.save((arrays[0] if arrays else "table") + output.suffix.lower(), output)
     if report:
         job.save("report", report)
     if as_json:
         record = job.record | {"result": job.result().model_dump(exclude_none=True)}
-        sys.stdout.buffer.write(
-            orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
-        )
+        layout = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+        sys.stdout.buffer.write(orjson.dumps(record, option=layout))
     else:
         print_summary(job.record)
+
+
+def _watch(job: Job[Any]) -> None:
+    """Wait for the job, with a progress bar on a terminal."""
+    errors = Console(stderr=True)
+    if not errors.is_terminal:
+        job.wait()
+        return
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, console=errors, transient=True) as bar:
+        line = bar.add_task("starting", total=1)
+        job.wait(lambda now: bar.update(line, description=now.stage, completed=now.fraction))

@@ -17,13 +17,11 @@ def print_summary(job: dict[str, Any]) -> None:
     def say(text: str, style: str | None = None) -> None:
         console.print(printable(text), style=style)
 
-    figures = [
+    heading = [job["task"], f"k = {result['k']}"] if "k" in result else [job["task"]]
+    heading += [
         f"{name.replace('_', ' ')} {result[name]:.6g}" for name in _FIGURES if name in result
     ]
-    say(
-        ", ".join([job["task"], *([f"k = {result['k']}"] if "k" in result else []), *figures]),
-        "bold",
-    )
+    say(", ".join(heading), "bold")
     if result["columns"]:
         say(f"Used {listed(result['columns'], 12)}.")
     if result["ignored"]:
@@ -31,18 +29,12 @@ def print_summary(job: dict[str, Any]) -> None:
     if "profile" in result:
         table = Table("Cluster", "Rows", "Share", "What sets it apart", box=box.SIMPLE_HEAD)
         for cluster in result["profile"]:
-            table.add_row(
-                str(cluster["cluster"]),
-                f"{cluster['size']:,}",
-                f"{cluster['share']:.0%}",
-                printable(cluster["description"]),
-            )
+            size, share = f"{cluster['size']:,}", f"{cluster['share']:.0%}"
+            table.add_row(str(cluster["cluster"]), size, share, printable(cluster["description"]))
         console.print(table)
     if result.get("alternatives"):
         say(f"Other levels: k = {', '.join(map(str, result['alternatives']))}.")
     for notice in result["notices"]:
         say(f"Note: {notice['message']}", "yellow")
-    say(
-        f"Job {job['id']}. --output saves the rows, --report a page, and --json prints everything.",
-        "dim",
-    )
+    hint = "--output saves the rows, --report a page, and --json prints everything."
+    say(f"Job {job['id']}. {hint}", "dim")

@@ -51,15 +51,12 @@ class Task(Generic[Options, Outcome]):
     ) -> Job[Outcome]:
         if stray:
             raise TypeError("Options are given by name, as in kmeans(data, k=3).")
-        stored = isinstance(data, Dataset)
-        fields = form_fields(
-            TASKS[self._name].options,
-            options | ({"dataset": data.id} if isinstance(data, Dataset) else {}),
-        )
-        response = self._connection.upload(
-            f"/v1/{self._name}?inline=false", None if stored else payload(data), fields, wait
-        )
-        return Job(self._connection, response.json())
+        if isinstance(data, Dataset):
+            options = options | {"dataset": data.id}
+        fields = form_fields(TASKS[self._name].options, options)
+        content = None if isinstance(data, Dataset) else payload(data)
+        record = self._connection.upload(f"/v1/{self._name}?inline=false", content, fields, wait)
+        return Job(self._connection, record)
 
 
 class Client:
@@ -82,19 +79,14 @@ class Client:
         self.predict = Task(link, PredictOptions, PredictResult)
 
     def job(self, job_id: str) -> Job[Any]:
-        return Job(
-            self._connection,
-            self._connection.request(
-                "GET", f"/v1/jobs/{quote(job_id, safe='')}?inline=false"
-            ).json(),
-        )
+        path = f"/v1/jobs/{quote(job_id, safe='')}?inline=false"
+        return Job(self._connection, self._connection.request("GET", path))
 
     def upload(self, data: Data, **reading: Any) -> Dataset:
         """Send data once, to pass to many tasks."""
-        response = self._connection.upload(
-            "/v1/datasets", payload(data), form_fields(ReadOptions, reading), wait=False
-        )
-        return Dataset.model_validate(response.json())
+        fields = form_fields(ReadOptions, reading)
+        record = self._connection.upload("/v1/datasets", payload(data), fields, wait=False)
+        return Dataset.model_validate(record)
 
     def delete(self, dataset: Dataset) -> None:
         self._connection.request("DELETE", f"/v1/datasets/{dataset.id}")

@@ -1,14 +1,18 @@
 """Requests that outlast a restart or a full queue, and problems as exceptions."""
 
+import io
 import time
 import uuid
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
+import orjson
 
 from kentron.errors import RelayedError, UnreachableError
+
+Body = TypeVar("Body")
 
 _TRY_AGAIN = (429, 502, 503, 504)
 _LONGEST_PAUSE = 2
@@ -17,39 +21,45 @@ _LONGEST_PAUSE = 2
 class Connection:
     def __init__(self, url: str, api_key: str | None, patience: float) -> None:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        # Reading waits for a long poll, or for a worker to make an export.
-        self._http = httpx.Client(
-            base_url=url, headers=headers, timeout=httpx.Timeout(660, connect=10)
-        )
+        timeout = httpx.Timeout(660, connect=10)  # reading waits for a long poll, or for an export
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
         self._patience = patience
 
     def upload(
         self, path: str, content: bytes | Path | None, fields: dict[str, str], wait: bool
-    ) -> httpx.Response:
+    ) -> Any:
         """Every try has the same key, so one that got through is not run again."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} | ({"Prefer": "wait"} if wait else {})
         parts: dict[str, Any] = {name: (None, value) for name, value in fields.items()}
-        with content.open("rb") if isinstance(content, Path) else nullcontext(content) as file:
-            return self.request(
-                "POST",
-                path,
-                headers=headers,
-                files=parts | ({} if file is None else {"file": ("data", file)}),
-            )
+        # httpx sends a file in pieces, but copies what is left of bytes after each partial send.
+        with (
+            content.open("rb") if isinstance(content, Path) else io.BytesIO(content or b"") as file
+        ):
+            if content is not None:
+                parts["file"] = "data", file
+            return self.request("POST", path, headers=headers, files=parts)
 
-    def request(self, method: str, path: str, **details: Any) -> httpx.Response:
+    def request(self, method: str, path: str, **details: Any) -> Any:
+        """The answer's JSON, if it has a body."""
+        content = self.stream(method, path, b"".join, **details)
+        return orjson.loads(content) if content else None
+
+    def stream(
+        self, method: str, path: str, read: Callable[[Iterator[bytes]], Body], **details: Any
+    ) -> Body:
+        """What `read` makes of the answer's pieces. It begins anew if the connection breaks."""
         pause, waited = 0.05, 0.0
         while True:
             try:
-                response = self._http.request(method, path, **details)
+                with self._http.stream(method, path, **details) as response:
+                    if response.is_success:
+                        return read(response.iter_bytes())
+                    if response.status_code not in _TRY_AGAIN or waited >= self._patience:
+                        raise _fault(response)
             except httpx.TransportError as error:
                 if waited >= self._patience or isinstance(error, httpx.UnsupportedProtocol):
-                    raise UnreachableError(
-                        f"Kentron at {self._http.base_url} did not answer: {error}"
-                    ) from error
-            else:
-                if response.status_code not in _TRY_AGAIN or waited >= self._patience:
-                    return _checked(response)
+                    message = f"Kentron at {self._http.base_url} did not answer: {error}"
+                    raise UnreachableError(message) from error
             time.sleep(pause)
             pause, waited = min(2 * pause, _LONGEST_PAUSE), waited + pause
 
@@ -57,11 +67,8 @@ class Connection:
         self._http.close()
 
 
-def _checked(response: httpx.Response) -> httpx.Response:
-    if response.is_success:
-        return response
+def _fault(response: httpx.Response) -> Exception:
     if response.headers.get("content-type") == "application/problem+json":
-        raise RelayedError(response.json())
-    raise UnreachableError(
-        f"{response.url} answered {response.status_code}, and not as Kentron would."
-    )
+        return RelayedError(orjson.loads(response.read()))
+    message = f"{response.url} answered {response.status_code}, and not as Kentron would."
+    return UnreachableError(message)

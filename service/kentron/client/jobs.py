@@ -1,13 +1,15 @@
 """A job on the server."""
 
-import io
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Container, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
+from numpy.lib import format as npy
 
-from kentron.client.connection import Connection
+from kentron.client.connection import Body, Connection
 from kentron.errors import JobStateError, RelayedError
 from kentron.schemas.fields import array_fields
 from kentron.schemas.jobs import Progress, Status
@@ -26,9 +28,8 @@ class Job(Generic[Outcome]):
     def status(self, wait: float = 0) -> Status:
         """Asks the server, which waits up to `wait` seconds for the job to end."""
         if not self.record["finished_at"]:
-            self.record = self._connection.request(
-                "GET", f"{self._path}?inline=false", headers={"Prefer": f"wait={wait:.3f}"}
-            ).json()
+            path, headers = f"{self._path}?inline=false", {"Prefer": f"wait={wait:.3f}"}
+            self.record = self._connection.request("GET", path, headers=headers)
         return cast(Status, self.record["status"])
 
     def wait(self, on_progress: Callable[[Progress], object] | None = None) -> None:
@@ -36,12 +37,10 @@ class Job(Generic[Outcome]):
         while self.status(wait=0.1 if on_progress else 30) in ("queued", "running"):
             if on_progress:
                 on_progress(Progress(**self.record["progress"]))
+        if self.record["error"]:
+            raise RelayedError(self.record["error"])
         if self.record["status"] != "succeeded":
-            raise (
-                RelayedError(self.record["error"])
-                if self.record["error"]
-                else JobStateError("The job was cancelled.")
-            )
+            raise JobStateError("The job was cancelled.")
 
     def result(self) -> Outcome:
         """Wait for it. Arrays of numbers come as NumPy arrays."""
@@ -49,42 +48,62 @@ class Job(Generic[Outcome]):
         schema, fields = TASKS[self.record["task"]].result, dict(self.record["result"])
         for name, marker in array_fields(schema).items():
             if name in self.record["links"]:
-                fields[name] = self._array(
-                    name,
-                    fields.get(name),
-                    may_be_text="string" in marker.item,
-                    is_text="number" not in marker.item,
-                )
+                fields[name] = self._array(name, fields.get(name), marker.item)
         result = schema.model_validate(fields)
         result._job_id = self.id
         return cast(Outcome, result)
 
     def download(self, name: str) -> bytes:
         """Such as "table.csv", "report" or "plots/clusters.png"."""
-        self.wait()
-        return self._connection.request("GET", f"{self._path}/{name}").content
+        return self._read(name, b"".join)
 
     def save(self, name: str, path: str | Path) -> None:
-        Path(path).write_bytes(self.download(name))
+        self._read(name, partial(_write, Path(path)))
 
     def cancel(self) -> None:
-        self.record = self._connection.request("POST", f"{self._path}/cancel").json()
+        self.record = self._connection.request("POST", f"{self._path}/cancel")
 
     def delete(self) -> None:
         self._connection.request("DELETE", self._path)
 
-    def _array(self, name: str, inline: Any, may_be_text: bool, is_text: bool) -> Any:
-        if inline is None and not may_be_text:
-            return np.load(io.BytesIO(self.download(f"arrays/{name}.npy")))
-        values = (
-            self._connection.request("GET", self.record["links"][name]).json()
-            if inline is None
-            else inline
-        )
-        if not may_be_text:
-            return np.array(values, int if not values else None)
-        return (
-            values
-            if is_text or any(isinstance(cell, str) for row in values for cell in row)
-            else np.array(values, float)
-        )
+    def _read(self, name: str, read: Callable[[Iterator[bytes]], Body]) -> Body:
+        self.wait()
+        return self._connection.stream("GET", f"{self._path}/{name}", read)
+
+    def _array(self, name: str, values: Any, cell_types: Container[str]) -> Any:
+        """`values` are those that came with the result, if any."""
+        if "string" not in cell_types:
+            if values is None:
+                return self._read(f"arrays/{name}.npy", _read_npy)
+            return np.array(values, None if values else int)
+        if values is None:
+            values = self._connection.request("GET", self.record["links"][name])
+        if "number" not in cell_types or any(
+            isinstance(cell, str) for row in values for cell in row
+        ):
+            return values
+        return np.array(values, float)
+
+
+class _Pieces:
+    """A download as a file, so that NumPy fills an array as the bytes arrive."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._rest = pieces, b""
+
+    def read(self, size: int = sys.maxsize, /) -> bytes:
+        """At most one piece."""
+        piece = self._rest or next(self._pieces, b"")
+        self._rest = piece[size:]
+        return piece[:size]
+
+
+def _read_npy(pieces: Iterator[bytes]) -> Any:
+    array = npy.read_array(_Pieces(pieces))
+    next(pieces, None)  # a connection is reused only once its answer has ended
+    return array
+
+
+def _write(path: Path, pieces: Iterator[bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(pieces)

@@ -24,9 +24,9 @@ def payload(data: Data) -> bytes | Path:
         frame = data.to_frame() if hasattr(data, "to_frame") else data
         (_from_pandas(frame) if library == "pandas" else frame.lazy().collect()).write_ipc(file)
     elif isinstance(data, np.ndarray) and not data.dtype.hasobject:
-        np.save(
-            file, np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
-        )
+        if np.ma.isMaskedArray(data):
+            data = np.ma.filled(data.astype(float), np.nan)
+        np.save(file, data)
     else:
         return _as_json(data)
     return file.getvalue()
@@ -53,9 +53,8 @@ def _from_pandas(frame: Any) -> Any:
     """Column by column, because polars' own conversion needs pyarrow."""
     import polars as pl
 
-    numbered = frame.columns.inferred_type == "integer" and list(frame.columns) == list(
-        range(frame.shape[1])
-    )
+    positions = list(range(frame.shape[1]))
+    numbered = frame.columns.inferred_type == "integer" and list(frame.columns) == positions
     columns = [
         (f"Unnamed: {at + 1}" if numbered else str(name), cells)
         for at, (name, cells) in enumerate(frame.items())
@@ -67,10 +66,9 @@ def _from_pandas(frame: Any) -> Any:
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
             converted.append(pl.Series(name, cells.to_numpy()))
         else:
-            series = pl.Series(
-                name, cells.astype(object).where(cells.notna(), None).tolist(), strict=False
-            )
-            converted.append(
-                series.cast(pl.String).cast(pl.Categorical) if cells.dtype == "category" else series
-            )
+            values = cells.astype(object).where(cells.notna(), None).tolist()
+            series = pl.Series(name, values, strict=False)
+            if cells.dtype == "category":
+                series = series.cast(pl.String).cast(pl.Categorical)
+            converted.append(series)
     return pl.DataFrame(converted)
