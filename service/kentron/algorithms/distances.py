@@ -220,6 +220,19 @@ class RowDistances(Distances):
             out[rows[start : start + len(out), None] == others[first : first + out.shape[1]]] = 0
 
 
+def squares_between(rows: Floats, others: Floats) -> Floats:
+    """Squared distances among rows that are known to have no gaps, and squares that fit float64."""
+    squares, panels = np.empty((len(rows), len(others))), packed(others)
+    rows = np.require(rows, np.float64, ["C", "W"])
+    recipe = Metric("sqeuclidean").recipe(rows.shape[1], gaps=False, exponent=0)
+
+    def run(start: int, stop: int) -> None:
+        measure(rows[start:stop], panels, 0, recipe, squares[start:stop])
+
+    spread(run, len(rows), squares.size * (2 + rows.shape[1] / 6))
+    return squares
+
+
 def _picked(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
     return values if rows is None else values[rows]
 

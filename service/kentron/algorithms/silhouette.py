@@ -18,11 +18,9 @@ _AFFORDABLE_WORK = 4e8
 def sample_for_silhouettes(count: int, cost: float, seed: int) -> Indices | None:
     """The rows to score on, if there are too many to score on all."""
     size = max(2000, int((_AFFORDABLE_WORK / (cost + 2)) ** 0.5))
-    return (
-        None
-        if count <= size
-        else np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
-    )
+    if count <= size:
+        return None
+    return np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
 
 
 def silhouettes(
@@ -38,10 +36,8 @@ def silhouettes(
     scores = np.empty(lines.shape)
 
     def run(first_strip: int, last_strip: int) -> None:
-        sums, memory = (
-            aligned((len(masses), _STRIP), np.float64),
-            aligned((_DEPTH * _STRIP + _STRIP,), np.float64),
-        )
+        sums = aligned((len(masses), _STRIP), np.float64)
+        memory = aligned((_DEPTH * _STRIP + _STRIP,), np.float64)
         for first in range(first_strip * _STRIP, min(last_strip * _STRIP, count), _STRIP):
             sums[:], width = 0, min(_STRIP, count - first)
             for top in range(0, count, _DEPTH):
@@ -68,11 +64,8 @@ def _add_rows(block: Floats, top: int, lines: Labels, weights: Floats, sums: Flo
         for labelling in range(len(lines)):
             line = lines[labelling, unsigned(top + row)]
             for at in range(0, block.shape[1], WIDE_LANES):
-                store(
-                    sums,
-                    (line, at),
-                    multiply_add(load(block, (row, at)), weight, load(sums, (line, at))),
-                )
+                total = multiply_add(load(block, (row, at)), weight, load(sums, (line, at)))
+                store(sums, (line, at), total)
 
 
 @kernel

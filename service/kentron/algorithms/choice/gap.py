@@ -24,9 +24,8 @@ def gap_statistic(witnesses: Witnesses, fits: list[Fit]) -> tuple[Floats, Floats
     random, points = witnesses.random, witnesses.points
     chosen = random.permutation(points.count)[:GAP_ROWS]
     rows, weights = points.as_centers(chosen, points.sketch.origin), witnesses.weights[chosen]
-    mean, axes, _ = principal_components(
-        rows, np.average(rows, axis=0, weights=weights), weights, _MOST_AXES
-    )
+    middle = np.average(rows, axis=0, weights=weights)
+    mean, axes, _ = principal_components(rows, middle, weights, _MOST_AXES)
     scores = project(rows, mean, axes)
     usable = [fit for fit in fits if fit.k * _ROWS_PER_CLUSTER <= len(rows)]
 

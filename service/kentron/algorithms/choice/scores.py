@@ -8,7 +8,7 @@ from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.choice.gap import gap_statistic
 from kentron.algorithms.choice.sweep import Sweep
 from kentron.algorithms.choice.witnesses import Witnesses
-from kentron.algorithms.distances import RowSpace
+from kentron.algorithms.distances import RowSpace, squares_between
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import Fit
 from kentron.algorithms.labels import cluster_weights
@@ -33,9 +33,7 @@ def score(found: Sweep) -> Scores:
         gap, errors = gap_statistic(witnesses, found.fits)
     with np.errstate(all="ignore"):
         curves = {
-            "calinski_harabasz": np.array(
-                [_calinski_harabasz(fit, witnesses.population) for fit in fits]
-            ),
+            "calinski_harabasz": np.array([_calinski_harabasz(fit, witnesses) for fit in fits]),
             "silhouette": silhouette,
             "davies_bouldin": np.array([_davies_bouldin(witnesses, fit) for fit in fits]),
             "bic": np.array([_bic(fit, witnesses) for fit in fits]),
@@ -56,26 +54,23 @@ def score(found: Sweep) -> Scores:
     if "gap" in picks:
         # The least k within a standard error of the best (Dudoit and Fridlyand 2002).
         best = int(np.nanargmax(curves["gap"]))
-        picks["gap"] = int(
-            ks[np.argmax(curves["gap"] >= curves["gap"][best] - errors[found.in_range][best])]
-        )
+        good_enough = curves["gap"][best] - errors[found.in_range][best]
+        picks["gap"] = int(ks[np.argmax(curves["gap"] >= good_enough)])
     return Scores(curves, {"elbow": found.recommended.k} | picks)
 
 
 def _elbows(fits: list[Fit]) -> Floats:
     """How much W_k's slope flattens at each k, on log-log axes, where noise is a straight line."""
-    slopes = -np.diff(np.log([fit.pair_cost for fit in fits])) / np.diff(
-        np.log([fit.k for fit in fits])
-    )
+    log_costs, log_ks = np.log([fit.pair_cost for fit in fits]), np.log([fit.k for fit in fits])
+    slopes = -np.diff(log_costs) / np.diff(log_ks)
     return np.concatenate([[np.nan], slopes[:-1] - slopes[1:], [np.nan]])[: len(fits)]
 
 
-def _calinski_harabasz(fit: Fit, count: int) -> float:
-    return (
-        float(np.float64(fit.removed) / (fit.k - 1) * (count - fit.k) / np.float64(fit.cost))
-        if fit.k > 1
-        else np.nan
-    )
+def _calinski_harabasz(fit: Fit, witnesses: Witnesses) -> float:
+    if fit.k == 1:
+        return np.nan
+    between = np.float64(fit.removed) / (fit.k - 1)
+    return float(between * (witnesses.population - fit.k) / np.float64(fit.cost))
 
 
 def _bic(fit: Fit, witnesses: Witnesses) -> float:
@@ -83,9 +78,8 @@ def _bic(fit: Fit, witnesses: Witnesses) -> float:
     count, width = witnesses.population, fit.centers.shape[1]
     sizes = fit.weights / witnesses.mean_weight
     variance = np.float64(fit.cost / witnesses.mean_weight) / (count * width)
-    log_likelihood = sizes @ np.log(sizes / count) - count * width / 2 * (
-        np.log(2 * np.pi * variance) + 1
-    )
+    entropy = width / 2 * (np.log(2 * np.pi * variance) + 1)
+    log_likelihood = sizes @ np.log(sizes / count) - count * entropy
     return float(fit.k * (width + 1) * np.log(count) - 2 * log_likelihood)
 
 
@@ -94,20 +88,17 @@ def _davies_bouldin(witnesses: Witnesses, fit: Fit) -> float:
         return np.nan
     centers, labels = witnesses.centers(fit), witnesses.labels(fit)
     distances = np.sqrt(squared_distances(witnesses.points.rows, centers, labels))
-    radii = np.nan_to_num(
-        cluster_weights(labels, distances * witnesses.weights, fit.k)
-        / cluster_weights(labels, witnesses.weights, fit.k)
-    )
-    apart = RowSpace(centers, Metric()).between().matrix()
+    reaches = cluster_weights(labels, distances * witnesses.weights, fit.k)
+    radii = np.nan_to_num(reaches / cluster_weights(labels, witnesses.weights, fit.k))
+    apart = np.sqrt(squares_between(centers, centers))
     np.fill_diagonal(apart, np.inf)
     return float(((radii[:, None] + radii) / apart).max(axis=1).mean())
 
 
 def _silhouettes(witnesses: Witnesses, fits: list[Fit]) -> Floats:
     metric = Metric("cosine" if witnesses.points.spherical else "euclidean")
-    space = RowSpace(
-        witnesses.rows, metric.fitted_to(witnesses.rows, charge_gaps=witnesses.points.has_gaps)
-    )
+    metric = metric.fitted_to(witnesses.rows, charge_gaps=witnesses.points.has_gaps)
+    space = RowSpace(witnesses.rows, metric)
     defined = [at for at, fit in enumerate(fits) if 1 < fit.k < witnesses.population]
     scores = np.full(len(fits), np.nan)
     for start in range(0, len(defined), _LABELLINGS_AT_ONCE):

@@ -5,21 +5,39 @@ counted along it, and a count in between that is below those at both ends is evi
 A slice of any bell-shaped or even cloud has none, whatever its shape or dimension.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, kernel
-from kentron.algorithms.distances import RowSpace
-from kentron.algorithms.metrics import Metric
+from kentron.algorithms.compiler import inlined, kernel, unsigned
+from kentron.algorithms.distances import squares_between
+from kentron.algorithms.vectors import scratch
 
 _NEIGHBOURS = 4
 _BINS = 12  # from one center to the other
 _MARGIN = 4
+_EDGES = _BINS + 2 * _MARGIN + 1
 _WINDOWS = (4, 6)
 _REACH = 0.35  # the tube's squared radius, in standard deviations above its members' mean
 _BORDERLAND = 0.35
 _MOST_CONFIDENCE = 6
 _WIDEST_SLICE = 3.5  # in standard deviations: the halves of an even spread are √12 apart
+
+
+class _Members(NamedTuple):
+    labels: Labels
+    weights: Floats
+    squares: Floats  # from each row to its own center
+    sizes: Floats  # of the clusters
+
+
+class _Tube(NamedTuple):
+    """The rows about the line through two centers, in units of its length."""
+
+    rows: Indices
+    along: Floats
+    across: Floats  # squared
 
 
 def separations(
@@ -29,16 +47,15 @@ def separations(
     standard deviations. `rows` may be a sample; `sizes` count the rows behind each center.
     """
     k = len(centers)
-    space = RowSpace(centers, Metric("sqeuclidean"), rows)
-    apart, squares = (
-        space.between().matrix(),
-        np.ascontiguousarray(space.from_visitors().matrix().T),
-    )
+    squares, apart = squares_between(centers, rows), squares_between(centers, centers)
     near = np.argsort(apart, axis=1, kind="stable")[:, 1 : _NEIGHBOURS + 1]
-    pairs = np.unique(np.sort(np.c_[np.arange(k).repeat(near.shape[1]), near.ravel()]), axis=0)
+    are_near = np.zeros((k, k), bool)
+    np.put_along_axis(are_near, near, True, axis=1)
+    pairs = np.argwhere(np.triu(are_near | are_near.T)).copy()
+    members = _Members(labels, weights, squares[labels, np.arange(len(rows))], sizes)
+    tube = _Tube(np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows)))
     evidence = np.empty(len(pairs))
-    workspace = np.empty((3, len(rows))), np.empty(_BINS + 2 * _MARGIN + 1)
-    _weigh_pairs(squares, weights, labels, sizes, pairs, apart, evidence, *workspace)
+    _weigh_pairs(squares, members, pairs, apart, tube, evidence)
     weakest = np.full(k, np.inf)
     np.minimum.at(weakest, pairs.ravel(), evidence.repeat(2))
     return weakest
@@ -46,50 +63,51 @@ def separations(
 
 @kernel
 def _weigh_pairs(
-    squares: Floats,
-    weights: Floats,
-    labels: Labels,
-    sizes: Floats,
-    pairs: Indices,
-    apart: Floats,
-    evidence: Floats,
-    workspace: Floats,
-    counts: Floats,
+    squares: Floats, members: _Members, pairs: Indices, apart: Floats, tube: _Tube, evidence: Floats
 ) -> None:
-    along, across = workspace[0], workspace[1]
+    labels, weights, counts = members.labels, members.weights, scratch(_EDGES, np.float64)
     for pair in range(len(pairs)):
         one, other = pairs[pair, 0], pairs[pair, 1]
-        members = spread = reach = reach_squared = 0.0
-        for row in range(len(labels)):
-            near, far = (
-                squares[one, row] / apart[one, other],
-                squares[other, row] / apart[one, other],
-            )
-            along[row] = (near - far + 1) / 2
-            across[row] = near - along[row] ** 2
+        length = apart[one, other]
+        found = _list_nearby(squares[one], squares[other], members, _BORDERLAND * length, tube.rows)
+        mass = spread = reach = reach_squared = 0.0
+        for at in range(found):
+            row = unsigned(tube.rows[at])
+            near, far = squares[one, row] / length, squares[other, row] / length
+            along = (near - far + 1) / 2
+            tube.along[at], tube.across[at] = along, near - along**2
             if labels[row] == one:
-                along[row] = _left_out(along[row], near, sizes[one])
+                tube.along[at] = _left_out(along, near, members.sizes[one])
             elif labels[row] == other:
-                along[row] = 1 - _left_out(1 - along[row], far, sizes[other])
+                tube.along[at] = 1 - _left_out(1 - along, far, members.sizes[other])
             else:
-                # A third cluster's edge fills out the tube, but its core would hide a valley.
-                if min(near, far) - squares[labels[row], row] / apart[one, other] > _BORDERLAND:
-                    across[row] = np.inf
                 continue
-            members += weights[row]
-            spread += weights[row] * (along[row] - (labels[row] == other)) ** 2
-            reach += weights[row] * across[row]
-            reach_squared += weights[row] * across[row] ** 2
+            mass += weights[row]
+            spread += weights[row] * (tube.along[at] - (labels[row] == other)) ** 2
+            reach += weights[row] * tube.across[at]
+            reach_squared += weights[row] * tube.across[at] ** 2
         radius = 1e-9
-        if members:
-            reach /= members
-            radius += reach + _REACH * np.sqrt(max(reach_squared / members - reach**2, 0))
+        if mass:
+            reach /= mass
+            radius += reach + _REACH * np.sqrt(max(reach_squared / mass - reach**2, 0))
         counts[:] = 0
-        for row in range(len(labels)):
-            position = along[row] * _BINS + _MARGIN
-            if across[row] <= radius and 0 <= position < len(counts) - 1:
-                counts[int(position) + 1] += weights[row]
-        evidence[pair] = max(_valley(counts), _remoteness(members, spread))
+        for at in range(found):
+            position = tube.along[at] * _BINS + _MARGIN
+            if tube.across[at] <= radius and 0 <= position < len(counts) - 1:
+                counts[int(position) + 1] += weights[unsigned(tube.rows[at])]
+        evidence[pair] = max(_valley(counts), _remoteness(mass, spread))
+
+
+@inlined
+def _list_nearby(
+    one: Floats, other: Floats, members: _Members, margin: float, rows: Indices
+) -> int:
+    """A third cluster's edge fills out the tube, but its core would hide a valley."""
+    found = 0
+    for row in range(len(one)):
+        rows[unsigned(found)] = row
+        found += min(one[row], other[row]) - members.squares[row] <= margin
+    return found
 
 
 @inlined
@@ -111,9 +129,8 @@ def _valley(counts: Floats) -> float:
             right = counts[_MARGIN + _BINS + half] - counts[_MARGIN + _BINS - half]
             low = counts[middle + half] - counts[middle - half]
             # Square roots of counts have a variance of a quarter.
-            best = max(
-                best, (np.sqrt(min(left, right) + 0.375) - np.sqrt(low + 0.375)) * np.sqrt(2)
-            )
+            dip = np.sqrt(min(left, right) + 0.375) - np.sqrt(low + 0.375)
+            best = max(best, dip * np.sqrt(2))
     return best
 
 

@@ -62,25 +62,24 @@ class Hartigan:
         self, centers: Floats, swaps: int, random: np.random.Generator
     ) -> tuple[Floats, float]:
         """Better centers and their cost."""
-        (k, width), count = centers.shape, len(self._rows)
-        padded = -(-k // WIDE_LANES) * WIDE_LANES
-        best, trial = (
-            _State(
-                np.zeros((width, padded)),
-                np.full(padded, np.nan),
-                np.zeros(k),
-                np.empty(count, np.int32),
-                np.empty(count),
-            )
-            for _ in range(2)
-        )
+        k = len(centers)
+        best, trial = self._blank_state(k), self._blank_state(k)
         best.centers[:, :k] = ((centers - self._origin) * self._scale).T
-        cost = _search(
-            _Problem(self._rows, self._weights, k), best, trial, random.random((swaps, 2))
+        problem = _Problem(self._rows, self._weights, k)
+        cost = _search(problem, best, trial, random.random((swaps, 2)))
+        found = best.centers[:, :k].T / self._scale + self._origin
+        return found, cost * self._heaviest / self._scale / self._scale
+
+    def _blank_state(self, k: int) -> _State:
+        count, width = self._rows.shape
+        padded = -(-k // WIDE_LANES) * WIDE_LANES
+        return _State(
+            centers=np.zeros((width, padded)),
+            masses=np.full(padded, np.nan),
+            members=np.zeros(k),
+            labels=np.empty(count, np.int32),
+            costs=np.empty(count),
         )
-        return best.centers[
-            :, :k
-        ].T / self._scale + self._origin, cost * self._heaviest / self._scale / self._scale
 
 
 @kernel
@@ -131,9 +130,8 @@ def _add(problem: _Problem, state: _State, row: int, cluster: int, sign: float) 
     state.members[cluster] += sign
     share = weight / state.masses[cluster]
     for column in range(len(state.centers)):
-        state.centers[column, cluster] += (
-            problem.rows[row, column] - state.centers[column, cluster]
-        ) * share
+        offset = problem.rows[row, column] - state.centers[column, cluster]
+        state.centers[column, cluster] += offset * share
 
 
 @inlined
@@ -182,11 +180,8 @@ def _move(problem: _Problem, state: _State, row: int, square: float) -> bool:
         scaled = _squares(problem, state, row, first) * masses
         better = (scaled < least * (masses + weight)) & (numbers != own)
         if bits(better):
-            least, clusters, found = (
-                where(better, scaled / (masses + weight), least),
-                where(better, numbers, clusters),
-                True,
-            )
+            least = where(better, scaled / (masses + weight), least)
+            clusters, found = where(better, numbers, clusters), True
     if found:
         state.labels[row] = least_lane(least, clusters)[1]
         _add(problem, state, row, own, -1.0)
