@@ -19,11 +19,9 @@ _NARROW_PASSES = {1: (4, 1), 2: (4, 1), 4: (4, 1)}
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT32, LANES)
 
 
-def _passes() -> dict[int, tuple[int, int]]:
+def has_avx512() -> bool:
     features = getattr(config, "CPU_FEATURES", None)
-    if features is None:
-        features = codegen.get_host_cpu_features()
-    return _AVX512_PASSES if "+avx512f" in features else _NARROW_PASSES
+    return "+avx512f" in (codegen.get_host_cpu_features() if features is None else features)
 
 
 @intrinsic
@@ -40,7 +38,8 @@ def dot_tile(typing: Any, rows: Any, listed: Any, count: Any, panel: Any, produc
             for position in (0, 1, 3, 4)
         ]
         lanes = builder.extract_value(arrays[2].shape, 1)
-        for span, (height, vectors) in _passes().items():
+        passes = _AVX512_PASSES if has_avx512() else _NARROW_PASSES
+        for span, (height, vectors) in passes.items():
             with (
                 builder.if_then(builder.icmp_signed("==", lanes, INT64(span * LANES))),
                 cgutils.for_range_slice(builder, INT64(0), arguments[2], INT64(height)) as (top, _),
@@ -74,16 +73,16 @@ def _emit_pass(
         for (row, position), total in sums.items():
             word = splat(builder, builder.load(builder.gep(starts[row], [loop.index])), LANES)
             centers = builder.load(vector_at(panel, loop.index, position, vector), align=4)
-            builder.store(_accumulate(builder, builder.load(total), word, centers), total)
+            builder.store(accumulate(builder, builder.load(total), word, centers), total)
     for (row, position), total in sums.items():
         result = builder.sitofp(builder.load(total), _FLOATS) if paired else builder.load(total)
         line = builder.add(top, INT64(row))
         builder.store(result, vector_at(products, line, position, _FLOATS), align=4)
 
 
-def _accumulate(builder: Any, total: Any, left: Any, right: Any) -> Any:
-    if total.type == _FLOATS:
-        return call_llvm(builder, "fmuladd", _FLOATS, left, right, total)
+def accumulate(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    if total.type != _WORDS:
+        return call_llvm(builder, "fmuladd", total.type, left, right, total)
     shorts, widened = (ir.VectorType(kind, 2 * LANES) for kind in (ir.IntType(16), INT32))
     left, right = (builder.sext(builder.bitcast(words, shorts), widened) for words in (left, right))
     products = builder.mul(left, right)
