@@ -38,20 +38,12 @@ def draw(figure: Figure, scene: Scene) -> None:
     def caption(node: int) -> str:
         if node >= count:
             return f"{merges[node - count, 3]:,.0f} rows"
-        return (
-            shortened(scene.leaf_names[node], 24)
-            if scene.leaf_names
-            else "1 row"
-            if hidden
-            else f"row {node}"
-        )
+        if scene.leaf_names:
+            return shortened(scene.leaf_names[node], 24)
+        return "1 row" if hidden else f"row {node}"
 
     place(2 * count - 2)
-    axes.set_xticks(
-        np.arange(len(leaves)),
-        map(caption, leaves),
-        rotation=90,
-        fontsize=7 if len(leaves) <= _LEAVES else 4.5,
-    )
+    size = 7 if len(leaves) <= _LEAVES else 4.5
+    axes.set_xticks(np.arange(len(leaves)), map(caption, leaves), rotation=90, fontsize=size)
     axes.set(ylabel="order of merge" if scene.task == "bhc" else "height", ylim=(ground, None))
     axes.set_title(f"{'The last merges' if hidden else 'Merges'}, coloured by cluster")

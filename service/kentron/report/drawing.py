@@ -36,9 +36,6 @@ def draw(scene: Scene, name: PlotName, format: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
         figure = Figure(figsize=(8, 5), dpi=130, layout="constrained")
         _PAINTERS[name](figure, scene)
-        figure.savefig(
-            file := io.BytesIO(),
-            format=format,
-            metadata={"Date": None} if format == "svg" else None,
-        )
+        file, metadata = io.BytesIO(), {"Date": None} if format == "svg" else None
+        figure.savefig(file, format=format, metadata=metadata)
     return file.getvalue()

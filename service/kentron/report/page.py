@@ -36,15 +36,12 @@ _templates.filters["percent"] = lambda share: "<1%" if 0 < share < 0.005 else f"
 
 def render_page(scene: Scene, plots: list[PlotName], centers: list[list[Any]] | None) -> bytes:
     result = scene.result
-    return (
-        _templates.get_template("page.html")
-        .render(
-            method=TASKS[scene.task].summary,
-            scene=scene,
-            result=result,
-            centers=centers,
-            figures={title: result[name] for name, title in _FIGURES.items() if name in result},
-            plots={name: base64.b64encode(draw(scene, name, "svg")).decode() for name in plots},
-        )
-        .encode()
+    page = _templates.get_template("page.html").render(
+        method=TASKS[scene.task].summary,
+        scene=scene,
+        result=result,
+        centers=centers,
+        figures={title: result[name] for name, title in _FIGURES.items() if name in result},
+        plots={name: base64.b64encode(draw(scene, name, "svg")).decode() for name in plots},
     )
+    return page.encode()

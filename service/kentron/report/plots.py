@@ -1,11 +1,14 @@
 """The plots, but for the dendrogram."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
@@ -17,7 +20,13 @@ MOST_NUMBERED = 120
 MOST_NAMED = 50
 HEAT_ROWS = 400
 _MOST_TRAITS = 24
-_SCORES = {
+_MOST_BANDS = 1000
+_BADGE = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "alpha": 0.85}
+# For text that cannot widen the margins, so that the layout need not measure it.
+_INSIDE: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
+_CURVES = {
+    "cost": "Cost J",
+    "pair_cost": "Within-cluster pair sum W",
     "silhouette": "Silhouette (higher is better)",
     "davies_bouldin": "Davies-Bouldin (lower is better)",
 }
@@ -31,11 +40,7 @@ def shortened(name: str, most: int = 32) -> str:
 def elbow(figure: Figure, scene: Scene) -> None:
     curve, chosen = scene.result["curve"], scene.result["k"]
     panels = figure.subplots(2, 2, sharex=True).ravel()
-    for axes, (name, title) in zip(
-        panels,
-        {"cost": "Cost J", "pair_cost": "Within-cluster pair sum W", **_SCORES}.items(),
-        strict=True,
-    ):
+    for axes, (name, title) in zip(panels, _CURVES.items(), strict=True):
         values = np.array(curve[name], float)
         axes.plot(curve["k"], values, "o-", color=PALETTE[0], markersize=3)
         axes.axvline(chosen, color=PALETTE[5], label=f"recommended: {chosen}")
@@ -60,59 +65,44 @@ def clusters(figure: Figure, scene: Scene) -> None:
         return
     axes.set_ylabel(shortened(scene.axes[1], 70))
     size = float(np.clip(6000 / len(view), 3, 36))
-    axes.scatter(
-        view[:, 0],
-        view[:, 1],
-        c=[scene.colours[label] for label in scene.labels],
-        s=size,
-        linewidths=0,
-        alpha=0.8,
-        rasterized=len(view) > 1000,
-    )
+    colours = to_rgba_array(scene.colours, alpha=0.8)[scene.labels]
+    axes.scatter(view[:, 0], view[:, 1], size, colours, linewidths=0, rasterized=len(view) > 1000)
     if scene.names and len(view) <= MOST_NAMED:
-        for name, place in zip(scene.names, view, strict=True):
-            axes.annotate(
-                shortened(name, 20),
-                tuple(place),
-                xytext=(4, 3),
-                textcoords="offset points",
-                fontsize=7,
-            )
-    for cluster, place in enumerate(scene.centers if scene.k <= MOST_NUMBERED else ()):
-        badge = {
-            "boxstyle": "circle,pad=0.25",
-            "facecolor": "white",
-            "edgecolor": scene.colours[cluster],
-            "alpha": 0.85,
-        }
-        axes.annotate(
-            str(cluster),
-            tuple(place),
-            ha="center",
-            va="center",
-            bbox=badge,
-            fontsize=9 if scene.k <= 20 else 6,
-        )
+        for name, (x, y) in zip(scene.names, view, strict=True):
+            caption = shortened(name, 20)
+            axes.annotate(caption, (x, y), (4, 3), textcoords="offset points", fontsize=7)
+    if scene.k <= MOST_NUMBERED:
+        _number_centers(axes, scene)
+
+
+def _number_centers(axes: Axes, scene: Scene) -> None:
+    size = 9 if scene.k <= 20 else 6
+    for cluster, (x, y) in enumerate(scene.centers):
+        badge = _BADGE | {"edgecolor": scene.colours[cluster]}
+        axes.annotate(str(cluster), (x, y), bbox=badge, fontsize=size, **_INSIDE)
 
 
 def _histogram(axes: Axes, scene: Scene) -> None:
     values = scene.view[:, 0]
-    pad = 0.5 * max(abs(values[0]), 1) if np.ptp(values) <= 1e-13 * np.abs(values).max() else 0
-    edges, floor = (
-        np.linspace(
-            values.min() - pad, values.max() + pad, int(np.clip(len(values) ** 0.5 * 2, 12, 120))
-        ),
-        0.0,
-    )
-    for cluster in np.unique(scene.labels)[:1000]:
+    is_constant = np.ptp(values) <= 1e-13 * np.abs(values).max()
+    pad = 0.5 * max(abs(values[0]), 1) if is_constant else 0
+    bins = int(np.clip(len(values) ** 0.5 * 2, 12, 120))
+    edges, floor = np.linspace(values.min() - pad, values.max() + pad, bins), np.zeros(bins - 1)
+    for cluster in np.unique(scene.labels)[:_MOST_BANDS]:
         counts = np.histogram(values[scene.labels == cluster], edges)[0] + floor
-        axes.stairs(
-            counts, edges, baseline=floor, fill=True, color=scene.colours[cluster], linewidth=0
-        )
+        _add_steps(axes, counts, edges, floor, scene.colours[cluster])
         floor = counts
-    for place in () if scene.breaks is None else scene.breaks[1:-1][:MOST_NUMBERED]:
-        axes.axvline(place, color="black", linewidth=0.6, linestyle="--")
-    axes.set_ylabel("rows")
+    axes.update_datalim([(edges[0], 0), (edges[-1], floor.max())])
+    axes.autoscale_view()
+    if scene.breaks is not None:
+        for place in scene.breaks[1:-1][:MOST_NUMBERED]:
+            axes.axvline(place, color="black", linewidth=0.6, linestyle="--")
+    axes.set(ylabel="rows", ylim=(0, None))
+
+
+def _add_steps(axes: Axes, tops: Floats, edges: Floats, floor: Any, colour: str) -> None:
+    # `stairs` would walk the outline in Python, to find limits that are known.
+    axes.add_artist(StepPatch(tops, edges, baseline=floor, color=colour, linewidth=0))
 
 
 def profile(figure: Figure, scene: Scene) -> None:
@@ -121,22 +111,14 @@ def profile(figure: Figure, scene: Scene) -> None:
     table = np.array([scene.traits[name] for name in names])
     figure.set_figheight(max(2.2, 1.2 + 0.3 * len(names)))
     axes, limit = figure.subplots(), float(np.clip(np.abs(table).max(), 0.5, 3))
-    figure.colorbar(
-        axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto"),
-        label="standard deviations",
-    )
+    image = axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    figure.colorbar(image, label="standard deviations")
     axes.set_yticks(range(len(names)), map(shortened, names))
     if scene.k <= 12:
         axes.set_xticks(range(scene.k))
         for (row, cluster), score in np.ndenumerate(table):
-            axes.text(
-                cluster,
-                row,
-                f"{score:+.1f}",
-                ha="center",
-                va="center",
-                color="white" if abs(score) > 0.6 * limit else "black",
-            )
+            colour = "white" if abs(score) > 0.6 * limit else "black"
+            axes.text(cluster, row, f"{score:+.1f}", color=colour, **_INSIDE)
     axes.set_xlabel("cluster")
     axes.set_title("How each cluster differs from the average")
 
@@ -146,27 +128,15 @@ def silhouette(figure: Figure, scene: Scene) -> None:
     axes, scores = figure.subplots(), np.nan_to_num(silhouettes(scene.space, [scene.labels])[0])
     order = np.lexsort((-scores, scene.labels))
     starts, middles = _bands(scene.labels[order])
-    for start, stop in pairwise(starts[:1000]):
+    for start, stop in pairwise(starts[:_MOST_BANDS]):
         colour = scene.colours[scene.labels[order[start]]]
-        axes.stairs(
-            scores[order[start:stop]],
-            np.arange(start, stop + 1),
-            fill=True,
-            color=colour,
-            linewidth=0,
-        )
+        _add_steps(axes, scores[order[start:stop]], np.arange(start, stop + 1.0), 0, colour)
     axes.axhline(scores.mean(), color="black", linestyle="--", linewidth=0.8)
     _number_bands(axes.xaxis, middles, np.unique(scene.labels))
-    axes.set(
-        xlabel="cluster",
-        ylabel="silhouette",
-        ylim=(min(scores.min(), 0) - 0.02, 1),
-        xlim=(0, len(scores)),
-    )
-    axes.set_title(
-        "How well each row fits its cluster: mean "
-        f"{scores.mean():.2f}{scene.sample_note(len(scores))}"
-    )
+    axes.set(xlabel="cluster", xlim=(0, len(scores)))
+    axes.set(ylabel="silhouette", ylim=(min(scores.min(), 0) - 0.02, 1))
+    note = scene.sample_note(len(scores))
+    axes.set_title(f"How well each row fits its cluster: mean {scores.mean():.2f}{note}")
 
 
 def proximity(figure: Figure, scene: Scene) -> None:
@@ -175,10 +145,8 @@ def proximity(figure: Figure, scene: Scene) -> None:
     if matrix is None:
         assert scene.space
         order = np.lexsort((scene.view[:, 0], scene.labels))[:: len(scene.labels) // HEAT_ROWS + 1]
-        matrix, names = (
-            scene.space.between(order, order).matrix(),
-            names and [names[row] for row in order],
-        )
+        matrix = scene.space.between(order, order).matrix()
+        names = names and [names[row] for row in order]
         starts, middles = _bands(scene.labels[order])
         for edge in starts[1:-1] if scene.k <= 20 else ():
             axes.axhline(edge - 0.5, color="white", linewidth=0.6)
@@ -187,15 +155,12 @@ def proximity(figure: Figure, scene: Scene) -> None:
             _number_bands(axis, middles - 0.5, np.unique(scene.labels[order]))
         axes.set_xlabel("cluster")
     kind = scene.options.get("output", "distance")
-    figure.colorbar(
-        axes.imshow(matrix, cmap="cividis", aspect="auto", interpolation="nearest"), label=kind
-    )
+    image = axes.imshow(matrix, cmap="cividis", aspect="auto", interpolation="nearest")
+    figure.colorbar(image, label=kind)
     if names and len(names) <= MOST_NAMED:
         axes.set_yticks(range(len(names)), map(shortened, names), fontsize=7)
-    axes.set_title(
-        f"{kind.capitalize()} between "
-        f"rows{', by cluster' if scene.k else ''}{scene.sample_note(len(matrix))}"
-    )
+    grouping = ", by cluster" if scene.k else ""
+    axes.set_title(f"{kind.capitalize()} between rows{grouping}{scene.sample_note(len(matrix))}")
 
 
 def _bands(ordered: Labels) -> tuple[Indices, Floats]:

@@ -40,11 +40,9 @@ class Scene:
     def colours(self) -> list[str]:
         """Beyond the palette, a cluster takes the colour whose nearest user is farthest away."""
         chosen = list(range(min(self.k, len(PALETTE))))
-        places = (
-            np.nan_to_num(self.centers / (np.ptp(self.view, axis=0) + 1e-300))
-            if self.k
-            else self.centers
-        )
+        places = self.centers
+        if self.k:
+            places = np.nan_to_num(places / (np.ptp(self.view, axis=0) + 1e-300))
         for cluster in range(len(chosen), self.k):
             room = np.full(len(PALETTE), np.inf)
             np.minimum.at(room, chosen, np.abs(places[:cluster] - places[cluster]).sum(axis=1))
