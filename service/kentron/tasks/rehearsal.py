@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from kentron.algorithms.compiler import CACHE_FOLDER
 from kentron.tasks.examples import run_example
 
@@ -51,9 +53,16 @@ def compile_the_rest() -> "subprocess.Popen[bytes] | None":
     """In an idle-priority process, which ends when its standard input closes."""
     if ALL_COMPILED.exists() and ALL_COMPILED.stat().st_size:
         return None
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, "--background"], stdin=subprocess.PIPE
-    )
+    command = [sys.executable, "-P", "-m", __name__, "--background"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE)
+
+
+def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
+    """For the kernels that only many rows call for."""
+    random = np.random.default_rng(0).random
+    yield "hierarchical", {"data": random((2000, 2)).tolist(), "linkage": "single", "k": 2}
+    yield "proximity", {"data": random((1000, 40)).tolist(), "nearest": 1}
+    yield "kmeans", {"data": random(40_000).tolist(), "k": 2}
 
 
 @contextmanager
@@ -80,5 +89,5 @@ if __name__ == "__main__":
     else:
         rehearse()
     with _compiled_once(ALL_COMPILED.name):
-        for task, request in _REST:
+        for task, request in (*_REST, *_larger_jobs()):
             run_example(task, request)
