@@ -50,13 +50,10 @@ def split_exponent(typing: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         floats, words = arguments[0].type, builder.bitcast(arguments[0], _WORDS)
         fraction = builder.and_(words, _WORDS([2**52 - 1] * WIDE_LANES))
-        mantissas = builder.bitcast(
-            builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES)), floats
-        )
+        mantissas = builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES))
         biased = builder.sitofp(builder.lshr(words, _WORDS([52] * WIDE_LANES)), floats)
-        return context.make_tuple(
-            builder, pair, [mantissas, builder.fsub(biased, floats([1023.0] * WIDE_LANES))]
-        )
+        exponents = builder.fsub(biased, floats([1023.0] * WIDE_LANES))
+        return context.make_tuple(builder, pair, [builder.bitcast(mantissas, floats), exponents])
 
     return pair(values), emit
 

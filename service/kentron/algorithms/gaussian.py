@@ -33,10 +33,8 @@ def fit_gaussian(values: Floats, weights: Floats | None) -> Gaussian:
         filled, uncertainty = expect(partial, model, shares)
         mean = (whole_sum + np.einsum("i,ij->j", shares, filled)) / weights.sum()
         scatter = whole_scatter + scatter_matrix(filled, np.zeros(width), shares) + uncertainty
-        previous, model = (
-            model,
-            Gaussian(mean, scatter / weights.sum() - np.outer(mean, mean) + _RIDGE * np.eye(width)),
-        )
+        covariance = scatter / weights.sum() - np.outer(mean, mean) + _RIDGE * np.eye(width)
+        previous, model = model, Gaussian(mean, covariance)
         if max(np.abs(new - old).max() for new, old in zip(model, previous, strict=True)) < _TOL:
             break
         report(iteration / _MAX_ITER)
@@ -51,12 +49,11 @@ def expect(values: Floats, model: Gaussian, weights: Floats) -> tuple[Floats, Fl
     filled, uncertainty = values.copy(), np.zeros((_PARTS, width, width))
 
     def run(start: int, stop: int) -> None:
-        workspace = np.empty(width, np.int64), np.empty((width + 1, width))
+        gaps, block = np.empty(width, np.int64), np.empty((width + 1, width))
         for part in range(start, stop):
             rows = slice(len(values) * part // _PARTS, len(values) * (part + 1) // _PARTS)
-            _expect(
-                filled[rows], weights[rows], model.mean, precision, uncertainty[part], *workspace
-            )
+            total = uncertainty[part]
+            _expect(filled[rows], weights[rows], model.mean, precision, total, gaps, block)
 
     spread(run, _PARTS, 20 * values.size)
     return filled, uncertainty.sum(axis=0)

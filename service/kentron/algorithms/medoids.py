@@ -53,11 +53,8 @@ def find_medoids(space: Space, k: int, weights: Floats | None, seed: int) -> Med
     random = np.random.default_rng(seed)
     weights = np.ones(space.count) if weights is None else weights.astype(np.float64)
     size = max(_FEWEST_SAMPLED, 20 * k, int((_PASS_WORK / (space.cost + 2)) ** 0.5))
-    require_memory(
-        8 * min(k, space.count) * min(size, space.count),
-        f"k-medoids with k={k:,}",
-        "Lower k, or use `kmeans`.",
-    )
+    memory = 8 * min(k, space.count) * min(size, space.count)
+    require_memory(memory, f"k-medoids with k={k:,}", "Lower k, or use `kmeans`.")
     if space.count <= size:
         return Medoids(_search(space, k, weights, random), None)
     # Half the draws go by distance from rough medoids, so that far rows are not missed.
@@ -65,24 +62,20 @@ def find_medoids(space: Space, k: int, weights: Floats | None, seed: int) -> Med
     chances = weights * (0.5 / weights.sum() + 0.5 * closest / ((weights * closest).sum() or 1))
     drawn = random.choice(space.count, size // 2, p=chances / chances.sum())
     rows, draws = np.unique(np.concatenate([drawn, seeds]), return_counts=True)
-    return Medoids(
-        rows[_search(space.subset(rows), k, draws * weights[rows] / chances[rows], random)],
-        len(rows),
-    )
+    medoids = _search(space.subset(rows), k, draws * weights[rows] / chances[rows], random)
+    return Medoids(rows[medoids], len(rows))
 
 
 def _search(space: Space, k: int, weights: Floats, random: np.random.Generator) -> Indices:
     distances, found = space.between(), []
-    starts = int(
-        min(
-            max(_RESTART_WORK / (space.count**2 * (space.cost + 2)), 1),
-            _MOST_STARTS if k > 1 else 1,
-        )
-    )
+    affordable = _RESTART_WORK / (space.count**2 * (space.cost + 2))
+    starts = int(np.clip(affordable, 1, _MOST_STARTS)) if k > 1 else 1
     for start in range(starts):
         medoids, _ = _seeds(space, k, weights, random)
-        rankings = *np.zeros((2, space.count), np.int32), *np.empty((2, space.count))
-        state = _State(medoids, space.between(medoids).matrix(), weights, *rankings, np.empty(k))  # type: ignore[call-arg]
+        reach = space.between(medoids).matrix()
+        nearest, runner_up = np.zeros((2, space.count), np.int32)
+        first, second = np.empty((2, space.count))
+        state = _State(medoids, reach, weights, nearest, runner_up, first, second, np.empty(k))
         with stage("swapping", start / starts, (start + 1) / starts):
             _swap_until_stable(distances, state)
         found.append((float((weights * state.first).sum()), sorted(medoids)))
@@ -110,17 +103,18 @@ def _swap_until_stable(distances: Distances, state: _State) -> None:
     count, k = distances.height, len(state.medoids)
     _rank(state, -1)
     changes, one, workspace = np.empty(count), np.empty((1, count)), np.empty(k)
+
+    def score(row: int, block: Floats) -> None:
+        _score(block, state, np.empty(k), changes[row:])
+
     top = quiet = seen = 0
     while quiet < count:
         stop = min(top + _BATCH, count)
-        distances.each_block(
-            lambda row, block: _score(block, state, np.empty(k), changes[row:]), top, stop
-        )
+        distances.each_block(score, top, stop)
         cost = (state.weights * state.first).sum()
         threshold = -1e-12 * cost
-        hopeful = top + np.flatnonzero(
-            (changes[top:stop] < threshold) & (state.weights[top:stop] > 0)
-        )
+        would_help = (changes[top:stop] < threshold) & (state.weights[top:stop] > 0)
+        hopeful = top + np.flatnonzero(would_help)
         for row in hopeful[np.argsort(changes[hopeful], kind="stable")][:_MOST_TRIES]:
             distances.fill(int(row), 0, one)
             _try_swap(one[0], int(row), threshold, state, workspace)
@@ -190,6 +184,5 @@ def _rank(state: _State, changed: int) -> None:
                 state.runner_up[row], state.second[row] = medoid, distance
         if k == 1:  # nothing to fall back on: every row follows the new medoid
             state.second[row] = state.first[row]
-        state.losses[state.nearest[row]] += state.weights[row] * (
-            state.second[row] - state.first[row]
-        )
+        loss = state.second[row] - state.first[row]
+        state.losses[state.nearest[row]] += state.weights[row] * loss

@@ -44,11 +44,8 @@ def _read(text: bytes | memoryview, options: ReadOptions) -> Table:
             raise
         members, document = {}, msgspec.json.Decoder().decode_lines(text)
     # `columns` is a request's option, but beside `index` it is the header that pandas wrote.
-    names = (
-        msgspec.json.decode(members["columns"])
-        if members.keys() >= {"columns", "index", "data"}
-        else None
-    )
+    has_header = members.keys() >= {"columns", "index", "data"}
+    names = msgspec.json.decode(members["columns"]) if has_header else None
     return _as_table(document, names, options)
 
 
@@ -67,9 +64,8 @@ def _as_matrix(text: bytes | memoryview, is_object: bool) -> Floats | None:
             rows = _number_rows((b"[[%b]]" if flat else b"[%b]") % listed)
             if not flat:
                 _check_lengths(rows, width, start)
-            blocks.append(
-                np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * len(rows[0]))
-            )
+            size = len(rows) * len(rows[0])
+            blocks.append(np.fromiter(chain.from_iterable(rows), np.float64, size))
     except msgspec.ValidationError:
         return None
     matrix = np.concatenate(blocks).reshape(len(entries), width)
@@ -102,33 +98,32 @@ def _as_table(document: Any, names: Any, options: ReadOptions) -> Table:
     shape = type(document[0]) if isinstance(document[0], list | dict) else None
     for at, row in enumerate(document):
         if (type(row) if isinstance(row, list | dict) else None) is not shape:
-            raise DataError(
-                f"The rows differ in kind: row {at + 1:,} (counting from 1) is not like the first."
-            )
+            place = f"row {at + 1:,} (counting from 1)"
+            raise DataError(f"The rows differ in kind: {place} is not like the first.")
     if shape is dict:
-        keys = dict.fromkeys(chain.from_iterable(document))
-        check_width(len(keys))
-        if len(keys) * len(document) > 100 * sum(map(len, document)) + _VALUES_AT_ONCE:
-            raise DataError(
-                f"The records have {len(keys):,} different keys, and share almost none."
-            )
-        return table_of_values([(key, [row.get(key) for row in document]) for key in keys], options)
+        return table_of_values(_record_columns(document), options)
     rows = document if shape is list else [[value] for value in document]
     _check_lengths(rows, len(rows[0]))
     check_width(len(rows[0]))
     if not isinstance(names, list) or len(names) != len(rows[0]):
         names = [""] * len(rows[0])
-        worded = len(rows) > 1 and all(isinstance(cell, str) for cell in rows[0])
-        if options.header or (
-            options.header is None
-            and shape
-            and worded
-            and any(isinstance(cell, int | float) for cell in rows[1])
-        ):
+        if options.header or (options.header is None and shape and _starts_with_names(rows)):
             names, rows = rows[0], rows[1:]
-    return table_of_values(
-        [(str(name), [row[at] for row in rows]) for at, name in enumerate(names)], options
-    )
+    columns = [(str(name), [row[at] for row in rows]) for at, name in enumerate(names)]
+    return table_of_values(columns, options)
+
+
+def _starts_with_names(rows: list[list[Any]]) -> bool:
+    worded = len(rows) > 1 and all(isinstance(cell, str) for cell in rows[0])
+    return worded and any(isinstance(cell, int | float) for cell in rows[1])
+
+
+def _record_columns(records: list[dict[str, Any]]) -> list[tuple[str, list[Any]]]:
+    keys = dict.fromkeys(chain.from_iterable(records))
+    check_width(len(keys))
+    if len(keys) * len(records) > 100 * sum(map(len, records)) + _VALUES_AT_ONCE:
+        raise DataError(f"The records have {len(keys):,} different keys, and share almost none.")
+    return [(key, [record.get(key) for record in records]) for key in keys]
 
 
 def _object_columns(document: dict[str, Any]) -> list[tuple[str, list[Any]]]:

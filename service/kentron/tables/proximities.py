@@ -34,17 +34,11 @@ def refuse_unannounced_proximities(table: Table) -> None:
         return
     first, second = (column.numbers for column in table.columns[-table.height :][:2])
     # Most square tables are no such thing, and their corner shows it.
-    if (
-        first is not None
-        and second is not None
-        and min(
-            abs(first[1]),
-            abs(second[0]),
-            abs(first[1] - second[0]) - _ROUNDING * 10 * max(abs(first[1]), abs(first[0])),
-        )
-        > 0
-    ):
-        return
+    if first is not None and second is not None:
+        below, above = first[1], second[0]
+        slack = _ROUNDING * 10 * max(abs(below), abs(first[0]))
+        if abs(below) > 0 and abs(above) > 0 and abs(below - above) > slack:
+            return
     forms: tuple[Form, ...] = ("dissimilarity", "similarity")
     for form in forms:
         try:
@@ -54,8 +48,8 @@ def refuse_unannounced_proximities(table: Table) -> None:
         if matrix.min() < matrix.max():
             raise OptionError(
                 f"The table looks like a {form} matrix. If it is, set input={form} and use "
-                "`kmedoids`, "
-                "`hierarchical` or `spectral`. If its columns are features, set input=pattern."
+                "`kmedoids`, `hierarchical` or `spectral`. "
+                "If its columns are features, set input=pattern."
             )
 
 
@@ -63,32 +57,24 @@ def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> 
     columns, names = _split_names(table)
     for column in columns:
         if column.fault or (column.numbers is None and column.kind != "empty"):
-            raise DataError(
-                column.fault or f"Column '{column.name[:60]}' of the {form} matrix is not numeric."
-            )
+            message = f"Column '{column.name[:60]}' of the {form} matrix is not numeric."
+            raise DataError(column.fault or message)
     count = len(columns)
     condensed = count != table.height and 1 in (count, table.height)
     condensed |= count == table.height == 1 and form == "dissimilarity"
     if count != table.height and not condensed:
         raise DataError(
-            f"A {form} matrix is square or condensed, but this one has {table.height:,} rows and "
-            f"{count:,} columns."
+            f"A {form} matrix is square or condensed, "
+            f"but this one has {table.height:,} rows and {count:,} columns."
         )
-    require_memory(
-        (16 if condensed else 8) * count * table.height,
-        f"This {form} matrix",
-        "Send the rows themselves, or a sample.",
-    )
+    size = (16 if condensed else 8) * count * table.height
+    require_memory(size, f"This {form} matrix", "Send the rows themselves, or a sample.")
     if table.matrix is not None and columns == table.columns:
         values = table.matrix.astype(np.float64)
     else:
-        values = np.array(
-            [
-                np.full(table.height, np.nan) if column.numbers is None else column.numbers
-                for column in columns
-            ],
-            np.float64,
-        ).T.copy()
+        blank = np.full(table.height, np.nan)
+        cells = [blank if column.numbers is None else column.numbers for column in columns]
+        values = np.array(cells, np.float64).T.copy()
     if condensed:
         return _checked(_expanded(values.ravel(), form), None, form)
     _complete(values, form, zeros_are_blank)
@@ -154,55 +140,42 @@ def _mirror(matrix: Floats) -> None:
 
 def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities:
     def entry(row: int, column: int) -> str:
-        place = (
-            f"{names[row][:60]}, {names[column][:60]}"
-            if names
-            else f"row {row + 1}, column {column + 1}"
-        )
+        place = f"row {row + 1}, column {column + 1}"
+        if names:
+            place = f"{names[row][:60]}, {names[column][:60]}"
         return f"({place}) is {matrix[row, column]:g}"
 
-    def refuse(bad: Flags, top: int, left: int, rule: str, mirrored: bool = False) -> None:
+    def refuse(bad: Flags, rule: str, corner: tuple[int, int] | None = None) -> None:
+        """A `corner` says where `bad` begins, and that the mirrored entry is to be named too."""
         if bad.any():
-            row, column = np.add(np.unravel_index(bad.argmax(), bad.shape), (top, left))
-            raise DataError(
-                f"{rule}, but entry {entry(row, column)}"
-                + (f" and {entry(column, row)}." if mirrored else ".")
-            )
+            row, column = np.add(np.unravel_index(bad.argmax(), bad.shape), corner or 0)
+            mirrored = f" and {entry(column, row)}" if corner else ""
+            raise DataError(f"{rule}, but entry {entry(row, column)}{mirrored}.")
 
     low, high = float(matrix.min()), float(matrix.max())
     if not -1e300 < low <= high < 1e300:
-        refuse(~(np.abs(matrix) < 1e300), 0, 0, "Every proximity must be given, and be below 1e300")
+        refuse(~(np.abs(matrix) < 1e300), "Every proximity must be given, and be below 1e300")
     slack, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
     if form == "dissimilarity":
         if (odd := np.abs(diagonal) > slack).any():
+            row = int(odd.argmax())
             raise DataError(
-                "Dissimilarities have a zero diagonal, but entry "
-                f"{entry(*[int(odd.argmax())] * 2)}. For similarities set input=similarity."
+                f"Dissimilarities have a zero diagonal, but entry {entry(row, row)}. "
+                "For similarities set input=similarity."
             )
         if low < -slack:
-            refuse(matrix < -slack, 0, 0, "Dissimilarities are not negative")
+            refuse(matrix < -slack, "Dissimilarities are not negative")
     elif (matrix.max(axis=1) > diagonal + slack).any():
-        refuse(
-            matrix > diagonal[:, None] + slack,
-            0,
-            0,
-            "No similarity exceeds its row's diagonal entry (for distances set "
-            "input=dissimilarity)",
-        )
+        advice = "for distances set input=dissimilarity"
+        rule = f"No similarity exceeds its row's diagonal entry ({advice})"
+        refuse(matrix > diagonal[:, None] + slack, rule)
     for top in range(0, len(matrix), _BLOCK):
         for left in range(top, len(matrix), _BLOCK):
-            upper, lower = (
-                matrix[top : top + _BLOCK, left : left + _BLOCK],
-                matrix[left : left + _BLOCK, top : top + _BLOCK].T,
-            )
+            rows, columns = slice(top, top + _BLOCK), slice(left, left + _BLOCK)
+            upper, lower = matrix[rows, columns], matrix[columns, rows].T
             if (upper != lower).any():
-                refuse(
-                    np.abs(upper - lower) > slack,
-                    top,
-                    left,
-                    "A proximity matrix is symmetric",
-                    mirrored=True,
-                )
+                is_uneven = np.abs(upper - lower) > slack
+                refuse(is_uneven, "A proximity matrix is symmetric", corner=(top, left))
                 upper[:] = lower[:] = (upper + lower) / 2
     if form == "dissimilarity":
         np.fill_diagonal(matrix, 0)

@@ -16,17 +16,15 @@ from kentron.tasks.work import Work
 
 def run(work: Work) -> HierarchicalResult:
     options = work.options(HierarchicalOptions)
-    metric = (
-        "minkowski" if options.r else "euclidean" if options.linkage == "ward" else options.metric
-    )
+    metric = "minkowski" if options.r else options.metric
+    if options.linkage == "ward" and not options.r:
+        metric = "euclidean"
     may_be_ward = options.linkage in (None, "ward") and options.missing != "skip"
-    measured = measure(
-        work, options, Purpose(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
-    )
+    purpose = Purpose(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
+    measured = measure(work, options, purpose)
     euclidean = measured.fitted is not None and measured.fitted.mapping.metric_name == "euclidean"
-    linkage = work.resolved["linkage"] = options.linkage or (
-        "ward" if euclidean and may_be_ward else "average"
-    )
+    usual_linkage = "ward" if euclidean and may_be_ward else "average"
+    linkage = work.resolved["linkage"] = options.linkage or usual_linkage
 
     with stage("merging", 0.1, 0.9):
         merges = linkage_matrix(_edges(measured.space, linkage))
@@ -47,9 +45,6 @@ def _edges(space: Space, linkage: str) -> Edges:
         tree = spanning_tree(space)
         return genie(tree) if linkage == "genie" else tree
     size = (16 if isinstance(space, MatrixSpace) else 8) * space.count**2
-    require_memory(
-        size,
-        f"{linkage.capitalize()} linkage of {space.count:,} rows",
-        "Ward, single and genie linkage need no matrix.",
-    )
+    advice = "Ward, single and genie linkage need no matrix."
+    require_memory(size, f"{linkage.capitalize()} linkage of {space.count:,} rows", advice)
     return chains.from_matrix(space.between().matrix(), complete=linkage == "complete")

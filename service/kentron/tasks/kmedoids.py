@@ -28,45 +28,36 @@ def run(work: Work) -> KMedoidsResult:
         with stage("searching", 0.1, 0.95):
             return find_medoids(space, k, measured.weights, options.seed)
 
-    k = options.k or measured.best_by_silhouette(
-        lambda k: _assign(space, medoids_for(k).rows)[0], space.count, _K_AT_ONCE
-    )
+    def labels_for(k: int) -> Labels:
+        return _assign(space, medoids_for(k).rows)[0]
+
+    k = options.k or measured.best_by_silhouette(labels_for, space.count, _K_AT_ONCE)
     medoids, sample_size = medoids_for(k)
     if sample_size:
         measured.table.notices.add(
             "sampled",
-            f"The medoids were chosen on a sample of {sample_size:,} rows. Labels and cost cover "
-            "every row.",
+            f"The medoids were chosen on a sample of {sample_size:,} rows. "
+            "Labels and cost cover every row.",
         )
     if fitted and isinstance(space, RowSpace):
         medoids = medoids[np.lexsort(fitted.codes[medoids].T[::-1])]
         labels, distances = _assign(space, medoids)
         rule = NearestRow(space.values[medoids], np.arange(k, dtype=np.int32), space.metric)
-        fields = describe(
-            work,
-            options,
-            fitted,
-            labels,
-            distances,
-            fitted.codes[medoids].astype(np.float64),
-            rule,
-            medoids,
-        )
+        centers = fitted.codes[medoids].astype(np.float64)
+        fields = describe(work, options, fitted, labels, distances, centers, rule, medoids)
         medoids = medoids if fitted.rows is None else fitted.rows[medoids]
     else:
         labels, distances = _assign(space, medoids)
         labels, order = renumbered(labels, None)
-        fields = measured.describe_matrix(labels, medoids := medoids[order], distances)
+        medoids = medoids[order]
+        fields = measured.describe_matrix(labels, medoids, distances)
     with np.errstate(over="ignore"):
-        cost = float(
-            (distances if measured.weights is None else distances * measured.weights).sum()
-        )
+        costs = distances if measured.weights is None else distances * measured.weights
+        cost = float(costs.sum())
     if not np.isfinite(cost):
         raise DataError("The values or weights are too large: the cost would overflow float64.")
-    names = fields["row_names"]
-    return KMedoidsResult(
-        **fields, medoids=medoids, medoid_names=names and [names[row] for row in medoids], cost=cost
-    )
+    names = fields["row_names"] and [fields["row_names"][row] for row in medoids]
+    return KMedoidsResult(**fields, medoids=medoids, medoid_names=names, cost=cost)
 
 
 def _assign(space: Space, medoids: Indices) -> tuple[Labels, Floats]:

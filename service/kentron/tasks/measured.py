@@ -16,7 +16,7 @@ from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouett
 from kentron.errors import OptionError, TooFewRowsError
 from kentron.schemas.metrics import MetricOptions
 from kentron.tables.preparation import Fitted, Purpose, prepare
-from kentron.tables.proximities import read_proximities
+from kentron.tables.proximities import Form, read_proximities
 from kentron.tables.selection import row_weights
 from kentron.tables.table import Table
 from kentron.tasks.clustering import center_codes, describe
@@ -50,29 +50,26 @@ class Measured:
         """Try k from 2 upward, until a whole batch of them brings nothing better."""
         most = min(most, self.count - 1, _LARGEST_UNPROMPTED_K)
         sample = sample_for_silhouettes(self.count, self.space.cost, self.options.seed)
-        space, rows = (
-            (self.space, slice(None)) if sample is None else (self.space.subset(sample), sample)
-        )
-        weights = (
-            None if self.weights is None or not self.weights[rows].any() else self.weights[rows]
-        )
+        space = self.space if sample is None else self.space.subset(sample)
+        rows = slice(None) if sample is None else sample
+        weights = None
+        if self.weights is not None and self.weights[rows].any():
+            weights = self.weights[rows]
         best, score, first = 1, -np.inf, 2
         while first <= most and first <= best + at_once:
             labellings = []
             with suppress(TooFewRowsError):
                 for k in range(first, min(first + at_once, most + 1)):
                     labellings.append(cluster(k)[rows])
-            for k, found in enumerate(
-                mean_silhouettes(space, labellings, weights) if labellings else (), first
-            ):
-                best, score = (k, found) if found > score else (best, score)
+            scores = mean_silhouettes(space, labellings, weights) if labellings else ()
+            for k, found in enumerate(scores, first):
+                if found > score:
+                    best, score = k, found
             first += at_once
         basis = "" if sample is None else f" on a sample of {len(sample):,} rows"
-        reason = (
-            f"it has the best silhouette{basis}, {score:.2f}"
-            if best > 1
-            else "there are too few distinct rows to compare others"
-        )
+        reason = f"it has the best silhouette{basis}, {score:.2f}"
+        if best == 1:
+            reason = "there are too few distinct rows to compare others"
         self.table.notices.add("k_chosen", f"No `k` was given, so {best} was chosen: {reason}.")
         return best
 
@@ -119,9 +116,9 @@ class Measured:
     def _spacings(self) -> Floats:
         """How far some training rows are from their nearest other."""
         rows = np.random.default_rng(0).permutation(self.count)[:_SPACING_SAMPLE]
-        return nearest_neighbors(self.space.between(rows), min(2, self.count), skip_self=False)[1][
-            :, -1
-        ]
+        distances = self.space.between(rows)
+        _, lengths = nearest_neighbors(distances, min(2, self.count), skip_self=False)
+        return lengths[:, -1]
 
 
 def measure(
@@ -133,31 +130,24 @@ def measure(
     table = work.table()
     with stage("preparing", 0.05, 0.1):
         if options.input == "dissimilarity" or options.input == "similarity":
-            given = read_proximities(table, options.input)
-            similarities = (
-                given.matrix.copy() if keep_similarities and options.input == "similarity" else None
-            )
-            matrix = given.matrix if options.input == "dissimilarity" else given.dissimilarities()
-            weights = getattr(options, "weights", None)
-            if isinstance(weights, str | int):
-                raise OptionError("With a proximity matrix, `weights` is a list.")
-            return Measured(
-                work,
-                options,
-                table,
-                MatrixSpace(matrix),
-                row_weights(len(matrix), weights),
-                None,
-                given.names,
-                similarities,
-            )
-        fitted = prepare(
-            table,
-            options,
-            purpose or Purpose("minkowski" if options.r else options.metric, options.r),
-        )
+            return _from_matrix(work, options, table, options.input, keep_similarities)
+        purpose = purpose or Purpose("minkowski" if options.r else options.metric, options.r)
+        fitted = prepare(table, options, purpose)
         work.resolved["metric"] = fitted.mapping.metric_name
         metric = fitted.mapping.metric().fitted_to(fitted.values, charge_gaps=True)
-        return Measured(
-            work, options, table, RowSpace(fitted.values, metric), fitted.weights, fitted
-        )
+        space = RowSpace(fitted.values, metric)
+        return Measured(work, options, table, space, fitted.weights, fitted)
+
+
+def _from_matrix(
+    work: Work, options: MetricOptions, table: Table, form: Form, keep_similarities: bool
+) -> Measured:
+    given, similarities = read_proximities(table, form), None
+    if keep_similarities and form == "similarity":
+        similarities = given.matrix.copy()
+    space = MatrixSpace(given.matrix if form == "dissimilarity" else given.dissimilarities())
+    weights = getattr(options, "weights", None)
+    if isinstance(weights, str | int):
+        raise OptionError("With a proximity matrix, `weights` is a list.")
+    weights = row_weights(space.count, weights)
+    return Measured(work, options, table, space, weights, None, given.names, similarities)

@@ -1,5 +1,6 @@
 import numpy as np
 
+from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.execution import stage
 from kentron.algorithms.labels import cluster_weights
 from kentron.algorithms.mixture.em import Mixture
@@ -30,43 +31,47 @@ def run(work: Work) -> MixtureResult:
         with stage("choosing k", 0.1, 0.7):
             k, sample = problem.best_k()
         basis = f" on a sample of {sample:,} rows" if sample else ""
-        table.notices.add(
-            "k_chosen", f"No `k` was given, so {k} was chosen: it has the lowest BIC{basis}."
-        )
+        message = f"No `k` was given, so {k} was chosen: it has the lowest BIC{basis}."
+        table.notices.add("k_chosen", message)
     with stage("fitting", 0.1 if options.k else 0.7, 0.95):
         found = problem.fit(k)
     if not found.converged:
-        table.notices.add(
-            "not_converged",
-            f"The likelihood was still rising after {counted(found.iterations, 'iteration')}. "
-            "Raise `max_iter`.",
-        )
+        tried = counted(found.iterations, "iteration")
+        message = f"The likelihood was still rising after {tried}. Raise `max_iter`."
+        table.notices.add("not_converged", message)
 
     codes = fitted.mapping.as_shown(fitted.mapping.to_codes(found.mixture.means)[0])
     order = np.lexsort(codes.T[::-1])
     rule = HighestPosterior(mixture := Mixture(*(part[order] for part in found.mixture)))
     posteriors, _ = mixture.posteriors(as_rows(fitted.values), fitted.has_gaps)
     labels = posteriors.argmax(axis=1).astype(np.int32)
-    while len(empty := np.flatnonzero((sizes := cluster_weights(labels, None, k)) == 0)):
-        row = np.where(sizes[labels] > 1, posteriors[:, empty[0]], -1).argmax()
-        labels[row] = empty[0]
+    for component in _fill_empty(labels, posteriors):
         table.notices.add(
             "weak_component",
-            f"Component {empty[0]} is the likeliest for no row, so it was given its likeliest one. "
-            "Lower k.",
+            f"Component {component} is the likeliest for no row, "
+            "so it was given its likeliest one. Lower k.",
         )
-    covariances = mixture.covariances
+    covariances, distances = mixture.covariances, rule.distances(fitted.values, labels)
+    if covariances.shape[1] == 1:
+        covariances = covariances * np.eye(covariances.shape[2])
     return MixtureResult(
-        **describe(
-            work, options, fitted, labels, rule.distances(fitted.values, labels), codes[order], rule
-        ),
+        **describe(work, options, fitted, labels, distances, codes[order], rule),
         proportions=mixture.proportions,
-        covariances=covariances * np.eye(covariances.shape[2])
-        if covariances.shape[1] == 1
-        else covariances,
+        covariances=covariances,
         probabilities=for_every_row(fitted, posteriors, np.nan),
         log_likelihood=found.log_likelihood,
         bic=problem.bic(found),
         iterations=found.iterations,
         converged=found.converged,
     )
+
+
+def _fill_empty(labels: Labels, posteriors: Floats) -> list[int]:
+    """Give each component without rows its likeliest one, and return those components."""
+    sizes = cluster_weights(labels, None, posteriors.shape[1])
+    empty = np.flatnonzero(sizes == 0)
+    for component in empty:
+        row = np.where(sizes[labels] > 1, posteriors[:, component], -1).argmax()
+        sizes[labels[row]] -= 1
+        labels[row], sizes[component] = component, 1
+    return list(map(int, empty))

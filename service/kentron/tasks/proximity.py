@@ -29,33 +29,17 @@ _BLOCK_VALUES = 1 << 20
 
 def run(work: Work) -> ProximityResult:
     options, table = work.options(ProximityOptions), work.table()
-    purpose = Purpose(
-        "minkowski" if options.r else options.metric,
-        options.r,
-        scales_unasked=False,
-        keeps_empty_rows=True,
-    )
+    metric_name = "minkowski" if options.r else options.metric
+    purpose = Purpose(metric_name, options.r, scales_unasked=False, keeps_empty_rows=True)
     fitted = prepare(table, options, purpose)
     work.resolved |= fitted.resolved | {"metric": fitted.mapping.metric_name}
-    others: Prepared = fitted
-    if options.against:
-        others = _second(work, fitted)
-        metric = fitted.mapping.metric().fitted_to(
-            np.vstack([fitted.values, others.values]), charge_gaps=False
-        )
-        distances = RowSpace(others.values, metric, fitted.values).from_visitors()
-    else:
-        distances = RowSpace(
-            fitted.values, fitted.mapping.metric().fitted_to(fitted.values, charge_gaps=False)
-        ).between()
+    others = _second(work, fitted) if options.against else fitted
+    distances = _distances(fitted, others)
 
     result = ProximityResult(**account(fitted) if options.nearest else account_of_kept_rows(fitted))
-    if (
-        options.against
-        and fitted.id_column
-        and (names := others.table.named(fitted.id_column.name))
-    ):
-        result.against_names = names.texts().to_list()
+    if options.against and fitted.id_column:
+        names = others.table.named(fitted.id_column.name)
+        result.against_names = names.texts().to_list() if names else None
     with stage("measuring", 0.05, 1):
         if options.nearest:
             neighbors, lengths = _nearest(distances, options.nearest, options, others)
@@ -64,6 +48,14 @@ def run(work: Work) -> ProximityResult:
         else:
             _write_matrix(work, distances, options, fitted)
     return result
+
+
+def _distances(fitted: Fitted, others: Prepared) -> Distances:
+    metric, rows = fitted.mapping.metric(), fitted.values
+    if others is fitted:
+        return RowSpace(rows, metric.fitted_to(rows, charge_gaps=False)).between()
+    metric = metric.fitted_to(np.vstack([rows, others.values]), charge_gaps=False)
+    return RowSpace(others.values, metric, rows).from_visitors()
 
 
 def _second(work: Work, fitted: Fitted) -> Prepared:
@@ -77,17 +69,13 @@ def _second(work: Work, fitted: Fitted) -> Prepared:
                 f"{unseen[growing[0].name][:5]}."
             )
         for feature in growing:
-            feature.levels = (
-                [*feature.levels, *unseen[feature.name]]
-                if feature.type == "nominal"
-                else [*unseen[feature.name], *feature.levels]
-            )
+            old, new = feature.levels, unseen[feature.name]
+            feature.levels = [*old, *new] if feature.type == "nominal" else [*new, *old]
         fitted.values = mapping.finished(mapping.widened(fitted.codes))[0]
     others, _ = prepare_like(table, mapping, keeps_empty_rows=True)
     if others.rows is not None:
-        raise DataError(
-            f"In `against`: {others.table.notices[-1].message} Remove them, or set missing=skip."
-        )
+        dropped = others.table.notices[-1].message
+        raise DataError(f"In `against`: {dropped} Remove them, or set missing=skip.")
     return others
 
 
@@ -96,12 +84,10 @@ def _nearest(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     available = distances.width - (not options.against)
     if count > available:
-        raise OptionError(
-            f"`nearest` is {count:,}, but each row has only {counted(available, 'other')}."
-        )
-    require_memory(
-        32 * count * distances.height, f"{count:,} neighbours for each row", "Lower `nearest`."
-    )
+        limit = counted(available, "other")
+        raise OptionError(f"`nearest` is {count:,}, but each row has only {limit}.")
+    size = 32 * count * distances.height
+    require_memory(size, f"{count:,} neighbours for each row", "Lower `nearest`.")
     neighbors, lengths = nearest_neighbors(distances, count, skip_self=not options.against)
     lengths[neighbors == NOBODY] = np.nan
     if others.rows is not None:
@@ -115,36 +101,27 @@ def _write_matrix(
     height, width, condensed = distances.height, distances.width, options.form == "condensed"
     shape = (height * (height - 1) // 2,) if condensed else (height, width)
     size = np.dtype(options.dtype).itemsize * float(np.prod(shape, dtype=float))
-    require_memory(
-        size,
-        f"A matrix of {height:,} by {width:,} rows",
-        "Ask for `nearest`, form=condensed or dtype=float32.",
-    )
+    advice = "Ask for `nearest`, form=condensed or dtype=float32."
+    require_memory(size, f"A matrix of {height:,} by {width:,} rows", advice)
     step = max(2, _BLOCK_VALUES // width)
     memory = np.empty(min(step, height) * width)
     with work.streaming("matrix", shape, options.dtype) as file:
         for top in range(0, height, step):
             report(top / height)
-            stop, first = min(top + step, height), top // LANES * LANES * condensed
-            block = distances.rows(
-                top, stop, memory[: (stop - top) * (width - first)].reshape(stop - top, -1), first
-            )
-            values = _as_asked(block, options, fitted)
+            stop = min(top + step, height)
+            first = top // LANES * LANES if condensed else 0
+            block = memory[: (stop - top) * (width - first)].reshape(stop - top, -1)
+            values = _as_asked(distances.rows(top, stop, block, first), options, fitted)
             if condensed:
-                values = np.concatenate(
-                    [row[at + 1 - first :] for at, row in enumerate(values, top)]
-                )
+                tails = [row[at + 1 - first :] for at, row in enumerate(values, top)]
+                values = np.concatenate(tails)
             file.write(as_bytes(values))
 
 
 def _as_asked(distances: Floats, options: ProximityOptions, prepared: Prepared) -> NDArray[Any]:
     if options.output == "similarity":
-        distances = (
-            1 - distances if prepared.mapping.metric_name in BOUNDED else 1 / (1 + distances)
-        )
-    if (
-        options.dtype == "float32"
-        and np.fmax.reduce(distances, axis=None, initial=0) > np.finfo(np.float32).max
-    ):
+        is_bounded = prepared.mapping.metric_name in BOUNDED
+        distances = 1 - distances if is_bounded else 1 / (1 + distances)
+    if options.dtype == "float32" and (distances > np.finfo(np.float32).max).any():
         raise DataError("The distances are too large for float32. Set dtype=float64.")
     return distances.astype(options.dtype, copy=False)

@@ -60,16 +60,16 @@ _NO_TABLE = _Table(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), complet
 
 
 def ward(values: Matrix) -> Edges:
-    (count, width), (origin, scales) = values.shape, typical_frame(values)
+    count, width = values.shape
+    origin, scales = typical_frame(values)
     panels = aligned((-(-count // LANES), width + 1, LANES), np.float64)
     with np.errstate(over="ignore"):
         cells = np.c_[(values - origin) * scales.min(), np.ones(count)]
     if not np.abs(cells).max() < 1e140:
         raise DataError("The values are too large: their squares would overflow float64.")
     panels[np.arange(count) // LANES, :, np.arange(count) % LANES] = cells
-    edges = _agglomerate(
-        count, width, _Centroids(panels, np.arange(count), np.arange(count)), _NO_TABLE
-    )
+    centroids = _Centroids(panels, np.arange(count), np.arange(count))
+    edges = _agglomerate(count, width, centroids, _NO_TABLE)
     return Edges(edges.rows, np.sqrt(2 * edges.heights) / scales.min())
 
 
@@ -77,22 +77,18 @@ def from_matrix(distances: Floats, complete: bool) -> Edges:
     """Average or complete linkage. The matrix is used up."""
     count = len(distances)
     np.fill_diagonal(distances, np.inf)
-    return _agglomerate(
-        count,
-        8,
-        _NO_CENTROIDS,
-        _Table(distances, np.zeros(count, np.int64), np.empty(count), complete),
-    )
+    table = _Table(distances, np.zeros(count, np.int64), np.empty(count), complete)
+    return _agglomerate(count, 8, _NO_CENTROIDS, table)
 
 
 def _agglomerate(count: int, width: int, centroids: _Centroids, table: _Table) -> Edges:
     edges = Edges.blank(count)
     chain = _Chain(
-        np.zeros(count, np.int64),
-        np.empty(count),
-        np.zeros(count, bool),
-        np.ones(count),
-        np.zeros(2, np.int64),
+        links=np.zeros(count, np.int64),
+        lengths=np.empty(count),
+        linked=np.zeros(count, bool),
+        sizes=np.ones(count),
+        counts=np.zeros(2, np.int64),
     )
     while chain.counts[1] < count - 1:
         report(chain.counts[1] / count)
@@ -107,9 +103,9 @@ def _follow(chain: _Chain, centroids: _Centroids, table: _Table, edges: Edges, s
     while merges < last:
         if depth == 0:  # row 0 outlives every merge
             chain.links[0], chain.lengths[0], chain.linked[0], depth = 0, np.inf, True, 1
-        tip = chain.links[depth - 1]
-        if len(centroids.seated):
-            length, nearest = _nearest_centroid(centroids, tip, len(centroids.seated) - merges)
+        tip, live = chain.links[depth - 1], len(centroids.seated) - merges
+        if live > 0:
+            length, nearest = _nearest_centroid(centroids, tip, live)
         else:
             _catch_up(table, edges, tip, merges)
             length, nearest = _nearest_entry(table.distances[tip])
@@ -121,15 +117,10 @@ def _follow(chain: _Chain, centroids: _Centroids, table: _Table, edges: Edges, s
         kept, gone = min(tip, chain.links[depth - 2]), max(tip, chain.links[depth - 2])
         share = chain.sizes[kept] / (chain.sizes[kept] + chain.sizes[gone])
         chain.sizes[kept] += chain.sizes[gone]
-        edges.rows[merges, 0], edges.rows[merges, 1], edges.heights[merges] = (
-            kept,
-            gone,
-            chain.lengths[depth - 1],
-        )
-        if len(centroids.seated):
-            _merge_centroids(
-                centroids, kept, gone, share, chain.sizes[kept], len(centroids.seated) - merges
-            )
+        edges.rows[merges, 0], edges.rows[merges, 1] = kept, gone
+        edges.heights[merges] = chain.lengths[depth - 1]
+        if live > 0:
+            _merge_centroids(centroids, kept, gone, share, chain.sizes[kept], live)
         else:
             _merge_rows(table, edges, kept, gone, share, merges)
         chain.linked[kept] = chain.linked[gone] = False
@@ -150,16 +141,12 @@ def _nearest_centroid(centroids: _Centroids, tip: int, live: int) -> tuple[float
             far = load(panels, (panel, column, WIDE_LANES)) - own[column]
             left, right = multiply_add(near, near, left), multiply_add(far, far, right)
         for lane, squares in ((0, left), (WIDE_LANES, right)):
-            lightness, numbers = (
-                load(panels, (panel, last, lane)) + own[last],
-                lane_numbers() + (panel * LANES + lane),
-            )
+            lightness = load(panels, (panel, last, lane)) + own[last]
+            numbers = lane_numbers() + (panel * LANES + lane)
             better = (squares < least * lightness) & (numbers < live) & (numbers != seat)
             if bits(better):
-                least, seats = (
-                    where(better, squares / lightness, least),
-                    where(better, numbers, seats),
-                )
+                least = where(better, squares / lightness, least)
+                seats = where(better, numbers, seats)
     cost, seat = least_lane(least, seats)
     return cost, centroids.seated[seat]
 
@@ -193,10 +180,8 @@ def _nearest_entry(row: Floats) -> tuple[float, int]:
 def _catch_up(table: _Table, edges: Edges, cluster: int, merges: int) -> None:
     row = table.distances[cluster]
     for merge in range(table.caught_up[cluster], merges):
-        kept, gone = (
-            unsigned(edges.rows[unsigned(merge), 0]),
-            unsigned(edges.rows[unsigned(merge), 1]),
-        )
+        kept = unsigned(edges.rows[unsigned(merge), 0])
+        gone = unsigned(edges.rows[unsigned(merge), 1])
         row[kept] = _joined(row[kept], row[gone], table.kept_share[unsigned(merge)], table.complete)
         row[gone] = np.inf
     table.caught_up[cluster] = merges

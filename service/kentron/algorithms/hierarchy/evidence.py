@@ -14,6 +14,7 @@ from kentron.algorithms.compiler import inlined
 
 FULL, DIAGONAL, BERNOULLI = range(3)
 _WIDEST_FULL = 10
+_NONE = np.empty(0)
 
 
 class Prior(NamedTuple):
@@ -32,32 +33,21 @@ class Prior(NamedTuple):
 def gaussian_prior(rounding: Floats, share: float) -> Prior:
     """A cluster is expected to have this share of each column's variance."""
     width = len(rounding)
-    family, none = FULL if width <= _WIDEST_FULL else DIAGONAL, np.empty(0)
-    return Prior(
-        family,
-        width,
-        share,
-        3.0 + (width if family == FULL else 1),
-        2 * share,
-        none,
-        none,
-        rounding,
-    )
+    family = FULL if width <= _WIDEST_FULL else DIAGONAL
+    freedom = 3.0 + (width if family == FULL else 1)
+    return Prior(family, width, share, freedom, 2 * share, _NONE, _NONE, rounding)
 
 
 def bernoulli_prior(means: Floats, strength: float) -> Prior:
     means = means.clip(0.01, 0.99)
-    return Prior(
-        BERNOULLI, len(means), 0.0, 0.0, 0.0, strength * means, strength * (1 - means), np.empty(0)
-    )
+    ones, zeros = strength * means, strength * (1 - means)
+    return Prior(BERNOULLI, len(means), 0.0, 0.0, 0.0, ones, zeros, _NONE)
 
 
 def row_sums(rows: Floats, prior: Prior) -> Floats:
-    axes, columns = (
-        np.tril_indices(prior.width)
-        if prior.family == FULL
-        else np.diag_indices(prior.width * (prior.family == DIAGONAL))
-    )
+    axes = columns = np.arange(prior.width if prior.family == DIAGONAL else 0)
+    if prior.family == FULL:
+        axes, columns = np.tril_indices(prior.width)
     products = rows[:, axes] * rows[:, columns] + (axes == columns) * prior.rounding[axes]
     return np.ascontiguousarray(np.c_[np.ones(len(rows)), rows, products])
 
@@ -74,10 +64,8 @@ def count_terms(prior: Prior, most: int) -> Floats:
     freedoms = prior.freedom - np.arange(width) * (prior.family == FULL)
     terms = (gammaln((freedoms + counts[:, None]) / 2) - gammaln(freedoms / 2)).sum(axis=1)
     shrinkage = np.log(prior.strength / (prior.strength + counts))
-    return np.asarray(
-        terms
-        + width / 2 * (prior.freedom * np.log(prior.scatter) + shrinkage - counts * np.log(np.pi))
-    )
+    per_column = prior.freedom * np.log(prior.scatter) + shrinkage - counts * np.log(np.pi)
+    return np.asarray(terms + width / 2 * per_column)
 
 
 @inlined
@@ -90,30 +78,28 @@ def log_evidence(
     if prior.family == BERNOULLI:
         for column in range(width):
             ones = one[1 + column] + other[1 + column]
-            total += math.lgamma(prior.ones[column] + ones) + math.lgamma(
-                prior.zeros[column] + count - ones
-            )
+            zeros = prior.zeros[column] + count - ones
+            total += math.lgamma(prior.ones[column] + ones) + math.lgamma(zeros)
         return total
     # The determinant of the posterior scatter, by an LDLᵀ factorisation.
-    shrink, at, logs, product = 1 / (prior.strength + count), 1 + width, 0.0, 1.0
+    shrink, at = 1 / (prior.strength + count), 1 + width
+    logs, product = 0.0, 1.0
     for axis in range(width):
-        pull = (one[1 + axis] + other[1 + axis]) * shrink
-        removed = 0.0
+        axis_sum = one[1 + axis] + other[1 + axis]
+        pull, removed = axis_sum * shrink, 0.0
         for column in range(axis if prior.family == FULL else 0):
             entry = one[at] + other[at] - pull * (one[1 + column] + other[1 + column])
             for earlier in range(column):
                 entry -= workspace[earlier, axis] * workspace[column, earlier]
-            workspace[column, axis], workspace[axis, column] = (
-                entry,
-                entry * workspace[column, column],
-            )
-            removed, at = removed + entry * workspace[axis, column], at + 1
-        pivot = (
-            prior.scatter + one[at] + other[at] - pull * (one[1 + axis] + other[1 + axis]) - removed
-        )
+            workspace[column, axis] = entry
+            workspace[axis, column] = entry * workspace[column, column]
+            removed += entry * workspace[axis, column]
+            at += 1
+        pivot = prior.scatter + one[at] + other[at] - pull * axis_sum - removed
         if prior.family == FULL:
             workspace[axis, axis] = 1 / pivot
-        at, product = at + 1, product * pivot
+        product *= pivot
+        at += 1
         if not 1e-200 < product < 1e200:
             logs, product = logs + np.log(product), 1.0
     return float(total - (prior.freedom + count) / 2 * (logs + np.log(product)))

@@ -8,7 +8,7 @@ from kentron.algorithms.arrays import Flags, Indices
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.hierarchy.tree import Edges, root_of
 
-GINI_THRESHOLD = 0.3
+_GINI_THRESHOLD = 0.3
 
 
 class _Sizes(NamedTuple):
@@ -43,11 +43,8 @@ def _order_merges(
             smallest, cursor = smallest + 1, shortest
         edge = shortest
         # Equal rows always merge first: no cut may part them.
-        if inequality > GINI_THRESHOLD * (count - step - 1) * count and tree.heights[edge] > 0:
-            while used[cursor] or smallest != min(
-                sizes.of_root[root_of(parents, tree.rows[cursor, 0])],
-                sizes.of_root[root_of(parents, tree.rows[cursor, 1])],
-            ):
+        if inequality > _GINI_THRESHOLD * (count - step - 1) * count and tree.heights[edge] > 0:
+            while used[cursor] or _smaller_end(tree, parents, sizes, cursor) != smallest:
                 cursor += 1
             edge = cursor
         one, other = root_of(parents, tree.rows[edge, 0]), root_of(parents, tree.rows[edge, 1])
@@ -56,6 +53,12 @@ def _order_merges(
             kinds, spread = _recount(sizes, kinds, size, change)
             inequality += change * spread
         parents[other], sizes.of_root[one], used[edge], order[step] = one, merged, True, edge
+
+
+@inlined
+def _smaller_end(tree: Edges, parents: Indices, sizes: _Sizes, edge: int) -> int:
+    one, other = root_of(parents, tree.rows[edge, 0]), root_of(parents, tree.rows[edge, 1])
+    return int(min(sizes.of_root[one], sizes.of_root[other]))
 
 
 @inlined

@@ -56,9 +56,9 @@ def _number_merges(edges: Edges, parents: Indices, merges: Floats) -> None:
     for step in range(len(merges)):
         one, other = root_of(parents, edges.rows[step, 0]), root_of(parents, edges.rows[step, 1])
         parents[one] = parents[other] = count + step
-        size = (merges[one - count, 3] if one >= count else 1) + (
-            merges[other - count, 3] if other >= count else 1
-        )
+        size = 0.0
+        for node in (one, other):
+            size += merges[node - count, 3] if node >= count else 1
         merges[step, 0], merges[step, 1] = min(one, other), max(one, other)
         merges[step, 2], merges[step, 3] = edges.heights[step], size
 
@@ -70,6 +70,5 @@ def _label_downward(merges: Floats, whole: Flags, labels: Labels) -> None:
         if labels[node] < 0 and (node < count or whole[node - count]):
             labels[node], clusters = clusters, clusters + 1
         if node >= count:
-            labels[int(merges[node - count, 0])] = labels[int(merges[node - count, 1])] = labels[
-                node
-            ]
+            left, right = int(merges[node - count, 0]), int(merges[node - count, 1])
+            labels[left] = labels[right] = labels[node]

@@ -98,9 +98,8 @@ def scan(
                     _crown(seating, block, slot, seating.seats[seat], bound, upper)
                     bound = seconds[entry]
                 else:
-                    bound = _settle(
-                        rows, sketch, seating, panel, block, row, products[entry * lanes :], upper
-                    )
+                    own = products[entry * lanes :]
+                    bound = _settle(rows, sketch, seating, panel, block, row, own, upper)
             block.lower[group, slot] = min(block.lower[group, slot], bound)
 
 

@@ -30,18 +30,15 @@ def evolve(
     """Stop after `children`, or after half as many that bring nothing."""
     k, population = len(first[0]), [first]
     with stage("", 0, 0):
-        population += [
-            refine(seed_centers(points, k, random)[0]) for _ in range(min(_CROWD, children // 4))
-        ]
+        for _ in range(min(_CROWD, children // 4)):
+            population.append(refine(seed_centers(points, k, random)[0]))
     record, last_gain = min(cost for _, cost in population), 0
     for child in range(children):
-        parents = [
-            min((population[at] for at in pair), key=lambda member: member[1])[0]
-            for pair in random.integers(len(population), size=(2, 2))
-        ]
-        population.append(
-            refine(_mutated(points, _crossed(parents[0], parents[1], random), random))
+        mother, father = (
+            min(population[one], population[other], key=_cost)[0]
+            for one, other in random.integers(len(population), size=(2, 2))
         )
+        population.append(refine(_mutated(points, _crossed(mother, father, random), random)))
         if population[-1][1] < record * (1 - _CLONE):
             record, last_gain = population[-1][1], child
         if len(population) > _CROWD:
@@ -68,8 +65,10 @@ def _mutated(points: Points, centers: Floats, random: np.random.Generator) -> Fl
 
 
 def _fittest(population: list[Candidate]) -> list[Candidate]:
-    ranked = sorted(population, key=lambda member: member[1])
-    return [
-        ranked[0],
-        *(later for earlier, later in pairwise(ranked) if later[1] > earlier[1] * (1 + _CLONE)),
-    ][:_SURVIVORS]
+    ranked = sorted(population, key=_cost)
+    novel = [later for earlier, later in pairwise(ranked) if later[1] > earlier[1] * (1 + _CLONE)]
+    return [ranked[0], *novel][:_SURVIVORS]
+
+
+def _cost(candidate: Candidate) -> float:
+    return candidate[1]

@@ -64,11 +64,10 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
         float(weights.max()),
     )
     centers = np.empty((k, points.width))
+    work = points.count * (sketch.words.shape[1] + 12)
     for center, draws in enumerate(random.random((k, LANES))):
         if center:
-            spread(
-                _try_out, blocks, points.count * (sketch.words.shape[1] + 12), rows, sketch, state
-            )
+            spread(_try_out, blocks, work, rows, sketch, state)
         _adopt_best(rows, sketch, state, centers, center, draws)
         report(center / k)
     return centers, float(state.block_costs.sum())
@@ -85,10 +84,8 @@ def _try_out(rows: Rows, sketch: Sketch, state: _Round, start: int, stop: int) -
                 listed[entry] = min(top + entry, end - 1)
             multiply(sketch, listed, size, state.panels.words[0], products)
             for entry in range(size):
-                row = listed[entry]
-                bounds = lower_bounds(
-                    sketch, row, load(products, entry * LANES), state.panels, 0, 0
-                )
+                row, product = listed[entry], load(products, entry * LANES)
+                bounds = lower_bounds(sketch, row, product, state.panels, 0, 0)
                 closest = np.float32(min(state.closest[row] * sketch.scale * sketch.scale, 1e32))
                 state.attracted[row] = bits(bounds <= closest)
                 saved = maximum(broadcast(closest) - maximum(bounds, 0), 0)

@@ -20,28 +20,23 @@ class Mixture(NamedTuple):
     def posteriors(self, rows: Rows, has_gaps: bool) -> tuple[Floats, float]:
         """And the log-likelihood."""
         posteriors = np.empty((rows.height, len(self.means)))
-        return posteriors, float(
-            sweep(rows, self.components(has_gaps), posteriors).log_likelihood[0]
-        )
+        sums = sweep(rows, self.components(has_gaps), posteriors)
+        return posteriors, float(sums.log_likelihood[0])
 
     def components(self, has_gaps: bool) -> Components:
         _, depth, width = self.covariances.shape
         if depth == 1:
             roots = self.covariances**-0.5
-            diagonals, square = roots[:, 0], roots * np.eye(width) if has_gaps else roots
+            diagonals = roots[:, 0]
+            square = roots * np.eye(width) if has_gaps else roots
         else:
             roots = square = np.linalg.inv(np.linalg.cholesky(self.covariances))
             diagonals = roots.diagonal(axis1=1, axis2=2)
         precisions = square.transpose(0, 2, 1) @ square if has_gaps else np.empty((0, 0, 0))
-        constants = (
-            np.log(self.proportions) + np.log(diagonals).sum(axis=1) - width / 2 * np.log(2 * np.pi)
-        )
-        return Components(
-            *(
-                np.ascontiguousarray(part, np.float64)
-                for part in (self.means, roots, precisions, constants)
-            )
-        )
+        log_volumes = np.log(diagonals).sum(axis=1)
+        constants = np.log(self.proportions) + log_volumes - width / 2 * np.log(2 * np.pi)
+        parts = self.means, roots, precisions, constants
+        return Components(*(np.ascontiguousarray(part, np.float64) for part in parts))
 
 
 class Run(NamedTuple):
@@ -93,9 +88,5 @@ def maximise(means: Floats, sums: Sums, kind: Covariance, floor: Floats) -> Mixt
 
 def parameter_count(k: int, width: int, kind: Covariance) -> int:
     triangle = width * (width + 1) // 2
-    return (
-        k
-        - 1
-        + k * width
-        + {"full": k * triangle, "tied": triangle, "diag": k * width, "spherical": k}[kind]
-    )
+    spreads = {"full": k * triangle, "tied": triangle, "diag": k * width, "spherical": k}[kind]
+    return k - 1 + k * width + spreads

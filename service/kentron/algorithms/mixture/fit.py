@@ -55,20 +55,16 @@ class MixtureProblem:
         starts = int(np.clip(affordable, 2, most_starts)) if k > 1 else 1
         # Where passes are dear, the starts race for a few, and only the winner goes on.
         heat = min(self.max_iter, _HEAT) if affordable < 2 else self.max_iter
-        entrants: list[tuple[Run, Floats]] = []
+        entrants, floor = list[Run](), None
         for start in range(starts):
+            is_thorough = start == 0 or (start == 1 and affordable > 2)
+            effort: Effort = "balanced" if is_thorough else "fast"
             with stage("starting", start / starts / 2, (start + 1) / starts / 2):
-                mixture, floor = self._start(
-                    k,
-                    "balanced" if start == 0 or affordable > 2 > start else "fast",
-                    start % 2 == 1,
-                    self.seed + start,
-                )
-                floor = entrants[0][1] if entrants else floor  # one floor, or no fair race
-                entrants.append((self._climb(mixture, floor, heat), floor))
-        best, floor = max(
-            entrants, key=lambda entrant: (self._is_sound(entrant[0]), entrant[0].log_likelihood)
-        )
+                mixture, own_floor = self._start(k, effort, start % 2 == 1, self.seed + start)
+                floor = own_floor if floor is None else floor  # one floor, or no fair race
+                entrants.append(self._climb(mixture, floor, heat))
+        assert floor is not None
+        best = max(entrants, key=lambda run: (self._is_sound(run), run.log_likelihood))
         if best.converged or heat == self.max_iter:
             return best
         with stage("fitting", 0.5, 1):
@@ -84,20 +80,9 @@ class MixtureProblem:
         """By BIC, and the size of the sample that this was judged on, if any."""
         problem, size = self, None
         if len(self.values) > _CHOICE_ROWS:
-            pool = (
-                np.arange(len(self.values))
-                if self.weights is None
-                else np.flatnonzero(self.weights)
-            )
-            rows: Indices = np.random.default_rng(self.seed).permutation(pool)[:_CHOICE_ROWS]
-            problem, size = (
-                replace(
-                    self,
-                    values=self.values[rows],
-                    weights=None if self.weights is None else self.weights[rows],
-                ),
-                len(rows),
-            )
+            rows = np.random.default_rng(self.seed).permutation(self._weighty)[:_CHOICE_ROWS]
+            weights = None if self.weights is None else self.weights[rows]
+            problem, size = replace(self, values=self.values[rows], weights=weights), len(rows)
         problem = replace(problem, rounding=rounding_variances(problem.values))
         best, least = 1, np.inf
         for k in range(1, len(distinct_rows(problem.rows, _LARGEST_UNPROMPTED_K)) + 1):
@@ -119,10 +104,11 @@ class MixtureProblem:
     @cached_property
     def _evidence(self) -> float:
         """Weights count as repeated rows, but light ones do not make fewer rows than there are."""
-        return max(
-            self._weight,
-            len(self.values) if self.weights is None else int(np.count_nonzero(self.weights)),
-        )
+        return max(self._weight, len(self._weighty))
+
+    @cached_property
+    def _weighty(self) -> Indices:
+        return np.arange(len(self.values)) if self.weights is None else np.flatnonzero(self.weights)
 
     def _is_sound(self, run: Run) -> bool:
         """A component on too few rows to span its columns owes its likelihood to the floor."""
@@ -130,65 +116,51 @@ class MixtureProblem:
         return bool(run.mixture.proportions.min() * self._evidence >= needed)
 
     def _climb(self, mixture: Mixture, floor: Floats, max_iter: int) -> Run:
-        return climb(
-            self.rows, self.has_gaps, mixture, self.kind, floor + self.rounding, max_iter, self.tol
-        )
+        floor = floor + self.rounding
+        return climb(self.rows, self.has_gaps, mixture, self.kind, floor, max_iter, self.tol)
 
     @cached_property
     def _stats(self) -> ColumnStats:
         stats = column_stats(self.values, self.weights)
         if 0 < stats.deviation.max() < 1e-140:
             raise DataError(
-                "The values are too small: their variances would vanish in float64. Set "
-                "scale=zscore."
+                "The values are too small: their variances would vanish in float64. "
+                "Set scale=zscore."
             )
         return stats
 
     @cached_property
     def _sphered(self) -> Floats:
         """With no direction longer than another, k-means no longer cuts long clusters across."""
-        stats = self._stats
-        scores = rescaled(
-            self.values,
-            np.nan_to_num(stats.mean),
-            np.where(stats.deviation > 0, stats.deviation, 1.0),
-        )
+        divisors = np.where(self._stats.deviation > 0, self._stats.deviation, 1.0)
+        scores = rescaled(self.values, np.nan_to_num(self._stats.mean), divisors)
         if self.kind in ("diag", "spherical"):
             return scores
         origin = np.zeros(scores.shape[1])
-        _, axes, shares = principal_components(
-            np.nan_to_num(scores, copy=False), origin, self.weights, 1.0
-        )
+        np.nan_to_num(scores, copy=False)
+        _, axes, shares = principal_components(scores, origin, self.weights, 1.0)
         return project(scores, origin, axes / np.sqrt(shares[:, None] + 1e-9))
 
     def _start(self, k: int, effort: Effort, sphered: bool, seed: int) -> tuple[Mixture, Floats]:
         """k-means' clusters with their pooled covariance, and a floor for the variances."""
         sphered = sphered and len(distinct_rows(as_rows(self._sphered, self.weights), k)) == k
-        fit = KMeans(self._sphered if sphered else self.values, self.weights).fit(
-            k, effort, seed=seed
-        )
-        labels, spread = fit.label_rows(), self._stats.deviation
-        middle = np.tile(np.nan_to_num(self._stats.mean), (k, 1))
-        means = cluster_means(
-            self.values, self.weights, labels, middle if sphered else fit.centers, self.has_gaps
-        )
+        kmeans = KMeans(self._sphered if sphered else self.values, self.weights)
+        fit = kmeans.fit(k, effort, seed=seed)
+        labels, middle = fit.label_rows(), np.tile(np.nan_to_num(self._stats.mean), (k, 1))
+        origins = middle if sphered else fit.centers
+        means = cluster_means(self.values, self.weights, labels, origins, self.has_gaps)
         means = np.where(np.isnan(means), middle, means)
         offsets = np.nan_to_num(self.values - means[labels], copy=False)
-        within = column_stats(offsets, self.weights).deviation
         # A column that is constant within the clusters, or everywhere, borrows a scale.
-        scales = (
-            np.where(
-                within > 1e-9 * spread, within, np.where(spread > 0, spread, spread.max() or 1)
-            )
-            ** 2
-        )
-        covariance = (
-            scales[None] if self.kind == "diag" else np.full((1, len(scales)), scales.mean())
-        )
-        if self.kind in ("full", "tied"):
-            covariance = scatter_matrix(
-                offsets, np.zeros(len(scales)), self.weights
-            ) / self._weight + _FLOOR * np.diag(scales)
-        return Mixture(
-            fit.weights / fit.weights.sum(), means, np.tile(covariance, (k, 1, 1))
-        ), _FLOOR * scales
+        within, overall = column_stats(offsets, self.weights).deviation, self._stats.deviation
+        borrowed = np.where(overall > 0, overall, overall.max() or 1)
+        variances = np.where(within > 1e-9 * overall, within, borrowed) ** 2
+        if self.kind == "diag":
+            covariance = variances[None]
+        elif self.kind == "spherical":
+            covariance = np.full((1, len(variances)), variances.mean())
+        else:
+            scatter = scatter_matrix(offsets, np.zeros(len(variances)), self.weights)
+            covariance = scatter / self._weight + _FLOOR * np.diag(variances)
+        mixture = Mixture(fit.weights / fit.weights.sum(), means, np.tile(covariance, (k, 1, 1)))
+        return mixture, _FLOOR * variances

@@ -67,34 +67,35 @@ def sweep(rows: Rows, components: Components, posteriors: Floats | None = None) 
         np.zeros((parts, k, width)),
         np.zeros((parts, k, depth, width)),
     )
-    side = width if len(components.precisions) else 0
+    if posteriors is None:
+        posteriors = np.empty((0, k))
 
     def run(start: int, stop: int) -> None:
-        cells, offsets, pulls = aligned((3, width, _BLOCK), np.float64)
-        workspace = _Workspace(
-            cells,
-            offsets,
-            pulls,
-            aligned((k + 1, _BLOCK), np.float64),
-            np.empty(_BLOCK, np.int64),
-            np.empty(width),
-            np.empty(width, np.int64),
-            np.empty((side + 1, side)),
-            np.zeros((side, side)),
-        )
+        workspace = _workspace(components)
         for part in range(start, stop):
-            span = rows.height * part // parts, rows.height * (part + 1) // parts
-            _sweep(
-                rows,
-                *span,
-                components,
-                Sums(*(each[part] for each in sums)),
-                np.empty((0, k)) if posteriors is None else posteriors,
-                workspace,
-            )
+            top, end = rows.height * part // parts, rows.height * (part + 1) // parts
+            own_sums = Sums(*(each[part] for each in sums))
+            _sweep(rows, top, end, components, own_sums, posteriors, workspace)
 
     spread(run, parts, rows.height * k * (depth * width / 4 + width + 4))
     return Sums(*(each.sum(axis=0) for each in sums))
+
+
+def _workspace(components: Components) -> _Workspace:
+    k, width = components.means.shape
+    side = width if len(components.precisions) else 0
+    cells, offsets, pulls = aligned((3, width, _BLOCK), np.float64)
+    return _Workspace(
+        cells,
+        offsets,
+        pulls,
+        logs=aligned((k + 1, _BLOCK), np.float64),
+        gappy=np.empty(_BLOCK, np.int64),
+        row=np.empty(width),
+        gaps=np.empty(width, np.int64),
+        block=np.empty((side + 1, side)),
+        uncertainty=np.zeros((side, side)),
+    )
 
 
 @kernel
@@ -146,9 +147,8 @@ def _center(
     for slot in space.gappy[:gappy]:
         for column in range(width):
             space.row[column] = space.cells[column, slot]
-        count, log_determinant = condition(
-            space.row, mean, components.precisions[component], space.gaps, space.block
-        )
+        precision = components.precisions[component]
+        count, log_determinant = condition(space.row, mean, precision, space.gaps, space.block)
         for column in range(width):
             space.offsets[column, slot] = space.row[column] - mean[column]
         if weighed:
@@ -172,11 +172,8 @@ def _add_log_density(components: Components, component: int, space: _Workspace) 
                 far = multiply_add(load(offsets, (column, at + WIDE_LANES)), factor, far)
             left, right = multiply_add(near, near, left), multiply_add(far, far, right)
         for lane, squares in ((at, left), (at + WIDE_LANES, right)):
-            store(
-                space.logs,
-                (component, lane),
-                maximum(multiply_add(squares, -0.5, load(space.logs, (component, lane))), -1e300),
-            )
+            logs = multiply_add(squares, -0.5, load(space.logs, (component, lane)))
+            store(space.logs, (component, lane), maximum(logs, -1e300))
 
 
 @inlined
@@ -217,9 +214,8 @@ def _add_moments(component: int, space: _Workspace, sums: Sums, any_gaps: bool) 
         for column in range(0 if full else axis, axis + 1):
             products = broadcast(0.0)
             for at in range(0, _BLOCK, WIDE_LANES):
-                products = multiply_add(
-                    load(pulls, (axis, at)), load(offsets, (column, at)), products
-                )
+                pull = load(pulls, (axis, at))
+                products = multiply_add(pull, load(offsets, (column, at)), products)
             scatter[axis * full, column] += lane_sum(products)
             if any_gaps:
                 scatter[axis * full, column] += space.uncertainty[axis, column]
