@@ -19,7 +19,6 @@ from kentron.algorithms.compiler import CACHE_FOLDER
 from kentron.tasks.examples import run_example
 
 _ROWS = [[row % 7, row * row % 11] for row in range(40)]
-_MORE_ROWS = [[row % 19, row * row % 23] for row in range(300)]
 _GAPPY = [[1, None], *_ROWS]
 _OPENING: list[dict[str, Any]] = [
     {"data": _ROWS, "k": 3, "effort": "fast"},
@@ -35,7 +34,6 @@ _REST: list[tuple[str, dict[str, Any]]] = [
     ("hierarchical", {"data": _ROWS}),
     ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
     ("mixture", {"data": _ROWS, "k": 2}),
-    ("spectral", {"data": _MORE_ROWS, "k": 2}),
     ("bhc", {"data": _ROWS}),
 ]
 ALL_COMPILED = CACHE_FOLDER / "all"
@@ -62,6 +60,7 @@ def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
     random = np.random.default_rng(0).random
     yield "hierarchical", {"data": random((2000, 2)).tolist(), "linkage": "single", "k": 2}
     yield "proximity", {"data": random((1000, 40)).tolist(), "nearest": 1}
+    yield "spectral", {"data": random((300, 2)).tolist(), "k": 2}
     yield "kmeans", {"data": random(40_000).tolist(), "k": 2}
 
 

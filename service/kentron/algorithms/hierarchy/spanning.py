@@ -74,7 +74,7 @@ def _boruvka(index: Index) -> _Links:
         best, largest = _Links.blank(count), int(np.bincount(pieces).argmax())
         rows = _propose(search, order, floors, largest, best)
         if joined:
-            look(rows[::_SCOUTS])
+            look(rows[::_SCOUTS].copy())
             rows = _propose(search, rows, floors, largest, best)
         look(rows)
         _propose(search, rows, floors, largest, best)
