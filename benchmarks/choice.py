@@ -3,10 +3,10 @@
 from collections import Counter
 
 import numpy as np
-from sklearn import cluster, metrics
 
 from benchmarks.families import FAMILIES
 from benchmarks.harness import against, duration, header, row, verdict
+from benchmarks.peers import scikit_sweep
 from kentron.algorithms.choice.scores import score
 from kentron.algorithms.choice.sweep import sweep
 from kentron.algorithms.kmeans.fit import KMeans
@@ -22,15 +22,6 @@ def hits(sets):
         picks = score(found).picks | {"separation": found.recommended.k}
         counts.update(rule for rule, pick in picks.items() if pick == k)
     return counts
-
-
-def scikit_loop(rows, scored):
-    for k in range(1, 21):
-        labels = cluster.KMeans(k, random_state=0).fit(rows).labels_
-        if k > 1:
-            metrics.calinski_harabasz_score(rows, labels)
-            metrics.davies_bouldin_score(rows, labels)
-            metrics.silhouette_score(rows, labels, sample_size=scored, random_state=0)
 
 
 def run(bench):
@@ -51,7 +42,7 @@ def run(bench):
     ratios = []
     for count, width in ((2000, 4), (20_000, 8), (300_000, 16)):
         rows = bench.overlapping(count, width, 10)
-        theirs, _ = bench.time(lambda rows=rows: scikit_loop(rows, min(len(rows), 8192)))
+        theirs, _ = bench.time(lambda rows=rows: scikit_sweep(rows, k_max=20))
         seconds, _ = bench.time(
             lambda rows=rows: score(sweep(KMeans(rows), 1, 20, "balanced", 0)), warm_up=True
         )

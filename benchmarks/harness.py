@@ -19,7 +19,7 @@ from kentron.settings import Settings
 from tests.server import Server, npy
 
 _SLOW_SECONDS = 5
-_SETTLE_SECONDS = 0.25  # OpenMP and BLAS threads spin for a while after their work
+_SETTLE_SECONDS, _GLANCES = 0.25, 10
 
 # Rows, columns, k and type.
 KMEANS_CASES = [
@@ -74,7 +74,7 @@ class Bench(ExitStack):
 
     def time(self, call, warm_up=False, slow=_SLOW_SECONDS):
         """The median time and the last value. A call that takes over `slow` seconds runs once."""
-        time.sleep(_SETTLE_SECONDS)
+        _settle()
         if warm_up:
             call()
         seconds, value = timed(call)
@@ -140,6 +140,16 @@ class Session:
         self._connection.request("GET", f"{job['links']['self']}/arrays/{array}.npy")
         np.lib.format.read_array(self._connection.getresponse())
         return job
+
+
+def _settle():
+    """OpenMP and BLAS threads spin for a while after their work."""
+    pause = _SETTLE_SECONDS / _GLANCES
+    for _ in range(_GLANCES):
+        before = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - before < pause / 10:
+            return
 
 
 def timed(call):

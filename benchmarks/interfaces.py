@@ -53,7 +53,7 @@ class Survey:
             _, computing = self._fastest(case.peers, rows)
             with Session(self.bench.server) as session, Client(self.bench.server.url) as client:
                 options = self._options(session, case, len(rows))
-                body = json.dumps({"data": np.where(rows == rows, rows, None).tolist()} | options)  # noqa: PLR0124
+                body = json.dumps({"data": np.where(np.isnan(rows), None, rows).tolist()} | options)
                 stored = json.dumps({"dataset": session.dataset(npy(rows))} | options)
                 fetch = partial(session.fetch, case.task, array=case.array)
                 flags = [f"--{option}={value}" for option, value in options.items()]
@@ -82,9 +82,12 @@ class Survey:
             }
             peer, theirs, model = self.bench.fastest(_bound(peers, content), slow=_SLOW_SECONDS)
             is_plain = encode is np.asarray
-            upload = content if isinstance(content, bytes) else npy(content)
+            if isinstance(content, bytes):  # categories count only when they are named
+                upload, options = content, {"columns": json.dumps(list(_read_csv(content)))}
+            else:
+                upload, options = npy(content), {}
             with Session(self.bench.server) as session:
-                call = partial(session.fetch, "kmeans", upload, "labels", k=k)
+                call = partial(session.fetch, "kmeans", upload, "labels", k=k, **options)
                 seconds, job = self.bench.time(call, slow=_SLOW_SECONDS)
             cost = f"{job['result']['cost'] / model.inertia_ - 1:+.2%}" if is_plain else ""
             row(name, f"{peer}, {duration(theirs)}", self._compared(name, seconds, theirs), cost)
@@ -185,7 +188,7 @@ def _as_csv(frame):
 
 
 def _read_csv(text):
-    return pd.read_csv(io.BytesIO(text), engine="pyarrow")
+    return pd.read_csv(io.BytesIO(text))
 
 
 def _read_json(body):

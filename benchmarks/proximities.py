@@ -3,6 +3,7 @@
 from functools import partial
 
 import fastcluster
+import genieclust
 import kmedoids
 import numkong
 import numpy as np
@@ -102,13 +103,6 @@ def clustering_cases(bench):
             fastcluster.linkage,
             lambda: chains.from_matrix(matrix(half), complete=False),
         ),
-        (
-            "single",
-            rows,
-            2,
-            fastcluster.linkage_vector,
-            lambda: spanning.spanning_tree(RowSpace(rows, Metric())),
-        ),
     ):
         request = "hierarchical", data, "labels", {"k": 10, "linkage": name}
         yield (
@@ -118,6 +112,18 @@ def clustering_cases(bench):
             lambda edges=edges: linkage_matrix(edges()),
             request,
         )
+
+    peers = {
+        "fastcluster": lambda: fastcluster.linkage_vector(rows, "single")[:, 2],
+        "genieclust": lambda: genieclust.Genie(10, gini_threshold=1).fit(rows).distances_,
+    }
+    yield (
+        "single, 20,000 × 8",
+        2,
+        peers,
+        lambda: linkage_matrix(spanning.spanning_tree(RowSpace(rows, Metric())))[:, 2],
+        ("hierarchical", rows, "labels", {"k": 10, "linkage": "single"}),
+    )
 
 
 def run(bench):
