@@ -23,6 +23,7 @@ _SPARE_VECTORS = 4
 _GROWTH, _HIGHEST_DEGREE = 9, 120
 _WIDEST_FRONT = 4000
 _MOST_ROUNDS = 60
+_FIRST_CUTOFF = 0.2
 # Work is counted in products with the graph.
 _CHEBYSHEV_STEPS = 25  # over the root of the cutoff
 _SOLVING_STEPS = 300
@@ -49,7 +50,7 @@ def lowest_eigenpairs(
         return Spectrum(np.maximum(values, 0), vectors)
 
     operator = _Laplacian(walk if isinstance(walk, np.ndarray) else sparse.csr_array(walk))
-    block, cutoff, converged = random.normal(size=(size, width)), 0.2, False
+    block, cutoff, converged = random.normal(size=(size, width)), _FIRST_CUTOFF, False
     for round_ in range(_MOST_ROUNDS):
         block = _orthonormal(operator.filtered(block, cutoff))
         image = operator.step(block, block, 1.0, 0.0, 0.0)
@@ -71,7 +72,7 @@ def _orthonormal(block: Floats) -> Floats:
 
 class _Laplacian:
     def __init__(self, walk: sparse.csr_array | Floats) -> None:
-        self._walk = walk
+        self._walk, self._last_cutoff, self._solves = walk, _FIRST_CUTOFF, False
         if not isinstance(walk, np.ndarray):
             self._arrays = walk.indptr.astype(np.int64), walk.indices.astype(np.int64), walk.data
 
@@ -107,7 +108,11 @@ class _Laplacian:
 
     def filtered(self, block: Floats, cutoff: float) -> Floats:
         """Damp what lies above `cutoff`."""
-        if self._is_worth_factoring(_CHEBYSHEV_STEPS / np.sqrt(max(cutoff, _SHIFT))):
+        # The cutoff is an upper bound, which may fall as much again in the next round.
+        expected = max(cutoff * cutoff / self._last_cutoff, _SHIFT)
+        self._last_cutoff = max(cutoff, _SHIFT)
+        self._solves = self._solves or self._is_worth_factoring(_CHEBYSHEV_STEPS / expected**0.5)
+        if self._solves:
             return np.asarray(self._factors.solve(block))
         middle, radius = (2 + cutoff) / 2, (2 - cutoff) / 2
         growth_per_degree = np.arccosh(max(middle / radius, 1.0001))
