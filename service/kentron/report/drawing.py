@@ -1,6 +1,7 @@
 """A plot as SVG or PNG."""
 
 import io
+import threading
 import warnings
 
 from matplotlib import rc_context
@@ -29,10 +30,11 @@ _STYLE = {
     "axes.titlesize": 11,
     "legend.frameon": False,
 }
+_one_at_a_time = threading.Lock()  # the style is global, and a Dask worker has many threads
 
 
 def draw(scene: Scene, name: PlotName, format: str) -> bytes:
-    with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with _one_at_a_time, rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
         figure = Figure(figsize=(8, 5), dpi=130, layout="constrained")
         _PAINTERS[name](figure, scene)
