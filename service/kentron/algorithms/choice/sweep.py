@@ -131,7 +131,8 @@ def _scout(witnesses: Witnesses) -> int:
         if k * _ROWS_PER_SCOUTED_CLUSTER > points.count or len(distinct_rows(points.rows, k)) < k:
             break
         try:
-            run = breathe(settled(Lloyd(points, seed_centers(points, k, random)[0])), 1, 2, random)
+            start = settled(Lloyd(points, seed_centers(points, k, random)[0]))
+            run, _ = breathe(start, 1, 2, random)
         except TooFewRowsError:
             break
         sizes = cluster_weights(run.assignment.labels, witnesses.weights, k)

@@ -17,6 +17,7 @@ from kentron.errors import TooFewRowsError
 _MAX_ITER = 5
 _TOL = 1e-3
 _WORTHWHILE = 1e-4
+_ALIKE, _RETURNS = 2e-3, 2
 _MOST_SPLITS = 8
 _SPLIT_OFFSET = 0.01
 
@@ -30,12 +31,16 @@ def settled(run: Lloyd[Points]) -> Lloyd[Points]:
 
 def breathe(
     best: Lloyd[Points], patience: int, breaths: int, random: np.random.Generator
-) -> Lloyd[Points]:
-    """Search from `best`. After `patience` vain breaths in a row, breathe half as deep."""
+) -> tuple[Lloyd[Points], bool]:
+    """Search from `best`. After `patience` vain breaths in a row, breathe half as deep.
+
+    Also says whether the result is stable: deep breaths gave back each center that they took, so no
+    split is worth what the least useful center is, and shallower ones would find none either.
+    """
     points, k = best.points, len(best.centers)
     spare_rows = len(distinct_rows(points.rows, 2 * k)) - k
     depth = min(max(4, k // 4), k // 2, spare_rows)
-    failures = 0
+    deepest, failures, returns = depth, 0, 0
     for breath in range(breaths):
         if depth == 0 or best.cost <= 0:
             break
@@ -44,13 +49,23 @@ def breathe(
         except TooFewRowsError:  # rows that differ only in their gaps
             break
         trial = settled(Lloyd(points, _without_least_useful(full, len(full.centers) - k)))
-        failures = 0 if trial.cost < best.cost * (1 - _WORTHWHILE) else failures + 1
-        if trial.cost < best.cost:
+        gain = 1 - trial.cost / best.cost
+        has_returned = depth == deepest and -_ALIKE < gain < _WORTHWHILE and _match(trial, best)
+        returns = returns + 1 if has_returned else 0
+        failures = 0 if gain >= _WORTHWHILE else failures + 1
+        if gain > 0:
             best = trial
-        if failures == patience:
+        if returns == _RETURNS:
+            return best, True
+        if failures >= patience and not has_returned:
             depth, failures = depth // 2, 0
         report((breath + 1) / breaths)
-    return best
+    return best, False
+
+
+def _match(one: Lloyd[Points], other: Lloyd[Points]) -> bool:
+    """Whether each center of one has a nearest center of the other to itself."""
+    return len(set(Points(one.centers).labels_for(other.centers).tolist())) == len(one.centers)
 
 
 def with_splits(run: Lloyd[Points], count: int, random: np.random.Generator) -> Floats:

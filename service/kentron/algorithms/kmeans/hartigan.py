@@ -28,6 +28,8 @@ _TRIAL_PASSES = 3
 _WORTHWHILE = 1 - 1e-11
 # A trial that is this close after its first passes may yet win.
 _PROMISING = 0.05
+# The search ends once trials have come back to the best solution k times, and this many more.
+_RETURNS = 4
 
 
 class _Problem(NamedTuple):
@@ -86,6 +88,7 @@ class Hartigan:
 def _search(problem: _Problem, best: _State, trial: _State, draws: Floats) -> float:
     _start(problem, best)
     cost = _descend(problem, best, np.inf)
+    returns = 0
     for swap in range(len(draws)):
         row, remaining = 0, draws[swap, 0] * cost
         while row < len(best.costs) - 1 and remaining >= best.costs[row]:
@@ -97,12 +100,16 @@ def _search(problem: _Problem, best: _State, trial: _State, draws: Floats) -> fl
         _start(problem, trial)
         found = _descend(problem, trial, cost * (1 + _PROMISING / problem.k))
         if found < cost * _WORTHWHILE:
-            cost = found
+            cost, returns = found, 0
             for row in range(len(best.costs)):
                 best.costs[row] = trial.costs[row]
             for column in range(len(best.centers)):
                 for cluster in range(problem.k):
                     best.centers[column, cluster] = trial.centers[column, cluster]
+        elif found * _WORTHWHILE <= cost:
+            returns += 1
+            if returns > _RETURNS + problem.k:
+                break
     return cost
 
 

@@ -24,11 +24,12 @@ Effort: TypeAlias = Literal["fast", "balanced", "best"]
 
 _ALWAYS_WHOLE = 16_384
 _EXACT_CONVERGENCE = 32_768
-_SUMMARY_ROWS_PER_CENTER = 40
+_SUMMARY_ROWS_PER_CENTER, _AMPLE_ROWS_PER_CENTER, _FEWEST_ROWS = 40, 256, 2048
 _SUMMARY_WORK = 2e6
 _BREATHING_WORK = 7e6
 _SWAP_WORK = 2.5e6
 _SWAPS_PER_CENTER = 10
+_SWEEP_SWAPS, _SWAPS_WHEN_STABLE = 0.5, 0.25  # shares of the usual number
 _LONGEST_HARTIGAN_PASS = 4e6
 _EVOLUTION_WORK = 2e8
 _FAST_TOL, _SWEEP_TOL, _FINE_TOL = 3e-3, 3e-5, 3e-6
@@ -100,10 +101,13 @@ def ascend(
             summary = _few_enough(points, summarised_for) or Summariser(
                 points, summarised_for, random
             ).sample(_summary_size(points, summarised_for))
-        grown = settled(Lloyd(summary, with_splits(Lloyd(summary, solution.centers), 1, random)))
-        centers = grown.centers
-        if effort != "fast":
-            centers, _ = _search_locally(grown, random, thoroughness=0.25)
+        centers = with_splits(Lloyd(summary, solution.centers), 1, random)
+        if effort == "fast":
+            centers = settled(Lloyd(summary, centers)).centers
+        elif (swaps := min(_swaps(summary, k, _SWEEP_SWAPS), k)) >= k / 2:
+            centers, _ = Hartigan(summary).improve(centers, int(swaps), random)
+        else:
+            centers, _ = _search_locally(settled(Lloyd(summary, centers)), random, 0.25)
         if effort == "best":
             centers, _ = _search_widely(Lloyd(summary, centers), random, thoroughness=0.1)
         previous, solution = solution, Lloyd(points, centers).solve(max_iter, tol, hurry=True)
@@ -133,14 +137,13 @@ def _search_locally(
     swaps = _swaps(points, k, thoroughness)
     if swaps < _SWAPS_PER_CENTER * k * thoroughness:
         breaths = min(max(_BREATHING_WORK / _pass_work(points, k), 4), 30) * thoroughness
-        run = breathe(
-            run, patience=2 if breaths > 20 else 1, breaths=max(2, int(breaths)), random=random
-        )
-    return (
-        Hartigan(points).improve(run.centers, int(swaps), random)
-        if _suits_hartigan(points, k)
-        else (run.centers, run.cost)
-    )
+        patience = 2 if breaths > 20 else 1
+        run, is_stable = breathe(run, patience, max(2, int(breaths)), random)
+        if is_stable:
+            swaps *= _SWAPS_WHEN_STABLE
+    if not _suits_hartigan(points, k):
+        return run.centers, run.cost
+    return Hartigan(points).improve(run.centers, int(swaps), random)
 
 
 def _search_widely(
@@ -193,11 +196,9 @@ def _few_enough(points: Population[Any], k: int) -> Points | None:
 
 
 def _summary_size(points: Population[Any], k: int) -> int:
-    affordable = min(
-        max(points.count / 25, _ALWAYS_WHOLE / 2),
-        _SUMMARY_WORK * points.count / _pass_work(points, k),
-    )
-    return int(max(_SUMMARY_ROWS_PER_CENTER * k, affordable))
+    affordable = _SUMMARY_WORK * points.count / _pass_work(points, k)
+    ample = max(points.count / 25, min(_AMPLE_ROWS_PER_CENTER * k, _ALWAYS_WHOLE / 2), _FEWEST_ROWS)
+    return int(max(_SUMMARY_ROWS_PER_CENTER * k, min(affordable, ample)))
 
 
 def _pass_work(points: Population[Any], k: int) -> float:
