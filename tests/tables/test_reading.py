@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kentron.errors import DataError, KentronError, TooLargeError
-from kentron.schemas.options import ReadOptions
+from kentron.schemas.options import ReadOptions, VerbatimOptions
 from kentron.tables.features import feature_of
 from kentron.tables.reading import read_table
 from tests.server import npy
@@ -271,3 +271,21 @@ def test_damage_gives_a_table_or_a_message(content, data):
         assert read(bytes(damaged)).height > 0
     except KentronError as refusal:
         assert 400 <= refusal.status < 500  # noqa: PT017
+
+
+@pytest.mark.parametrize(
+    "late", ["", "NA", "1.500", "2,5", " 7 ", "oops", "1e400", "9" * 18, '"3"']
+)
+@pytest.mark.parametrize("column", range(4))
+def test_guessing_numbers_from_the_head_changes_nothing(late, column):
+    rows = [[f"{row}.25", str(row * 7), f"{row}.5", f"-{row}.125e-2"] for row in range(300)]
+    rows[250][column] = late
+    text = "\n".join(";".join(row) for row in [list("abcd"), *rows]).encode()
+    guessed, verbatim = (
+        read_table(memoryview(text), options, len(text))
+        for options in (ReadOptions(), VerbatimOptions())
+    )
+    assert guessed.notices == verbatim.notices
+    for one, other in zip(guessed.columns, verbatim.columns, strict=True):
+        assert (one.kind, one.fault) == (other.kind, other.fault)
+        np.testing.assert_array_equal(one.numbers, other.numbers)

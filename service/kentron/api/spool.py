@@ -5,7 +5,7 @@ import hashlib
 
 from kentron.jobs.blobs import INLINE_BYTES, Blobs, BlobWriter, Part
 
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 1 << 20
 
 
 class Spool:

@@ -181,7 +181,8 @@ class Pool:
             cache.mkdir(parents=True, exist_ok=True)
         if not os.access(cache, os.W_OK):  # a service account may have no home
             cache = settings.data_dir / "cache"
-        return os.environ | {
+        # Huge pages spare a large job most of its page faults.
+        return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ} | {
             "KENTRON_CACHE_DIR": str(cache.resolve()),
             "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),
             "KENTRON_API_KEYS": "",

@@ -64,16 +64,11 @@ def _read_native(column: Column, cells: pl.Series, options: ReadOptions) -> None
 def _read_text(column: Column, cells: pl.Series, cast: pl.Series, options: ReadOptions) -> None:
     """Leaves numbers that need a decimal mark as "number" with no values yet."""
     if cast.null_count() > cells.null_count():
-        doubtful = (cast.is_null() & cells.is_not_null()).arg_true()
-        folded = cells.gather(doubtful).str.strip_chars().str.to_lowercase()
-        markers = (
-            MISSING
-            if options.na_values is None
-            else [level_text(value).lower() for value in options.na_values]
-        )
-        column.cells = cells = cells.clone().scatter(
-            doubtful.filter(folded.is_in(["", *markers])), None
-        )
+        markers = MISSING if options.na_values is None else map(level_text, options.na_values)
+        any_marker = "|".join(map(pl.escape_regex, markers))
+        is_missing = cast.is_null() & cells.str.contains(rf"(?i)^\s*(?:{any_marker})?\s*$")
+        if is_missing.any():
+            column.cells = cells = cells.clone().scatter(is_missing.arg_true(), None)
     if cast.null_count() == cells.null_count():
         column.kind = "number"
         _set_numbers(column, cast, options)
@@ -159,7 +154,11 @@ def _explain_na(columns: list[Column], frame: pl.DataFrame, notices: Notices) ->
     """Among codes of two capitals, NA is likelier Namibia or North America than a gap."""
     as_gap, as_code = [], []
     for column, cells in zip(columns, frame, strict=True):
-        if column.kind != "text" or column.cells is None or cells.dtype != pl.String:
+        if (
+            column.kind != "text"
+            or column.cells is None
+            or column.cells.null_count() == cells.null_count()
+        ):
             continue
         erased = (cells.str.strip_chars() == "NA") & column.cells.is_null()
         if erased.any():

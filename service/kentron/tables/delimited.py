@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import clevercsv
@@ -23,6 +24,9 @@ _SNIFFED_LINES, _SNIFFED_BYTES, _SNIFFED_LINE_BYTES = 30, 4000, 2000
 _HEAD_BYTES = 1 << 20
 _PADDED_MARK = re.compile(r"[,;|] | [;|]|\t")
 _JSON_LINE = re.compile(r'\s*(\[?\{\s*"[^"]*"\s*:|"[^"]*"\s*:|\[+-?\d[\d.]*,.*\],?$)')
+_WHOLE = re.compile(r"(?:0|-?[1-9][0-9]{0,14})?")
+_FRACTION = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)?")
+_MAYBE_GROUPED = re.compile(r"(?:-?[0-9]+|-?[1-9][0-9]{0,2}\.[0-9]{3})?")  # 1.500 may be 1500
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n')
 
 csv.field_size_limit(1 << 30)
@@ -31,6 +35,7 @@ csv.field_size_limit(1 << 30)
 class Dialect(NamedTuple):
     delimiter: str
     layout: Layout
+    guesses: dict[int, type[pl.DataType]]  # columns that can likely be parsed straight to numbers
 
     def column_names(self) -> list[str]:
         """With "" for a column without one."""
@@ -74,7 +79,28 @@ def find_dialect(text: bytes, options: ReadOptions, notices: Notices) -> tuple[b
 
     if (start := ends[layout.first_row]) == len(text):
         raise DataError("The data has no rows. If its only row is not a header, set header=false.")
-    return text, start, Dialect(delimiter, layout)
+    guesses = {} if options.keeps_spelling() else _guess_numbers(head[layout.first_row :], options)
+    return text, start, Dialect(delimiter, layout, guesses)
+
+
+def _guess_numbers(rows: list[list[str]], options: ReadOptions) -> dict[int, type[pl.DataType]]:
+    """The first column stays text, since it may name the rows, or hold a footnote or "Total".
+
+    So does one column of fractions, which shows the others that the decimal mark is a point.
+    """
+    guesses: dict[int, type[pl.DataType]] = {}
+    shows_point = False
+    for at, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        if not any(cells):
+            continue
+        if all(map(_WHOLE.fullmatch, cells)):
+            guesses[at] = pl.Int64
+        elif all(map(_FRACTION.fullmatch, cells)) and not all(map(_MAYBE_GROUPED.fullmatch, cells)):
+            if shows_point and options.decimal != ",":
+                guesses[at] = pl.Float64
+            shows_point = True
+    guesses.pop(0, None)
+    return guesses
 
 
 def parse_rows(
@@ -158,19 +184,19 @@ def _records(text: bytes, delimiter: str, start: int = 0) -> Iterator[tuple[list
 
 def parse_cells(text: bytes, start: int, dialect: Dialect) -> pl.DataFrame:
     delimiter, width = dialect.delimiter, dialect.layout.width
-    schema = {str(at): pl.String for at in range(width)}
+    schema: dict[str, type[pl.DataType]] = {str(at): pl.String for at in range(width)}
     if delimiter.encode() + b' "' not in text[start:_HEAD_BYTES]:
-        try:
-            return pl.read_csv(
-                text,
-                skip_lines=text.count(b"\n", 0, start),
-                has_header=False,
-                separator=delimiter,
-                schema=schema,
-                raise_if_empty=False,
-            )
-        except pl.exceptions.PolarsError:
-            pass
+        guessed = {name: dialect.guesses.get(int(name), pl.String) for name in schema}
+        for types in [guessed, schema] if dialect.guesses else [schema]:
+            with suppress(pl.exceptions.PolarsError):
+                return pl.read_csv(
+                    text,
+                    skip_lines=text.count(b"\n", 0, start),
+                    has_header=False,
+                    separator=delimiter,
+                    schema=types,
+                    raise_if_empty=False,
+                )
     # Slower, but it reads stray quotes and spare separators, and can name a row that is at fault.
     rows: list[list[str | None]] = []
     for record, end in _records(text, delimiter, start):

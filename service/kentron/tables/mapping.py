@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.execution import spread
 from kentron.algorithms.linear import Components, project
 from kentron.algorithms.metrics import Metric
 from kentron.algorithms.scaling import rescaled, unit_rows
@@ -38,17 +39,15 @@ def encode(
         (table.height, len(features)), np.result_type(*{numbers.dtype for numbers, _ in encoded})
     )
     step = max(16, 32_768 // len(features))  # a block that the cache holds while it is transposed
-    for top in range(0, table.height, step):
-        np.stack(
-            [numbers[top : top + step] for numbers, _ in encoded],
-            axis=1,
-            out=codes[top : top + step],
-        )
-    return codes, {
-        feature.name: unknown
-        for feature, (_, unknown) in zip(features, encoded, strict=True)
-        if unknown
-    }
+
+    def transpose(start: int, stop: int) -> None:
+        for top in range(start * step, stop * step, step):
+            block = slice(top, top + step)
+            np.stack([numbers[block] for numbers, _ in encoded], axis=1, out=codes[block])
+
+    spread(transpose, -(-table.height // step), 8 * codes.size)
+    pairs = zip(features, encoded, strict=True)
+    return codes, {feature.name: unknown for feature, (_, unknown) in pairs if unknown}
 
 
 def refuse_cells(bad: Flags, codes: Matrix, features: list[Feature], fault: str) -> None:
@@ -115,10 +114,15 @@ class Mapping(msgspec.Struct):
             codes = rescaled(codes, self.shifts, divisors)
         if not (blocks := self._one_hot_blocks()):
             return codes
-        wide = np.repeat(codes.astype(np.float64, copy=False), self.widths(), axis=1)
+        wide, starts = np.zeros((len(codes), sum(self.widths()))), self._starts()
+        plain = [at for at in range(len(self.features)) if at not in blocks]
+        wide[:, [starts[at] for at in plain]] = codes[:, plain]
         for at, (block, height) in blocks.items():
-            wide[:, block] = (wide[:, block] == np.arange(block.stop - block.start)) * height
-            wide[np.isnan(codes[:, at]), block] = np.nan
+            is_gap = np.isnan(levels := codes[:, at].copy())
+            wide[np.arange(len(wide)), block.start + np.where(is_gap, 0, levels).astype(int)] = (
+                height
+            )
+            wide[is_gap, block] = np.nan
         return wide
 
     def finished(self, wide: Matrix) -> tuple[Matrix, Flags | None]:
@@ -131,8 +135,7 @@ class Mapping(msgspec.Struct):
         """Undo both steps. A nominal feature gets its commonest level, and all levels' shares."""
         if self.components:
             centers = centers @ self.components.axes + self.components.mean
-        starts = [0, *accumulate(self.widths())][:-1]
-        codes = centers[:, starts] * self._code_divisors() + self.shifts
+        codes = centers[:, self._starts()[:-1]] * self._code_divisors() + self.shifts
         codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # what the shift left of a zero
         shares = {
             at: centers[:, block] / height for at, (block, height) in self._one_hot_blocks().items()
@@ -189,6 +192,10 @@ class Mapping(msgspec.Struct):
             )
         return self.finished(wide)[0]
 
+    def _starts(self) -> list[int]:
+        """Each feature's first coordinate, and then their number."""
+        return [0, *accumulate(self.widths())]
+
     def _order(self) -> float:
         return Metric(self.metric_name, self.r).order
 
@@ -208,8 +215,5 @@ class Mapping(msgspec.Struct):
         nominal = [at for at, feature in enumerate(self.features) if feature.type == "nominal"]
         if not nominal:
             return {}
-        edges, heights = (
-            [0, *accumulate(self.widths())],
-            self._amplitudes() * 0.5 ** (1 / self._order()),
-        )
+        edges, heights = self._starts(), self._amplitudes() * 0.5 ** (1 / self._order())
         return {at: (slice(edges[at], edges[at + 1]), float(heights[at])) for at in nominal}

@@ -79,7 +79,7 @@ def columns_in_use(frame: pl.DataFrame, names: list[str], notices: Notices) -> l
 def is_filled(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String or cells.null_count() == len(cells):
         return cells.is_not_null()
-    return (cells.str.strip_chars_start().str.len_bytes() > 0).fill_null(False)
+    return cells.str.contains(r"\S").fill_null(False)
 
 
 def refuse_totals(table: Table) -> None:

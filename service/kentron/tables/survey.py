@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from kentron.algorithms.arrays import Indices
 from kentron.tables.selection import Identity, find_identity
@@ -91,14 +92,16 @@ def stacked(tables: list[Table]) -> Table:
                     for piece, table in zip(pieces, tables, strict=True)
                 ]
             )
-        if len(cells := [piece.cells for piece in pieces if piece.cells is not None]) == len(
-            pieces
-        ):
-            import polars as pl
-
-            column.cells = pl.concat(cells)
+        if any(piece.cells is not None for piece in pieces):
+            column.cells = _stacked_cells(pieces)
         columns.append(column)
     return Table(columns, sum(table.height for table in tables))
+
+
+def _stacked_cells(pieces: tuple[Column, ...]) -> pl.Series:
+    cells = [piece.texts() if piece.cells is None else piece.cells for piece in pieces]
+    is_mixed = len({each.dtype for each in cells}) > 1
+    return pl.concat([each.cast(pl.String) for each in cells] if is_mixed else cells)
 
 
 def _first_of_each_value(column: Column) -> Indices:

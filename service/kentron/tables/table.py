@@ -91,6 +91,8 @@ class Column:
     @cached_property
     def categories(self) -> Categories:
         """Levels are sorted, and spelt the same however the file spelt them."""
+        if self.kind == "text" and self.cells is not None:
+            return _text_categories(self.cells.cast(str))
         if self.numbers is None or (
             self.cells is not None and (self.fault or _inexact(self.numbers))
         ):
@@ -223,10 +225,14 @@ def _inexact(numbers: Matrix) -> bool:
 def _text_categories(texts: "pl.Series") -> Categories:
     import polars as pl
 
-    counts = texts.drop_nulls().rename("level").value_counts().sort("count", "level")
-    spellings: list[str] = counts["level"].to_list()
-    commonest = {level_key(spelling): spelling for spelling in spellings}
+    counts = Counter[str]()
+    found = texts.drop_nulls().rename("level").value_counts()
+    for spelling, count in found.iter_rows():
+        counts[spelling.strip()] += count
+    commonest = {
+        level_key(level): level for level in sorted(sorted(counts), key=counts.__getitem__)
+    }
     code_of = {key: code for code, key in enumerate(sorted(commonest))}
-    codes = [code_of[level_key(spelling)] for spelling in spellings]
-    coded = texts.replace_strict(spellings, codes, default=-1, return_dtype=pl.Int32)
-    return Categories(coded.fill_null(-1).to_numpy(), [commonest[key] for key in code_of])
+    codes = np.array([*(code_of[level_key(each.strip())] for each in found["level"]), -1], np.int32)
+    places = texts.cast(pl.Enum(found["level"])).to_physical().cast(pl.Int32).fill_null(-1)
+    return Categories(codes[places.to_numpy()], [commonest[key] for key in code_of])

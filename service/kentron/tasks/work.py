@@ -20,7 +20,7 @@ from kentron.errors import UnavailableError
 from kentron.jobs.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.jobs.messages import ArrayInfo, Done
 from kentron.schemas.fields import Schema, array_fields
-from kentron.schemas.options import ReadOptions
+from kentron.schemas.options import ReadOptions, VerbatimOptions
 from kentron.tables.pieces import Source
 from kentron.tables.reading import NPY_HEADER_BYTES, NpyHeader, read_npy, read_table
 from kentron.tables.table import Table
@@ -93,7 +93,9 @@ class Work:
         given: dict[str, Any] = {}
         for source in (f"{name}.options", "options"):
             given |= self.read_json(source) if source in self.parts else {}
-        return ReadOptions.model_validate({key: given[key] for key in given.keys() & _READ_OPTIONS})
+        shows_cells = "id_column" in given or "request" in self.parts  # as names, or in an export
+        schema = VerbatimOptions if shows_cells else ReadOptions
+        return schema.model_validate({key: given[key] for key in given.keys() & _READ_OPTIONS})
 
     def table(self, name: str = "input") -> Table:
         if (size := self.parts[name].size) > self.whole_above:
