@@ -1,5 +1,6 @@
 import gzip
 import json
+import socket
 import stat
 
 import numpy as np
@@ -144,3 +145,11 @@ def test_listening_wider_without_a_key_makes_one(tmp_path):
         )
         assert str(path) in server.log.read_text()
         assert key not in server.log.read_text()
+
+
+def test_endless_headers_are_cut_off(guarded):
+    with socket.create_connection(("127.0.0.1", guarded.port)) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ")
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"x" * (200 << 20))
+    assert guarded.http.get("/healthz", headers={"X": "x" * 100_000}).status_code == 200

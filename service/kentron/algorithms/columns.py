@@ -118,10 +118,8 @@ def _accumulate(
                 for row in range(top, min(top + _BLOCK_ROWS, end)):
                     cells, share = cells_of(rows, row, column), weight_of(rows, row)
                     seen = cells == cells  # noqa: PLR0124
-                    low, high = (
-                        minimum(low, where(seen, cells, low)),
-                        maximum(high, where(seen, cells, high)),
-                    )
+                    low = minimum(low, where(seen, cells, low))
+                    high = maximum(high, where(seen, cells, high))
                     gaps = where(seen, gaps, gaps + 1.0)
                     fractions = where(
                         absolute(cells - rounded(cells)) > 0.0, broadcast(1.0), fractions

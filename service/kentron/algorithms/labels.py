@@ -93,11 +93,10 @@ def count_pairs(
 
 def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:
     """By ascending center or, without centers, by first row; and the old number of each new one."""
-    order = (
-        np.argsort(first_rows(labels, int(labels.max()) + 1))
-        if centers is None
-        else np.lexsort(centers.T[::-1])
-    )
+    if centers is None:
+        order = np.argsort(first_rows(labels, int(labels.max()) + 1))
+    else:
+        order = np.lexsort(centers.T[::-1])
     return np.argsort(order).astype(np.int32)[labels], order
 
 

@@ -79,6 +79,8 @@ def _search(space: Space, k: int, weights: Floats, random: np.random.Generator) 
         with stage("swapping", start / starts, (start + 1) / starts):
             _swap_until_stable(distances, state)
         found.append((float((weights * state.first).sum()), sorted(medoids)))
+        if starts < _MOST_STARTS and found.count(min(found)) > 1:  # they are dear, and two agree
+            break
     return np.array(min(found)[1])
 
 

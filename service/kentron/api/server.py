@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from kentron.api.access import Access
 from kentron.api.app import create_app
@@ -13,6 +14,29 @@ from kentron.api.gate import Gate
 from kentron.api.health_routes import Metrics
 from kentron.jobs.service import Service
 from kentron.settings import Settings
+
+_MOST_HEADER_BYTES = 1 << 20
+
+
+class _Protocol(HttpToolsProtocol):
+    """httptools would gather a request's headers for as long as they came."""
+
+    _header_bytes: int | None = None  # None outside the headers
+
+    def on_message_begin(self) -> None:
+        self._header_bytes = 0
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = None
+        super().on_headers_complete()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._header_bytes is not None:
+            self._header_bytes += len(data)
+            if self._header_bytes > _MOST_HEADER_BYTES:
+                self.send_400_response("The request's headers are over 1 MiB.")
 
 
 class _Server(uvicorn.Server):
@@ -24,6 +48,7 @@ class _Server(uvicorn.Server):
             Gate(app, Access(settings, private_key)),
             settings.host,
             settings.port,
+            http=_Protocol,
             ws="none",
             log_config=None,
             access_log=False,

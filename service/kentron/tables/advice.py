@@ -39,8 +39,8 @@ def advise(
         notices.add(
             "dominant_column",
             f"{quoted(features[int(shares.argmax())].name)} holds {shares.max():.0%} of the "
-            "variance, so it "
-            "mostly decides the clusters. With scale=zscore each column has an equal say.",
+            "variance, so it mostly decides the clusters. With scale=zscore each column has an "
+            "equal say.",
         )
     if height < _FEWEST_ROWS:
         return

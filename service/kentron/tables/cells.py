@@ -126,16 +126,11 @@ def _read_spelt_numbers(columns: list[Column], options: ReadOptions, notices: No
             with_commas.append(column.name)
         numbers = as_numbers(cells, mark or ".")
         if len(bad := (numbers.is_null() & cells.is_not_null()).arg_true()):
-            hint = (
-                "If that row is the header, set header=true. Otherwise correct"
-                if bad[0] == 0
-                else "Correct"
-            )
+            hint = "" if bad[0] else "If that row is the header, set header=true. "
             column.fault = (
                 f"{quoted(cells[bad[0]])} in {cell_name(column.name, bad[0])} is not a number. "
-                f"{hint} or "
-                "remove it, list it in `na_values`, exclude the column, or type the column as "
-                "nominal."
+                f"{hint}Correct or remove it, list it in `na_values`, exclude the column, or type "
+                "the column as nominal."
             )
         _set_numbers(column, numbers, options)
     if with_commas and not options.decimal:

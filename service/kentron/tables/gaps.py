@@ -34,21 +34,16 @@ class Filler(msgspec.Struct):
     gaussian: Gaussian | None = None
 
     def fill(self, values: Matrix, features: list[Feature]) -> Floats:
-        filled, discrete = (
-            values.astype(np.float64),
-            np.array([feature.is_category for feature in features]),
-        )
+        filled = values.astype(np.float64)
+        discrete = np.array([feature.is_category for feature in features])
         if self.donors is not None:
             nominal = np.array([feature.type == "nominal" for feature in features])
             filled = fill_from_neighbors(
                 filled, self.donors, self.neighbors, self.divisors, nominal, discrete
             )
         elif self.gaussian is not None:
-            shifts, divisors, numbers = (
-                self.typical[~discrete],
-                self.divisors[~discrete],
-                filled[:, ~discrete],
-            )
+            shifts, divisors = self.typical[~discrete], self.divisors[~discrete]
+            numbers = filled[:, ~discrete]
             standard = np.ascontiguousarray((numbers - shifts) / divisors)
             expected = expect(standard, self.gaussian, np.zeros(len(filled)))[0] * divisors + shifts
             filled[:, ~discrete] = np.where(np.isnan(numbers), expected, numbers)

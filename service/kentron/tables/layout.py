@@ -120,9 +120,9 @@ class _Body:
         ):
             raise DataError(
                 f"Two rows of text stand above the numbers: row {header} "
-                f"({listed(rows[header - 1], 4)}) and "
-                f"row {header + 1} ({listed(rows[header], 4)}). One may be a units row or a second "
-                "header. Keep only the one with the column names."
+                f"({listed(rows[header - 1], 4)}) and row {header + 1} "
+                f"({listed(rows[header], 4)}). One may be a units row or a second header. Keep "
+                "only the one with the column names."
             )
         return header, header + 1
 

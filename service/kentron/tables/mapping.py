@@ -118,10 +118,9 @@ class Mapping(msgspec.Struct):
         plain = [at for at in range(len(self.features)) if at not in blocks]
         wide[:, [starts[at] for at in plain]] = codes[:, plain]
         for at, (block, height) in blocks.items():
-            is_gap = np.isnan(levels := codes[:, at].copy())
-            wide[np.arange(len(wide)), block.start + np.where(is_gap, 0, levels).astype(int)] = (
-                height
-            )
+            is_gap = np.isnan(codes[:, at])
+            levels = np.where(is_gap, 0, codes[:, at]).astype(int)
+            wide[np.arange(len(wide)), block.start + levels] = height
             wide[is_gap, block] = np.nan
         return wide
 
@@ -154,29 +153,20 @@ class Mapping(msgspec.Struct):
         return log_transformed(codes, self.features) if self.log1p else codes
 
     def unlogged(self, codes: Floats) -> Floats:
-        return (
-            np.expm1(codes, out=codes.copy(), where=_amounts(self.features))
-            if self.log1p
-            else codes
-        )
+        if not self.log1p:
+            return codes
+        return np.expm1(codes, out=codes.copy(), where=_amounts(self.features))
 
     def decoded(self, codes: Floats) -> Floats | list[list[float | str | None]]:
         """In the user's units and words."""
         codes = self.unlogged(codes)
-        if all(feature.type not in ("ordinal", "nominal") for feature in self.features):
+        levelled = [feature for feature in self.features if feature.type in ("ordinal", "nominal")]
+        if not levelled:
             return codes
-        columns = [
-            feature.decode(values) for feature, values in zip(self.features, codes.T, strict=True)
-        ]
+        columns = map(Feature.decode, self.features, codes.T)
         rows = [list(row) for row in zip(*columns, strict=True)]
-        return (
-            np.array(rows, np.float64)
-            if all(
-                feature.numeric_levels or feature.type not in ("ordinal", "nominal")
-                for feature in self.features
-            )
-            else rows
-        )
+        is_numeric = all(feature.numeric_levels for feature in levelled)
+        return np.array(rows, np.float64) if is_numeric else rows
 
     def carried_from(self, earlier: "Mapping", centers: Floats) -> Matrix:
         """Another mapping's centers in this one's coordinates. The features have the same names."""

@@ -10,27 +10,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
+from kentron.algorithms.arrays import Floats
 from kentron.algorithms.columns import ColumnStats, column_stats
 from kentron.algorithms.linear import principal_components
 from kentron.algorithms.memory import require_memory
-from kentron.errors import DataError, OptionError, counted, listed, nearest_hint, quoted
+from kentron.errors import DataError, OptionError, counted, quoted
 from kentron.schemas.metrics import MetricName
 from kentron.schemas.options import Missing, Scale, TableOptions
 from kentron.tables.advice import advise
-from kentron.tables.features import Feature, feature_of
+from kentron.tables.features import feature_of
 from kentron.tables.gaps import (
     FILLING,
     explain_gaps,
     fit_filler,
-    refuse_gaps,
     without_gappy_columns,
 )
-from kentron.tables.mapping import ON_CODES, Mapping, encode, log_transformed, refuse_cells
+from kentron.tables.mapping import ON_CODES, Mapping, encode
+from kentron.tables.prepared import Prepared, clean, fill_and_widen, finish
 from kentron.tables.proximities import refuse_unannounced_proximities
 from kentron.tables.scales import fit_scale, quartiles_of, reason_to_scale
 from kentron.tables.selection import Identity, Selection, select
-from kentron.tables.table import Column, Notices, Table, row_number
+from kentron.tables.table import Notices, Table
 
 
 @dataclass(frozen=True)
@@ -43,31 +43,6 @@ class Purpose:
     euclidean_missing: Missing | None = None  # instead, if the metric turns out Euclidean
     scales_unasked: bool = True
     keeps_empty_rows: bool = False
-
-
-@dataclass
-class Prepared:
-    table: Table
-    mapping: Mapping
-    codes: Matrix  # transformed and filled, but not scaled
-    values: Matrix
-    rows: Indices | None = None  # the table's rows that these hold; None for all
-    weights: Floats | None = None
-    has_gaps: bool = False
-    ignored: dict[str, str] = field(default_factory=dict)
-    id_column: Column | None = None
-
-    def keep(self, wanted: Flags, why_not: str) -> None:
-        if wanted.all():
-            return
-        rows = np.arange(self.table.height) if self.rows is None else self.rows
-        first = f"the first is row {row_number(rows[wanted.argmin()])}, counting from 1"
-        template = f"Left out {{}} {why_not} ({first})."
-        self.table.notices.tally("rows_left_out", int((~wanted).sum()), template, why_not)
-        same = self.values is self.codes
-        self.rows, self.codes = rows[wanted], self.codes[wanted]
-        self.values = self.codes if same else self.values[wanted]
-        self.weights = None if self.weights is None else self.weights[wanted]
 
 
 @dataclass
@@ -97,10 +72,10 @@ def prepare(table: Table, options: TableOptions, purpose: Purpose) -> Fitted:
         stats = column_stats(rows.codes, rows.weights)
     extent = Extent(len(rows.codes), stats, partial(quartiles_of, rows.codes))
     fitted = fit_columns(rows, extent, selection, options, purpose)
-    _fill_and_widen(fitted)
+    fill_and_widen(fitted)
     if options.components:
         _fit_components(fitted, options.components)
-    _finish(fitted, purpose.keeps_empty_rows)
+    finish(fitted, purpose.keeps_empty_rows)
     check_something_is_left(len(fitted.codes), fitted.weights, table.notices)
     return fitted
 
@@ -154,50 +129,6 @@ def fit_columns(
     return Fitted(**vars(rows), stats=stats, resolved=resolved)
 
 
-def prepare_like(
-    table: Table, mapping: Mapping, keeps_empty_rows: bool = False
-) -> tuple[Prepared, dict[str, list[str]]]:
-    """New rows, as the mapping's own were prepared, and the levels that it has not seen."""
-    columns = matching_columns(table, mapping)
-    prepared, stats, unseen = encode_like(table, mapping, columns, None, keeps_empty_rows)
-    if prepared.has_gaps:
-        explain_gaps(mapping.missing, mapping.features, stats, table.notices)
-    complete(prepared, keeps_empty_rows)
-    return prepared, unseen
-
-
-def encode_like(
-    table: Table,
-    mapping: Mapping,
-    columns: list[Column],
-    weights: Floats | None = None,
-    keeps_empty_rows: bool = False,
-) -> tuple[Prepared, ColumnStats, dict[str, list[str]]]:
-    """The first half of `prepare_like`. The stats are of the codes as they came."""
-    codes, unseen = encode(table, mapping.features, columns)
-    if unseen and mapping.missing == "error":
-        name, levels = next(iter(unseen.items()))
-        raise DataError(
-            f"The model has never seen {listed(levels)} in {quoted(name)}, and has missing=error."
-        )
-    ignored = unused_columns(table, columns)
-    prepared = Prepared(table, mapping, codes, codes, weights=weights, ignored=ignored)
-    clean(prepared, stats := column_stats(codes, weights), keeps_empty_rows)
-    return prepared, stats, unseen
-
-
-def unused_columns(table: Table, used: list[Column]) -> dict[str, str]:
-    taken = set(used)
-    return {column.name: "not used by the model" for column in table.columns if column not in taken}
-
-
-def complete(prepared: Prepared, keeps_empty_rows: bool = False) -> None:
-    """The second half, from codes to values."""
-    if len(prepared.codes):
-        _fill_and_widen(prepared)
-        _finish(prepared, keeps_empty_rows)
-
-
 def _unfitted_mapping(selection: Selection, options: TableOptions, purpose: Purpose) -> Mapping:
     features = [feature_of(column, kind) for column, kind in selection.used.items()]
     reshaped = options.components or options.scale not in (None, "none")
@@ -225,67 +156,6 @@ def _unfitted_mapping(selection: Selection, options: TableOptions, purpose: Purp
     )
 
 
-def matching_columns(table: Table, mapping: Mapping) -> list[Column]:
-    names = [feature.name for feature in mapping.features]
-    width = len(table.columns)
-    if mapping.by_position and width == mapping.table_width:
-        return [table.columns[int(name)] for name in names]
-    if mapping.by_position or not any(column.named for column in table.columns):
-        if width != len(names):
-            raise DataError(
-                f"The rows have {counted(width, 'column')}, but the model needs {len(names):,}: "
-                f"{listed(names)}."
-            )
-        return table.columns
-    found = [table.named(name) for name in names]
-    if absent := [name for name, column in zip(names, found, strict=True) if column is None]:
-        hint = nearest_hint(absent[0], (column.name for column in table.columns))
-        raise DataError(f"The model needs the column {listed(absent)}, which the rows lack. {hint}")
-    return list(filter(None, found))
-
-
-def clean(prepared: Prepared, stats: ColumnStats, keeps_empty_rows: bool) -> None:
-    """Refuse what no method can take, transform, and leave out rows."""
-    mapping, codes = prepared.mapping, prepared.codes
-    features = mapping.features
-    if np.isposinf(stats.high).any() or np.isneginf(stats.low).any():
-        refuse_cells(
-            np.isinf(codes),
-            codes,
-            features,
-            "is infinite, or too large for float64. Remove it, or make it missing.",
-        )
-    if mapping.metric_name == "jaccard":
-        _check_presences(codes, features)
-    if mapping.log1p:
-        prepared.codes = prepared.values = log_transformed(codes, features)
-    if not stats.gaps.any():
-        return
-    if mapping.missing == "error":
-        refuse_gaps(codes, features)
-    if mapping.missing == "drop_rows":
-        prepared.keep(np.isnan(codes).sum(axis=1) == 0, "with gaps")
-        return
-    if stats.gaps.all() and not (keeps_empty_rows and mapping.missing not in FILLING):
-        prepared.keep(
-            np.isnan(codes).sum(axis=1) < len(features), "with no value in any used column"
-        )
-    prepared.has_gaps = bool(np.isnan(prepared.codes).any())
-
-
-def _check_presences(codes: Matrix, features: list[Feature]) -> None:
-    advice = (
-        'Jaccard needs 0/1, booleans, or a type of {"binary": VALUE} that names what means present.'
-    )
-    if unclear := [
-        feature.name for feature in features if feature.is_category and not feature.presence_known
-    ]:
-        raise DataError(f"{listed(unclear)} is not binary. {advice}")
-    refuse_cells(
-        (codes != 0) & (codes != 1) & ~np.isnan(codes), codes, features, f"is not binary. {advice}"
-    )
-
-
 def check_something_is_left(height: int, weights: Floats | None, notices: Notices) -> None:
     if not height:
         raise DataError(f"No row is left. {notices[-1].message}")
@@ -304,22 +174,6 @@ def _default_scale(
     return "zscore"
 
 
-def _fill_and_widen(prepared: Prepared) -> None:
-    mapping = prepared.mapping
-    if mapping.filler and prepared.has_gaps:
-        prepared.codes, prepared.has_gaps = (
-            mapping.filler.fill(prepared.codes, mapping.features),
-            False,
-        )
-    if (width := sum(mapping.widths())) > len(mapping.features):
-        require_memory(
-            20 * width * len(prepared.codes),
-            f"One-hot coding into {width:,} columns",
-            "Leave out columns with many categories, or use metric=gower.",
-        )
-    prepared.values = mapping.widened(prepared.codes)
-
-
 def _fit_components(fitted: Fitted, wanted: int | float) -> None:
     most = min(fitted.values.shape)
     if isinstance(wanted, int) and wanted > most:
@@ -335,13 +189,3 @@ def _fit_components(fitted: Fitted, wanted: int | float) -> None:
     fitted.table.notices.add(
         "components", f"Kept {kept}, with {components.shares.sum():.1%} of the variance."
     )
-
-
-def _finish(prepared: Prepared, keeps_empty_rows: bool) -> None:
-    prepared.values, has_direction = prepared.mapping.finished(prepared.values)
-    if has_direction is None:
-        return
-    if keeps_empty_rows:
-        prepared.values[~has_direction] = np.nan
-    else:
-        prepared.keep(has_direction, "of all zeros, which cosine gives no direction")

@@ -62,6 +62,5 @@ def fit_scale(
         raise DataError(
             f"The values of column {quoted(name)} are too large to scale. Remove the extreme ones."
         )
-    return np.where(scaled, np.nan_to_num(shifts), 0.0), np.where(
-        scaled & (spreads > 0), spreads, 1.0
-    )
+    shifts = np.where(scaled & np.isfinite(shifts), shifts, 0.0)
+    return shifts, np.where(scaled & (spreads > 0), spreads, 1.0)

@@ -111,6 +111,5 @@ def refuse_totals(table: Table) -> None:
         if is_total:
             raise DataError(
                 f"The {'last' if row else 'first'} row{f' ({quoted(label)})' if label else ''} is "
-                "a totals row: "
-                "it holds the sums of the others. Remove it."
+                "a totals row: it holds the sums of the others. Remove it."
             )

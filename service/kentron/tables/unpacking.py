@@ -43,7 +43,6 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
     if text is None:
         raise UnsupportedFormatError(
             "The file is not text in UTF-8, UTF-16 or Windows-1252, nor .npy, Parquet, Arrow or "
-            ".xlsx. "
-            "If it is text, set `encoding`."
+            ".xlsx. If it is text, set `encoding`."
         )
     return content if text.encoding == "utf_8" and not text.bom else str(text).encode()

@@ -48,14 +48,7 @@ def _as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
         return cells
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
-        values = [
-            value
-            if value is None
-            else value.decode(errors="replace")
-            if isinstance(value, bytes)
-            else orjson.dumps(value, default=str).decode()
-            for value in cells.to_list()
-        ]
+        values = [None if value is None else _spelt(value) for value in cells.to_list()]
         cells = pl.Series(cells.name, values, pl.String)
     cell = pl.first().cast(pl.String)
     runs = cell.str.contains(_FORMULA) & ~cell.str.contains(_PLAIN_NUMBER)
@@ -64,3 +57,9 @@ def _as_text(cells: pl.Series) -> pl.Series:
         .select(pl.when(runs).then("'" + cell).otherwise(cell).alias(cells.name))
         .to_series()
     )
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return orjson.dumps(value, default=str).decode()

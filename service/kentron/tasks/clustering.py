@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.labels import count_pairs
 from kentron.schemas.options import TableOptions
-from kentron.tables.preparation import Fitted, Prepared
+from kentron.tables.preparation import Fitted
+from kentron.tables.prepared import Prepared
 from kentron.tasks.digests import Digest, digest_of, mean_codes
 from kentron.tasks.models import Model, save_model
 from kentron.tasks.profiles import distinguishing_traits, profiled_columns, profiles, top_categories

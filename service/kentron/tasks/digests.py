@@ -15,7 +15,7 @@ from kentron.algorithms.labels import (
     merged_means,
     weighed_means,
 )
-from kentron.tables.preparation import Prepared
+from kentron.tables.prepared import Prepared
 from kentron.tables.table import Column, level_key
 
 

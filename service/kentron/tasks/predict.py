@@ -5,7 +5,7 @@ from kentron.algorithms.execution import stage
 from kentron.errors import listed, quoted
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.registry import TASKS
-from kentron.tables.preparation import prepare_like
+from kentron.tables.prepared import prepare_like
 from kentron.tasks.clustering import account_of_columns, for_every_row
 from kentron.tasks.examples import run_example
 from kentron.tasks.models import Model, load_model

@@ -6,7 +6,8 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.schemas.results import Category, ClusterProfile, Trait
-from kentron.tables.preparation import Fitted, Prepared
+from kentron.tables.preparation import Fitted
+from kentron.tables.prepared import Prepared
 from kentron.tables.table import Column
 from kentron.tasks.digests import Digest
 
@@ -55,24 +56,23 @@ def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
         deviations = (means - stats.mean) / spread
     deviations[~np.isfinite(deviations)] = 0
     leading = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :_MOST_TRAITS]
-    centers, overall = mapping.unlogged(means), mapping.unlogged(stats.mean[None])[0].tolist()
-    rows = zip(
-        leading.tolist(),
-        *(np.take_along_axis(table, leading, 1).tolist() for table in (centers, deviations)),
-        strict=True,
-    )
+    centers, overall = mapping.unlogged(means), mapping.unlogged(stats.mean[None])[0]
+
+    def trait(cluster: int, at: int) -> Trait:
+        return Trait(
+            column=mapping.features[at].name,
+            center=centers.item(cluster, at),
+            overall=overall.item(at),
+            deviation=deviations.item(cluster, at),
+        )
+
     return [
         [
-            Trait(
-                column=mapping.features[at].name,
-                center=center,
-                overall=overall[at],
-                deviation=deviation,
-            )
-            for at, center, deviation in zip(*row, strict=True)
-            if abs(deviation) >= _SMALLEST_DEVIATION
+            trait(cluster, at)
+            for at in row
+            if abs(deviations.item(cluster, at)) >= _SMALLEST_DEVIATION
         ]
-        for row in rows
+        for cluster, row in enumerate(leading.tolist())
     ]
 
 

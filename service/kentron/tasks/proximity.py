@@ -13,14 +13,8 @@ from kentron.algorithms.vectors import LANES
 from kentron.errors import DataError, OptionError, counted
 from kentron.schemas.proximity import ProximityOptions, ProximityResult
 from kentron.tables.mapping import encode
-from kentron.tables.preparation import (
-    Fitted,
-    Prepared,
-    Purpose,
-    matching_columns,
-    prepare,
-    prepare_like,
-)
+from kentron.tables.preparation import Fitted, Purpose, prepare
+from kentron.tables.prepared import Prepared, matching_columns, prepare_like
 from kentron.tasks.clustering import account, account_of_kept_rows, for_every_row
 from kentron.tasks.work import Work, as_bytes
 

@@ -8,19 +8,11 @@ from kentron.tasks.work import Work
 
 
 def run(work: Work) -> None:
-    scene, arrays, centers = set_scene(work), read_arrays(work.read_json("request")["arrays"]), None
-    if "centers" in arrays:
-        is_text = arrays["centers"].dtype == "json"
-        centers = (
-            work.read_json("arrays/centers")
-            if is_text
-            else work.read_array("arrays/centers").tolist()
-        )
-    work.write(
-        "file",
-        render_page(
-            scene,
-            plots_of(scene.task, {name: info.shape for name, info in arrays.items()}),
-            centers,
-        ),
-    )
+    scene, arrays = set_scene(work), read_arrays(work.read_json("request")["arrays"])
+    centers = None
+    if "centers" in arrays and arrays["centers"].dtype == "json":
+        centers = work.read_json("arrays/centers")
+    elif "centers" in arrays:
+        centers = work.read_array("arrays/centers").tolist()
+    plots = plots_of(scene.task, {name: info.shape for name, info in arrays.items()})
+    work.write("file", render_page(scene, plots, centers))

@@ -13,8 +13,9 @@ from kentron.algorithms.linear import principal_components, project
 from kentron.jobs.messages import read_arrays
 from kentron.report.plots import HEAT_ROWS
 from kentron.report.scene import Scene
+from kentron.tables.features import Feature
 from kentron.tables.mapping import Mapping
-from kentron.tables.preparation import prepare_like
+from kentron.tables.prepared import prepare_like
 from kentron.tables.proximities import read_proximities
 from kentron.tasks.models import load_model
 from kentron.tasks.partitioned import in_partitions
@@ -22,6 +23,7 @@ from kentron.tasks.work import Work
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _MATRIX_ROWS = 6000, 1 << 21, 1000
 _MOST_LEVELS = 12
+_MAP_AXES = ["map of the distances, first axis", "second axis"]
 _MOST_NAMES = 1_000_000  # only plots of far fewer rows show them
 _LABELS_AT_ONCE = 1 << 22
 
@@ -52,10 +54,7 @@ def set_scene(work: Work) -> Scene:
             given.matrix if scene.options["input"] == "dissimilarity" else given.dissimilarities()
         )
         scene.space = MatrixSpace(matrix).subset(rows)
-        scene.view, scene.axes = (
-            _laid_out(scene.space.matrix),
-            ["map of the distances, first axis", "second axis"],
-        )
+        scene.view, scene.axes = _laid_out(scene.space.matrix), _MAP_AXES
         scene.centers = _means(scene.view, scene.labels, k)
     if "arrays/merges" in work.parts:
         labels = work.read_array("arrays/labels")
@@ -90,10 +89,8 @@ def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int
     scene.space = RowSpace(values, mapping.metric().fitted_to(values, charge_gaps=True))
 
     if len(features) <= 2 and not any(feature.is_category for feature in features):
-        scene.view, scene.axes = (
-            mapping.unlogged(_filled(codes, scene.labels, k)),
-            [feature.name for feature in features],
-        )
+        scene.view = mapping.unlogged(_filled(codes, scene.labels, k))
+        scene.axes = [feature.name for feature in features]
         scene.breaks = work.read_array("arrays/breaks") if "arrays/breaks" in work.parts else None
     elif mapping.metric_name in ("euclidean", "sqeuclidean", "cosine") and min(values.shape) > 1:
         values = _filled(values, scene.labels, k)
@@ -107,11 +104,14 @@ def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int
     else:
         anchors = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
         scene.view = _laid_out(scene.space.between(None, anchors).matrix(), anchors)
-        scene.axes = ["map of the distances, first axis", "second axis"]
+        scene.axes = _MAP_AXES
     scene.centers = _means(scene.view, scene.labels, k)
     if len(scene.axes) == len(features) and scene.axes[0] == features[0].name:
         scene.centers = work.read_array("arrays/centers")
+    _add_traits(scene, features, codes, k)
 
+
+def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) -> None:
     for feature, cells in zip(features, codes.T, strict=True):
         columns = {feature.name: cells}
         if feature.type == "nominal":

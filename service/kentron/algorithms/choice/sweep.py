@@ -51,19 +51,13 @@ class Sweep:
     @property
     def alternatives(self) -> list[int]:
         """Other levels: where the votes are for and the cost bends, strongest bend first."""
-        votes, bends, ks = (
-            self.votes[self.in_range],
-            self.bends[self.in_range],
-            [fit.k for fit in self.fits[self.in_range]],
-        )
+        votes, bends = self.votes[self.in_range], self.bends[self.in_range]
+        ks = [fit.k for fit in self.fits[self.in_range]]
         before, after = np.r_[-np.inf, bends[:-1]], np.r_[bends[1:], -np.inf]
         peaks = (bends >= before) & (bends >= after) | (bends > 2)
         levels = np.flatnonzero((votes > np.multiply(ks, 0.5)) & (bends > 0) & peaks)
-        return [
-            ks[at]
-            for at in sorted(levels, key=lambda at: -bends[at])
-            if ks[at] != self.recommended.k
-        ][:_MOST_ALTERNATIVES]
+        ranked = [ks[at] for at in sorted(levels, key=lambda at: -bends[at])]
+        return [k for k in ranked if k != self.recommended.k][:_MOST_ALTERNATIVES]
 
 
 def sweep(

@@ -28,11 +28,8 @@ def take_step(
     step, weights, pull = workspace[0], workspace[1], workspace[2]
     gain = cost = 0.0
     for cluster in range(len(centers)):
-        center, residuals, weight = (
-            centers[cluster],
-            totals.residuals[cluster],
-            totals.weights[cluster],
-        )
+        center, residuals = centers[cluster], totals.residuals[cluster]
+        weight = totals.weights[cluster]
         for column in range(len(center)):
             weights[column] = totals.observed[cluster, column] if totals.observed.size else weight
             # What is left when the last observed cell has gone is rounding, not weight.

@@ -22,7 +22,7 @@ from kentron.schemas.fields import ColumnKey
 from kentron.schemas.options import ReadOptions
 from kentron.tables.mapping import Mapping
 from kentron.tables.pieces import Cutting
-from kentron.tables.preparation import Prepared, complete, encode_like, matching_columns
+from kentron.tables.prepared import Prepared, complete, encode_like, matching_columns
 from kentron.tables.selection import row_weights
 from kentron.tables.survey import Survey, survey
 from kentron.tables.table import Column, Notices, Table, rows_numbered

@@ -7,7 +7,7 @@ import numpy as np
 from kentron.algorithms.columns import merged_stats
 from kentron.algorithms.execution import stage
 from kentron.tables.gaps import explain_gaps
-from kentron.tables.preparation import matching_columns, unused_columns
+from kentron.tables.prepared import matching_columns, unused_columns
 from kentron.tasks.models import Model
 from kentron.tasks.partitioned.partition import Partition
 from kentron.tasks.partitioned.rows import check_features

@@ -18,7 +18,8 @@ from kentron.algorithms.ranks import values_at
 from kentron.errors import DataError, IndivisibleError, quoted
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.tables.mapping import Mapping
-from kentron.tables.preparation import Extent, Purpose, choose_columns, encode_like, fit_columns
+from kentron.tables.preparation import Extent, Purpose, choose_columns, fit_columns
+from kentron.tables.prepared import encode_like
 from kentron.tables.scales import QUARTILES
 from kentron.tables.survey import MOST_LEVELS, StandIn
 from kentron.tables.table import Notices, rows_numbered
