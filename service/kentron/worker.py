@@ -15,7 +15,7 @@ from importlib import import_module
 from kentron.algorithms.execution import CancelledError, Control, supervised
 from kentron.errors import KentronError, StorageFullError, TooLargeError
 from kentron.jobs import messages
-from kentron.jobs.storage import open_blobs
+from kentron.jobs.blobs import open_blobs
 from kentron.logs import configure_logging
 from kentron.settings import Settings
 from kentron.tasks.rehearsal import compile_the_rest, rehearse

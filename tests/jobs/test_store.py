@@ -16,8 +16,8 @@ from kentron.errors import NotFoundError, OptionError, SetupError
 from kentron.jobs import custody, store
 from kentron.jobs.blobs import Blobs, Part, inline
 from kentron.jobs.database import Database
+from kentron.jobs.pairing import pair
 from kentron.jobs.schema import metadata
-from kentron.jobs.storage import pair
 from kentron.settings import Settings
 
 ALONE = store.Borrowed({}, None)

@@ -12,6 +12,7 @@ from kentron.api.access import Access
 from kentron.api.app import create_app
 from kentron.api.gate import Gate
 from kentron.api.health_routes import Metrics
+from kentron.jobs.launch import Launched
 from kentron.jobs.service import Service
 from kentron.settings import Settings
 
@@ -40,9 +41,11 @@ class _Protocol(HttpToolsProtocol):
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, private_key: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, early: Launched | None, private_key: str | None = None
+    ) -> None:
         app = create_app()
-        app.state.service = self._service = Service(settings)
+        app.state.service = self._service = Service(settings, early)
         app.state.metrics = Metrics(self._service)
         config = uvicorn.Config(
             Gate(app, Access(settings, private_key)),
@@ -65,17 +68,14 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(settings: Settings) -> None:
-    _Server(settings).run()
+def serve(settings: Settings, early: Launched | None) -> None:
+    _Server(settings, early).run()
 
 
 @contextmanager
-def serving_privately(settings: Settings, key: str) -> Iterator[str]:
+def serving_privately(settings: Settings, early: Launched, key: str) -> Iterator[str]:
     """In a thread, on a free loopback port, for the holder of `key` alone. Gives the URL."""
-    alone = settings.model_copy(
-        update={"database_url": None, "storage_url": None, "dask_scheduler": None}
-    )
-    server, listener = _Server(alone, key), socket.create_server(("127.0.0.1", 0))
+    server, listener = _Server(settings, early, key), socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

@@ -1,5 +1,6 @@
 """The `kentron` command."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +32,7 @@ def serve(
     data_dir: Annotated[Path | None, typer.Option(show_default="kentron-data")] = None,
 ) -> None:
     """Run the service. Every setting is also a KENTRON_* variable."""
-    from kentron.api.server import serve
+    from kentron.jobs.launch import launch
     from kentron.logs import configure_logging
     from kentron.settings import Settings
 
@@ -39,7 +40,10 @@ def serve(
     try:
         settings = Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
         configure_logging(settings.log_level)
-        serve(settings)
+        early = None if settings.dask_scheduler else launch(settings)
+        from kentron.api.server import serve
+
+        serve(settings, early)
     except ValidationError as error:
         faults = (
             f"KENTRON_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
@@ -81,16 +85,21 @@ def run(
     Exit status: 1 if the data or the job fails, 2 for a wrong option, 3 if the server cannot be
     used, 130 after Ctrl-C.
     """
-    from kentron.cli import running
+    from kentron.cli.private import PrivateServer
 
     words = context.args
     if str(output) in ("similarity", "dissimilarity"):
         words, output = [*words, "--output", str(output)], None  # proximity's own option
     try:
-        options = running.parse_options(task, words)
-        running.check_output(task, output)
-        with running.connected(url, api_key, data_dir) as client:
-            running.run_task(client, task, file, options, output, report, as_json)
+        with nullcontext() if url else PrivateServer(data_dir) as private:
+            from kentron.cli import running
+            from kentron.client import Client
+
+            options = running.parse_options(task, words)
+            running.check_output(task, output)
+            address, key = private.start() if private else (str(url), api_key)
+            with Client(address, key, patience=5) as client:
+                running.run_task(client, task, file, options, output, report, as_json)
     except (KentronError, SetupError, OSError) as error:
         typer.echo(f"kentron: {printable(str(error))}", err=True)
         raise typer.Exit(_EXIT_STATUS.get(getattr(error, "code", ""), 1)) from None

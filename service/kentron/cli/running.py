@@ -1,11 +1,7 @@
 """`kentron run`: one task on one file."""
 
-import gc
-import secrets
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,34 +37,6 @@ def check_output(task: str, output: Path | None) -> None:
     formats = _TABLES if "labels" in TASKS[task].result.model_fields else _ARRAYS
     if output and output.suffix.lower() not in formats:
         raise OptionError(f"--output must end in {' or '.join(formats)}.")
-
-
-@contextmanager
-def connected(url: str | None, api_key: str | None, data_dir: Path | None) -> Iterator[Client]:
-    """Without a URL, to a private server inside this process."""
-    with ExitStack() as stack:
-        if url is None:
-            with _uncollected():
-                from kentron.api.server import serving_privately
-                from kentron.settings import Settings
-
-            if data_dir is None:
-                data_dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kentron-")))
-            settings = Settings(data_dir=data_dir, workers=1, drain_seconds=0, log_level="error")
-            api_key = secrets.token_hex()
-            url = stack.enter_context(serving_privately(settings, api_key))
-        yield stack.enter_context(Client(url, api_key, patience=5))
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Imports leave little garbage, and looking for it is slow, then and at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def run_task(

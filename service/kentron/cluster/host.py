@@ -12,10 +12,9 @@ from distributed import Worker
 from threadpoolctl import threadpool_limits
 
 from kentron.algorithms.execution import Control
-from kentron.jobs.blobs import Blobs
-from kentron.jobs.engine import ONE_BLAS_THREAD
+from kentron.jobs.blobs import Blobs, open_blobs
+from kentron.jobs.launch import ONE_BLAS_THREAD
 from kentron.jobs.messages import Errand
-from kentron.jobs.storage import open_blobs
 from kentron.settings import usable_memory
 from kentron.tasks.rehearsal import compile_the_rest, rehearse
 from kentron.tasks.work import Work

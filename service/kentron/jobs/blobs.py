@@ -137,6 +137,15 @@ class Blobs:
         return [path.name for path in self.folder.iterdir()]
 
 
+def open_blobs(storage: str, scratch: Path) -> Blobs:
+    if not storage.startswith("s3://"):
+        return Blobs(Path(storage))
+    from kentron.jobs.bucket import Bucket  # obstore is an extra
+
+    (staging := scratch / "staging").mkdir(parents=True, exist_ok=True)
+    return Bucket(storage, staging)
+
+
 def new_family() -> str:
     """How the keys of one writer's blobs begin."""
     return _key_prefix(time.time()) + secrets.token_hex(8)

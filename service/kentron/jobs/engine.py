@@ -7,9 +7,6 @@ from typing import Protocol, TypeVar
 from kentron.errors import DataError
 from kentron.jobs.messages import Call, Ending, Progress
 
-# BLAS sums in an order that depends on its threads, so Kentron's own call it in fixed blocks.
-ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
-
 
 class WorkerDiedError(Exception):
     """The message says how."""

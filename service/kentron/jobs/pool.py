@@ -2,15 +2,13 @@
 
 import asyncio
 import logging
-import os
 import signal
-import socket
-import sys
 from collections.abc import Callable
-from contextlib import suppress
+from subprocess import Popen
 
 from kentron.jobs.blobs import Blobs
-from kentron.jobs.engine import ONE_BLAS_THREAD, WorkerDiedError
+from kentron.jobs.engine import WorkerDiedError
+from kentron.jobs.launch import Launched, launch
 from kentron.jobs.messages import (
     BEGUN,
     FRAME_LENGTH,
@@ -26,7 +24,6 @@ from kentron.jobs.messages import (
 )
 from kentron.settings import Settings
 
-WORKER_MODULE = "kentron.worker"
 _FIRST_WORKERS = 2
 _GRACE_SECONDS = 0.4
 _RESTART_PAUSE_SECONDS = 2
@@ -35,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Process:
-    def __init__(self, process: asyncio.subprocess.Process, orders: asyncio.StreamWriter) -> None:
+    def __init__(self, process: "Popen[bytes]", orders: asyncio.StreamWriter) -> None:
         self.process = process
         self._orders = orders
         self.ending: asyncio.Future[Ending] | None = None
@@ -47,7 +44,7 @@ class Process:
         self, call: Call, on_progress: Callable[[Progress], None]
     ) -> "asyncio.Future[Ending]":
         self.ending, self.on_progress = asyncio.get_running_loop().create_future(), on_progress
-        if self.process.returncode is None and not self._orders.is_closing():
+        if not self._orders.is_closing():
             self.unanswered = call
             self._send(call)
         else:
@@ -73,8 +70,7 @@ class Process:
     def kill(self) -> None:
         self.killed = True
         self._orders.close()
-        with suppress(ProcessLookupError):
-            self.process.kill()
+        self.process.kill()
 
 
 class Pool:
@@ -82,7 +78,9 @@ class Pool:
 
     is_local = True
 
-    def __init__(self, settings: Settings, blobs: Blobs) -> None:
+    def __init__(self, settings: Settings, blobs: Blobs, early: Launched | None) -> None:
+        """`early` is the first worker, if it has been launched already."""
+        self._early = early
         self.capacity = settings.workers
         self.warm = self.restarts = 0
         self._settings, self._blobs = settings, blobs
@@ -128,17 +126,9 @@ class Pool:
 
     async def _host_one(self, slot: int) -> bool:
         """Run a worker until it dies. Returns whether it ever became ready."""
-        ours, theirs = socket.socketpair()
-        reports, orders = await asyncio.open_unix_connection(sock=ours)
-        with theirs:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", WORKER_MODULE, str(theirs.fileno()), str(slot)),
-                pass_fds=[theirs.fileno()],
-                stdin=asyncio.subprocess.DEVNULL,
-                env=self._environment(),
-                start_new_session=True,  # Ctrl-C is for the server, which drains
-            )
-        worker, warm = Process(process, orders), False
+        launched, self._early = self._early or launch(self._settings, slot), None
+        reports, orders = await asyncio.open_unix_connection(sock=launched.connection)
+        worker, warm = Process(launched.process, orders), False
         try:
             while True:
                 (length,) = FRAME_LENGTH.unpack(await reports.readexactly(FRAME_LENGTH.size))
@@ -162,7 +152,7 @@ class Pool:
         if worker in self._idle:
             self._idle.remove(worker)
         worker.kill()
-        code = await worker.process.wait()
+        code = await asyncio.to_thread(worker.process.wait)
         names = {number.value: number.name for number in signal.Signals}
         how = (
             f"killed by {names.get(-code, f'signal {-code}')}"
@@ -174,25 +164,3 @@ class Pool:
             worker.ending.set_exception(WorkerDiedError(how, aborted=code == -signal.SIGABRT))
         if worker.unanswered:
             await self._blobs.discard_family(worker.unanswered.family)
-
-    def _environment(self) -> dict[str, str]:
-        settings, cache = self._settings, self._settings.cache_dir
-        with suppress(OSError):
-            cache.mkdir(parents=True, exist_ok=True)
-        if not os.access(cache, os.W_OK):  # a service account may have no home
-            cache = settings.data_dir / "cache"
-        # Huge pages spare a large job most of its page faults.
-        return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ} | {
-            "KENTRON_CACHE_DIR": str(cache.resolve()),
-            "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),
-            "KENTRON_API_KEYS": "",
-            "KENTRON_DATABASE_URL": "",
-            "KENTRON_STORAGE_URL": settings.storage,
-            "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),
-            "KENTRON_MEMORY_BYTES": str(settings.memory_bytes),
-            "KENTRON_MAX_UNPACKED_BYTES": str(settings.max_unpacked_bytes),
-            "KENTRON_LOG_LEVEL": settings.log_level,
-            "RUST_BACKTRACE": "0",
-            "POLARS_MAX_THREADS": str(settings.threads),
-            **ONE_BLAS_THREAD,
-        }

@@ -14,16 +14,17 @@ import sqlalchemy as sa
 
 from kentron.errors import KentronError, NotFoundError, QueueFullError, UnavailableError
 from kentron.jobs import custody, store
-from kentron.jobs.blobs import Blobs, Part
+from kentron.jobs.blobs import Blobs, Part, open_blobs
 from kentron.jobs.database import Database
 from kentron.jobs.derived import DerivedFiles, call_worker
 from kentron.jobs.engine import Engine
+from kentron.jobs.launch import Launched
 from kentron.jobs.messages import BEGUN, Progress
+from kentron.jobs.pairing import pair
 from kentron.jobs.peers import BEAT_SECONDS, Peers
 from kentron.jobs.pool import Pool
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
-from kentron.jobs.storage import open_blobs, pair
 from kentron.jobs.store import Borrowed, Job
 from kentron.jobs.sweeping import sweep_blobs, sweep_for_ever
 from kentron.settings import Settings
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, early: Launched | None = None) -> None:
         self.settings = settings
         self.replica = store.new_id()
         settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -43,7 +44,7 @@ class Service:
         self.blobs = open_blobs(settings.storage, settings.data_dir)
         with self.database.engine.begin() as connection:
             owner = pair(connection, self.blobs, settings.storage)
-        self.slots = Slots(_engine(settings, self.blobs, owner), settings.threads)
+        self.slots = Slots(_engine(settings, self.blobs, owner, early), settings.threads)
         self.runs: dict[str, Run] = {}
         self.on_finish: list[Callable[[Job], None]] = []
         self.reaches_database = True
@@ -266,9 +267,9 @@ class Service:
                 self.reaches_database = False
 
 
-def _engine(settings: Settings, blobs: Blobs, owner: str) -> Engine[Any]:
+def _engine(settings: Settings, blobs: Blobs, owner: str, early: Launched | None) -> Engine[Any]:
     if not settings.dask_scheduler:
-        return Pool(settings, blobs)
+        return Pool(settings, blobs, early)
     from kentron.jobs.cluster import Cluster
 
     return Cluster(settings.dask_scheduler, settings, blobs, owner)

@@ -1,25 +1,14 @@
-"""Opening the storage, and making sure that it is this database's.
+"""Making sure that the storage is this database's.
 
 With another's, the sweep would delete blobs that it knows nothing of, and replicas would each miss
 the others' files.
 """
-
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from kentron.errors import SetupError, UnavailableError
 from kentron.jobs.blobs import Blobs
 from kentron.jobs.schema import identity
-
-
-def open_blobs(storage: str, scratch: Path) -> Blobs:
-    if not storage.startswith("s3://"):
-        return Blobs(Path(storage))
-    from kentron.jobs.bucket import Bucket
-
-    (staging := scratch / "staging").mkdir(parents=True, exist_ok=True)
-    return Bucket(storage, staging)
 
 
 def pair(connection: sa.Connection, blobs: Blobs, storage: str) -> str:
