@@ -40,7 +40,8 @@ services:
     networks: [default, backstage]
     environment:
       <<: [*keys, *s3]
-      KENTRON_DATABASE_URL: postgresql://kentron:${POSTGRES_PASSWORD:-kentron}@postgres/kentron
+      KENTRON_DATABASE_URL: postgresql://kentron@postgres/kentron
+      PGPASSWORD: ${POSTGRES_PASSWORD:-kentron}
       KENTRON_STORAGE_URL: s3://kentron
       KENTRON_DASK_SCHEDULER: tcp://scheduler:8786
     volumes: ["replicas:/data"]  # shared, so that they have one key

@@ -100,6 +100,9 @@ class RelayedError(KentronError):
         self.status, self.title = problem["status"], problem["title"]
         self.code = problem["type"].rpartition(":")[2]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RelayedError, (self._problem,)
+
     def problem(self) -> dict[str, Any]:
         return self._problem
 

@@ -99,8 +99,8 @@ def _listen(
             order = messages.read_order(stream.read(*messages.FRAME_LENGTH.unpack(length)))
             if isinstance(order, messages.Call):
                 calls.put((order, control := Control(order.threads)))
-            elif isinstance(order, messages.Share):
-                control.threads = order.threads
+            elif isinstance(order, messages.Threads):
+                control.threads = order.count
             else:
                 control.cancelled = True
     finally:

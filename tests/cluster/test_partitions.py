@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 
 import numpy as np
 import orjson
@@ -16,6 +17,7 @@ HEIGHT = 9000
 _random = np.random.default_rng(3)
 GROUPS = np.sort(_random.integers(4, size=HEIGHT))  # so that no partition is like another
 ROWS = _random.normal(size=(HEIGHT, 3)) + 3 * np.eye(4, 3)[GROUPS]
+ROW = np.arange(HEIGHT)
 START = ROWS[:4].tolist()
 FRAME = pl.DataFrame(
     {
@@ -35,6 +37,10 @@ NUMBERS = pl.DataFrame(ROWS * 1000, ["a", "b", "c"]).select(pl.all().round(1))
 def parquet(frame):
     frame.write_parquet(file := io.BytesIO(), row_group_size=frame.height // 9)
     return file.getvalue()
+
+
+def csv(**columns):
+    return pl.DataFrame(columns).fill_nan(None).write_csv(float_precision=3).encode()
 
 
 def post(server, task, content, **options):
@@ -103,6 +109,34 @@ CASES = {
     "commas only late": (
         b"a;b\n" + b"1.500;2.250\n3.000;1.000\n" * 9000 + b"1.500,5;2,25\n",
         {"init": [[1500, 2250], [3000, 1000]]},
+    ),
+    "commas only in an unused column": (
+        csv(
+            a=ROWS[:, 0] + 9,
+            b=ROWS[:, 1] + 9,
+            tags=[f"x {row}" if row < 7000 else "3,4" for row in ROW],
+        ),
+        {"init": [[9, 9], [12, 9]], "exclude": ["tags"]},
+    ),
+    "thousands that show late": (
+        csv(a=[f"{1000 + 200 * row:,}" for row in ROW], b=GROUPS),
+        {"init": [[0, 0], [10**6, 1]]},
+    ),
+    "NA as a code, sorted": (
+        csv(a=ROWS[:, 0], region=np.array(["EU", "NA", "NA", "SA"])[GROUPS], note="n" * 40),
+        {"k": 1, "types": {"region": "nominal"}},
+    ),
+    "a counter that ends early": (
+        csv(a=ROWS[:, 0], b=ROWS[:, 1], n=np.where(ROW < 8300, ROW, np.nan)),
+        {"init": [[0, 0], [3, 0]]},
+    ),
+    "a category that begins late": (
+        csv(
+            a=ROWS[:, 0],
+            b=ROWS[:, 1],
+            plan=np.where(ROW < 5000, "", np.array(list("wxyz"))[GROUPS]),
+        ),
+        {"init": [[0, 0], [3, 0]]},
     ),
     "spaces, no header": (
         NUMBERS.write_csv(separator=" ", include_header=False).replace(" ", "  ").encode(),
@@ -238,10 +272,40 @@ def test_parquet_and_csv_are_read_in_parts_from_s3(s3, tmp_path, both):
         assert "not partitioned, because only `kmeans`" in refusal.json()["detail"]
 
 
+def test_a_job_waits_while_its_worker_cannot_use_the_storage(s3, tmp_path):
+    with (
+        Dask(workers=1, environment={"AWS_SECRET_ACCESS_KEY": "wrong"}) as cluster,
+        Server(tmp_path, dask_scheduler=cluster.address, storage_url=s3.new_storage()) as server,
+    ):
+        patient, hasty = (
+            server.submit("kmeans", npy(ROWS), k=2, timeout=limit) for limit in (60, 0.5)
+        )
+        assert server.finished(hasty)["error"]["type"] == "urn:kentron:unavailable"
+        assert server.status(patient) == "queued"
+        cluster.client.run(
+            os.putenv, "AWS_SECRET_ACCESS_KEY", s3.environment["AWS_SECRET_ACCESS_KEY"]
+        )
+        assert server.finished(patient)["status"] == "succeeded"
+
+
+def test_a_failed_prediction_leaves_no_files(on_dask):
+    job = on_dask.job("kmeans", data=[1, 2, 9], k=2)
+    rows, before = np.r_[np.zeros(50_000), np.inf], on_dask.blobs()
+    failure = post(on_dask, "predict", npy(rows), job=job["id"])
+    assert "row 50,001" in failure.json()["detail"]
+    on_dask.http.delete(failure.headers["Location"])
+    assert on_dask.blobs() == before
+
+
 WHOLE = {
     "PCA": ("kmeans", npy(ROWS), {"components": 2}),
     "one column": ("kmeans", npy(ROWS), {"columns": [0]}),
     "missing=knn": ("kmeans", npy(with_gaps(ROWS)), {"missing": "knn"}),
+    "kinds of thing": (
+        "kmeans",
+        csv(a=ROWS[:, 0], b=ROWS[:, 1], c=np.where(ROW < 3000, "1", "words")),
+        {},
+    ),
     "gzip": ("kmeans", gzip.compress(CSV), {}),
     "JSON": ("kmeans", orjson.dumps(ROWS.tolist()), {}),
     "quotes": ("kmeans", CSV + b'c,1,1,1,1,5" disk,true\n', {}),

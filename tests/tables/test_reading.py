@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kentron.errors import DataError, KentronError, TooLargeError
-from kentron.schemas.options import ReadOptions, VerbatimOptions
 from kentron.tables.features import feature_of
 from kentron.tables.reading import read_table
+from kentron.tables.table import Reading
 from tests.server import npy
 
 NAMES = ["café", "width", "depth"]
@@ -26,7 +26,7 @@ FRAME = pl.DataFrame(ROWS, NAMES, orient="row")
 
 def read(content, most_bytes=1 << 24, **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_table(memoryview(content), ReadOptions(**options), most_bytes)
+    return read_table(memoryview(content), Reading(**options), most_bytes)
 
 
 def cells(table):
@@ -283,7 +283,7 @@ def test_guessing_numbers_from_the_head_changes_nothing(late, column):
     text = "\n".join(";".join(row) for row in [list("abcd"), *rows]).encode()
     guessed, verbatim = (
         read_table(memoryview(text), options, len(text))
-        for options in (ReadOptions(), VerbatimOptions())
+        for options in (Reading(), Reading(verbatim=True))
     )
     assert guessed.notices == verbatim.notices
     for one, other in zip(guessed.columns, verbatim.columns, strict=True):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -105,6 +105,7 @@ async def _file(request: Request, stored: list[Part], format: str) -> Response:
 
 
 async def _contents(request: Request, stored: list[Part]) -> Iterator[memoryview]:
-    """The first is read now, while a failure can still be answered as one."""
-    read = service_of(request).blobs.read
-    return chain([await asyncio.to_thread(read, stored[0])], map(read, stored[1:]))
+    """The first blob is read now, while a failure can still be answered as one."""
+    contents = map(service_of(request).blobs.read, stored)
+    early = next((at for at, part in enumerate(stored) if part.blob), 0) + 1
+    return chain(await asyncio.to_thread(lambda: list(islice(contents, early))), contents)

@@ -7,7 +7,7 @@ from kentron.cluster.crew import DaskCluster
 from kentron.cluster.host import host_of, warm_up
 from kentron.errors import UnavailableError
 from kentron.jobs.blobs import new_family
-from kentron.jobs.messages import BEGUN, Errand, Failed, Progress
+from kentron.jobs.messages import BEGUN, Done, Errand, Failed, Progress
 from kentron.worker import execute
 
 __all__ = ["follow", "run", "warm_up"]
@@ -39,13 +39,12 @@ def run(key: str, order: bytes) -> bytes | None:
         return msgpack.encode(Failed(error.problem()))
     send(BEGUN)
     work.whole_above = errand.piece_bytes
+    cluster = DaskCluster(errand, lambda: host.stand_back(control))
     if errand.storage:
-        work.cluster = DaskCluster(errand, lambda: host.stand_back(control))
+        work.cluster = cluster
     else:
         work.whole_because = "the Dask workers cannot see the server's storage"
-    try:
-        with host.sharing_cores(control):
-            return msgpack.encode(execute(errand.call.entry, work, control, send))
-    finally:
-        if work.cluster:
-            work.cluster.dismiss()
+    with host.sharing_cores(control):
+        ending = execute(errand.call.entry, work, control, send)
+    cluster.dismiss(keeps_files=isinstance(ending, Done))
+    return msgpack.encode(ending)

@@ -1,16 +1,18 @@
 """A crew as Dask actors, which keep their state on a worker and are called directly."""
 
+import asyncio
 import pickle
+import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError as FutureCancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from distributed import Client, Future, get_client, get_worker, secede
+from distributed import Client, Future, KilledWorker, get_client, get_worker, secede
 
-from kentron.algorithms.execution import check_cancelled, supervised
+from kentron.algorithms.execution import CancelledError, check_cancelled, supervised
 from kentron.cluster.host import host_of
 from kentron.cluster.scratch import Scratch
 from kentron.errors import IndivisibleError, RelayedError, WorkerLostError
@@ -22,7 +24,7 @@ from kentron.worker import explained
 _POLL_SECONDS = 0.2
 _MOST_LOSSES = 3
 _RESIDENT_SHARE = 0.8
-_LOSSES = (OSError, RuntimeError, KeyError, FutureCancelledError)
+_LOSSES = (OSError, RuntimeError, KeyError, FutureCancelledError, KilledWorker)
 
 
 class DaskCluster:
@@ -37,9 +39,14 @@ class DaskCluster:
         self._crews.append(crew := _Crew(get_client(), partial(Actor, self._errand, kind), count))
         return crew
 
-    def dismiss(self) -> None:
+    def dismiss(self, keeps_files: bool = False) -> None:
         while self._crews:
-            self._crews.pop().dismiss()
+            self._crews.pop().dismiss(keeps_files)
+
+
+class _Reply(NamedTuple):
+    answer: Any = None
+    error: Exception | None = None
 
 
 class Actor:
@@ -50,35 +57,46 @@ class Actor:
         self._control = host.new_control()
         self._control.spill = self._scratch.allocate
         self._errand, self._kind, self._number = errand, kind, number
+        self._work: Work | None = None
         self._member: Any = None
+        self._answering = threading.Lock()
 
     def answer(self, questions: list[bytes]) -> bytes:
-        """The last one's answer. Pickled here, since Dask would turn tuples into lists."""
+        """The reply to the last. It is pickled here, since Dask would turn tuples into lists."""
+        reply = _Reply()
         try:
-            with self._host.sharing_cores(self._control), supervised(self._control):
+            with (
+                self._answering,
+                self._host.sharing_cores(self._control),
+                supervised(self._control),
+            ):
                 self._member = self._member or self._new_member()
                 for question in questions:
                     check_cancelled()
                     function, arguments, named = pickle.loads(question)
-                    answer = function(self._member, *arguments, **named)
-            return pickle.dumps((answer, None))
-        except IndivisibleError as reason:
-            return pickle.dumps((None, str(reason)))
+                    reply = _Reply(function(self._member, *arguments, **named))
+        except (IndivisibleError, CancelledError) as error:
+            reply = _Reply(error=error)
         except Exception as error:  # noqa: BLE001 (the job fails; the worker lives on)
-            return (
-                b"" if self._control.cancelled else pickle.dumps((None, explained(error).problem()))
-            )
-        finally:
-            self._scratch.put_away()
+            reply = _Reply(error=RelayedError(explained(error).problem()))
+        self._scratch.put_away()
+        return pickle.dumps(reply)
 
-    async def stop(self) -> None:
-        """As a coroutine, it does not wait behind the questions."""
+    async def abandon(self) -> None:
+        """Stop, and delete what was written. As a coroutine, it does not wait behind questions."""
         self._control.cancelled = True
+        await asyncio.to_thread(self._discard)
+
+    def _discard(self) -> None:
+        with self._answering:
+            if self._work:
+                self._work.discard()
 
     def _new_member(self) -> Any:
-        if not (work := self._host.work(self._errand)):
+        self._work = self._host.work(self._errand)
+        if not self._work:
             raise IndivisibleError("a Dask worker cannot see the server's storage")
-        return self._kind(work, self._number)
+        return self._kind(self._work, self._number)
 
 
 @dataclass
@@ -104,17 +122,16 @@ class _Crew:
         self._told.append(pickle.dumps((question, arguments, named)))
         return self._answers([])
 
-    def dismiss(self) -> None:
-        """A question that is still waiting for an actor's thread would outlive the actor."""
-        for post in self._posts.values():
+    def dismiss(self, keeps_files: bool) -> None:
+        for post in () if keeps_files else self._posts.values():
             with suppress(*_LOSSES):
-                if post.call and not post.call.done():
-                    post.actor.stop().result(_POLL_SECONDS)
+                if post.actor:
+                    post.actor.abandon().result(_POLL_SECONDS)
         self._vacate(list(self._posts))
 
     def _answers(self, asked: list[bytes]) -> list[Any]:
         check_cancelled()
-        answers: dict[int, Any] = {}
+        answers: dict[int, _Reply] = {}
         for _ in range(_MOST_LOSSES + 1):
             self._fill_posts()
             unanswered = {at: post for at, post in self._posts.items() if at not in answers}
@@ -123,7 +140,7 @@ class _Crew:
             replies = {at: self._reply(post) for at, post in unanswered.items()}
             answers |= {at: pickle.loads(reply) for at, reply in replies.items() if reply}
             if len(answers) == len(self._numbers):
-                return [_unwrapped(*answers[number]) for number in self._numbers]
+                return [_unwrapped(answers[number]) for number in self._numbers]
             self._vacate([at for at, reply in replies.items() if not reply])
         raise WorkerLostError(
             f"A partition's Dask worker died {_MOST_LOSSES + 1} times. If memory ran out, lower "
@@ -150,17 +167,21 @@ class _Crew:
                     allow_other_workers=True,
                 )
             )
-        for post in (self._posts[number] for number in vacant):
-            while post.actor is None:
-                check_cancelled()
-                with suppress(TimeoutError):
-                    post.actor = post.future.result(_POLL_SECONDS)
-            post.worker = post.actor._address
+        for number in vacant:
+            with suppress(*_LOSSES):
+                self._wait_for_actor(self._posts[number])
+
+    def _wait_for_actor(self, post: _Post) -> None:
+        while post.actor is None:
+            check_cancelled()
+            with suppress(TimeoutError):
+                post.actor = post.future.result(_POLL_SECONDS)
+        post.worker = post.actor._address
 
     def _put(self, post: _Post, asked: list[bytes]) -> None:
         news, post.told, post.call = self._told[post.told :], len(self._told), None
         with suppress(*_LOSSES):
-            post.call = post.actor.answer(news + asked)
+            post.call = post.actor and post.actor.answer(news + asked)
 
     def _reply(self, post: _Post) -> bytes | None:
         """None if the actor is lost."""
@@ -182,7 +203,7 @@ class _Crew:
             self._client.cancel([self._posts.pop(number).future for number in numbers])
 
 
-def _unwrapped(answer: Any, fault: dict[str, Any] | str | None) -> Any:
-    if fault is None:
-        return answer
-    raise IndivisibleError(fault) if isinstance(fault, str) else RelayedError(fault)
+def _unwrapped(reply: _Reply) -> Any:
+    if reply.error:
+        raise reply.error
+    return reply.answer

@@ -55,7 +55,9 @@ class Host:
         blobs = self._storages.get(key := (errand.storage or "", errand.database))
         if blobs is None:
             blobs = open_blobs(errand.storage, self.scratch) if errand.storage else Blobs(None)
-            if errand.storage and blobs.owner() != errand.database:
+            if errand.storage and not (
+                blobs.owner() == errand.database and os.access(blobs.folder, os.W_OK)
+            ):
                 return None
             self._storages[key] = blobs
         return Work(dict(errand.call.parts), blobs, errand.most_unpacked, family, self.scratch)

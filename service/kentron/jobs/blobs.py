@@ -114,7 +114,7 @@ class Blobs:
         """The id of the database whose blobs these are, or "" if there is none."""
         try:
             return str(self._read(_OWNER, range(_OWNER_BYTES)), "ascii")
-        except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
+        except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be mapped
             return ""
 
     def claim(self, owner: str) -> None:

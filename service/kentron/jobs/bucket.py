@@ -17,7 +17,7 @@ from kentron.jobs.blobs import Blobs, mapped
 _REQUEST_BYTES = 8 << 20  # each request has 30 s, body included
 _MOST_UPLOAD_PARTS = 10_000  # S3's limit
 _REQUESTS_AT_ONCE = 4
-_PATIENCE = timedelta(seconds=60)  # for retries; a job tries again after that
+_PATIENCE = timedelta(seconds=60)  # for ten retries at most; jobs have their own
 
 
 class Bucket(Blobs):

@@ -43,7 +43,7 @@ def _run(key: str, order: bytes) -> Any:
     return import_module(CALLS_MODULE).run(key, order)
 
 
-class Cluster:
+class DaskEngine:
     is_local = False
 
     def __init__(self, address: str, settings: Settings, blobs: Blobs, database: str) -> None:
@@ -164,7 +164,7 @@ class Cluster:
 class Seat:
     """The right to have one task on the cluster."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: DaskEngine) -> None:
         self._cluster = cluster
         self._computing: asyncio.Task[Ending] | None = None
 

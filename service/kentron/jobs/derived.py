@@ -5,7 +5,7 @@ from functools import partial
 
 import orjson
 
-from kentron.errors import RelayedError, TimedOutError, WorkerLostError
+from kentron.errors import NotReadyError, RelayedError, TimedOutError, WorkerLostError
 from kentron.jobs import store
 from kentron.jobs.blobs import Part, inline
 from kentron.jobs.engine import WorkerDiedError
@@ -14,33 +14,33 @@ from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.store import Job
 
-_LONGEST_CALL_SECONDS = 600
 _PREFIX = "derived/"
 
 
-async def call_worker(slots: Slots, entry: str, held: dict[str, Part]) -> Done:
+async def call_worker(slots: Slots, entry: str, held: dict[str, Part], limit: float) -> Done:
+    if not slots.engine.is_local and not slots.engine.warm:
+        raise NotReadyError("No Dask worker is ready. Try again when /readyz answers 200.")
     try:
-        async with asyncio.timeout(_LONGEST_CALL_SECONDS), slots.worker("request") as worker:
+        async with asyncio.timeout(limit), slots.worker("request") as worker:
             ending = await worker.start(Call(entry, held, slots.threads), lambda _: None)
     except WorkerDiedError as death:
         raise death.while_reading() or WorkerLostError(
             f"The worker died ({death}). Try again."
         ) from None
     except TimeoutError:
-        raise TimedOutError(f"This took over {_LONGEST_CALL_SECONDS} s.") from None
+        raise TimedOutError(f"This took over {limit:g} s (KENTRON_MAX_JOB_SECONDS).") from None
     if isinstance(ending, Done):
         return ending
-    raise (
-        RelayedError(ending.problem)
-        if isinstance(ending, Failed)
-        else WorkerLostError("The worker stopped.")
-    )
+    if isinstance(ending, Failed):
+        raise RelayedError(ending.problem)
+    raise WorkerLostError("The worker stopped.")
 
 
 class DerivedFiles:
     """Each is made once, however many ask for it, and is kept with its job."""
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, limit: float) -> None:
+        self._limit = limit
         self._database, self._blobs, self._slots = resources
         self._making: dict[tuple[str, str], asyncio.Task[Part]] = {}
 
@@ -63,7 +63,10 @@ class DerivedFiles:
         }
         sources = {name: part for name, part in held.items() if not name.startswith(_PREFIX)}
         done = await call_worker(
-            self._slots, entry, sources | {"request": inline(orjson.dumps(request | facts))}
+            self._slots,
+            entry,
+            sources | {"request": inline(orjson.dumps(request | facts))},
+            self._limit,
         )
         made = done.parts["file"]
         async with self._blobs.discarding_on_refusal([made]):

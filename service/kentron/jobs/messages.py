@@ -32,8 +32,8 @@ class Errand(msgspec.Struct):
     piece_bytes: int
 
 
-class Share(msgspec.Struct, tag=True):
-    threads: int
+class Threads(msgspec.Struct, tag=True):
+    count: int
 
 
 class Cancel(msgspec.Struct, tag=True):
@@ -77,7 +77,7 @@ class ArrayInfo(msgspec.Struct, array_like=True):
     per_row: bool
 
 
-Order: TypeAlias = Call | Share | Cancel
+Order: TypeAlias = Call | Threads | Cancel
 Ending: TypeAlias = Done | Failed | Stopped
 Report: TypeAlias = Ready | Progress | Ending
 

@@ -18,7 +18,7 @@ from kentron.jobs.messages import (
     Order,
     Progress,
     Ready,
-    Share,
+    Threads,
     framed,
     read_report,
 )
@@ -53,7 +53,7 @@ class Process:
         return self.ending
 
     def share(self, threads: int) -> None:
-        self._send(Share(threads))
+        self._send(Threads(threads))
 
     def _send(self, order: Order) -> None:
         if not self._orders.is_closing():

@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from kentron.errors import StorageFullError, TimedOutError, UnavailableError, WorkerLostError
 from kentron.jobs import store
 from kentron.jobs.blobs import Blobs, Part
-from kentron.jobs.custody import MOST_ATTEMPTS
 from kentron.jobs.database import Database
 from kentron.jobs.engine import Worker, WorkerDiedError
 from kentron.jobs.messages import BEGUN, Call, Done, Ending, Failed, Progress
@@ -29,7 +28,7 @@ Value = TypeVar("Value")
 MOST_CRASHES = 3
 # A job that ends sooner goes from queued to its final state in one write.
 _CLAIM_DELAY_SECONDS = 0.02
-_RETRY_SECONDS = 1
+_RETRY_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 15
 # A small job that runs longer gives way if it holds the worker kept for small ones.
 _SMALL_JOB_SECONDS = 2
 
@@ -60,6 +59,7 @@ class Run:
         self._worker: Worker | None = None
         self._claim: asyncio.Task[bool] | None = None
         self._queueing = True
+        self._pause = self._waited = 0.0  # for the storage: before the next attempt, and so far
         self._stopped = self._overdue = self._demoted = False
         self.task = asyncio.create_task(self._see_through())
 
@@ -93,6 +93,9 @@ class Run:
 
     async def _attempt(self) -> None:
         job, self._queueing, self._claim = self.job, True, None
+        if self._pause:
+            await asyncio.sleep(self._pause)
+            self._waited, self._pause = self._waited + self._pause, 0
         async with self._slots.worker("small" if job.small else "large") as worker:
             stored_inputs = partial(self._database.read, partial(store.parts_of, holder=job.id))
             inputs = self._inputs or await _insist(stored_inputs)
@@ -162,10 +165,12 @@ class Run:
             )
         requeued = replace(job, status="queued", started_at=None)
         if isinstance(ending, Failed):
-            may_pass = ending.problem["status"] == UnavailableError.status
-            return (
-                requeued if may_pass and job.attempt < MOST_ATTEMPTS else job.failed(ending.problem)
-            )
+            if ending.problem["status"] != UnavailableError.status or self._waited > job.timeout:
+                return job.failed(ending.problem)
+            self._pause = min(max(_RETRY_SECONDS, self._waited), _LONGEST_PAUSE_SECONDS)
+            return replace(
+                requeued, attempt=job.attempt - 1
+            )  # the storage is at fault, not the job
         if self._overdue:
             detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
             return job.failed(TimedOutError(detail).problem())

@@ -49,7 +49,7 @@ class Service:
         self.on_finish: list[Callable[[Job], None]] = []
         self.reaches_database = True
         self._resources = Resources(self.database, self.blobs, self.slots)
-        self.derived = DerivedFiles(self._resources)
+        self.derived = DerivedFiles(self._resources, settings.max_job_seconds)
         self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
         self._drained = False
 
@@ -180,7 +180,7 @@ class Service:
         dataset = store.new_id()
         async with self.blobs.discarding_on_refusal(held.values()):
             await asyncio.to_thread(self.blobs.sync, held.values())
-            done = await call_worker(self.slots, "dataset", held)
+            done = await call_worker(self.slots, "dataset", held, self.settings.max_job_seconds)
             facts = {"bytes": held["input"].size, "created_at": datetime.now(UTC).isoformat()}
             description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | facts
             await self.database.write(
@@ -270,6 +270,6 @@ class Service:
 def _engine(settings: Settings, blobs: Blobs, owner: str, early: Launched | None) -> Engine[Any]:
     if not settings.dask_scheduler:
         return Pool(settings, blobs, early)
-    from kentron.jobs.cluster import Cluster
+    from kentron.jobs.cluster import DaskEngine
 
-    return Cluster(settings.dask_scheduler, settings, blobs, owner)
+    return DaskEngine(settings.dask_scheduler, settings, blobs, owner)

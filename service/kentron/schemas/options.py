@@ -70,15 +70,6 @@ class ReadOptions(StrictSchema):
     na_values: Annotated[list[str | float], FirstFault, OneOrMany] | None = None
     """The cells that mean missing, beside empty ones. Replaces NA, N/A, NaN, null and ?."""
 
-    def keeps_spelling(self) -> bool:
-        """Whether numbers are also needed as they were written."""
-        return False
-
-
-class VerbatimOptions(ReadOptions):
-    def keeps_spelling(self) -> bool:
-        return True
-
 
 class JobOptions(ReadOptions):
     dataset: Identifier | None = None

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 
 from kentron.errors import listed, quoted
-from kentron.schemas.options import ReadOptions
 from kentron.tables.numbers import as_numbers, decimal_marks
 from kentron.tables.spelling import BOOLEANS, DATE, MISSING
 from kentron.tables.table import (
     Column,
     Notices,
+    Reading,
     Table,
     cell_name,
     check_width,
@@ -20,9 +20,7 @@ from kentron.tables.table import (
 _SAMPLE = 500
 
 
-def typed_table(
-    frame: pl.DataFrame, names: list[str], options: ReadOptions, notices: Notices
-) -> Table:
+def typed_table(frame: pl.DataFrame, names: list[str], options: Reading, notices: Notices) -> Table:
     """`names` has "" for a column without one."""
     check_width(frame.width)
     given = [name.strip() or str(at) for at, name in enumerate(names)]
@@ -42,11 +40,11 @@ def typed_table(
         columns.append(column)
     _read_spelt_numbers(columns, options, notices)
     if options.na_values is None:
-        _explain_na(columns, frame, notices)
+        _explain_na(columns, frame, options, notices)
     return Table(columns, frame.height, notices)
 
 
-def _read_native(column: Column, cells: pl.Series, options: ReadOptions) -> None:
+def _read_native(column: Column, cells: pl.Series, options: Reading) -> None:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Duration):
         seconds = cells.dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else cells
         numbers = seconds.cast(pl.Float32 if cells.dtype == pl.Float32 else pl.Float64)
@@ -61,13 +59,14 @@ def _read_native(column: Column, cells: pl.Series, options: ReadOptions) -> None
         column.kind = "empty"
 
 
-def _read_text(column: Column, cells: pl.Series, cast: pl.Series, options: ReadOptions) -> None:
+def _read_text(column: Column, cells: pl.Series, cast: pl.Series, options: Reading) -> None:
     """Leaves numbers that need a decimal mark as "number" with no values yet."""
     if cast.null_count() > cells.null_count():
         markers = MISSING if options.na_values is None else map(level_text, options.na_values)
         any_marker = "|".join(map(pl.escape_regex, markers))
         is_missing = cast.is_null() & cells.str.contains(rf"(?i)^\s*(?:{any_marker})?\s*$")
         if is_missing.any():
+            column.has_na = (cells.filter(is_missing).str.strip_chars() == "NA").any()
             column.cells = cells = cells.clone().scatter(is_missing.arg_true(), None)
     if cast.null_count() == cells.null_count():
         column.kind = "number"
@@ -90,7 +89,7 @@ def _read_text(column: Column, cells: pl.Series, cast: pl.Series, options: ReadO
         column.kind = "date"
 
 
-def _set_numbers(column: Column, numbers: pl.Series, options: ReadOptions) -> None:
+def _set_numbers(column: Column, numbers: pl.Series, options: Reading) -> None:
     column.numbers = numbers.to_numpy()
     if options.na_values:
         markers = as_numbers(pl.Series([level_text(value) for value in options.na_values]), ".")
@@ -101,7 +100,7 @@ def _set_numbers(column: Column, numbers: pl.Series, options: ReadOptions) -> No
         column.kind = "empty"
 
 
-def _read_spelt_numbers(columns: list[Column], options: ReadOptions, notices: Notices) -> None:
+def _read_spelt_numbers(columns: list[Column], options: Reading, notices: Notices) -> None:
     """Each column's own cells say which mark is the decimal one, or else the other columns' do."""
     textual = {
         column: column.cells
@@ -109,13 +108,16 @@ def _read_spelt_numbers(columns: list[Column], options: ReadOptions, notices: No
         if column.kind == "number" and column.cells is not None and column.cells.dtype == pl.String
     }
     pending = [column for column in textual if column.numbers is None]
-    if not pending and options.decimal != ",":
+    marks = set((options.marks or {}).values())
+    if not pending and "," not in (options.decimal, *marks):
         return
-    evidence = {column: _own_mark(cells) for column, cells in textual.items()}
-    marks = {mark for mark, _ in evidence.values() if mark}
+    evidence = {column: own_mark(cells) for column, cells in textual.items()}
+    if options.marks is None:
+        marks = {mark for mark, _ in evidence.values() if mark}
     with_commas = []
     for column, cells in textual.items():
         own, ambiguous = evidence[column]
+        own = own if options.marks is None else options.marks.get(column.name)
         mark = options.decimal or own or (next(iter(marks)) if len(marks) == 1 else None)
         if mark is None and ambiguous is not None and (marks or column.numbers is None):
             column.fault = (
@@ -137,7 +139,7 @@ def _read_spelt_numbers(columns: list[Column], options: ReadOptions, notices: No
         notices.add("decimal_comma", f"Commas were read as decimal marks in {listed(with_commas)}.")
 
 
-def _own_mark(cells: pl.Series) -> tuple[str | None, int | None]:
+def own_mark(cells: pl.Series) -> tuple[str | None, int | None]:
     """The column's decimal mark if it shows one, and its first cell that either mark could read."""
     points, commas, ambiguous = decimal_marks(cells.head(_SAMPLE))
     if points == commas and len(cells) > _SAMPLE:
@@ -145,26 +147,34 @@ def _own_mark(cells: pl.Series) -> tuple[str | None, int | None]:
     return "," if commas > points else "." if points else None, ambiguous
 
 
-def _explain_na(columns: list[Column], frame: pl.DataFrame, notices: Notices) -> None:
-    """Among codes of two capitals, NA is likelier Namibia or North America than a gap."""
+def likeness_to_codes(column: Column) -> tuple[bool, bool]:
+    """Whether all its other values are a few capitals, and whether any is two.
+
+    Among such codes, NA is likelier Namibia or North America than a gap.
+    """
+    texts = (texts := column.texts()).filter(texts != "NA")
+    return texts.str.contains("^[A-Z]{2,5}$").all(), (texts.str.len_chars() == 2).any()
+
+
+def _explain_na(
+    columns: list[Column], frame: pl.DataFrame, options: Reading, notices: Notices
+) -> None:
     as_gap, as_code = [], []
     for column, cells in zip(columns, frame, strict=True):
-        if (
-            column.kind != "text"
-            or column.cells is None
-            or column.cells.null_count() == cells.null_count()
-        ):
+        if not column.has_na or column.cells is None:
             continue
-        erased = (cells.str.strip_chars() == "NA") & column.cells.is_null()
-        if erased.any():
-            if (
-                column.texts().str.contains("^[A-Z]{2,5}$").all()
-                and (column.texts().str.len_chars() == 2).any()
-            ):
-                column.cells = column.cells.set(erased.fill_null(False), "NA")
-                as_code.append(column.name)
-            else:
-                as_gap.append(column.name)
+        if options.na_codes is None:
+            is_code = column.kind == "text" and all(likeness_to_codes(column))
+        else:
+            is_code = column.name in options.na_codes
+        if is_code:
+            column.cells = column.cells.set(
+                (cells.str.strip_chars() == "NA").fill_null(False), "NA"
+            )
+            column.kind, column.numbers = "text", None
+            as_code.append(column.name)
+        elif column.kind == "text":
+            as_gap.append(column.name)
     if as_gap:
         notices.add(
             "na_as_missing",

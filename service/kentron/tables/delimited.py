@@ -11,17 +11,18 @@ from typing import NamedTuple
 import clevercsv
 import polars as pl
 
+from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, counted, quoted
-from kentron.schemas.options import ReadOptions
 from kentron.tables.layout import HEAD_ROWS, Layout, find_layout
 from kentron.tables.sheets import data_rows, sheet_table
 from kentron.tables.spelling import is_value
-from kentron.tables.table import Notices, Table, check_width, row_number
+from kentron.tables.table import Notices, Reading, Table, check_width, row_number
 
 _DELIMITERS = ",;\t| "
 _NO_DELIMITER = "\x1f"
 _SNIFFED_LINES, _SNIFFED_BYTES, _SNIFFED_LINE_BYTES = 30, 4000, 2000
 _HEAD_BYTES = 1 << 20
+_BYTES_A_CELL = 32
 _PADDED_MARK = re.compile(r"[,;|] | [;|]|\t")
 _JSON_LINE = re.compile(r'\s*(\[?\{\s*"[^"]*"\s*:|"[^"]*"\s*:|\[+-?\d[\d.]*,.*\],?$)')
 _WHOLE = re.compile(r"(?:0|-?[1-9][0-9]{0,14})?")
@@ -42,7 +43,7 @@ class Dialect(NamedTuple):
         return self.layout.names or [""] * self.layout.width
 
 
-def read_delimited(text: bytes, options: ReadOptions) -> Table:
+def read_delimited(text: bytes, options: Reading) -> Table:
     """`text` is UTF-8."""
     notices = Notices()
     text, start, dialect = find_dialect(tidied(text), options, notices)
@@ -56,7 +57,7 @@ def tidied(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def find_dialect(text: bytes, options: ReadOptions, notices: Notices) -> tuple[bytes, int, Dialect]:
+def find_dialect(text: bytes, options: Reading, notices: Notices) -> tuple[bytes, int, Dialect]:
     """Also gives the text as it is to be parsed, and where its data begins."""
     delimiter = options.delimiter
     if hint := _EXCEL_HINT.match(text):
@@ -79,11 +80,11 @@ def find_dialect(text: bytes, options: ReadOptions, notices: Notices) -> tuple[b
 
     if (start := ends[layout.first_row]) == len(text):
         raise DataError("The data has no rows. If its only row is not a header, set header=false.")
-    guesses = {} if options.keeps_spelling() else _guess_numbers(head[layout.first_row :], options)
+    guesses = {} if options.verbatim else _guess_numbers(head[layout.first_row :], options)
     return text, start, Dialect(delimiter, layout, guesses)
 
 
-def _guess_numbers(rows: list[list[str]], options: ReadOptions) -> dict[int, type[pl.DataType]]:
+def _guess_numbers(rows: list[list[str]], options: Reading) -> dict[int, type[pl.DataType]]:
     """The first column stays text, since it may name the rows, or hold a footnote or "Total".
 
     So does one column of fractions, which shows the others that the decimal mark is a point.
@@ -112,6 +113,9 @@ def parse_rows(
     is_last: bool = True,
 ) -> pl.DataFrame:
     """The data rows from `start` on. The last two arguments are for a piece of a file."""
+    lines = text.count(b"\n", 0, _HEAD_BYTES) * max(1, len(text) / _HEAD_BYTES)
+    size = 2 * len(text) + _BYTES_A_CELL * lines * dialect.layout.width
+    require_memory(size, "Reading this many cells", "Send .npy.")
     frame = parse_cells(text, start, dialect)
     kept = data_rows(frame, notices, is_last)
     needed = needed or cells_needed(frame, dialect)
@@ -128,7 +132,7 @@ def cells_needed(frame: pl.DataFrame, dialect: Dialect) -> int:
     return needed
 
 
-def _sniff(text: bytes, options: ReadOptions) -> str:
+def _sniff(text: bytes, options: Reading) -> str:
     lines: list[str] = []
     for line in islice(io.BytesIO(text), 1000):
         if line.strip() and (not line.startswith(b"#") or len(text) < _SNIFFED_BYTES):

@@ -9,8 +9,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, counted, json_faults
-from kentron.schemas.options import ReadOptions
-from kentron.tables.table import EXACT_INTEGERS, Table, check_width
+from kentron.tables.table import EXACT_INTEGERS, Reading, Table, check_width
 
 
 class _Request(msgspec.Struct):
@@ -27,12 +26,12 @@ _OBJECT = re.compile(rb"\s*\{")
 _VALUES_AT_ONCE = 1 << 16
 
 
-def read_json(text: bytes | memoryview, options: ReadOptions) -> Table:
+def read_json(text: bytes | memoryview, options: Reading) -> Table:
     with json_faults("The data", DataError):
         return _read(text, options)
 
 
-def _read(text: bytes | memoryview, options: ReadOptions) -> Table:
+def _read(text: bytes | memoryview, options: Reading) -> Table:
     is_object = _OBJECT.match(text)
     try:
         if not options.na_values and (matrix := _as_matrix(text, bool(is_object))) is not None:
@@ -82,7 +81,7 @@ def _check_lengths(rows: list[Any], width: int, start: int = 0) -> None:
         )
 
 
-def _as_table(document: Any, names: Any, options: ReadOptions) -> Table:
+def _as_table(document: Any, names: Any, options: Reading) -> Table:
     from kentron.tables.frames import table_of_values
 
     if isinstance(document, dict) and len(document) == 1:

@@ -10,10 +10,9 @@ import polars as pl
 
 from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, UnavailableError
-from kentron.schemas.options import ReadOptions
 from kentron.tables.cells import typed_table
 from kentron.tables.layout import clean_name
-from kentron.tables.table import Notices, Table, check_width
+from kentron.tables.table import Notices, Reading, Table, check_width
 from kentron.tables.unpacking import check_unpacked
 
 _BYTES_A_CELL = 24  # as it is read, as a number, and in the matrix
@@ -29,7 +28,7 @@ _NATIVE = {
 def read_columnar(
     content: bytes,
     kind: Literal["Parquet", "Arrow", "Arrow stream"],
-    options: ReadOptions,
+    options: Reading,
     most_bytes: int,
 ) -> Table:
     with _damage_named(kind):
@@ -44,7 +43,7 @@ def read_columnar(
         return table_of_series([(cells.name, cells) for cells in frame], options)
 
 
-def read_parquet_rows(address: str | bytes, rows: range, options: ReadOptions) -> Table:
+def read_parquet_rows(address: str | bytes, rows: range, options: Reading) -> Table:
     with _damage_named("Parquet"):
         frame = scan_parquet(address).slice(rows.start, len(rows)).collect(engine="in-memory")
         return table_of_series([(cells.name, cells) for cells in frame], options)
@@ -64,11 +63,11 @@ def _damage_named(kind: str) -> Iterator[None]:
         raise DataError(f"The {kind} file is damaged or cut short.") from None
 
 
-def table_of_values(columns: list[tuple[str, list[Any]]], options: ReadOptions) -> Table:
+def table_of_values(columns: list[tuple[str, list[Any]]], options: Reading) -> Table:
     return table_of_series([(name, series_of(values)) for name, values in columns], options)
 
 
-def table_of_series(columns: list[tuple[str, pl.Series]], options: ReadOptions) -> Table:
+def table_of_series(columns: list[tuple[str, pl.Series]], options: Reading) -> Table:
     flat = [entry for name, cells in columns for entry in _spread_vectors(name, cells)]
     frame = pl.DataFrame([cells.alias(str(at)) for at, (_, cells) in enumerate(flat)])
     if frame.is_empty():

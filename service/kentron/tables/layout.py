@@ -6,9 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kentron.errors import DataError, counted, listed, quoted
-from kentron.schemas.options import ReadOptions
 from kentron.tables.spelling import MISSING, is_value
-from kentron.tables.table import Notices, level_text
+from kentron.tables.table import Notices, Reading, level_text
 
 HEAD_ROWS = 100
 _BODY_CELLS = 2000
@@ -24,7 +23,7 @@ class Layout(NamedTuple):
     width: int
 
 
-def find_layout(head: list[Row], options: ReadOptions, notices: Notices) -> Layout:
+def find_layout(head: list[Row], options: Reading, notices: Notices) -> Layout:
     rows = [[cell.strip() for cell in row] for row in head]
     filled = [at for at, row in enumerate(rows) if any(row)]
     if not filled:
@@ -63,7 +62,7 @@ def _uncommented(row: Row) -> Row:
 class _Body:
     """What the later rows of the head, which are surely data, are like."""
 
-    def __init__(self, rows: list[Row], options: ReadOptions) -> None:
+    def __init__(self, rows: list[Row], options: Reading) -> None:
         self._forced = options.header is not None
         self._missing = {
             "",

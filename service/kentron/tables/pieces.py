@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, IndivisibleError
-from kentron.schemas.options import ReadOptions
 from kentron.tables.reading import NPY_HEADER_BYTES, NpyHeader, array_table, format_of
-from kentron.tables.table import Table
+from kentron.tables.table import Reading, Table
 from kentron.tables.unpacking import check_unpacked
+
+_MOST_GROWTH_OF_TEXT = 4  # a digit and a comma become eight bytes
 
 
 class Source(NamedTuple):
@@ -30,31 +32,31 @@ class Cutting(Protocol):
     def spans(self) -> list[range]:
         """In rows, or for text in bytes."""
 
-    def read(self, source: Source, span: range, options: ReadOptions) -> Table | None:
+    def read(self, source: Source, span: range, options: Reading) -> Table | None:
         """None if the span holds no row."""
 
 
-def cut(source: Source, options: ReadOptions, piece_bytes: int, most_bytes: int) -> Cutting | None:
+def cut(source: Source, options: Reading, piece_bytes: int, most_bytes: int) -> Cutting | None:
     """None if the file, and the numbers that it unpacks to, fit in one piece."""
+    cutting: Cutting | None = None
     match format_of(head := source.read(0, NPY_HEADER_BYTES)):
         case "npy":
             header = NpyHeader.of(head, source.size)
             # Numbers are read as float64, unless they are floats already.
             item = max(header.dtype.itemsize, 4 if header.dtype.kind == "f" else 8)
-            size = math.prod(header.shape) * item
-            spans = even_spans(0, (header.shape or (0,))[0], size / piece_bytes)
-            return _Rows(spans, header) if len(spans) > 1 else None
+            pieces = math.prod(header.shape) * item / piece_bytes
+            if len(header.shape) in (1, 2):
+                cutting = _Rows(even_spans(0, header.shape[0], pieces), header)
         case "Parquet":
-            spans = _parquet_spans(source, piece_bytes, most_bytes)
-            return _Rows(spans, None) if len(spans) > 1 else None
-        case _ if source.size <= piece_bytes:
-            return None
-        case "text":
+            cutting = _Rows(_parquet_spans(source, piece_bytes, most_bytes), None)
+        case "text" if source.size * _MOST_GROWTH_OF_TEXT > piece_bytes:
             from kentron.tables.text_pieces import cut_text
 
-            return cut_text(source, options, piece_bytes)
-        case other:
+            with suppress(IndivisibleError) if source.size <= piece_bytes else nullcontext():
+                cutting = cut_text(source, options, piece_bytes)
+        case other if source.size > piece_bytes:
             raise IndivisibleError(f"{other} files can only be read whole")
+    return cutting if cutting and len(cutting.spans) > 1 else None
 
 
 def even_spans(start: int, stop: int, at_least: float) -> list[range]:
@@ -85,7 +87,7 @@ class _Rows(NamedTuple):
     spans: list[range]
     npy: NpyHeader | None  # None for Parquet
 
-    def read(self, source: Source, span: range, options: ReadOptions) -> Table:
+    def read(self, source: Source, span: range, options: Reading) -> Table:
         if self.npy is None:
             from kentron.tables.frames import read_parquet_rows
 

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, UnsupportedFormatError
-from kentron.schemas.options import ReadOptions
 from kentron.tables.documents import read_json
-from kentron.tables.table import EXACT_INTEGERS, Table, check_width
+from kentron.tables.table import EXACT_INTEGERS, Reading, Table, check_width
 from kentron.tables.unpacking import as_utf8, gunzipped
 
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[-\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN))')
@@ -44,7 +43,7 @@ def looks_like_json(content: bytes | memoryview) -> bool:
     return bool(_JSON.match(content))
 
 
-def read_table(content: memoryview, options: ReadOptions, most_bytes: int) -> Table:
+def read_table(content: memoryview, options: Reading, most_bytes: int) -> Table:
     if format_of(content) == "gzip":
         content = gunzipped(content, most_bytes)
     match format_of(content):
@@ -104,7 +103,7 @@ def read_npy(content: memoryview) -> NDArray[Any]:
     return np.ndarray(shape, dtype, content, offset, order="F" if is_by_column else "C")
 
 
-def array_table(array: NDArray[Any], options: ReadOptions) -> Table:
+def array_table(array: NDArray[Any], options: Reading) -> Table:
     if array.ndim not in (1, 2) or (array.dtype.names and array.ndim == 2):
         raise DataError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
     if not array.nbytes:

@@ -11,6 +11,8 @@ from kentron.errors import DataError, OptionError, counted, listed, quoted
 from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
 from kentron.tables.table import Column, Table, cell_name
 
+ROW_NUMBERS = "identifier: row numbers"
+
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "identifier"}
 _COUNTER_ROWS, _COUNTER_SHARE, _COUNTER_PEEK = 20, 0.9, 200
@@ -63,7 +65,7 @@ def select(
         column: "its column weight is 0" for column, factor in factors.items() if factor == 0
     }
 
-    identity = identity or find_identity(table)
+    identity = identity or find_identity(table, _counters(table))
     identifiers = {table.find(name, ""): reason for name, reason in identity.identifiers.items()}
     if asked:
         chosen = list(dict.fromkeys([*asked, *types]))
@@ -141,7 +143,7 @@ def _default_reasons(
     return reasons
 
 
-def find_identity(table: Table) -> Identity:
+def find_identity(table: Table, counters: list[str]) -> Identity:
     found = {
         column: "identifier: its name says so"
         for column in table.columns
@@ -156,27 +158,43 @@ def find_identity(table: Table) -> Identity:
         and (first.numbers == np.floor(first.numbers)).all()
         and first.is_distinct()
     ):
-        found[first] = "identifier: row numbers"
-    numeric = [(column, column.numbers) for column in table.columns if column.numbers is not None]
-    if table.height >= _COUNTER_ROWS and numeric:
-        peek = (
-            np.stack([numbers[:_COUNTER_PEEK] for _, numbers in numeric], axis=1)
-            if table.matrix is None
-            else table.matrix[:_COUNTER_PEEK]
-        )
-        for at in np.flatnonzero(_unit_steps(peek) > 0.5):
-            column, numbers = numeric[at]
-            if _unit_steps(numbers) >= _COUNTER_SHARE:
-                found.setdefault(column, "identifier: a counter")
+        found[first] = ROW_NUMBERS
+    for name in counters:
+        found.setdefault(table.find(name, ""), "identifier: a counter")
     names_rows = (first in found or first.kind == "text") and first.is_distinct()
     return Identity({column.name: reason for column, reason in found.items()}, names_rows)
 
 
-def _unit_steps(numbers: Matrix) -> Any:
+def rising_at_first(table: Table) -> list[Column]:
+    """The columns that begin as a counter would."""
+    numeric = [column for column in table.columns if column.numbers is not None]
+    if table.matrix is not None:
+        peek = table.matrix[:_COUNTER_PEEK]
+    elif numeric:
+        peek = np.stack([_numbers(column)[:_COUNTER_PEEK] for column in numeric], axis=1)
+    else:
+        return []
+    return [numeric[at] for at in np.flatnonzero(2 * unit_steps(peek) > len(peek) - 1)]
+
+
+def is_counter(steps: int, pairs: int) -> bool:
+    """From how many pairs of neighbouring rows there are, and in how many the value rises by 1."""
+    return pairs + 1 >= _COUNTER_ROWS and steps >= _COUNTER_SHARE * pairs
+
+
+def unit_steps(numbers: Matrix) -> Any:
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.count_nonzero(numbers[1:] - numbers[:-1] == 1, axis=0) / np.float64(
-            len(numbers) - 1
-        )
+        return (numbers[1:] - numbers[:-1] == 1).sum(axis=0)
+
+
+def _counters(table: Table) -> list[str]:
+    steps = {column.name: unit_steps(_numbers(column)) for column in rising_at_first(table)}
+    return [name for name in steps if is_counter(steps[name], table.height - 1)]
+
+
+def _numbers(column: Column) -> Matrix:
+    assert column.numbers is not None
+    return column.numbers
 
 
 def row_weights(count: int, source: Column | list[float] | str | int | None) -> Floats | None:

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from kentron.errors import DataError, counted, quoted
-from kentron.schemas.options import ReadOptions
 from kentron.tables.cells import typed_table
 from kentron.tables.spelling import is_value
-from kentron.tables.table import Notices, Table
+from kentron.tables.table import Notices, Reading, Table
 
 _TOTAL = re.compile(r"(grand |sub ?)?totals?\b.*|sum|summe|gesamt|all", re.IGNORECASE)
 _MOST_FOOTNOTES = 20
@@ -51,7 +50,7 @@ def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl
 
 
 def sheet_table(
-    frame: pl.DataFrame, names: list[str] | None, options: ReadOptions, notices: Notices
+    frame: pl.DataFrame, names: list[str] | None, options: Reading, notices: Notices
 ) -> Table:
     """From a sheet's data rows."""
     names = [*(names or []), *[""] * frame.width][: frame.width]

@@ -1,7 +1,7 @@
-"""A small table that stands in for all the pieces of a large one when its columns are chosen.
+"""What the pieces of a large table show, brought together to decide for the whole.
 
-It has evenly spaced rows of each piece, and a row for every category and every column's first gap
-and first value. What depends on the order or the whole of a column is judged piece by piece.
+A small table stands in for it when columns are chosen. That has evenly spaced rows of each piece,
+and a row for every category and for every column's first gap and first value.
 """
 
 from collections import Counter
@@ -12,13 +12,33 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from kentron.algorithms.arrays import Indices
-from kentron.tables.selection import Identity, find_identity
-from kentron.tables.table import Column, Table
+from kentron.algorithms.arrays import Indices, Matrix
+from kentron.tables.cells import likeness_to_codes, own_mark
+from kentron.tables.selection import (
+    ROW_NUMBERS,
+    Identity,
+    find_identity,
+    is_counter,
+    rising_at_first,
+    unit_steps,
+)
+from kentron.tables.table import Column, Kind, Reading, Table
 
 MOST_LEVELS = 1000
 _LEVELS_OF_FREE_TEXT = 201  # enough to show that it is no category
-_AGREEMENT = 0.9
+_PAIRS_GLANCED_AT = 1000
+
+
+class Evidence(NamedTuple):
+    """Of one column of one piece."""
+
+    kind: Kind
+    filled: int
+    unit_steps: int
+    mark: str | None
+    has_fault: bool
+    has_na: bool
+    likeness_to_codes: tuple[bool, bool]
 
 
 class Survey(NamedTuple):
@@ -27,81 +47,125 @@ class Survey(NamedTuple):
     height: int
     rows: Indices
     sample: Table
-    identity: Identity
     outline: Table  # the first row, the sum of the middle ones, and the last
+    columns: dict[str, Evidence]
+    rising: list[str]
+    identity: Identity  # as if each column that ever rises by 1 were a counter
 
 
 class StandIn(NamedTuple):
     table: Table
     rows: Indices  # of the whole
     identity: Identity
-    unsettled: set[str]  # columns that the pieces read as different kinds of thing
+    mixed: list[str]  # columns that the pieces read as different kinds of thing
+    faulty: list[str]
 
 
 def survey(table: Table, size: int, typed: list[Column]) -> Survey:
     """`typed` columns may be categories although they hold numbers."""
-    rows = [np.linspace(0, table.height - 1, min(size, table.height)).astype(np.int64)]
-    complete = table.matrix is not None and not np.isnan(table.matrix.max())
+    rows, columns = [np.linspace(0, table.height - 1, min(size, table.height)).astype(np.int64)], {}
+    is_complete = table.matrix is not None and not np.isnan(table.matrix.max())
     for column in table.columns:
-        if not complete and column.kind != "nested":
-            gaps = column.gaps()
-            rows.append(np.array([gaps.argmin(), gaps.argmax()]))
+        gaps = np.zeros(1, bool) if is_complete or column.kind == "nested" else column.gaps()
+        rows.append(np.array([gaps.argmin(), gaps.argmax()]))
         if column.kind in ("text", "boolean") or column in typed:
             firsts = _first_of_each_value(column)
             rows.append(firsts if len(firsts) <= MOST_LEVELS else firsts[:_LEVELS_OF_FREE_TEXT])
+        columns[column.name] = _evidence(column, table.height - int(gaps.sum()))
     chosen = np.unique(np.concatenate(rows))
-    return Survey(table.height, chosen, table.take(chosen), find_identity(table), _outline(table))
+    rising = [column.name for column in rising_at_first(table)]
+    identity = find_identity(table, [name for name in columns if columns[name].unit_steps])
+    return Survey(
+        table.height, chosen, table.take(chosen), _outline(table), columns, rising, identity
+    )
+
+
+def settled(reading: Reading, surveys: list[Survey]) -> Reading | None:
+    """How to read the pieces again, if one may have been misread for not seeing the others."""
+    marks, na_codes, is_in_doubt = {}, set(), False
+    for name, pieces in _by_column(surveys).items():
+        shown = [piece.mark for piece in pieces if piece.mark]
+        if not reading.decimal and ("," in shown or any(piece.has_fault for piece in pieces)):
+            is_in_doubt = True
+        if (kind := _kind(pieces)) == "number" and shown:
+            marks[name] = shown[0]
+        elif kind == "text" and any(piece.has_na for piece in pieces):
+            is_in_doubt = True
+            all_codes, any_pair = zip(*(piece.likeness_to_codes for piece in pieces), strict=True)
+            na_codes |= {name} if all(all_codes) and any(any_pair) else set()
+    known = {"marks": marks, "na_codes": frozenset(na_codes)}
+    return reading.model_copy(update=known) if is_in_doubt else None
 
 
 def stand_in(surveys: list[Survey]) -> StandIn:
-    heights = [piece.height for piece in surveys]
-    votes = Counter[tuple[str, str]]()
-    for piece in surveys:
-        votes.update(dict.fromkeys(piece.identity.identifiers.items(), piece.height))
-    identity = Identity(
-        dict(verdict for verdict, rows in votes.items() if rows >= _AGREEMENT * sum(heights)),
-        all(piece.identity.first_is_distinct for piece in surveys),
-    )
-    samples = [piece.sample for piece in surveys]
-    unsettled = {
-        pieces[0].name
-        for pieces in zip(*(sample.columns for sample in samples), strict=True)
-        if len({column.kind for column in pieces} - {"empty"}) > 1
-        or any(column.fault for column in pieces)
-    }
-    tops = accumulate(heights, initial=0)
+    columns = _by_column(surveys)
+    kinds = [_kind(pieces) for pieces in columns.values()]
+    table = stacked([piece.sample for piece in surveys], kinds)
+    tops = accumulate((piece.height for piece in surveys), initial=0)
     rows = np.concatenate([piece.rows + top for piece, top in zip(surveys, tops, strict=False)])
-    table = stacked(samples)
-    first = table.columns[0]
-    is_distinct = identity.first_is_distinct and first.is_distinct()
-    return StandIn(table, rows, identity._replace(first_is_distinct=is_distinct), unsettled)
+
+    pairs = sum(piece.height - 1 for piece in surveys)
+    steps = {name: sum(piece.unit_steps for piece in columns[name]) for name in surveys[0].rising}
+    identity = find_identity(table, [name for name in steps if is_counter(steps[name], pairs)])
+    if not all(piece.identity.first_is_distinct for piece in surveys):
+        first = table.columns[0].name  # then it does not number the rows, whatever a sample shows
+        others = {
+            name: why
+            for name, why in identity.identifiers.items()
+            if (name, why) != (first, ROW_NUMBERS)
+        }
+        identity = Identity(others, False)
+
+    mixed = [
+        name for name in columns if len({piece.kind for piece in columns[name]} - {"empty"}) > 1
+    ]
+    faulty = [name for name in columns if any(piece.has_fault for piece in columns[name])]
+    return StandIn(table, rows, identity, mixed, faulty)
 
 
-def stacked(tables: list[Table]) -> Table:
-    """The tables have the same columns. Each becomes the kind that most of its rows were."""
+def stacked(tables: list[Table], kinds: list[Kind]) -> Table:
+    """The tables have the same columns."""
     columns = []
-    for pieces in zip(*(table.columns for table in tables), strict=True):
-        kinds = Counter[str]()
-        for column, table in zip(pieces, tables, strict=True):
-            kinds[column.kind] += table.height * (column.kind != "empty")
-        column = replace(max(pieces, key=lambda piece: kinds[piece.kind]), fault=None, cells=None)
-        if column.numbers is not None:
-            column.numbers = np.concatenate(
-                [
-                    np.full(table.height, np.nan) if piece.numbers is None else piece.numbers
-                    for piece, table in zip(pieces, tables, strict=True)
-                ]
+    for kind, *pieces in zip(kinds, *(table.columns for table in tables), strict=True):
+        column = replace(pieces[0], kind=kind, numbers=None, cells=None, fault=None)
+        if kind in ("number", "boolean", "empty"):
+            heights = (table.height for table in tables)
+            column.numbers = np.concatenate(list(map(_numbers_or_gaps, pieces, heights)))
+        if column.numbers is None or any(piece.cells is not None for piece in pieces):
+            cells = [piece.texts() if piece.cells is None else piece.cells for piece in pieces]
+            is_mixed = len({each.dtype for each in cells}) > 1
+            column.cells = pl.concat(
+                [each.cast(pl.String) for each in cells] if is_mixed else cells
             )
-        if any(piece.cells is not None for piece in pieces):
-            column.cells = _stacked_cells(pieces)
         columns.append(column)
     return Table(columns, sum(table.height for table in tables))
 
 
-def _stacked_cells(pieces: tuple[Column, ...]) -> pl.Series:
-    cells = [piece.texts() if piece.cells is None else piece.cells for piece in pieces]
-    is_mixed = len({each.dtype for each in cells}) > 1
-    return pl.concat([each.cast(pl.String) for each in cells] if is_mixed else cells)
+def _numbers_or_gaps(column: Column, height: int) -> Matrix:
+    return np.full(height, np.nan) if column.numbers is None else column.numbers
+
+
+def _by_column(surveys: list[Survey]) -> dict[str, list[Evidence]]:
+    return {name: [piece.columns[name] for piece in surveys] for name in surveys[0].columns}
+
+
+def _kind(pieces: list[Evidence]) -> Kind:
+    votes = Counter[Kind]()
+    for piece in pieces:
+        votes[piece.kind] += piece.filled
+    return votes.most_common(1)[0][0]
+
+
+def _evidence(column: Column, filled: int) -> Evidence:
+    numbers, cells, steps, mark = column.numbers, column.cells, 0, None
+    if numbers is not None:
+        stride = len(numbers) // _PAIRS_GLANCED_AT + 1
+        if unit_steps(np.stack([numbers[:-1:stride], numbers[1::stride]])).any():
+            steps = int(unit_steps(numbers))
+    if column.kind == "number" and cells is not None and cells.dtype == pl.String:
+        mark, _ = own_mark(cells)
+    likeness = likeness_to_codes(column) if column.kind == "text" else (not filled, False)
+    return Evidence(column.kind, filled, steps, mark, bool(column.fault), column.has_na, likeness)
 
 
 def _first_of_each_value(column: Column) -> Indices:

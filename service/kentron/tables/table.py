@@ -14,6 +14,7 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Indices, Labels, Matrix
 from kentron.errors import DataError, OptionError, TooLargeError, counted, nearest_hint, quoted
 from kentron.schemas.fields import MOST_COLUMNS
+from kentron.schemas.options import ReadOptions
 from kentron.schemas.results import Notice
 
 if TYPE_CHECKING:
@@ -24,6 +25,17 @@ Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"
 EXACT_INTEGERS = 2**53
 
 _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
+
+
+class Reading(ReadOptions):
+    """The user's options, and what Kentron itself knows beforehand."""
+
+    verbatim: bool = False
+    """Whether numbers are also needed as they were written."""
+    marks: dict[str, str] | None = None
+    """For a piece of a file: the decimal mark of each column that shows one anywhere."""
+    na_codes: frozenset[str] | None = None
+    """For a piece of a file: the columns in which NA is a code."""
 
 
 class Tally(Notice):
@@ -69,6 +81,7 @@ class Column:
     numbers: Matrix | None = None  # of numbers and booleans; NaN where missing
     cells: "pl.Series | None" = None  # as they came, with null where missing
     fault: str | None = None  # why it cannot be used as what it mostly is
+    has_na: bool = False  # some cells were spelt NA
 
     def gaps(self) -> Flags:
         if self.numbers is not None and not self.fault:

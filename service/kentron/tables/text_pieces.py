@@ -12,7 +12,6 @@ import numpy as np
 
 from kentron.algorithms.arrays import Indices
 from kentron.errors import IndivisibleError, quoted
-from kentron.schemas.options import ReadOptions
 from kentron.tables.cells import typed_table
 from kentron.tables.delimited import (
     Dialect,
@@ -26,7 +25,7 @@ from kentron.tables.delimited import (
 from kentron.tables.pieces import Source, even_spans
 from kentron.tables.reading import looks_like_json
 from kentron.tables.sheets import columns_in_use, is_filled
-from kentron.tables.table import Notices, Table
+from kentron.tables.table import Notices, Reading, Table
 from kentron.tables.unpacking import as_utf8
 
 _HEAD_BYTES = 2 << 20
@@ -54,7 +53,7 @@ class TextCutting(NamedTuple):
             raise IndivisibleError(_STRAY_QUOTE)
         return self._replace(in_quotes=frozenset(span.stop for span, seen in ends if seen % 2))
 
-    def read(self, source: Source, span: range, options: ReadOptions) -> Table | None:
+    def read(self, source: Source, span: range, options: Reading) -> Table | None:
         start, stop = (self._record_from(source, edge) for edge in (span.start, span.stop))
         if start == stop:
             return None
@@ -82,7 +81,7 @@ class TextCutting(NamedTuple):
         return source.size
 
 
-def cut_text(source: Source, options: ReadOptions, piece_bytes: int) -> TextCutting:
+def cut_text(source: Source, options: Reading, piece_bytes: int) -> TextCutting:
     head = bytes(source.read(0, _HEAD_BYTES))
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head:
         raise IndivisibleError("UTF-16 text can only be read whole")
@@ -94,11 +93,12 @@ def cut_text(source: Source, options: ReadOptions, piece_bytes: int) -> TextCutt
     notices = Notices()
     text, start, dialect = find_dialect(tidied(as_utf8(head, options.encoding)), options, notices)
     frame = parse_cells(text, start, dialect)
-    # Bytes change on the way to `text`, but no line break after `start` does.
-    first = len(head.rsplit(b"\n", text.count(b"\n", start) + 1)[0]) + 1
-    first = first if head.count(b"\n") > text.count(b"\n", start) else 0
+    # `start` is in the tidied text, which has the file's lines of data, but not its bytes.
+    lines = head.splitlines(keepends=True)
+    first = sum(map(len, lines[: len(lines) - text.count(b"\n", start)]))
+    as_numbers = source.size * 8 * frame.height * frame.width / len(head)
     return TextCutting(
-        even_spans(first, source.size, source.size / piece_bytes),
+        even_spans(first, source.size, max(source.size, as_numbers) / piece_bytes),
         dialect,
         cells_needed(frame, dialect),
         columns_in_use(frame, dialect.column_names(), notices),

@@ -7,14 +7,13 @@ import fastexcel
 import polars as pl
 
 from kentron.errors import DataError, OptionError, listed, nearest_hint, quoted
-from kentron.schemas.options import ReadOptions
 from kentron.tables.layout import HEAD_ROWS, find_layout
 from kentron.tables.sheets import data_rows, sheet_table
-from kentron.tables.table import Notices, Table
+from kentron.tables.table import Notices, Reading, Table
 from kentron.tables.unpacking import check_unpacked
 
 
-def read_workbook(content: bytes, options: ReadOptions, most_bytes: int) -> Table:
+def read_workbook(content: bytes, options: Reading, most_bytes: int) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_unpacked(sum(member.file_size for member in archive.infolist()), most_bytes)
@@ -25,7 +24,7 @@ def read_workbook(content: bytes, options: ReadOptions, most_bytes: int) -> Tabl
         ) from None
 
 
-def _read(book: fastexcel.ExcelReader, options: ReadOptions) -> Table:
+def _read(book: fastexcel.ExcelReader, options: Reading) -> Table:
     def head_of(name: str) -> pl.DataFrame:
         return book.load_sheet(
             name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string"

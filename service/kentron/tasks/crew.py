@@ -39,4 +39,4 @@ class Cluster(Protocol):
         """Each member is made from the call's inputs and its own number."""
 
     def dismiss(self) -> None:
-        """Free what has been hired. The end of the call does so too."""
+        """Let the crews go, with what they have written."""

@@ -20,10 +20,10 @@ from kentron.errors import UnavailableError
 from kentron.jobs.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.jobs.messages import ArrayInfo, Done
 from kentron.schemas.fields import Schema, array_fields
-from kentron.schemas.options import ReadOptions, VerbatimOptions
+from kentron.schemas.options import ReadOptions
 from kentron.tables.pieces import Source
 from kentron.tables.reading import NPY_HEADER_BYTES, NpyHeader, read_npy, read_table
-from kentron.tables.table import Table
+from kentron.tables.table import Reading, Table
 from kentron.tasks.crew import Cluster
 
 Options = TypeVar("Options", bound=ReadOptions)
@@ -51,6 +51,7 @@ class Work:
         self._is_whole = False
         self._made: dict[str, Part] = {}
         self._adopted: dict[str, Part] = {}  # that other workers made
+        self._handed: list[Part] = []
         self._arrays: dict[str, ArrayInfo] = {}
 
     def read(self, name: str) -> memoryview:
@@ -88,14 +89,15 @@ class Work:
     def options(self, schema: type[Options]) -> Options:
         return schema.model_validate(self.read_json("options"))
 
-    def read_options(self, name: str = "input") -> ReadOptions:
+    def read_options(self, name: str = "input") -> Reading:
         """The job's, over those that a dataset was uploaded with."""
         given: dict[str, Any] = {}
         for source in (f"{name}.options", "options"):
             given |= self.read_json(source) if source in self.parts else {}
         shows_cells = "id_column" in given or "request" in self.parts  # as names, or in an export
-        schema = VerbatimOptions if shows_cells else ReadOptions
-        return schema.model_validate({key: given[key] for key in given.keys() & _READ_OPTIONS})
+        return Reading(
+            **{key: given[key] for key in given.keys() & _READ_OPTIONS}, verbatim=shows_cells
+        )
 
     def table(self, name: str = "input") -> Table:
         if (size := self.parts[name].size) > self.whole_above:
@@ -141,6 +143,7 @@ class Work:
         """What has been made so far, durable, for another worker's call to `join`."""
         made, self._made = self._made, {}
         self._blobs.sync(made.values())
+        self._handed += made.values()
         return made
 
     def join(self, name: str, pieces: list[Part], height: int, dtype: DTypeLike | None) -> None:
@@ -183,7 +186,7 @@ class Work:
         )
 
     def discard(self) -> None:
-        self.delete((self._made | self._adopted).values())
+        self.delete([*self._made.values(), *self._adopted.values(), *self._handed])
 
 
 def as_bytes(array: NDArray[Any]) -> memoryview:

@@ -19,13 +19,12 @@ from kentron.algorithms.ranks import Keys, sorted_keys
 from kentron.errors import DataError, OptionError
 from kentron.jobs.blobs import Part
 from kentron.schemas.fields import ColumnKey
-from kentron.schemas.options import ReadOptions
 from kentron.tables.mapping import Mapping
 from kentron.tables.pieces import Cutting
 from kentron.tables.prepared import Prepared, complete, encode_like, matching_columns
 from kentron.tables.selection import row_weights
 from kentron.tables.survey import Survey, survey
-from kentron.tables.table import Column, Notices, Table, rows_numbered
+from kentron.tables.table import Column, Notices, Reading, Table, rows_numbered
 from kentron.tables.text_pieces import TextCutting
 from kentron.tasks.clustering import for_every_row
 from kentron.tasks.digests import Digest, digest_of
@@ -37,9 +36,9 @@ from kentron.tasks.work import Work, as_bytes
 
 class Placing(NamedTuple):
     cutting: Cutting
-    options: ReadOptions
+    options: Reading
     typed: list[ColumnKey]  # columns whose cells may be needed although they are numbers
-    first_rows: list[int]  # of each piece, as far as they are known
+    first_rows: dict[int, int]  # of each piece, as far as they are known
 
 
 class Recipe(NamedTuple):
@@ -57,6 +56,13 @@ class Measure(NamedTuple):
     unseen: dict[str, list[str]]
     notices: Notices
     profiled: list[str]
+    unprofiled: list[str]  # although they have values
+    stats_as_read: ColumnStats
+
+
+class _Encoded(NamedTuple):
+    rows: Prepared
+    measure: Measure
 
 
 class Output(NamedTuple):
@@ -79,7 +85,7 @@ class Partition:
 
     def place(self, placing: Placing, is_read_anew: bool = False) -> None:
         self._placing = placing
-        self._top = (placing.first_rows[self._number :] or [0])[0]
+        self._top = placing.first_rows.get(self._number, 0)
         if is_read_anew:
             self._shelf = None
 
@@ -117,12 +123,12 @@ class Partition:
 
     def measure(self, recipe: Recipe) -> Measure | None:
         with self._encoded(recipe) as found:
-            return found and found[1]
+            return found and found.measure
 
     def sort_columns(self, recipe: Recipe) -> None:
         with self._encoded(recipe) as found:
             self._sorted = (
-                [kept(sorted_keys(column)) for column in found[0].codes.T] if found else []
+                [kept(sorted_keys(column)) for column in found.rows.codes.T] if found else []
             )
 
     def load(self, recipe: Recipe) -> Measure | None:
@@ -130,12 +136,12 @@ class Partition:
         with self._encoded(recipe) as found:
             if not found:
                 return None
-            complete(rows := found[0])
+            complete(rows := found.rows)
             if len(rows.values):
                 weights = None if rows.weights is None else kept(rows.weights)
                 spherical = recipe.mapping.metric_name == "cosine"
                 self._share = Share(self._number, kept(rows.values), weights, spherical)
-            return found[1]._replace(height=len(rows.values))
+            return found.measure._replace(height=len(rows.values))
 
     def relay(self, question: Callable[..., Any], *arguments: Any) -> Any:
         return self._share and question(self._share, *arguments)
@@ -144,7 +150,7 @@ class Partition:
         with self._encoded(recipe) as found:
             if not found or not self._share:
                 return None
-            complete(rows := found[0])
+            complete(rows := found.rows)
             labels, distances = rule.assign(rows.values)
             return digest_of(rows, labels, distances, len(rule.centers), [])
 
@@ -165,8 +171,8 @@ class Partition:
             self._write(rows, "arrays/labels", labels, -1)
             self._write(rows, "rows/distances", distances, np.nan)
             if rows.id_column:
-                names = orjson.dumps(rows.id_column.texts().to_list())
-                self._work.write("arrays/row_names", b"," * bool(self._top) + names[1:-1])
+                entries = orjson.dumps(rows.id_column.texts().to_list())[1:-1]
+                self._work.write("arrays/row_names", b"," + entries if self._top else entries)
             return Output(self._work.hand_over(), measure, digest)
 
     def predict(self) -> Output | None:
@@ -174,10 +180,10 @@ class Partition:
         with self._encoded(Recipe(model.mapping)) as found:
             if not found:
                 return None
-            complete(rows := found[0])
+            complete(rows := found.rows)
             for name, (values, absent) in model.predictions(rows.values).items():
                 self._write(rows, f"arrays/{name}", values, absent)
-            return Output(self._work.hand_over(), found[1])
+            return Output(self._work.hand_over(), found.measure)
 
     def count_up_to(self, ceilings: Keys) -> Indices:
         """`ceilings` has an entry for each array that was last sorted."""
@@ -190,7 +196,7 @@ class Partition:
         self._work.write(name, as_bytes(for_every_row(rows, values, absent)))
 
     @contextmanager
-    def _encoded(self, recipe: Recipe) -> Iterator[tuple[Prepared, Measure] | None]:
+    def _encoded(self, recipe: Recipe) -> Iterator[_Encoded | None]:
         with self._table() as table:
             if table is None:
                 yield None
@@ -199,13 +205,17 @@ class Partition:
             if recipe.weights is not None:
                 weights = row_weights(table.height, table.find(recipe.weights, "weights"))
             columns = matching_columns(table, recipe.mapping)
-            rows, stats, unseen = encode_like(table, recipe.mapping, columns, weights)
+            rows, as_read, unseen = encode_like(table, recipe.mapping, columns, weights)
+            stats = as_read
             if len(rows.codes) and (rows.rows is not None or recipe.mapping.log1p):
                 stats = column_stats(rows.codes, rows.weights)
             rows.id_column = table.named(recipe.id_column) if recipe.id_column else None
             has_weight = len(rows.codes) > 0 if rows.weights is None else bool(rows.weights.any())
             profiled = [column.name for column in profiled_columns(rows)]
-            yield rows, Measure(len(rows.codes), has_weight, stats, unseen, table.notices, profiled)
+            filled = [column.name for column in table.columns if column.kind != "empty"]
+            others = sorted(set(filled) - set(profiled))
+            facts = stats, unseen, table.notices, profiled, others, as_read
+            yield _Encoded(rows, Measure(len(rows.codes), has_weight, *facts))
 
     @contextmanager
     def _table(self) -> Iterator[Table | None]:

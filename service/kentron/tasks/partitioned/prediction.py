@@ -26,8 +26,9 @@ def predict(model: Model, table: PartitionedTable) -> tuple[dict[str, Any], dict
 
     measures = [output.measure for output in outputs]
     table.notices.merge(measure.notices for measure in measures)
-    if stats := [measure.stats for measure in measures if measure.height]:
-        explain_gaps(mapping.missing, mapping.features, merged_stats(stats), table.notices)
+    if any(measure.stats.gaps.any() for measure in measures if measure.height):
+        stats = merged_stats([measure.stats_as_read for measure in measures])
+        explain_gaps(mapping.missing, mapping.features, stats, table.notices)
     unseen: dict[str, list[str]] = {}
     for measure in measures:
         for name, levels in measure.unseen.items():

@@ -4,6 +4,7 @@ The decisions are those for a whole table, made on a stand-in and on statistics 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -43,7 +44,7 @@ class PartitionedRows:
         table: PartitionedTable,
     ) -> None:
         self._work, self._options, self._table, self._crew = work, options, table, table.crew
-        sample, numbers, identity, _ = table.stand_in
+        sample, numbers, identity, *_ = table.stand_in
         _check_options(options, table)
         with rows_numbered(numbers.item):
             selection, mapping = choose_columns(sample, options, purpose, identity)
@@ -63,13 +64,15 @@ class PartitionedRows:
         _check_values(mapping, stats, measures)
         height = sum(measure.height for measure in measures)
         extent = Extent(height, stats, lambda: self._quartiles(height - stats.gaps))
-        said, sample.notices = sample.notices, Notices()  # the partitions have told of their rows
-        rows, _, _ = encode_like(sample, mapping, list(selection.used), selection.weights)
-        sample.notices = said
+        unheard = replace(sample, notices=Notices())  # the partitions have told of their own rows
+        rows, _, _ = encode_like(unheard, mapping, list(selection.used), selection.weights)
+        rows.table = sample
         self.fitted = fit_columns(rows, extent, selection, options, purpose)
 
         self._measured(self._crew.tell(Partition.load, self._recipe))
-        self._profiled = measures[0].profiled
+        shown = {name for measure in measures for name in measure.profiled}
+        shown -= {name for measure in measures for name in measure.unprofiled}
+        self._profiled = [column.name for column in sample.columns if column.name in shown]
         self.kmeans = PartitionedKMeans(self._ask_shares, mapping.metric_name == "cosine")
 
     def center_codes(self, fit: Fit) -> Floats:
@@ -120,17 +123,14 @@ class PartitionedRows:
 
 def check_features(mapping: Mapping, stand_in: StandIn) -> None:
     """Refuse columns whose reading depends on all their cells at once."""
-    codes = {notice.code for notice in stand_in.table.notices}
     for feature in mapping.features:
         column, name = stand_in.table.named(feature.name), quoted(feature.name)
-        if (
-            feature.type == "date"
-            and column
-            and not (column.cells is not None and column.cells.dtype.is_temporal())
-        ):
+        if column is None:  # matched by position
+            continue
+        is_text = column.cells is not None and not column.cells.dtype.is_temporal()
+        if feature.type == "date" and is_text:
             raise IndivisibleError(f"the dates of {name} are text")
-        is_unclear = feature.name in stand_in.unsettled or {"na_as_code", "na_as_missing"} <= codes
-        if feature.is_category and is_unclear:
+        if feature.is_category and column.name in stand_in.mixed + stand_in.faulty:
             raise IndivisibleError(f"the categories of {name} read differently from part to part")
 
 
@@ -141,6 +141,15 @@ def _check_options(options: CentroidOptions, table: PartitionedTable) -> None:
         raise IndivisibleError("`weights` is a list, not a column")
     if options.input is None and len(table.stand_in.table.columns) - table.height in (0, 1):
         raise IndivisibleError("a square table may be a proximity matrix (set input=pattern)")
+    sample = table.stand_in.table
+    candidates = [sample.find(key, "columns") for key in options.columns or ()] or sample.columns
+    excluded = [sample.find(key, "exclude") for key in options.exclude or ()]
+    for column in candidates:
+        if column.name in table.stand_in.mixed and column not in excluded:
+            raise IndivisibleError(
+                f"{quoted(column.name)} holds different kinds of thing from part to part "
+                "(correct it, or exclude it)"
+            )
 
 
 def _check_method(mapping: Mapping, options: CentroidOptions) -> None:

@@ -10,7 +10,7 @@ from kentron.errors import DataError, IndivisibleError
 from kentron.schemas.fields import ColumnKey
 from kentron.tables.pieces import Cutting
 from kentron.tables.sheets import refuse_totals
-from kentron.tables.survey import Survey, stacked, stand_in
+from kentron.tables.survey import Survey, settled, stacked, stand_in
 from kentron.tables.table import Notices, Table
 from kentron.tables.text_pieces import TextCutting
 from kentron.tasks.crew import Cluster
@@ -34,23 +34,21 @@ class PartitionedTable:
         if isinstance(cutting, TextCutting):
             cutting = cutting.counted(self.crew.ask(Partition.count_quotes, cutting))
             head_notices = cutting.notices
-        placing = Placing(cutting, work.read_options(), typed, [])
+        placing = Placing(cutting, work.read_options(), typed, {})
         surveys = self._survey(placing)
-        notices = [head_notices, *(piece.sample.notices for piece in surveys)]
-        if len({_has_decimal_commas(piece) for piece in surveys}) > 1:
-            # Where no comma shows, 1.500 has been misread.
-            options = placing.options.model_copy(update={"decimal": ","})
-            surveys = self._survey(placing._replace(options=options))
-        if isinstance(cutting, TextCutting):
-            refuse_totals(stacked([piece.outline for piece in surveys]))
+        if reading := settled(placing.options, surveys):
+            surveys = self._survey(placing._replace(options=reading))
         self.height = sum(piece.height for piece in surveys)
         self.stand_in = stand_in(surveys)
+        self._kinds = [column.kind for column in self.stand_in.table.columns]
+        if isinstance(cutting, TextCutting):
+            refuse_totals(stacked([piece.outline for piece in surveys], self._kinds))
         self.notices = self.stand_in.table.notices
-        self.notices.merge(notices)
+        self.notices.merge([head_notices, *(piece.sample.notices for piece in surveys)])
         self.notices.add("partitioned", f"The rows were handled in {len(surveys):,} partitions.")
 
     def take(self, rows: Indices) -> Table:
-        return stacked(list(filter(None, self.crew.ask(Partition.take, rows))))
+        return stacked(list(filter(None, self.crew.ask(Partition.take, rows))), self._kinds)
 
     def publish(self, outputs: list[Output], name: str, dtype: DTypeLike | None) -> None:
         """Make one array of the partitions' segments. Without a type, they are JSON."""
@@ -62,15 +60,14 @@ class PartitionedTable:
         answers = self.crew.ask(Partition.survey, size)
         sound = takewhile(lambda answer: not isinstance(answer, DataError), answers)
         heights = [answer.height if isinstance(answer, Survey) else 0 for answer in sound]
-        self.crew.tell(Partition.place, placing._replace(first_rows=[0, *accumulate(heights)]))
+        self.crew.tell(
+            Partition.place,
+            placing._replace(first_rows=dict(enumerate(accumulate(heights, initial=0)))),
+        )
         if len(heights) < len(answers):
             self.crew.ask(Partition.raise_fault, len(heights))
         if not (surveys := [answer for answer in answers if isinstance(answer, Survey)]):
             raise DataError("The data has no rows.")
-        if len({tuple(column.name for column in piece.sample.columns) for piece in surveys}) > 1:
-            raise IndivisibleError("its lists are not all of one length")
+        if len({tuple(piece.columns) for piece in surveys}) > 1:
+            raise IndivisibleError("a column of lists reads differently from part to part")
         return surveys
-
-
-def _has_decimal_commas(piece: Survey) -> bool:
-    return any(notice.code == "decimal_comma" for notice in piece.sample.notices)
