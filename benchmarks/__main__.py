@@ -21,6 +21,7 @@ SUITES = [
     "peak",
     "small_jobs",
     "endurance",
+    "cluster",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,6 +1,7 @@
 """Beyond one machine: two Dask workers of one thread each, on this machine's cores"""
 
 import re
+import shutil
 import signal
 import time
 from functools import partial
@@ -13,7 +14,7 @@ from numpy.lib.format import open_memmap
 
 from benchmarks.harness import duration, header, row, timed, verdict
 from benchmarks.small_jobs import load, small_request
-from tests.backends import Dask, Postgres, Seaweed
+from tests.backends import Dask, Postgres, Seaweed, find_postgres
 from tests.server import WAIT, Server, npy, until
 
 _FEW, _MANY = 5, 25  # iterations
@@ -35,7 +36,8 @@ def upload(server, content):
 
 def lloyd_times(bench, fit):
     """The time of one more iteration, and of a whole run."""
-    few, many = (bench.time(partial(fit, count), warm_up=True)[0] for count in (_FEW, _MANY))
+    fit(1)
+    few, many = (bench.time(partial(fit, count))[0] for count in (_FEW, _MANY))
     return (many - few) / (_MANY - _FEW), many
 
 
@@ -179,6 +181,9 @@ def kills(bench, postgres):
 
 
 def run(bench):
+    if not (find_postgres() and shutil.which("weed")):
+        print("Skipped: it needs PostgreSQL and SeaweedFS.")
+        return
     with Postgres() as postgres:
         with Dask(memory="6GiB") as cluster:
             iterations(bench, cluster)

@@ -63,6 +63,13 @@ def s3(request):
         yield running
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _s3_ahead_of_time(request):
+    """SeaweedFS takes no write in its first 15 s, which other tests can fill."""
+    if shutil.which("weed") and any("s3" in test.fixturenames for test in request.session.items):
+        request.getfixturevalue("s3")
+
+
 class Result(dict):
     """A result's fields, and what a later job would borrow from it."""
 
