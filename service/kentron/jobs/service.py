@@ -51,6 +51,7 @@ class Service:
         self._resources = Resources(self.database, self.blobs, self.slots)
         self.derived = DerivedFiles(self._resources, settings.max_job_seconds)
         self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
+        self._reads_unsynced = self.slots.engine.is_local or self.blobs.is_local  # a worker can
         self._drained = False
 
     @asynccontextmanager
@@ -100,9 +101,8 @@ class Service:
         """Returns once the job is on disk. The parts are the service's from here on."""
         job.replica = self.replica
         accepted = asyncio.create_task(self._accept(job, held, borrowed))
-        is_readable = self.slots.engine.is_local or self.blobs.is_local
         run = None
-        if is_readable and not any(borrowed) and len(self.runs) < _RUNS_KEEPING_INPUTS:
+        if self._reads_unsynced and not any(borrowed) and len(self.runs) < _RUNS_KEEPING_INPUTS:
             run = self._launch(job, held, accepted)
         async with self.blobs.discarding_on_refusal(held.values()):
             try:
@@ -122,7 +122,7 @@ class Service:
         if run := self.runs.get(job.id):
             await asyncio.wait([run.over], timeout=seconds)
             job = run.job
-        if self.database.is_shared and not job.finished_at and not self._drained:
+        if not job.finished_at and not self._drained:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._peers.ended(job.id), deadline - time.monotonic())
 
@@ -179,8 +179,13 @@ class Service:
         """Returns the dataset's description."""
         dataset = store.new_id()
         async with self.blobs.discarding_on_refusal(held.values()):
-            await asyncio.to_thread(self.blobs.sync, held.values())
-            done = await call_worker(self.slots, "dataset", held, self.settings.max_job_seconds)
+            syncing = asyncio.create_task(asyncio.to_thread(self.blobs.sync, held.values()))
+            try:
+                if not self._reads_unsynced:
+                    await syncing
+                done = await call_worker(self.slots, "dataset", held, self.settings.max_job_seconds)
+            finally:
+                await syncing
             facts = {"bytes": held["input"].size, "created_at": datetime.now(UTC).isoformat()}
             description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | facts
             await self.database.write(
