@@ -193,12 +193,8 @@ class RowDistances(Distances):
         panels: NDArray[Any],
         kinds: tuple[Indices, Indices] | None,
     ) -> None:
-        self.queries, self.targets, self.panels, self.recipe = (
-            queries,
-            targets,
-            panels,
-            space.recipe,
-        )
+        self.queries, self.targets, self.panels = queries, targets, panels
+        self.recipe = space.recipe
         self.height, self.width, self.cost = len(queries), len(targets), space.cost
         self._space, self._kinds = space, kinds
 

@@ -110,9 +110,9 @@ class Work:
         return table
 
     def why_whole(self) -> str | None:
-        return (
-            f"The job is not partitioned, because {self.whole_because}." if self._is_whole else None
-        )
+        if not self._is_whole:
+            return None
+        return f"The job is not partitioned, because {self.whole_because}."
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:
@@ -151,10 +151,8 @@ class Work:
         if dtype is None:
             spelt, pieces = "json", [inline(b"["), *pieces, inline(b"]")]
         else:
-            spelt, pieces = (
-                np.dtype(dtype).str,
-                [inline(_npy_header((height,), np.dtype(dtype))), *pieces],
-            )
+            spelt = np.dtype(dtype).str
+            pieces = [inline(_npy_header((height,), np.dtype(dtype))), *pieces]
         names = [name, *(segment_name(name, number) for number in range(len(pieces) - 1))]
         self._adopted |= zip(names, pieces, strict=True)
         if name.startswith("arrays/"):
