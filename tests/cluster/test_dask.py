@@ -18,7 +18,7 @@ ROWS = np.random.default_rng(1).normal(size=(60_000, 4))
 def start_long(server, partitioned=False, **options):
     rows = np.random.default_rng(0).random((60_000 if partitioned else 4000, 3))
     path = server.submit("elbow", npy(rows), k_max=3000, effort="best", **options)
-    until(lambda: server.http.get(path).json()["progress"]["stage"] == "sweeping")
+    until(lambda: server.http.get(path).json()["progress"]["stage"] in ("sweeping", "failed"))
     return path
 
 
@@ -79,7 +79,7 @@ def test_a_dead_server_leaves_no_work_behind(on_dask, dask):
 
 @pytest.mark.parametrize("victim", ["director", "other"])
 def test_a_killed_worker_changes_no_bit_of_a_partitioned_job(on_dask, dask, victim):
-    options = {"k": 30, "tol": 0, "max_iter": 25}
+    options = {"k": 30, "tol": 0, "max_iter": 60}
     expected = on_dask.finished(on_dask.submit("kmeans", npy(ROWS[:30_000]), **options))
     path = on_dask.submit("kmeans", npy(ROWS[:30_000]), **options)
     until(lambda: on_dask.http.get(path).json()["progress"]["stage"] == "iterating", pause=0.002)

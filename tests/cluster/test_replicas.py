@@ -115,8 +115,13 @@ def test_killing_postgresql_loses_nothing(replicas, postgres, answer):
     one, other = replicas
     long = start_long(one)
     started = one.http.get(long).json()["started_at"]
+    workers = other.workers()
+    for worker in workers:  # so that the jobs are still under way when the database goes
+        worker.suspend()
     paths = [other.submit("kmeans", UPLOAD, k=30) for _ in range(4)]
     postgres.crash()
+    for worker in workers:
+        worker.resume()
     try:
         for response in (one.http.get(long), one.run("kmeans", data=[1, 2], k=1)):
             assert (response.status_code, response.headers["Retry-After"]) == (503, "1")

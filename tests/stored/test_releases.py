@@ -1,4 +1,4 @@
-"""Each .sql file is the database of a release, with one job for each kind of model."""
+"""Each .sql file is a database at one revision, with one job for each kind of model."""
 
 import sqlite3
 from contextlib import closing
@@ -18,6 +18,10 @@ def test_what_a_release_stored_still_opens(tmp_path, dump):
     (tmp_path / "data").mkdir()
     with closing(sqlite3.connect(tmp_path / "data/kentron.sqlite")) as database:
         database.executescript(dump.read_text())
+        if dump.stem >= "0002":
+            (tmp_path / "data/blobs").mkdir()
+            (owner,) = database.execute("SELECT id FROM identity").fetchone()
+            (tmp_path / "data/blobs/database-id").write_text(owner)
     with Server(tmp_path, workers=1) as server:
         jobs = server.http.get("/v1/jobs").json()["jobs"]
         assert len(jobs) == 4
