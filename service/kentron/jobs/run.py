@@ -168,9 +168,8 @@ class Run:
             if ending.problem["status"] != UnavailableError.status or self._waited > job.timeout:
                 return job.failed(ending.problem)
             self._pause = min(max(_RETRY_SECONDS, self._waited), _LONGEST_PAUSE_SECONDS)
-            return replace(
-                requeued, attempt=job.attempt - 1
-            )  # the storage is at fault, not the job
+            # The storage is at fault, so the attempt is not counted.
+            return replace(requeued, attempt=job.attempt - 1)
         if self._overdue:
             detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
             return job.failed(TimedOutError(detail).problem())

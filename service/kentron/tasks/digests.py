@@ -1,5 +1,6 @@
 """What describing clusters needs to know of their rows. Digests of a table's pieces merge."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ class Exemplar(NamedTuple):
     distance: float
     row: int
     name: str | None
+
+
+_rank = attrgetter("gaps", "distance", "row")
 
 
 class CategoryCounts(NamedTuple):
@@ -79,10 +83,7 @@ def merged_digests(one: Digest, other: Digest) -> Digest:
     return Digest(
         one.sizes + other.sizes,
         merged_means(one.means, other.means),
-        [
-            min(rivals) if rivals[0].gaps < np.inf else rivals[1]
-            for rivals in zip(one.typical, other.typical, strict=True)
-        ],
+        [min(rivals, key=_rank) for rivals in zip(one.typical, other.typical, strict=True)],
         {name: _merged(counts, other.categories[name]) for name, counts in one.categories.items()},
     )
 

@@ -13,7 +13,7 @@ from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.kmeans.line import Line, Partition
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points, check_magnitude
-from kentron.algorithms.kmeans.population import Population, Sample
+from kentron.algorithms.kmeans.population import Population, Sample, sample_of
 from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
 from kentron.algorithms.rows import as_rows, distinct_rows, weighty_rows
 from kentron.errors import TooFewRowsError, too_few_distinct
@@ -155,9 +155,7 @@ class KMeans(Fitter):
         return (self._exact(line, line.optimum(k)) for k in range(first_k, len(line.values) + 1))
 
     def rows_at(self, positions: Indices) -> Sample:
-        rows = weighty_rows(self.weights, positions)
-        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        return Sample(self.values[rows], weights)
+        return sample_of(self.values, self.weights, weighty_rows(self.weights, positions))
 
     def check_distinct(self, k: int) -> None:
         check_distinct(k, len(distinct_rows(as_rows(self.values, self.weights), k)))

@@ -14,7 +14,7 @@ from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.kmeans.assignment import LocalAssignment, greatest
 from kentron.algorithms.kmeans.fit import Fitter, check_distinct
 from kentron.algorithms.kmeans.points import Points, check_magnitude
-from kentron.algorithms.kmeans.population import Odds, Sample, joined
+from kentron.algorithms.kmeans.population import Odds, Sample, joined, sample_of
 from kentron.algorithms.kmeans.urn import LocalUrn
 from kentron.algorithms.rows import as_rows, distinct_rows, weighty_rows
 from kentron.algorithms.totals import Totals
@@ -83,7 +83,8 @@ class Share:
 
     def rows_at(self, positions: dict[int, Indices]) -> Sample:
         own = positions.get(self._number, np.empty(0, np.int64))
-        return self._points.sample(weighty_rows(self._points.weights, own))
+        values, weights = self._points.values, self._points.weights
+        return sample_of(values, weights, weighty_rows(weights, own))
 
     def _assigned(self, centers: Floats, has_gaps: bool) -> LocalAssignment:
         if not self._assignment or not np.array_equal(centers, self._assigned_to):

@@ -5,7 +5,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.kmeans.assignment import LocalAssignment
 from kentron.algorithms.kmeans.nearest import Nearest
-from kentron.algorithms.kmeans.population import Sample
+from kentron.algorithms.kmeans.population import Sample, sample_of
 from kentron.algorithms.kmeans.urn import LocalUrn
 from kentron.algorithms.rows import as_rows, distinct_rows
 from kentron.algorithms.sketch import UNSKETCHED, sketch_of
@@ -53,11 +53,7 @@ class Points:
         return LocalUrn(self)
 
     def distinct(self, enough: int) -> Sample:
-        return self.sample(distinct_rows(self.rows, enough))
-
-    def sample(self, rows: Indices) -> Sample:
-        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        return Sample(self.values[rows], weights)
+        return sample_of(self.values, self.weights, distinct_rows(self.rows, enough))
 
     def as_centers(self, rows: Indices, filler: Floats) -> Floats:
         """The given rows, with `filler` in their gaps."""

@@ -5,13 +5,17 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels, Matrix
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.totals import Totals
 
 
 class Sample(NamedTuple):
     values: Matrix
     weights: Floats
+
+
+def sample_of(values: Matrix, weights: Floats | None, rows: Indices) -> Sample:
+    return Sample(values[rows], np.ones(len(rows)) if weights is None else weights[rows])
 
 
 def joined(samples: Iterable[Sample]) -> Sample:

@@ -62,13 +62,32 @@ class Measure(NamedTuple):
 
 class _Encoded(NamedTuple):
     rows: Prepared
-    measure: Measure
+    stats_as_read: ColumnStats
+    unseen: dict[str, list[str]]
+
+    def measure(self) -> Measure:
+        """Before the rows are completed, which fills their gaps."""
+        rows, table, stats = self.rows, self.rows.table, self.stats_as_read
+        if len(rows.codes) and (rows.rows is not None or rows.mapping.log1p):
+            stats = column_stats(rows.codes, rows.weights)
+        profiled = [column.name for column in profiled_columns(rows)]
+        filled = {column.name for column in table.columns if column.kind != "empty"}
+        return Measure(
+            height=len(rows.codes),
+            has_weight=len(rows.codes) > 0 if rows.weights is None else bool(rows.weights.any()),
+            stats=stats,
+            unseen=self.unseen,
+            notices=table.notices,
+            profiled=profiled,
+            unprofiled=sorted(filled - set(profiled)),
+            stats_as_read=self.stats_as_read,
+        )
 
 
 class Output(NamedTuple):
     segments: dict[str, Part]
-    measure: Measure
-    digest: Digest | None = None
+    digest: Digest | None = None  # of a fit's rows
+    measure: Measure | None = None  # of new rows
 
 
 class Partition:
@@ -123,7 +142,7 @@ class Partition:
 
     def measure(self, recipe: Recipe) -> Measure | None:
         with self._encoded(recipe) as found:
-            return found and found.measure
+            return found and found.measure()
 
     def sort_columns(self, recipe: Recipe) -> None:
         with self._encoded(recipe) as found:
@@ -136,12 +155,13 @@ class Partition:
         with self._encoded(recipe) as found:
             if not found:
                 return None
+            measure = found.measure()
             complete(rows := found.rows)
             if len(rows.values):
                 weights = None if rows.weights is None else kept(rows.weights)
                 spherical = recipe.mapping.metric_name == "cosine"
                 self._share = Share(self._number, kept(rows.values), weights, spherical)
-            return found.measure._replace(height=len(rows.values))
+            return measure._replace(height=len(rows.values))
 
     def relay(self, question: Callable[..., Any], *arguments: Any) -> Any:
         return self._share and question(self._share, *arguments)
@@ -160,8 +180,7 @@ class Partition:
         with self._encoded(recipe) as found:
             if not found:
                 return None
-            rows, measure = found
-            complete(rows)
+            complete(rows := found.rows)
             labels, distances, digest = np.empty(0, np.int32), np.empty(0), None
             if len(rows.values):
                 labels, distances = rule.assign(rows.values)
@@ -173,17 +192,18 @@ class Partition:
             if rows.id_column:
                 entries = orjson.dumps(rows.id_column.texts().to_list())[1:-1]
                 self._work.write("arrays/row_names", b"," + entries if self._top else entries)
-            return Output(self._work.hand_over(), measure, digest)
+            return Output(self._work.hand_over(), digest=digest)
 
     def predict(self) -> Output | None:
         model = load_model(self._work)
         with self._encoded(Recipe(model.mapping)) as found:
             if not found:
                 return None
+            measure = found.measure()
             complete(rows := found.rows)
             for name, (values, absent) in model.predictions(rows.values).items():
                 self._write(rows, f"arrays/{name}", values, absent)
-            return Output(self._work.hand_over(), found.measure)
+            return Output(self._work.hand_over(), measure=measure)
 
     def count_up_to(self, ceilings: Keys) -> Indices:
         """`ceilings` has an entry for each array that was last sorted."""
@@ -205,17 +225,9 @@ class Partition:
             if recipe.weights is not None:
                 weights = row_weights(table.height, table.find(recipe.weights, "weights"))
             columns = matching_columns(table, recipe.mapping)
-            rows, as_read, unseen = encode_like(table, recipe.mapping, columns, weights)
-            stats = as_read
-            if len(rows.codes) and (rows.rows is not None or recipe.mapping.log1p):
-                stats = column_stats(rows.codes, rows.weights)
-            rows.id_column = table.named(recipe.id_column) if recipe.id_column else None
-            has_weight = len(rows.codes) > 0 if rows.weights is None else bool(rows.weights.any())
-            profiled = [column.name for column in profiled_columns(rows)]
-            filled = [column.name for column in table.columns if column.kind != "empty"]
-            others = sorted(set(filled) - set(profiled))
-            facts = stats, unseen, table.notices, profiled, others, as_read
-            yield _Encoded(rows, Measure(len(rows.codes), has_weight, *facts))
+            found = _Encoded(*encode_like(table, recipe.mapping, columns, weights))
+            found.rows.id_column = table.named(recipe.id_column) if recipe.id_column else None
+            yield found
 
     @contextmanager
     def _table(self) -> Iterator[Table | None]:

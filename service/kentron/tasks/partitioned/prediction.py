@@ -24,7 +24,7 @@ def predict(model: Model, table: PartitionedTable) -> tuple[dict[str, Any], dict
     for name, (nothing, _) in model.predictions(np.empty(0)).items():
         table.publish(outputs, f"arrays/{name}", nothing.dtype)
 
-    measures = [output.measure for output in outputs]
+    measures = [output.measure for output in outputs if output.measure]
     table.notices.merge(measure.notices for measure in measures)
     if any(measure.stats.gaps.any() for measure in measures if measure.height):
         stats = merged_stats([measure.stats_as_read for measure in measures])
