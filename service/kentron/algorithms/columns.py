@@ -1,5 +1,6 @@
 """Each column's moments and range, in one pass."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from kentron.algorithms.rows import Rows, as_rows, cells_of, weight_of
 from kentron.algorithms.vectors import (
     WIDE_LANES,
     absolute,
+    as_floats,
     broadcast,
     load,
     load_wide,
@@ -18,11 +20,14 @@ from kentron.algorithms.vectors import (
     minimum,
     multiply_add,
     rounded,
+    scratch,
     store,
+    store_wide,
     where,
 )
 
 _SAMPLE, _STEP_SAMPLE = 63, 5000
+_SAMPLE_CELLS = _SAMPLE * WIDE_LANES
 _MOST_PARTS, _PART_ROWS, _BLOCK_ROWS = 32, 4096, 32
 _WEIGHT, _FIRST, _SECOND, _THIRD, _GAPS, _FRACTIONS, _LOW, _HIGH = range(8)
 
@@ -61,17 +66,42 @@ def merged_stats(parts: list[ColumnStats]) -> ColumnStats:
     )
 
 
-def typical_frame(values: Matrix) -> tuple[Floats, Floats]:
+def typical_frame(rows: Rows) -> tuple[Floats, Floats]:
     """For each column, from a few rows: a middle value, and a power of two that brings the spread
     about it near 1.
     """
-    sample = np.sort(values[:: len(values) // _SAMPLE + 1].astype(np.float64), axis=0)
-    observed = np.isfinite(sample)
-    origin = sample[observed.sum(axis=0) // 2, np.arange(values.shape[1])]
-    origin[~np.isfinite(origin)] = 0
-    extent = np.abs(sample / 2 - origin / 2).max(axis=0, where=observed, initial=0.0)
-    extent[extent == 0] = extent.max()
-    return origin, np.ldexp(1.0, np.minimum(-np.frexp(extent)[1], 1000))
+    origin, scales = np.empty(rows.width), np.empty(rows.width)
+    _find_frame(rows, origin, scales)
+    return origin, scales
+
+
+@kernel
+def _find_frame(rows: Rows, origin: Floats, scales: Floats) -> None:
+    sample, step = scratch(_SAMPLE_CELLS, np.float64), rows.height // _SAMPLE + 1
+    end = -(-rows.height // step) * WIDE_LANES
+    for column in range(0, rows.width, WIDE_LANES):
+        finite = extent = broadcast(0.0)
+        for at in range(0, end, WIDE_LANES):
+            cells = cells_of(rows, at // WIDE_LANES * step, column)
+            store(sample, at, where(absolute(cells) < np.inf, cells, np.nan))
+            finite = where(absolute(cells) < np.inf, finite + 1.0, finite)
+        # The median is the greatest value that has at most half of the others below it.
+        middle = where(finite > 0.0, broadcast(-np.inf), 0.0)
+        for at in range(0, end, WIDE_LANES):
+            cells, below = load(sample, at), broadcast(np.int64(0))
+            for other in range(0, end, WIDE_LANES):
+                below = where(load(sample, other) < cells, below + 2, below)
+            middle = where((as_floats(below) <= finite) & (cells > middle), cells, middle)
+        for at in range(0, end, WIDE_LANES):
+            half = absolute(load(sample, at) * 0.5 - middle * 0.5)
+            extent = where(half > extent, half, extent)
+        store_wide(origin, column, middle, rows.width - column)
+        store_wide(scales, column, extent, rows.width - column)
+    widest = 0.0
+    for half_extent in scales:
+        widest = max(widest, half_extent)
+    for column in range(rows.width):
+        scales[column] = math.ldexp(1.0, min(-math.frexp(scales[column] or widest)[1], 1000))
 
 
 def rounding_variances(rows: Matrix) -> Floats:
@@ -83,24 +113,39 @@ def rounding_variances(rows: Matrix) -> Floats:
 
 
 def column_stats(values: Matrix, weights: Floats | None = None) -> ColumnStats:
-    height, width = values.shape
-    origin, scale = typical_frame(values)
-    parts = min(_MOST_PARTS, height // _PART_ROWS + 1)
-    sums = np.zeros((parts, 8, -(-width // WIDE_LANES) * WIDE_LANES))
-    sums[:, _LOW], sums[:, _HIGH] = np.inf, -np.inf
-    spread(_accumulate, parts, height * (width + 8), as_rows(values, weights), origin, scale, sums)
-    sums = sums[:, :, :width]
-    low, high = sums[:, _LOW].min(axis=0), sums[:, _HIGH].max(axis=0)
-    with np.errstate(all="ignore"):
-        totals = sums[:, :_LOW].sum(axis=0)
-        first, second, third = totals[_FIRST : _THIRD + 1] / totals[_WEIGHT]
-        variance = np.where(low < high, np.maximum(second - first * first, 0), 0)
-        skew = np.where(
-            variance > 0, (third - first * (3 * variance + first * first)) / variance**1.5, 0
+    rows = as_rows(values, weights)
+    origin, scale = typical_frame(rows)
+    parts = min(_MOST_PARTS, rows.height // _PART_ROWS + 1)
+    sums = np.zeros((parts, 8, -(-rows.width // WIDE_LANES) * WIDE_LANES))
+    spread(_accumulate, parts, rows.height * (rows.width + 8), rows, origin, scale, sums)
+    mean, deviation, skew, low, high, gaps, weight = np.empty((7, rows.width))
+    stats = ColumnStats(mean, deviation, skew, low, high, gaps, np.empty(rows.width, bool), weight)
+    _conclude(sums, origin, scale, stats)
+    return stats
+
+
+@kernel
+def _conclude(sums: Floats, origin: Floats, scale: Floats, stats: ColumnStats) -> None:
+    for column in range(len(origin)):
+        total = sums[0, :, column]
+        for part in range(1, len(sums)):
+            for line in range(_LOW):
+                total[line] += sums[part, line, column]
+            total[_LOW] = min(total[_LOW], sums[part, _LOW, column])
+            total[_HIGH] = max(total[_HIGH], sums[part, _HIGH, column])
+        low, high, weight = total[_LOW], total[_HIGH], total[_WEIGHT]
+        first, second, third = (
+            total[_FIRST] / weight,
+            total[_SECOND] / weight,
+            total[_THIRD] / weight,
         )
-        mean = np.where(low == high, low, origin + first / scale)
-        deviation, whole = np.sqrt(variance) / scale, totals[_FRACTIONS] == 0
-    return ColumnStats(mean, deviation, skew, low, high, totals[_GAPS], whole, totals[_WEIGHT])
+        variance = np.maximum(second - first * first, 0.0) if low < high else 0.0
+        lopsidedness = third - first * (3 * variance + first * first)
+        stats.mean[column] = low if low == high else origin[column] + first / scale[column]
+        stats.deviation[column] = np.sqrt(variance) / scale[column]
+        stats.skew[column] = lopsidedness / variance**1.5 if variance > 0 else 0.0
+        stats.low[column], stats.high[column], stats.weight[column] = low, high, weight
+        stats.gaps[column], stats.whole[column] = total[_GAPS], total[_FRACTIONS] == 0
 
 
 @kernel
@@ -109,6 +154,7 @@ def _accumulate(
 ) -> None:
     for part in range(start, stop):
         end, own = rows.height * (part + 1) // len(sums), sums[part]
+        own[_LOW], own[_HIGH] = np.inf, -np.inf
         for top in range(rows.height * part // len(sums), end, _BLOCK_ROWS):
             for column in range(0, rows.width, WIDE_LANES):
                 middle = load_wide(origin, column, rows.width - column)

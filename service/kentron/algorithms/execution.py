@@ -2,12 +2,12 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 # Work is counted in rough processor cycles.
 _WORTH_A_THREAD = 600_000
@@ -29,23 +29,50 @@ class Control:
     spill: Callable[[int], Any] | None = None  # gives zeroed buffers that are backed by a disk
 
 
-_Listener = Callable[[str, float], None]
-_supervision: ContextVar[tuple[Control, _Listener]] = ContextVar("supervision")
-_UNSUPERVISED: tuple[Control, _Listener] = Control(), lambda name, fraction: None
+class _Stage(NamedTuple):
+    """Progress within it is progress from `start` over `length` of the whole."""
+
+    control: Control
+    on_progress: Callable[[str, float], None]
+    name: str = ""
+    start: float = 0
+    length: float = 1
+
+
+_UNSUPERVISED = _Stage(Control(), lambda name, fraction: None)
+_current = ContextVar("stage", default=_UNSUPERVISED)
 _helpers = ThreadPoolExecutor(max_workers=256, thread_name_prefix="kernel")
 
 
-@contextmanager
-def supervised(control: Control, on_progress: _Listener = _UNSUPERVISED[1]) -> Iterator[None]:
-    token = _supervision.set((control, on_progress))
-    try:
-        yield
-    finally:
-        _supervision.reset(token)
+class _Entering:
+    def __init__(self, entered: _Stage) -> None:
+        self._entered = entered
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._entered)
+
+    def __exit__(self, *error: object) -> None:
+        _current.reset(self._token)
+
+
+def supervised(
+    control: Control, on_progress: Callable[[str, float], None] = _UNSUPERVISED.on_progress
+) -> AbstractContextManager[None]:
+    return _Entering(_Stage(control, on_progress))
+
+
+def stage(name: str, start: float, stop: float) -> AbstractContextManager[None]:
+    """Map the progress reported inside onto the span from `start` to `stop`."""
+    control, on_progress, outer_name, base, length = _current.get()
+    if control.cancelled:
+        raise CancelledError
+    name, base = name or outer_name, base + start * length
+    on_progress(name, base)
+    return _Entering(_Stage(control, on_progress, name, base, (stop - start) * length))
 
 
 def control_in_force() -> Control:
-    return _supervision.get(_UNSUPERVISED)[0]
+    return _current.get().control
 
 
 def check_cancelled() -> None:
@@ -55,26 +82,10 @@ def check_cancelled() -> None:
 
 def report(fraction: float) -> None:
     """Say how far the enclosing stage has come. This is also where a computation is cancelled."""
-    control, on_progress = _supervision.get(_UNSUPERVISED)
+    control, on_progress, name, start, length = _current.get()
     if control.cancelled:
         raise CancelledError
-    on_progress("", fraction)
-
-
-@contextmanager
-def stage(name: str, start: float, stop: float) -> Iterator[None]:
-    """Map the progress reported inside onto the span from `start` to `stop`."""
-    control, outer = _supervision.get(_UNSUPERVISED)
-
-    def on_progress(inner_name: str, fraction: float) -> None:
-        outer(inner_name or name, start + fraction * (stop - start))
-
-    token = _supervision.set((control, on_progress))
-    try:
-        report(0)
-        yield
-    finally:
-        _supervision.reset(token)
+    on_progress(name, start + fraction * length)
 
 
 def spread(kernel: Callable[..., object], count: int, work: float, *arguments: Any) -> None:
@@ -82,10 +93,10 @@ def spread(kernel: Callable[..., object], count: int, work: float, *arguments: A
 
     The ranges depend on the thread count, so a kernel treats each index on its own.
     """
-    control, _ = _supervision.get(_UNSUPERVISED)
     if work < _WORTH_A_THREAD:
         kernel(*arguments, 0, count)
         return
+    control = control_in_force()
     threads = min(control.threads, count, int(work // _WORTH_A_THREAD) + 1)
     pieces = int(work // _LONGEST_PIECE) + 1
     if threads > 1:

@@ -97,7 +97,20 @@ def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]
         order = np.argsort(first_rows(labels, int(labels.max()) + 1))
     else:
         order = np.lexsort(centers.T[::-1])
-    return np.argsort(order).astype(np.int32)[labels], order
+    return in_order(labels, order), order
+
+
+def in_order(labels: Labels, order: Indices) -> Labels:
+    """With cluster `order[0]` as 0, and so on."""
+    relabelled = np.empty(len(labels), np.int32)
+    _relabel(labels, order.argsort(), relabelled)
+    return relabelled
+
+
+@kernel
+def _relabel(labels: Labels, numbers: Indices, relabelled: Labels) -> None:
+    for row, label in enumerate(labels):
+        relabelled[row] = numbers[unsigned(label)]
 
 
 def central_rows(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]:
@@ -114,20 +127,35 @@ def central_rows(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]
     return central, distances
 
 
+class RollCall(NamedTuple):
+    """Of each cluster. An empty one has the row -1."""
+
+    sizes: Indices
+    first: Indices
+    least: Indices  # the first row with the lowest score
+
+
+def roll_call(scores: Floats, labels: Labels, k: int) -> RollCall:
+    found = RollCall(*np.empty((3, k), np.int64))
+    _call_roll(scores, labels, found, np.empty(k))
+    return found
+
+
 def first_rows(labels: Labels, k: int) -> Indices:
-    return least_in_each(np.empty(0), labels, k)
+    return roll_call(np.empty(0), labels, k).first
 
 
 def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:
-    """The first row with the lowest score in each cluster."""
-    rows = np.full(k, -1)
-    _find_least(scores, labels, rows)
-    return rows
+    return roll_call(scores, labels, k).least
 
 
 @kernel
-def _find_least(scores: Floats, labels: Labels, rows: Indices) -> None:
+def _call_roll(scores: Floats, labels: Labels, found: RollCall, lowest: Floats) -> None:
+    found.sizes[:], found.first[:], found.least[:] = 0, -1, -1
     for row in range(len(labels)):
-        best = rows[labels[row]]
-        if best < 0 or (len(scores) and scores[row] < scores[best]):
-            rows[labels[row]] = row
+        cluster, score = unsigned(labels[row]), scores[row] if len(scores) else 0.0
+        if not found.sizes[cluster]:
+            found.first[cluster] = row
+        if not found.sizes[cluster] or score < lowest[cluster]:
+            found.least[cluster], lowest[cluster] = row, score
+        found.sizes[cluster] += 1

@@ -1,6 +1,7 @@
 """A matrix as kernels see it, and exact float64 arithmetic on its rows. NaN marks a gap."""
 
 import math
+from ctypes import addressof, c_char
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,7 +57,7 @@ def weighty_rows(weights: Floats | None, positions: Indices) -> Indices:
 def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     # numba would compile once for writable arrays and again for memory-mapped ones.
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -68,7 +69,7 @@ def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = lasting((size + 64,), np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % 64)
 
 
 @inlined

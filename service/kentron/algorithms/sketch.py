@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Listed, Matrix, Singles
+from kentron.algorithms.arrays import Floats, Listed, Singles
 from kentron.algorithms.columns import typical_frame
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.execution import spread
@@ -64,9 +64,9 @@ class Panels(NamedTuple):
     slack: Singles
 
 
-def sketch_of(values: Matrix, rows: Rows) -> Sketch:
+def sketch_of(rows: Rows) -> Sketch:
     # Any origin and scale give right answers; typical ones give tight bounds.
-    origin, scales = typical_frame(values)
+    origin, scales = typical_frame(rows)
     sketch = blank_sketch(rows.height, origin, float(scales.min()))
     spread(draw, rows.height, rows.height * (2 * rows.width + 8), rows, sketch)
     return sketch

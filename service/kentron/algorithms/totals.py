@@ -59,6 +59,46 @@ class Totals(NamedTuple):
         return self.observed if self.observed.size else self.weights[:, None]
 
 
+@inlined
+def weight_behind(totals: Totals, cluster: int, column: int) -> float:
+    weight: float = (
+        totals.observed[cluster, column] if totals.observed.size else totals.weights[cluster]
+    )
+    return weight
+
+
+def cost_removed(centers: Floats, totals: Totals, spherical: bool = False) -> float:
+    """How much less the clusters cost than one would."""
+    return _removed(centers, totals, spherical, np.empty(centers.shape[1]))
+
+
+@kernel
+def _removed(centers: Floats, totals: Totals, spherical: bool, mean: Floats) -> float:
+    k, width = centers.shape
+    # Everything is measured from the first center, so that a far origin costs no precision.
+    origin, squared_length, removed = centers[0], 0.0, 0.0
+    for column in range(width):
+        moment = mass = 0.0
+        for cluster in range(k):
+            offset = centers[cluster, column] - origin[column]
+            weight = weight_behind(totals, cluster, column)
+            moment += weight * offset + totals.residuals[cluster, column]
+            mass += weight
+        mean[column] = moment / max(mass, 1e-300)
+        squared_length += (mean[column] + origin[column]) ** 2
+    for column in range(width):
+        if spherical and squared_length > 0:
+            direction = (mean[column] + origin[column]) / np.sqrt(squared_length)
+            mean[column] = direction - origin[column]
+        elif spherical:  # the rows cancel out, so any direction is as good
+            mean[column] = 0
+        for cluster in range(k):
+            offset = centers[cluster, column] - origin[column] - mean[column]
+            weight = weight_behind(totals, cluster, column)
+            removed += offset * (weight * offset + 2 * totals.residuals[cluster, column])
+    return max(removed, 0.0) if k > 1 else 0.0
+
+
 class Tally:
     def __init__(self, rows: Rows, k: int, has_gaps: bool) -> None:
         self._rows, self._has_gaps = rows, has_gaps

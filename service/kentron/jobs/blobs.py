@@ -9,8 +9,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
-from itertools import count, takewhile
 from pathlib import Path
 from types import TracebackType
 from typing import IO, BinaryIO, Self
@@ -40,8 +38,10 @@ def segment_name(name: str, number: int) -> str:
 
 
 def segments(parts: dict[str, Part], name: str) -> list[Part]:
-    names = map(partial(segment_name, name), count())
-    return [parts[name], *map(parts.__getitem__, takewhile(parts.__contains__, names))]
+    found = [parts[name]]
+    while following := parts.get(segment_name(name, len(found) - 1)):
+        found.append(following)
+    return found
 
 
 def mapped(file: IO[bytes]) -> memoryview:

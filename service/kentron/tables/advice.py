@@ -1,8 +1,11 @@
 """Notices about traits of the data that often mislead a clustering."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from kentron.algorithms.arrays import Flags, Floats
+from kentron.algorithms.arrays import Floats
 from kentron.algorithms.columns import ColumnStats
 from kentron.errors import listed, quoted
 from kentron.tables.features import Feature
@@ -11,6 +14,23 @@ from kentron.tables.table import Notices
 _FEWEST_ROWS = 20
 _LARGEST_CODE = 10
 _HEAVY_SKEW = 2
+
+
+class _Column(NamedTuple):
+    name: str
+    low: float
+    high: float
+    whole: bool
+    skew: float
+
+    @property
+    def may_be_codes(self) -> bool:
+        return self.whole and 0 <= self.low < self.high and 1 < self.high <= _LARGEST_CODE
+
+    @property
+    def is_skewed(self) -> bool:
+        is_flag = self.whole and self.high - self.low <= 1
+        return self.skew > _HEAVY_SKEW and self.low >= 0 and not is_flag
 
 
 def advise(
@@ -24,44 +44,41 @@ def advise(
     """`inferred` names the columns whose type nobody gave."""
     if len(features) < 2:
         return
-    numeric = np.array([not feature.is_category for feature in features])
-
-    def names(flags: Flags) -> list[str]:
-        return [features[at].name for at in np.flatnonzero(flags & numeric)]
-
-    with np.errstate(all="ignore"):
-        spreads = np.where(numeric, stats.deviation / divisors, 0)
-        variances = (spreads / spreads.max()) ** 2
-        shares = variances / variances.sum()
-        span = stats.high - stats.low
-    # Of two columns, one always holds over half.
-    if numeric.all() and shares.max() > (0.5 if len(features) > 2 else 0.9):
-        notices.add(
-            "dominant_column",
-            f"{quoted(features[int(shares.argmax())].name)} holds {shares.max():.0%} of the "
-            "variance, so it mostly decides the clusters. With scale=zscore each column has an "
-            "equal say.",
+    columns = [
+        _Column(feature.name, *facts)
+        for feature, *facts in zip(
+            features,
+            *(each.tolist() for each in (stats.low, stats.high, stats.whole, stats.skew)),
+            strict=True,
         )
+        if not feature.is_category
+    ]
+    if len(columns) == len(features):
+        with np.errstate(all="ignore"):
+            _advise_on_dominance(features, (stats.deviation / divisors).tolist(), notices)
     if height < _FEWEST_ROWS:
         return
-    small = (
-        stats.whole
-        & (stats.low >= 0)
-        & (stats.high <= _LARGEST_CODE)
-        & (span >= 1)
-        & (stats.high > 1)
-    )
-    if codes := [name for name in names(small) if name in inferred]:
+    if codes := [each.name for each in columns if each.name in inferred and each.may_be_codes]:
         notices.add(
             "possible_codes",
             f"Only small whole numbers are in {listed(codes)}. If they are codes, set `types` to "
             "nominal or ordinal, or exclude them.",
         )
-    if skewed := names(
-        (stats.skew > _HEAVY_SKEW) & (stats.low >= 0) & ~(stats.whole & (span <= 1))
-    ):
+    if skewed := [each.name for each in columns if each.is_skewed]:
         notices.add(
             "skewed",
             f"Heavy skew in {listed(skewed)}: a few large values may get clusters of their own. "
             "Consider transform=log1p.",
+        )
+
+
+def _advise_on_dominance(features: list[Feature], spreads: list[float], notices: Notices) -> None:
+    widest = max(spreads)
+    share = widest and (widest / math.hypot(*spreads)) ** 2
+    # Of two columns, one always holds over half.
+    if share > (0.5 if len(features) > 2 else 0.9):
+        notices.add(
+            "dominant_column",
+            f"{quoted(features[spreads.index(widest)].name)} holds {share:.0%} of the variance, so "
+            "it mostly decides the clusters. With scale=zscore each column has an equal say.",
         )

@@ -109,9 +109,8 @@ class Mapping(msgspec.Struct):
         """Scaled and weighted, with nominal features one-hot."""
         if self.metric_name in ON_CODES:
             return codes
-        divisors = self._code_divisors()
-        if self.shifts.any() or (divisors != 1).any():
-            codes = rescaled(codes, self.shifts, divisors)
+        if self._rescales():
+            codes = rescaled(codes, self.shifts, self._code_divisors())
         if not (blocks := self._one_hot_blocks()):
             return codes
         wide, starts = np.zeros((len(codes), sum(self.widths()))), self._starts()
@@ -134,8 +133,10 @@ class Mapping(msgspec.Struct):
         """Undo both steps. A nominal feature gets its commonest level, and all levels' shares."""
         if self.components:
             centers = centers @ self.components.axes + self.components.mean
-        codes = centers[:, self._starts()[:-1]] * self._code_divisors() + self.shifts
-        codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # what the shift left of a zero
+        codes = centers.take(self._starts()[:-1], axis=1)
+        if self._rescales():
+            codes = codes * self._code_divisors() + self.shifts
+            codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # what the shift left of a zero
         shares = {
             at: centers[:, block] / height for at, (block, height) in self._one_hot_blocks().items()
         }
@@ -181,6 +182,10 @@ class Mapping(msgspec.Struct):
                 [known.get(level_key(level), absent) for level in self.features[at].levels], axis=1
             )
         return self.finished(wide)[0]
+
+    def _rescales(self) -> bool:
+        factors = {*self.divisors.tolist(), *self.weights.tolist()}
+        return factors != {1} or any(self.shifts.tolist())
 
     def _starts(self) -> list[int]:
         """Each feature's first coordinate, and then their number."""

@@ -110,7 +110,7 @@ def clean(prepared: Prepared, stats: ColumnStats, keeps_empty_rows: bool) -> Non
     """Refuse what no method can take, transform, and leave out rows."""
     mapping, codes = prepared.mapping, prepared.codes
     features = mapping.features
-    if stats.high.max() == np.inf or stats.low.min() == -np.inf:
+    if np.inf in stats.high.tolist() or -np.inf in stats.low.tolist():
         refuse_cells(
             np.isinf(codes),
             codes,

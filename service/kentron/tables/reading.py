@@ -32,11 +32,12 @@ _SIGNATURES: dict[bytes, Format] = {
     b"ARROW1\0": "Arrow",
     b"\xff\xff\xff\xff": "Arrow stream",
 }
+_SIGNATURE = re.compile(b"|".join(map(re.escape, _SIGNATURES)))
 
 
 def format_of(content: memoryview) -> Format:
-    magic = bytes(content[:8])
-    return next((name for sign, name in _SIGNATURES.items() if magic.startswith(sign)), "text")
+    signature = _SIGNATURE.match(content)
+    return _SIGNATURES[signature[0]] if signature else "text"
 
 
 def looks_like_json(content: bytes | memoryview) -> bool:

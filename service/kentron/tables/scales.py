@@ -23,8 +23,9 @@ def reason_to_scale(features: list[Feature], stats: ColumnStats, named: bool) ->
     numbers = [at for at, feature in enumerate(features) if not feature.is_category]
     if numbers and len(numbers) < len(features):
         return "the table mixes numbers and categories"
-    varying = [at for at in numbers if stats.deviation[at] > 0]
-    if len(varying) < 2 or not named or _share_a_unit([feature.name for feature in features]):
+    if not named or _share_a_unit([feature.name for feature in features]):
+        return None
+    if len(varying := [at for at in numbers if stats.deviation[at] > 0]) < 2:
         return None
     widest, narrowest = (pick(varying, key=lambda at: stats.deviation[at]) for pick in (max, min))
     if stats.deviation[widest] <= _LARGEST_SPREAD_RATIO * stats.deviation[narrowest]:
@@ -49,6 +50,8 @@ def fit_scale(
     scale: Scale, stats: ColumnStats, quartiles: Callable[[], Floats], features: list[Feature]
 ) -> tuple[Floats, Floats]:
     """What to subtract from each column and what to divide it by. A constant column becomes 0."""
+    if scale == "none":
+        return np.zeros(len(features)), np.ones(len(features))
     with np.errstate(over="ignore"):
         shifts, spreads = stats.mean, stats.deviation
         if scale == "minmax":
@@ -56,7 +59,7 @@ def fit_scale(
         elif scale == "robust":
             low, shifts, high = quartiles()
             spreads = np.where(high > low, high - low, stats.deviation)  # mostly one value
-    scaled = np.array([feature.is_scaled and scale != "none" for feature in features])
+    scaled = np.array([feature.is_scaled for feature in features])
     if not np.isfinite(spreads[scaled]).all():
         name = features[int(np.argmax(scaled & ~np.isfinite(spreads)))].name
         raise DataError(

@@ -1,5 +1,6 @@
 """A table, whatever it was read from. One that is all numbers never imports polars."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -144,8 +145,8 @@ class Table:
     def of_matrix(cls, matrix: Matrix) -> "Table":
         check_width(matrix.shape[1])
         columns = [Column(str(at), False, "number", numbers) for at, numbers in enumerate(matrix.T)]
-        for at in np.flatnonzero(np.isnan(matrix[:16]).all(axis=0)):
-            if np.isnan(matrix[:, at]).all():
+        for at, cell in enumerate(matrix[:1].ravel().tolist()):
+            if math.isnan(cell) and all(np.isnan(matrix[:end, at]).all() for end in (64, None)):
                 columns[at].kind = "empty"
         return cls(columns, len(matrix), matrix=matrix)
 

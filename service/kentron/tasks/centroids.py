@@ -8,7 +8,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans
-from kentron.algorithms.labels import least_in_each
+from kentron.algorithms.labels import in_order, least_in_each
 from kentron.algorithms.memory import require_memory
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.schemas.options import Missing
@@ -79,8 +79,8 @@ class _WholeRows:
         self, fit: Fit, order: Indices, centers: Floats, rule: NearestCenter
     ) -> dict[str, Any]:
         labels = fit.label_rows()
-        if (np.diff(order) < 0).any():
-            labels = np.argsort(order).astype(np.int32)[labels]
+        if order.tolist() != list(range(fit.k)):
+            labels = in_order(labels, order)
         distances = rule.distances(self.fitted.values, labels)
         fields = describe(self._work, self._options, self.fitted, labels, distances, centers, rule)
         return fields | {"breaks": _breaks(self.fitted, fit, labels)}

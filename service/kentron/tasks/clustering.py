@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.labels import count_pairs
+from kentron.algorithms.labels import count_pairs, first_rows
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted
 from kentron.tables.prepared import Prepared
@@ -55,7 +55,7 @@ def for_every_row(prepared: Prepared, values: NDArray[Scalar], absent: float) ->
 
 def center_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
     """Each cluster's mean, with the commonest level for a nominal feature."""
-    centers = mean_codes(fitted, labels, k).values
+    centers = mean_codes(fitted, labels, first_rows(labels, k)).values
     for at, feature in enumerate(fitted.mapping.features):
         if feature.type == "nominal":
             seen = ~np.isnan(fitted.codes[:, at])

@@ -9,11 +9,9 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.labels import (
     Means,
     Pairs,
-    cluster_weights,
     count_pairs,
-    first_rows,
-    least_in_each,
     merged_means,
+    roll_call,
     weighed_means,
 )
 from kentron.tables.prepared import Prepared
@@ -54,28 +52,31 @@ def digest_of(
     typical: Indices | None = None,
 ) -> Digest:
     """By default `distances` say which rows are typical."""
-    sizes = cluster_weights(labels, None, k).astype(np.int64)
-    if typical is None:
-        remoteness = distances
-        if rows.has_gaps:
-            remoteness = distances + np.isnan(rows.codes).sum(axis=1) * (np.ptp(distances) + 1)
-        typical = least_in_each(remoteness, labels, k)
+    remoteness, gaps = distances, np.zeros(k)
+    if rows.has_gaps and typical is None:
+        remoteness = distances + np.isnan(rows.codes).sum(axis=1) * (np.ptp(distances) + 1)
+    sizes, first, least = roll_call(remoteness, labels, k)
+    typical = least if typical is None else typical
+    if rows.has_gaps:
+        gaps += np.isnan(rows.codes[typical]).sum(axis=1)
+    gaps[sizes == 0] = np.inf
     in_table = typical if rows.rows is None else rows.rows[typical]
     exemplars = map(
         Exemplar,
-        np.where(sizes, np.isnan(rows.codes[typical]).sum(axis=1), np.inf).tolist(),
+        gaps.tolist(),
         distances[typical].tolist(),
         (in_table + first_row).tolist(),
         rows.id_column.take(in_table).texts() if rows.id_column else [None] * k,
     )
     categories = {column.name: _category_counts(column, rows, labels) for column in profiled}
-    return Digest(sizes, mean_codes(rows, labels, k), list(exemplars), categories)
+    return Digest(sizes, mean_codes(rows, labels, first), list(exemplars), categories)
 
 
-def mean_codes(rows: Prepared, labels: Labels, k: int) -> Means:
-    # About a member, a column that is constant in the cluster comes out exact.
-    members = rows.codes[first_rows(labels, k)].astype(np.float64)
-    origins = np.nan_to_num(members, copy=False) if rows.has_gaps else members
+def mean_codes(rows: Prepared, labels: Labels, members: Indices) -> Means:
+    """Summed about a member of each cluster, so a column that is constant there comes out exact."""
+    origins = rows.codes.take(members, axis=0).astype(np.float64)
+    if rows.has_gaps:
+        np.nan_to_num(origins, copy=False)
     return weighed_means(rows.codes, rows.weights, labels, origins, rows.has_gaps)
 
 

@@ -49,30 +49,24 @@ def profiles(
 def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
     """`means` are each cluster's mean codes."""
     mapping, stats = fitted.mapping, fitted.stats
-    spread = np.where(
-        [feature.type != "nominal" for feature in mapping.features], stats.deviation, 0
-    )
+    shown, overall = mapping.unlogged(means), mapping.unlogged(stats.mean[None])[0].tolist()
+    is_measured = [feature.type != "nominal" for feature in mapping.features]
     with np.errstate(all="ignore"):
-        deviations = (means - stats.mean) / spread
+        deviations = (means - stats.mean) / (stats.deviation * is_measured)
     deviations[~np.isfinite(deviations)] = 0
-    leading = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :_MOST_TRAITS]
-    centers, overall = mapping.unlogged(means), mapping.unlogged(stats.mean[None])[0]
-
-    def trait(cluster: int, at: int) -> Trait:
-        return Trait(
-            column=mapping.features[at].name,
-            center=centers.item(cluster, at),
-            overall=overall.item(at),
-            deviation=deviations.item(cluster, at),
-        )
-
+    leading = (-np.abs(deviations)).argsort(kind="stable")[:, :_MOST_TRAITS]
     return [
         [
-            trait(cluster, at)
-            for at in row
-            if abs(deviations.item(cluster, at)) >= _SMALLEST_DEVIATION
+            Trait(
+                column=mapping.features[at].name,
+                center=shown.item(cluster, at),
+                overall=overall[at],
+                deviation=deviation,
+            )
+            for at in columns
+            if abs(deviation := deviations.item(cluster, at)) >= _SMALLEST_DEVIATION
         ]
-        for cluster, row in enumerate(leading.tolist())
+        for cluster, columns in enumerate(leading.tolist())
     ]
 
 

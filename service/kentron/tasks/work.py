@@ -55,9 +55,8 @@ class Work:
         self._arrays: dict[str, ArrayInfo] = {}
 
     def read(self, name: str) -> memoryview:
-        first, *more = stored = segments(self.parts, name)
-        if not more:
-            return self._blobs.read(first)
+        if len(stored := segments(self.parts, name)) == 1:
+            return self._blobs.read(stored[0])
         size = sum(part.size for part in stored)
         require_memory(4 * size, "Converting this array", "Ask for .npy, .csv or .json.")
         return memoryview(b"".join(map(self._blobs.read, stored)))
@@ -120,14 +119,16 @@ class Work:
             yield writer
             self._made[name] = writer.finish()
 
-    def write(self, name: str, content: bytes | memoryview) -> None:
+    def write(self, name: str, *pieces: bytes | memoryview) -> None:
+        if sum(map(len, pieces)) <= self._blobs.inline_bytes:
+            self._made[name] = inline(b"".join(pieces))
+            return
         with self.writing(name) as writer:
-            writer.write(content)
+            for piece in pieces:
+                writer.write(piece)
 
     def write_array(self, name: str, array: NDArray[Any]) -> None:
-        with self.writing(name) as writer:
-            writer.write(_npy_header(array.shape, array.dtype))
-            writer.write(as_bytes(array))
+        self.write(name, _npy_header(array.shape, array.dtype), as_bytes(array))
 
     @contextmanager
     def streaming(

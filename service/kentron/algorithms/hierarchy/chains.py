@@ -14,7 +14,7 @@ from kentron.algorithms.columns import typical_frame
 from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.execution import report
 from kentron.algorithms.hierarchy.tree import Edges
-from kentron.algorithms.rows import aligned
+from kentron.algorithms.rows import aligned, as_rows
 from kentron.algorithms.vectors import (
     LANES,
     WIDE_LANES,
@@ -61,7 +61,7 @@ _NO_TABLE = _Table(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), complet
 
 def ward(values: Matrix) -> Edges:
     count, width = values.shape
-    origin, scales = typical_frame(values)
+    origin, scales = typical_frame(as_rows(values))
     panels = aligned((-(-count // LANES), width + 1, LANES), np.float64)
     with np.errstate(over="ignore"):
         cells = np.c_[(values - origin) * scales.min(), np.ones(count)]

@@ -15,7 +15,9 @@ from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.population import Population, Sample, sample_of
 from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
+from kentron.algorithms.labels import in_order
 from kentron.algorithms.rows import as_rows, distinct_rows, weighty_rows
+from kentron.algorithms.totals import Totals, cost_removed
 from kentron.errors import TooFewRowsError, too_few_distinct
 
 TINY = 1e-100
@@ -108,13 +110,15 @@ class Fitter(ABC):
         totals, labels = solution.totals, solution.labels
         if order is None:
             order = np.lexsort(solution.centers.T[::-1])
-        centers, numbers = solution.centers[order], np.argsort(order).astype(np.int32)
+        centers = solution.centers.take(order, axis=0)
         fit = Fit(
             centers,
             totals.costs[order],
             totals.weights[order],
-            _removed(solution.centers, totals.behind(), totals.residuals, self.spherical),
-            partial(points.labels_for, centers) if labels is None else lambda: numbers[labels],
+            cost_removed(solution.centers, totals, self.spherical),
+            partial(points.labels_for, centers)
+            if labels is None
+            else partial(in_order, labels, order),
             solution.iterations,
             solution.converged,
             tol,
@@ -123,6 +127,8 @@ class Fitter(ABC):
 
     def _restored(self, fit: Fit) -> Fit:
         exponent = -2 * self.exponent - self.spherical  # 1 - cos is half the squared chord
+        if not exponent:
+            return fit
         costs, removed = np.ldexp(fit.costs, exponent), float(np.ldexp(fit.removed, exponent))
         return replace(
             fit, centers=np.ldexp(fit.centers, -self.exponent), costs=costs, removed=removed
@@ -177,7 +183,7 @@ class KMeans(Fitter):
             centers,
             partition.costs + weights * partition.rounding**2,
             weights,
-            _removed(centers, weights[:, None], np.zeros_like(centers), False),
+            cost_removed(centers, Totals.zeros(len(centers), 1, False)._replace(weights=weights)),
             partial(line.labels, self.values[:, 0], partition),
             breaks=np.ldexp(line.breaks(partition), -self.exponent),
         )
@@ -191,22 +197,10 @@ def check_distinct(k: int, distinct: int) -> None:
 
 def _magnification(values: Matrix) -> int:
     """The power of two that keeps the squares of tiny values from vanishing."""
-    if values.dtype == np.float32 or (np.abs(values[:64]) > TINY).any():
+    if values.dtype == np.float32 or any(abs(cell) > TINY for cell in values[:64].flat):
         return 0
     largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
     return -int(np.frexp(largest)[1]) if largest < TINY else 0
-
-
-def _removed(centers: Floats, weights: Floats, residuals: Floats, spherical: bool) -> float:
-    """How much less the clusters cost than one would."""
-    offsets, weights = centers - centers[0], np.broadcast_to(weights, centers.shape)
-    mean = (weights * offsets + residuals).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
-    if spherical:
-        direction = mean + centers[0]
-        mean = direction / (np.linalg.norm(direction) or np.inf) - centers[0] * direction.any()
-    offsets -= mean
-    removed = float((offsets * (weights * offsets + 2 * residuals)).sum())
-    return max(removed, 0) if len(centers) > 1 else 0.0
 
 
 def nearest_centers(values: Matrix, centers: Floats) -> Labels:

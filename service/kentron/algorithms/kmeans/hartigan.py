@@ -8,18 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.rows import Rows, aligned, cell_of, weight_of
 from kentron.algorithms.vectors import (
     WIDE_LANES,
     Vector,
     bits,
     broadcast,
+    gather,
     lane_numbers,
+    lane_sum,
     least_lane,
     load,
+    lowest_bit,
     multiply_add,
+    store,
     where,
 )
 
@@ -33,16 +38,17 @@ _RETURNS = 4
 
 
 class _Problem(NamedTuple):
-    rows: Floats
-    weights: Floats
-    k: int
+    """Rows in blocks, one to a lane. Those that pad the last block have no weight."""
+
+    cells: Floats  # block, column, lane
+    weights: Floats  # the heaviest is 1
 
 
 class _State(NamedTuple):
     centers: Floats  # column, cluster
     masses: Floats  # padded with NaN, which no comparison picks
     members: Floats
-    labels: Labels
+    labels: Indices
     costs: Floats  # of each row
 
 
@@ -51,10 +57,11 @@ class Hartigan:
 
     def __init__(self, points: Points) -> None:
         self._origin, self._scale = points.sketch.origin, points.sketch.scale
-        weights = points.weighted(np.ones(points.count))
-        self._rows = (points.values[weights > 0] - self._origin) * self._scale
-        self._heaviest = weights.max()
-        self._weights = weights[weights > 0] / self._heaviest
+        self._heaviest = points.heaviest
+        blocks = -(-points.count // WIDE_LANES)
+        cells = aligned((blocks, points.width, WIDE_LANES), np.float64)
+        self._problem = _Problem(cells, np.zeros(blocks * WIDE_LANES))
+        _arrange(points.rows, self._origin, self._scale, self._heaviest, self._problem)
 
     @staticmethod
     def pass_work(points: Points, k: int) -> float:
@@ -67,67 +74,160 @@ class Hartigan:
         k = len(centers)
         best, trial = self._blank_state(k), self._blank_state(k)
         best.centers[:, :k] = ((centers - self._origin) * self._scale).T
-        problem = _Problem(self._rows, self._weights, k)
-        cost = _search(problem, best, trial, random.random((swaps, 2)))
+        cost = _search(self._problem, best, trial, random.random((swaps, 2)))
         found = best.centers[:, :k].T / self._scale + self._origin
         return found, cost * self._heaviest / self._scale / self._scale
 
     def _blank_state(self, k: int) -> _State:
-        count, width = self._rows.shape
-        padded = -(-k // WIDE_LANES) * WIDE_LANES
+        count, padded = len(self._problem.weights), -(-k // WIDE_LANES) * WIDE_LANES
         return _State(
-            centers=np.zeros((width, padded)),
-            masses=np.full(padded, np.nan),
-            members=np.zeros(k),
-            labels=np.empty(count, np.int32),
+            centers=np.zeros((len(self._origin), padded)),
+            masses=np.empty(padded),
+            members=np.empty(k),
+            labels=np.empty(count, np.int64),
             costs=np.empty(count),
         )
 
 
 @kernel
+def _arrange(rows: Rows, origin: Floats, scale: float, heaviest: float, problem: _Problem) -> None:
+    for row in range(rows.height):
+        problem.weights[row] = weight_of(rows, row) / heaviest
+        for column in range(rows.width):
+            cell = (cell_of(rows, row, column) - origin[column]) * scale
+            problem.cells[row // WIDE_LANES, column, row % WIDE_LANES] = cell
+
+
+@kernel
 def _search(problem: _Problem, best: _State, trial: _State, draws: Floats) -> float:
+    k, returns = len(best.members), 0
     _start(problem, best)
     cost = _descend(problem, best, np.inf)
-    returns = 0
     for swap in range(len(draws)):
         row, remaining = 0, draws[swap, 0] * cost
         while row < len(best.costs) - 1 and remaining >= best.costs[row]:
             row, remaining = row + 1, remaining - best.costs[row]
         for column in range(len(best.centers)):
-            for cluster in range(problem.k):
+            for cluster in range(k):
                 trial.centers[column, cluster] = best.centers[column, cluster]
-            trial.centers[column, int(draws[swap, 1] * problem.k)] = problem.rows[row, column]
+            trial.centers[column, int(draws[swap, 1] * k)] = _cell(problem, row, column)
         _start(problem, trial)
-        found = _descend(problem, trial, cost * (1 + _PROMISING / problem.k))
+        found = _descend(problem, trial, cost * (1 + _PROMISING / k))
         if found < cost * _WORTHWHILE:
             cost, returns = found, 0
             for row in range(len(best.costs)):
                 best.costs[row] = trial.costs[row]
             for column in range(len(best.centers)):
-                for cluster in range(problem.k):
+                for cluster in range(k):
                     best.centers[column, cluster] = trial.centers[column, cluster]
         elif found * _WORTHWHILE <= cost:
             returns += 1
-            if returns > _RETURNS + problem.k:
+            if returns > _RETURNS + k:
                 break
     return cost
 
 
 @inlined
-def _squares(problem: _Problem, state: _State, row: int, first: int) -> Vector:
+def _cell(problem: _Problem, row: int, column: int) -> float:
+    cell: float = problem.cells[unsigned(row >> 3), unsigned(column), unsigned(row & 7)]
+    return cell
+
+
+@inlined
+def _block_squares(problem: _Problem, state: _State, block: int, cluster: int) -> Vector:
+    """From each row of a block to one center."""
     squares = broadcast(0.0)
     for column in range(len(state.centers)):
-        offsets = load(state.centers, (column, first)) - problem.rows[row, column]
+        offsets = load(problem.cells, (block, column, 0)) - state.centers[column, cluster]
         squares = multiply_add(offsets, offsets, squares)
     return squares
 
 
 @inlined
-def _own_square(problem: _Problem, state: _State, row: int) -> float:
-    square, cluster = 0.0, unsigned(state.labels[row])
+def _start(problem: _Problem, state: _State) -> None:
+    """Give each row to its nearest center, and move the centers to their means."""
+    k = len(state.members)
+    for block in range(len(problem.cells)):
+        least, labels = broadcast(np.inf), broadcast(np.int64(0))
+        for cluster in range(k):
+            squares = _block_squares(problem, state, block, cluster)
+            labels = where(squares >= least, labels, cluster)
+            least = where(squares >= least, least, squares)
+        store(state.labels, block * WIDE_LANES, labels)
+    state.centers[:], state.members[:], state.masses[:k], state.masses[k:] = 0, 0, 0, np.nan
+    for row, weight in enumerate(problem.weights):
+        cluster = unsigned(state.labels[row])
+        state.masses[cluster] += weight
+        state.members[cluster] += weight > 0
+        for column in range(len(state.centers)):
+            state.centers[column, cluster] += weight * _cell(problem, row, column)
     for column in range(len(state.centers)):
-        square += (state.centers[column, cluster] - problem.rows[row, column]) ** 2
-    return square
+        for cluster in range(k):
+            state.centers[column, cluster] /= state.masses[cluster] or 1
+
+
+@inlined
+def _descend(problem: _Problem, state: _State, hopeless: float) -> float:
+    """Move rows until none gains, or the cost after a few passes is still above `hopeless`."""
+    for sweep in range(1, _MOST_PASSES + 1):
+        moves, total = 0, broadcast(0.0)
+        for block in range(len(problem.cells)):
+            costs, restless = _survey(problem, state, block)
+            store(state.costs, block * WIDE_LANES, costs)
+            total = total + costs
+            while restless and sweep < _MOST_PASSES:
+                moves += _move(problem, state, block * WIDE_LANES + lowest_bit(restless))
+                restless &= restless - 1
+        cost: float = lane_sum(total)
+        if not moves or (sweep >= _TRIAL_PASSES and cost > hopeless):
+            break
+    return cost
+
+
+@inlined
+def _survey(problem: _Problem, state: _State, block: int) -> tuple[Vector, int]:
+    """The costs of a block's rows, and a bit for each that would gain by moving."""
+    labels = load(state.labels, block * WIDE_LANES)
+    weights, own = load(problem.weights, block * WIDE_LANES), broadcast(0.0)
+    for column in range(len(state.centers)):
+        offsets = load(problem.cells, (block, column, 0)) - gather(state.centers[column], labels)
+        own = multiply_add(offsets, offsets, own)
+    masses = gather(state.masses, labels)
+    saved = own * masses / (masses - weights)
+    allowance, restless = saved * weights, weights < 0.0
+    for cluster in range(len(state.members)):
+        excess = _block_squares(problem, state, block, cluster) - saved
+        restless = restless | ((excess * state.masses[cluster] < allowance) & (labels != cluster))
+    return own * weights, bits(restless)
+
+
+@inlined
+def _move(problem: _Problem, state: _State, row: int) -> bool:
+    """Put a row where it costs least, now that the rows before it have moved."""
+    own, weight = unsigned(state.labels[row]), problem.weights[row]
+    rest = state.masses[own] - weight
+    if weight == 0 or state.members[own] < 2 or rest < 1e-9 * weight:
+        return False
+    least, clusters = broadcast(np.inf), broadcast(0.0)
+    for first in range(0, len(state.members), WIDE_LANES):
+        squares = broadcast(0.0)
+        for column in range(len(state.centers)):
+            offsets = load(state.centers, (column, first)) - _cell(problem, row, column)
+            squares = multiply_add(offsets, offsets, squares)
+        masses, numbers = load(state.masses, first), lane_numbers() + first
+        after = where(numbers != own, masses + weight, rest / _WORTHWHILE)
+        costs = squares * masses / after
+        least, clusters = (
+            where(costs < least, costs, least),
+            where(costs < least, numbers, clusters),
+        )
+    target = unsigned(least_lane(least, clusters)[1])
+    if target == own:
+        return False
+    state.labels[row] = target
+    _add(problem, state, row, own, -1.0)
+    _add(problem, state, row, target, 1.0)
+    return True
 
 
 @inlined
@@ -137,60 +237,5 @@ def _add(problem: _Problem, state: _State, row: int, cluster: int, sign: float) 
     state.members[cluster] += sign
     share = weight / state.masses[cluster]
     for column in range(len(state.centers)):
-        offset = problem.rows[row, column] - state.centers[column, cluster]
+        offset = _cell(problem, row, column) - state.centers[column, cluster]
         state.centers[column, cluster] += offset * share
-
-
-@inlined
-def _start(problem: _Problem, state: _State) -> None:
-    """Give each row to its nearest center, and move the centers to their means."""
-    for row in range(len(problem.rows)):
-        least, clusters = broadcast(np.inf), broadcast(0.0)
-        for first in range(0, problem.k, WIDE_LANES):
-            squares, numbers = _squares(problem, state, row, first), lane_numbers() + first
-            better = (squares < least) & (numbers < problem.k)
-            least, clusters = where(better, squares, least), where(better, numbers, clusters)
-        state.labels[row] = least_lane(least, clusters)[1]
-    state.masses[: problem.k], state.members[:] = 0, 0
-    for row in range(len(problem.rows)):
-        _add(problem, state, row, unsigned(state.labels[row]), 1.0)
-
-
-@inlined
-def _descend(problem: _Problem, state: _State, hopeless: float) -> float:
-    """Move rows until none gains, or the cost after a few passes is still above `hopeless`."""
-    for sweep in range(_MOST_PASSES):
-        moves, cost = 0, 0.0
-        for row in range(len(problem.rows)):
-            square = _own_square(problem, state, row)
-            cost += square * problem.weights[row]
-            moves += _move(problem, state, row, square)
-        if not moves or (sweep + 1 >= _TRIAL_PASSES and cost > hopeless):
-            break
-    cost = 0.0
-    for row in range(len(problem.rows)):
-        state.costs[row] = _own_square(problem, state, row) * problem.weights[row]
-        cost += state.costs[row]
-    return cost
-
-
-@inlined
-def _move(problem: _Problem, state: _State, row: int, square: float) -> bool:
-    own, weight = unsigned(state.labels[row]), problem.weights[row]
-    rest = state.masses[own] - weight
-    if state.members[own] < 2 or rest < 1e-9 * weight:
-        return False
-    saved = square * state.masses[own] / rest * _WORTHWHILE
-    least, clusters, found = broadcast(saved), broadcast(0.0), False
-    for first in range(0, problem.k, WIDE_LANES):
-        masses, numbers = load(state.masses, first), lane_numbers() + first
-        scaled = _squares(problem, state, row, first) * masses
-        better = (scaled < least * (masses + weight)) & (numbers != own)
-        if bits(better):
-            least = where(better, scaled / (masses + weight), least)
-            clusters, found = where(better, numbers, clusters), True
-    if found:
-        state.labels[row] = least_lane(least, clusters)[1]
-        _add(problem, state, row, own, -1.0)
-        _add(problem, state, row, unsigned(state.labels[row]), 1.0)
-    return found

@@ -27,21 +27,23 @@ class Points:
         self.spherical = spherical
         self.count, self.width = values.shape
         self.rows = as_rows(values, weights)
-        self.sketch = sketch_of(values, self.rows)
+        self.sketch = sketch_of(self.rows)
         self.origin = self.sketch.origin
         self.has_gaps = False
+        self.total_weight = float(self.count if weights is None else weights.sum())
+        self.heaviest = 1.0 if weights is None else float(weights.max())
+        self.extent = max(float(self.sketch.norms.max()), 0) ** 0.5 / self.sketch.scale
+        self.fully_sketched = bool(self.sketch.norms.min() > UNSKETCHED)
+        if not self.fully_sketched:
+            self._inspect(np.flatnonzero(self.sketch.norms == UNSKETCHED))
+        check_magnitude(self.extent, self.total_weight)
 
-        extent = float(max(self.sketch.norms.max(), 0)) ** 0.5 / self.sketch.scale
-        unsketched = np.flatnonzero(self.sketch.norms == UNSKETCHED)
-        self.fully_sketched = not len(unsketched)
+    def _inspect(self, unsketched: Indices) -> None:
         step = _CELLS_AT_ONCE // self.width + 1
         for start in range(0, len(unsketched), step):
-            halves = np.abs(values[unsketched[start : start + step]] / 2 - self.sketch.origin / 2)
+            halves = np.abs(self.values[unsketched[start : start + step]] / 2 - self.origin / 2)
             self.has_gaps |= bool(np.isnan(halves).any())
-            extent = max(extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
-        self.total_weight = float(self.count if weights is None else weights.sum())
-        self.extent = extent
-        check_magnitude(extent, self.total_weight)
+            self.extent = max(self.extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
 
     def assign(self, centers: Floats) -> LocalAssignment:
         return LocalAssignment(self, centers, self.has_gaps)

@@ -3,6 +3,7 @@
 The sketch picks the best trial. The distances that rows are drawn by stay exact.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +52,11 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
     """The centers and their cost."""
     rows, sketch = points.rows, points.sketch
     blocks = -(-points.count // _BLOCK)
-    weights = points.weighted(np.ones(points.count))
-    running = weights.cumsum()
-    first = running.searchsorted((1 - random.random()) * running[-1])
+    share = 1 - random.random()
+    first = math.ceil(share * points.count) - 1
+    if points.weights is not None:
+        running = points.weights.cumsum()
+        first = int(running.searchsorted(share * running[-1]))
     state = _Round(
         np.full(points.count, np.inf),
         np.zeros(blocks),
@@ -61,7 +64,7 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
         vacant_panels(sketch, 1, LANES),
         np.zeros((blocks, LANES), np.float32),
         np.full(points.count, 0xFFFF, np.uint16),
-        float(weights.max()),
+        points.heaviest,
     )
     centers = np.empty((k, points.width))
     work = points.count * (sketch.words.shape[1] + 12)

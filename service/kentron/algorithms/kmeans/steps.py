@@ -10,7 +10,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.rows import dot
-from kentron.algorithms.totals import Totals
+from kentron.algorithms.totals import Totals, weight_behind
 
 _STRIDE = 1.6
 _MOMENTUM = 0.8
@@ -31,7 +31,7 @@ def take_step(
         center, residuals = centers[cluster], totals.residuals[cluster]
         weight = totals.weights[cluster]
         for column in range(len(center)):
-            weights[column] = totals.observed[cluster, column] if totals.observed.size else weight
+            weights[column] = weight_behind(totals, cluster, column)
             # What is left when the last observed cell has gone is rounding, not weight.
             pulled = weights[column] > 1e-13 * abs(weight)
             step[column] = residuals[column] / weights[column] if pulled else 0.0

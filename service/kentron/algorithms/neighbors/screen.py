@@ -61,7 +61,7 @@ class _Shortlists(NamedTuple):
 class Screen:
     def __init__(self, distances: RowDistances) -> None:
         self.distances, self.work = distances, 0.0
-        self._sketch = sketch = sketch_of(distances.targets, as_rows(distances.targets))
+        self._sketch = sketch = sketch_of(as_rows(distances.targets))
         self._panels = vacant_panels(sketch, -(-distances.width // _PANEL), _PANEL)
         _place_all(sketch, self._panels)
         if distances.queries is not distances.targets:
