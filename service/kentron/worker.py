@@ -1,15 +1,15 @@
-"""A worker process: `python -m kentron.worker SOCKET SLOT`. It runs one call at a time."""
+"""A worker process: `python -m kentron.worker CALLS STEERING SLOT`. It runs one call at a time."""
 
 import errno
 import gc
 import logging
 import os
-import queue
 import socket
 import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 
 from kentron.algorithms.execution import CancelledError, Control, supervised
@@ -63,49 +63,46 @@ def explained(error: Exception) -> KentronError:
     return KentronError(f"Kentron failed with {type(error).__name__}. The server's log has more.")
 
 
-def serve(connection: socket.socket, slot: int) -> None:
+def serve(calls: socket.socket, steering: socket.socket, slot: int) -> None:
     # A worker that wakes does not then push the server aside, which has the next jobs to hand out.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     settings = Settings()
     configure_logging(settings.log_level)
     blobs = open_blobs(settings.storage, settings.data_dir)
-    calls: queue.SimpleQueue[tuple[messages.Call, Control]] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(connection, calls), daemon=True).start()
+    controls: dict[str, Control] = {}  # by the call's family
+    threading.Thread(target=_steer, args=(steering, controls), daemon=True).start()
 
     def send(report: messages.Report) -> None:
-        connection.sendall(messages.framed(report))
+        calls.sendall(messages.framed(report))
 
     rehearse(slot)
     gc.freeze()
     send(messages.Ready())
     compiler = compile_the_rest() if slot == 0 else None
-    while True:
+    for call in map(messages.read_call, messages.frames(calls.makefile("rb"))):
         if compiler and compiler.poll() is not None:
             compiler = None
-        call, control = calls.get()
+        control = controls.setdefault(call.family, Control(call.threads))
         control.memory = settings.memory_bytes * USABLE_MEMORY
+        for ended in set(controls) - {call.family}:
+            del controls[ended]
         work = Work(call.parts, blobs, settings.max_unpacked_bytes, call.family)
         send(execute(call.entry, work, control, send))
 
 
-def _listen(
-    connection: socket.socket, calls: "queue.SimpleQueue[tuple[messages.Call, Control]]"
-) -> None:
-    """Take orders while the main thread computes. The socket closes when the server dies."""
-    control = Control()
+def _steer(steering: socket.socket, controls: dict[str, Control]) -> None:
+    """While the main thread computes. The socket closes when the server dies."""
     try:
-        stream = connection.makefile("rb")
-        while length := stream.read(messages.FRAME_LENGTH.size):
-            order = messages.read_order(stream.read(*messages.FRAME_LENGTH.unpack(length)))
-            if isinstance(order, messages.Call):
-                calls.put((order, control := Control(order.threads)))
-            elif isinstance(order, messages.Threads):
-                control.threads = order.count
-            else:
-                control.cancelled = True
+        for change in map(messages.read_steering, messages.frames(steering.makefile("rb"))):
+            control = controls.setdefault(change.family, Control())
+            control.threads = change.threads
+            control.cancelled |= change.cancelled
     finally:
         os._exit(0)
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+    *descriptors, slot = map(int, sys.argv[1:])
+    calls, steering = (socket.socket(fileno=descriptor) for descriptor in descriptors)
+    with suppress(ConnectionError):  # the server has died
+        serve(calls, steering, slot)

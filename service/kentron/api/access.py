@@ -6,6 +6,7 @@ import ipaddress
 import logging
 import os
 import secrets
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -33,7 +34,7 @@ class Access:
     def owner(self, path: str, headers: Headers) -> str:
         """The owner that the request acts for: its key's hash, or "" where no key is needed."""
         if not self._owners:
-            _check_local(headers)
+            _check_local(headers.get("host", "localhost"), headers.get("origin"))
         elif path.startswith(_GUARDED):
             scheme, _, key = headers.get("authorization", "").partition(" ")
             # Hashes are compared, so the time taken tells nothing about a key.
@@ -50,9 +51,9 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _check_local(headers: Headers) -> None:
+@lru_cache(16)
+def _check_local(host: str, origin: str | None) -> None:
     """A web page can reach loopback from a browser: by its own origin, or by a rebound name."""
-    host, origin = headers.get("host", "localhost"), headers.get("origin")
     try:
         local = is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:

@@ -1,8 +1,8 @@
 """What happens around every request: access, an id, and one line in the log."""
 
 import logging
+import random
 import re
-import secrets
 import time
 
 from starlette.datastructures import Headers
@@ -27,7 +27,7 @@ class Gate:
             return await self._app(scope, receive, send)
         started, headers, path = time.perf_counter(), Headers(scope=scope), scope["path"]
         given = headers.get("x-request-id", "")
-        facts = {"request": given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)}
+        facts = {"request": given if _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()}
 
         async def send_marked(message: Message) -> None:
             if message["type"] == "http.response.start":

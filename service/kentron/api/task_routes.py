@@ -1,6 +1,7 @@
 """POST /v1/{task}: one route for each entry of the registry."""
 
 import hashlib
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -53,10 +54,13 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
         borrowed = store.Borrowed(
             {name: id_ for name, id_ in datasets.items() if id_}, options.source_job()
         )
-        job, run = await service.submit(job, held, borrowed)
-        return await _answer(
-            service, job, run, wait_seconds(request.headers.get("prefer")), show_rows
-        )
+        wait, since = wait_seconds(request.headers.get("prefer")), time.monotonic()
+        job, run = await service.submit(job, held, borrowed, wait or 0)
+        if wait is None:  # a repeated request may find its job finished
+            held = (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {}
+            return await job_response(service, job, held, show_rows, 202)
+        await service.wait(job, max(since + wait - time.monotonic(), 0))
+        return await _outcome(service, job, run, show_rows)
 
     return start
 
@@ -101,13 +105,7 @@ def _abridged(value: Any) -> Any:
     return f"({size:,} bytes, not shown)" if size > _LONGEST_SHOWN else value
 
 
-async def _answer(
-    service: Service, job: store.Job, run: Run | None, wait: float | None, show_rows: bool
-) -> Response:
-    if wait is None:  # a repeated request may find its job finished
-        held = (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {}
-        return await job_response(service, job, held, show_rows, 202)
-    await service.wait(job, wait)
+async def _outcome(service: Service, job: store.Job, run: Run | None, show_rows: bool) -> Response:
     if run and run.outputs is not None:
         job, parts = run.job, run.outputs
     else:

@@ -27,7 +27,8 @@ class PrivateServer(ExitStack):
         self._worker = launch(self._settings)
         self.callback(self._worker.process.wait)
         self.callback(self._worker.process.kill)
-        self.callback(self._worker.connection.close)
+        self.enter_context(self._worker.calls)
+        self.enter_context(self._worker.steering)
 
     def start(self) -> tuple[str, str]:
         """Returns its URL and its only key."""

@@ -16,21 +16,25 @@ ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP
 
 class Launched(NamedTuple):
     process: "subprocess.Popen[bytes]"
-    connection: socket.socket  # the worker exits when it closes
+    calls: socket.socket  # and their reports
+    steering: socket.socket  # the worker exits when it closes
 
 
 def launch(settings: Settings, slot: int = 0) -> Launched:
     settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
-    ours, theirs = socket.socketpair()
-    with theirs:
+    (calls, its_calls), (steering, its_steering) = socket.socketpair(), socket.socketpair()
+    with its_calls, its_steering:
+        theirs = its_calls.fileno(), its_steering.fileno()
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", WORKER_MODULE, str(theirs.fileno()), str(slot)],
-            pass_fds=[theirs.fileno()],
+            [sys.executable, "-P", "-m", WORKER_MODULE, *map(str, (*theirs, slot))],
+            pass_fds=theirs,
             stdin=subprocess.DEVNULL,
             env=_environment(settings),
-            start_new_session=True,  # Ctrl-C is for the server, which drains
+            # Ctrl-C is for the server, which drains. A new session would also keep it away, but
+            # Linux schedules each session as a group, within which alone priorities count.
+            process_group=0,
         )
-    return Launched(process, ours)
+    return Launched(process, calls, steering)
 
 
 def _environment(settings: Settings) -> dict[str, str]:

@@ -1,9 +1,9 @@
 """What passes between the server and a worker: msgpack frames, each behind its length."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import msgspec
 
@@ -12,7 +12,7 @@ from kentron.jobs.blobs import Part, new_family
 FRAME_LENGTH = struct.Struct("!I")
 
 
-class Call(msgspec.Struct, tag=True):
+class Call(msgspec.Struct):
     """Run `kentron.tasks.<entry>`: a task, or a call such as an export."""
 
     entry: str
@@ -32,12 +32,12 @@ class Errand(msgspec.Struct):
     piece_bytes: int
 
 
-class Threads(msgspec.Struct, tag=True):
-    count: int
+class Steering(msgspec.Struct):
+    """A change to a call, which may overtake it."""
 
-
-class Cancel(msgspec.Struct, tag=True):
-    pass
+    family: str  # the call's
+    threads: int
+    cancelled: bool
 
 
 class Ready(msgspec.Struct, tag=True):
@@ -77,11 +77,11 @@ class ArrayInfo(msgspec.Struct, array_like=True):
     per_row: bool
 
 
-Order: TypeAlias = Call | Threads | Cancel
 Ending: TypeAlias = Done | Failed | Stopped
 Report: TypeAlias = Ready | Progress | Ending
 
-read_order = msgspec.msgpack.Decoder(Order).decode
+read_call = msgspec.msgpack.Decoder(Call).decode
+read_steering = msgspec.msgpack.Decoder(Steering).decode
 read_ending = msgspec.msgpack.Decoder(Ending).decode
 read_report = msgspec.msgpack.Decoder(Report).decode
 
@@ -91,6 +91,11 @@ def read_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
     return msgspec.json.decode(document or "{}", type=dict[str, ArrayInfo])
 
 
-def framed(message: Order | Report) -> bytes:
+def framed(message: Call | Steering | Report) -> bytes:
     body = msgspec.msgpack.encode(message)
     return FRAME_LENGTH.pack(len(body)) + body
+
+
+def frames(stream: BinaryIO) -> Iterator[bytes]:
+    while length := stream.read(FRAME_LENGTH.size):
+        yield stream.read(*FRAME_LENGTH.unpack(length))

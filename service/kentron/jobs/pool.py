@@ -1,4 +1,4 @@
-"""Warm worker processes, each on a socket of its own, so that a kill or a crash touches one job."""
+"""Warm worker processes, each on sockets of its own, so that a kill or a crash touches one job."""
 
 import asyncio
 import logging
@@ -13,12 +13,10 @@ from kentron.jobs.messages import (
     BEGUN,
     FRAME_LENGTH,
     Call,
-    Cancel,
     Ending,
-    Order,
     Progress,
     Ready,
-    Threads,
+    Steering,
     framed,
     read_report,
 )
@@ -32,9 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class Process:
-    def __init__(self, process: "Popen[bytes]", orders: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, process: "Popen[bytes]", calls: asyncio.StreamWriter, steering: asyncio.StreamWriter
+    ) -> None:
         self.process = process
-        self._orders = orders
+        self._calls, self._steering = calls, steering
         self.ending: asyncio.Future[Ending] | None = None
         self.on_progress: Callable[[Progress], None] = lambda progress: None
         self.killed = False
@@ -44,33 +44,34 @@ class Process:
         self, call: Call, on_progress: Callable[[Progress], None]
     ) -> "asyncio.Future[Ending]":
         self.ending, self.on_progress = asyncio.get_running_loop().create_future(), on_progress
-        if not self._orders.is_closing():
+        if not self._calls.is_closing():
             self.unanswered = call
-            self._send(call)
+            self._calls.write(framed(call))
         else:
             self.ending.set_exception(WorkerDiedError("it ended before the job began"))
         on_progress(BEGUN)
         return self.ending
 
     def share(self, threads: int) -> None:
-        self._send(Threads(threads))
-
-    def _send(self, order: Order) -> None:
-        if not self._orders.is_closing():
-            self._orders.write(framed(order))
+        self._steer(threads, cancelled=False)
 
     def stop(self) -> None:
         """Ask the running call to stop, and kill the worker if it does not."""
         if ending := self.ending:
-            self._send(Cancel())
+            self._steer(1, cancelled=True)
             asyncio.get_running_loop().call_later(
                 _GRACE_SECONDS, lambda: None if ending.done() else self.kill()
             )
 
     def kill(self) -> None:
         self.killed = True
-        self._orders.close()
+        self._calls.close()
+        self._steering.close()
         self.process.kill()
+
+    def _steer(self, threads: int, cancelled: bool) -> None:
+        if self.unanswered and not self._steering.is_closing():
+            self._steering.write(framed(Steering(self.unanswered.family, threads, cancelled)))
 
 
 class Pool:
@@ -127,8 +128,9 @@ class Pool:
     async def _host_one(self, slot: int) -> bool:
         """Run a worker until it dies. Returns whether it ever became ready."""
         launched, self._early = self._early or launch(self._settings, slot), None
-        reports, orders = await asyncio.open_unix_connection(sock=launched.connection)
-        worker, warm = Process(launched.process, orders), False
+        reports, calls = await asyncio.open_unix_connection(sock=launched.calls)
+        _, steering = await asyncio.open_unix_connection(sock=launched.steering)
+        worker, warm = Process(launched.process, calls, steering), False
         try:
             while True:
                 (length,) = FRAME_LENGTH.unpack(await reports.readexactly(FRAME_LENGTH.size))

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from kentron.errors import StorageFullError, TimedOutError, UnavailableError, WorkerLostError
 from kentron.jobs import store
+from kentron.jobs.acceptance import Acceptance
 from kentron.jobs.blobs import Blobs, Part
 from kentron.jobs.database import Database
 from kentron.jobs.engine import Worker, WorkerDiedError
@@ -47,7 +48,7 @@ class Run:
         resources: Resources,
         job: Job,
         inputs: dict[str, Part] | None = None,
-        accepted: "asyncio.Future[Job] | None" = None,
+        acceptance: Acceptance | None = None,
     ) -> None:
         """Without `inputs`, they are read from the database once a worker is free."""
         self.job = job  # as stored
@@ -55,7 +56,7 @@ class Run:
         self.outputs: dict[str, Part] | None = None  # once the final state is this run's own
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._database, self._blobs, self._slots = resources
-        self._inputs, self._accepted = inputs, accepted
+        self._inputs, self._acceptance = inputs, acceptance
         self._worker: Worker | None = None
         self._claim: asyncio.Task[bool] | None = None
         self._queueing = True
@@ -69,7 +70,7 @@ class Run:
 
     @property
     def is_stored(self) -> bool:
-        return not self._accepted or self._accepted.done()
+        return not self._acceptance or self._acceptance.stored.done()
 
     def stop(self) -> None:
         """Give the job up. Its row is the caller's to change."""
@@ -191,8 +192,9 @@ class Run:
 
     async def _advance(self, after: Job, outputs: dict[str, Part]) -> bool:
         """Store the next state. If the row has changed hands, stop instead."""
-        if self._accepted and not self._accepted.done():
-            await asyncio.wait([self._accepted])
+        if self._acceptance and await self._acceptance.hasten(after, outputs):
+            self.job = after
+            return True
         write = partial(
             self._database.write,
             partial(store.advance, before=self.job, after=after, held=outputs),

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from kentron.errors import KentronError, NotFoundError, QueueFullError, UnavailableError
 from kentron.jobs import custody, store
+from kentron.jobs.acceptance import Acceptance
 from kentron.jobs.blobs import Blobs, Part, open_blobs
 from kentron.jobs.database import Database
 from kentron.jobs.derived import DerivedFiles, call_worker
@@ -96,21 +97,26 @@ class Service:
             )
 
     async def submit(
-        self, job: Job, held: dict[str, Part], borrowed: Borrowed
+        self, job: Job, held: dict[str, Part], borrowed: Borrowed, patience: float = 0
     ) -> tuple[Job, Run | None]:
-        """Returns once the job is on disk. The parts are the service's from here on."""
+        """Returns once the job is on disk, which may be put off for up to `patience` seconds.
+
+        The parts are the service's from here on.
+        """
         job.replica = self.replica
-        accepted = asyncio.create_task(self._accept(job, held, borrowed))
-        run = None
-        if self._reads_unsynced and not any(borrowed) and len(self.runs) < _RUNS_KEEPING_INPUTS:
-            run = self._launch(job, held, accepted)
+        has_room = len(self.runs) < _RUNS_KEEPING_INPUTS
+        begins_now = self._reads_unsynced and not any(borrowed) and has_room
+        acceptance = Acceptance(
+            self.database, self.blobs, job, held, borrowed, patience if begins_now else 0
+        )
+        run = self._launch(job, held, acceptance) if begins_now else None
         async with self.blobs.discarding_on_refusal(held.values()):
             try:
-                stored = await accepted
+                stored = await acceptance.stored
             except Exception:  # not cancellation: then the row may yet commit
                 self._give_up(job.id)
                 raise
-        if stored is job:
+        if stored.id == job.id:
             return job, run or self._launch(job)
         self._give_up(job.id)
         await self.blobs.discard(part.blob for part in held.values())
@@ -208,22 +214,15 @@ class Service:
         removal = partial(store.remove_dataset, owner=owner, dataset=dataset)
         await self.blobs.discard(await self.database.write(removal, frees_room=True))
 
-    async def _accept(self, job: Job, held: dict[str, Part], borrowed: Borrowed) -> Job:
-        if any(part.blob for part in held.values()):
-            await asyncio.to_thread(self.blobs.sync, held.values())
-        return await self.database.write(
-            partial(store.accept, job=job, held=held, borrowed=borrowed)
-        )
-
     def _launch(
         self,
         job: Job,
         inputs: dict[str, Part] | None = None,
-        accepted: "asyncio.Future[Job] | None" = None,
+        acceptance: Acceptance | None = None,
     ) -> Run:
         if run := self.runs.get(job.id):
             return run
-        run = self.runs[job.id] = Run(self._resources, job, inputs, accepted)
+        run = self.runs[job.id] = Run(self._resources, job, inputs, acceptance)
         run.task.add_done_callback(lambda _: self._retire(run))
         if self._drained:
             run.stop()
