@@ -200,8 +200,8 @@ def gather(typing: Any, array: Any, indices: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         result = ir.Constant(context.get_value_type(vector), None)
         for lane in map(INT32, range(vector.lanes)):
-            pointer = builder.gep(data, [builder.extract_element(arguments[1], lane)])
-            result = builder.insert_element(result, builder.load(pointer), lane)
+            index = builder.zext(builder.extract_element(arguments[1], lane), INT64)
+            result = builder.insert_element(result, builder.load(builder.gep(data, [index])), lane)
         return result
 
     return vector(array, indices), emit

@@ -19,12 +19,14 @@ from kentron.algorithms.vectors import (
     bits,
     broadcast,
     deinterleave,
+    gather,
     lane_minimum,
     lane_tags,
     load,
     lowest_bit,
     maximum,
     minimum,
+    multiply_add,
     scratch,
     square_root,
     store,
@@ -57,6 +59,17 @@ class Block(NamedTuple):
     leading: Singles  # a lower bound for the labelled center; infinite until one is met
 
 
+class _Heat(NamedTuple):
+    """Up to 16 rows against one panel."""
+
+    panel: int
+    group: int
+    products: Singles  # row, lane
+    lanes: Labels  # of each row's least lower bound
+    firsts: Singles  # that bound
+    seconds: Singles  # and the next
+
+
 @inlined
 def scan(
     rows: Rows,
@@ -67,10 +80,11 @@ def scan(
     listed: Listed,
     count: int,
 ) -> None:
-    products, tags = scratch(_PRODUCTS, np.float32), scratch(LANES, np.int32)
+    products = scratch(_PRODUCTS, np.float32)
     firsts, seconds = scratch(_BRACKET, np.float32), scratch(_BRACKET, np.float32)
-    panels, lanes = seating.panels, seating.seats.shape[1]
     group = unsigned(panel // seating.panels_per_group)
+    heat = _Heat(panel, group, products, scratch(LANES, np.int32), firsts, seconds)
+    panels, lanes = seating.panels, seating.seats.shape[1]
     for top in range(0, count, LANES):
         batch, size = listed[top:], min(LANES, count - top)
         multiply(sketch, batch, size, panels.words[panel], products)
@@ -83,24 +97,57 @@ def scan(
             store(firsts, entry * LANES, first)
             store(seconds, entry * LANES, second)
         first, second = _two_smallest(firsts, seconds)
-        store(tags, 0, lane_tags(first))
+        store(heat.lanes, 0, lane_tags(first))
         store(firsts, 0, _as_distance(first))
         store(seconds, 0, _as_distance(second))
+        entries = (1 << size) - 1
+        if len(seating.seats) == 1:
+            entries &= ~_walk_over(sketch, panels, block, batch, size, heat)
+        while entries:
+            entry = unsigned(lowest_bit(entries))
+            entries &= entries - 1
+            _challenge(rows, sketch, seating, block, batch[entry], entry, heat)
 
-        for entry in range(size):
-            row, bound = batch[entry], firsts[entry]
-            slot = unsigned(row - block.base)
-            if bound <= block.upper[slot]:
-                seat = panel, unsigned(tags[entry])
-                slack = sketch.slack[row] + panels.slack[seat]
-                upper = np.sqrt(bound * bound + slack) * _UP_TAGGED
-                if upper < min(block.leading[slot], seconds[entry]):
-                    _crown(seating, block, slot, seating.seats[seat], bound, upper)
-                    bound = seconds[entry]
-                else:
-                    own = products[entry * lanes :]
-                    bound = _settle(rows, sketch, seating, panel, block, row, own, upper)
-            block.lower[group, slot] = min(block.lower[group, slot], bound)
+
+@inlined
+def _walk_over(
+    sketch: Sketch, panels: Panels, block: Block, batch: Listed, size: int, heat: _Heat
+) -> int:
+    """The only panel has no leader to beat. Returns a bit for each row that the sketch decides."""
+    uppers, lanes = scratch(LANES, np.float32), load(heat.lanes, 0)
+    lanes = where(lanes < panels.slack.shape[1], lanes, 0)  # past `size` they are anything
+    slack = gather(sketch.slack, load(batch, 0)) + gather(panels.slack[0], lanes)
+    bounds = load(heat.firsts, 0)
+    upper = square_root(multiply_add(bounds, bounds, slack)) * _UP_TAGGED
+    store(uppers, 0, upper)
+    for entry in range(size):
+        slot = unsigned(batch[entry] - block.base)
+        block.labels[slot], block.upper[slot] = heat.lanes[entry], uppers[entry]
+        block.lower[0, slot] = heat.seconds[entry]
+    decided: int = bits(upper < load(heat.seconds, 0))
+    for entry in range(size if ~decided & ((1 << size) - 1) else 0):
+        if not decided >> entry & 1:
+            slot = unsigned(batch[entry] - block.base)
+            block.lower[0, slot] = block.leading[slot] = _INFINITY
+    return decided
+
+
+@inlined
+def _challenge(
+    rows: Rows, sketch: Sketch, seating: Seating, block: Block, row: int, entry: int, heat: _Heat
+) -> None:
+    slot, bound = unsigned(row - block.base), heat.firsts[entry]
+    if bound <= block.upper[slot]:
+        seat = heat.panel, unsigned(heat.lanes[entry])
+        slack = sketch.slack[row] + seating.panels.slack[seat]
+        upper = np.sqrt(bound * bound + slack) * _UP_TAGGED
+        if upper < min(block.leading[slot], heat.seconds[entry]):
+            _crown(seating, block, slot, seating.seats[seat], bound, upper)
+            bound = heat.seconds[entry]
+        else:
+            products = heat.products[entry * seating.seats.shape[1] :]
+            bound = _settle(rows, sketch, seating, heat.panel, block, row, products, upper)
+    block.lower[heat.group, slot] = min(block.lower[heat.group, slot], bound)
 
 
 @inlined

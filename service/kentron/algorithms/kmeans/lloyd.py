@@ -68,8 +68,11 @@ class Lloyd(Generic[Rows]):
         while not converged and iterations < max_iter:
             iterations += self.descend(max_iter - iterations - 1, tol, hurry) + 1
             self.assignment.recount(self.centers)
+            costs = self.totals.costs.copy()
             converged, hurry = self._step(hurry=False) <= tol, False
-        self.assignment.recount(self.centers)
+        # One step's rounding errors matter only where it cancelled much of a cluster's cost.
+        if self.points.has_gaps or (self.totals.costs < costs / 2).any():
+            self.assignment.recount(self.centers)
         totals = Totals(*(sums.copy() for sums in self.totals))
         labels = None if self.assignment.labels is None else self.assignment.labels.copy()
         return Solution(self.centers.copy(), labels, totals, iterations, converged)

@@ -157,15 +157,19 @@ def _assign(
         bounds.scans[index] = 0
         if count == 0:
             continue
-        home[:length] = -1
-        for row in listed[:count]:
-            prefetch(sketch.words, (row, 0))
-            slot = unsigned(row - base)
-            home[slot], leading[slot] = seating.group_of[unsigned(labels[slot])], _INFINITY
+        is_sole_panel = len(seating.seats) == 1
+        if not is_sole_panel:
+            home[:length] = -1
+            for row in listed[:count]:
+                prefetch(sketch.words, (row, 0))
+                slot = unsigned(row - base)
+                home[slot], leading[slot] = seating.group_of[unsigned(labels[slot])], _INFINITY
         # A row's own group comes first: it tightens the upper bound that prunes the others.
         for visit in range(2 * groups if groups > 1 else 1):
             group = visit % groups
-            count = _list_visitors(block, home, group, visit < groups, listed)
+            if not is_sole_panel:
+                count = _list_visitors(block, home, group, visit < groups, listed)
+            listed[count : count + LANES] = base
             first = group * seating.panels_per_group
             for panel in range(first, min(first + seating.panels_per_group, len(seating.seats))):
                 scan(rows, sketch, seating, unsigned(panel), block, listed, count)
@@ -205,12 +209,15 @@ def _list_visitors(block: Block, home: Labels, group: int, residents: bool, list
             store(block.lower, (group, slot), where(wanted, broadcast(_INFINITY), lower))
             word |= bits(wanted) << (slot - first)
         count = _append(listed, count, block.base + first, word)
-    listed[count : count + LANES] = block.base
     return count
 
 
 @inlined
 def _append(listed: Listed, count: int, first_row: int, word: int) -> int:
+    if word == -1:
+        for offset in range(_WORD):
+            listed[unsigned(count + offset)] = first_row + offset
+        return count + _WORD
     while word:
         listed[unsigned(count)] = first_row + lowest_bit(word)
         count += 1
