@@ -4,14 +4,17 @@ Kernels run without numba's runtime: they cannot allocate, and pay for no refere
 """
 
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite.binding import get_host_cpu_name
+from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 
 from kentron.settings import Settings
 
@@ -26,11 +29,13 @@ whole = cast(Callable[[Any], int], np.int64)
 
 
 def _cache_folder() -> Path:
-    # numba notices edits to a kernel's own file only, not to the helpers that it inlines.
+    """Named for all that numba tells apart, so that what is compiled in it suits every reader."""
+    sources, processor = Path(__file__).parent, cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.sha256(
-        f"{numba.__version__} {sys.version_info[:2]} {get_host_cpu_name()}".encode()
+        repr((numba.__version__, sys.version_info[:2], processor, str(sources))).encode()
     )
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    # numba notices edits to a kernel's own file only, not to the helpers that it inlines.
+    for path in sorted(sources.rglob("*.py")):
         source = path.read_bytes()
         if b"@kernel" in source or b"@inlined" in source or b"@intrinsic" in source:
             digest.update(source)
@@ -41,9 +46,28 @@ CACHE_FOLDER = _cache_folder()
 numba.config.CACHE_DIR = str(CACHE_FOLDER)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own neither locks nor syncs its files, and fails the call if it cannot write them."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except (EOFError, pickle.UnpicklingError):  # cut short by a loss of power
+            self.flush()
+            return None
+        # Two processes that compile for different types at once may take the same file for them.
+        return compiled if compiled and compiled.signature.args == signature else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL."""
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
