@@ -105,6 +105,13 @@ def test_a_blob_goes_with_its_last_holder(do):
     assert do(store.remove_expired, 10) == (1, {BLOB.blob})
 
 
+def test_more_blobs_go_at_once_than_a_statement_has_parameters(do):
+    """As when a few dozen partitioned jobs expire together."""
+    held = {str(at): Part(1, blob=f"{at:032x}") for at in range(1 << 16)}
+    do(store.add_dataset, "", "d" * 32, "{}", held)
+    assert len(do(store.remove_dataset, "", "d" * 32)) == len(held)
+
+
 def test_a_stale_attempt_cannot_publish(do):
     queued = do(store.accept, new_job(), {}, ALONE)
     assert do(store.advance, queued, first := begun(queued), {})

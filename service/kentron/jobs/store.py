@@ -243,6 +243,8 @@ def _hold(connection: sa.Connection, holder: str, held: dict[str, Part]) -> None
 
 def _release(connection: sa.Connection, table: sa.Table, holders: Iterable[str]) -> set[str]:
     connection.execute(table.delete().where(table.c.id.in_(holders)))
-    released = parts.delete().where(parts.c.holder.in_(holders)).returning(parts.c.blob)
-    blobs: set[str] = set(filter(None, connection.scalars(released)))
-    return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.in_(blobs))))
+    released, others = parts.c.holder.in_(holders), parts.alias()
+    is_shared = sa.exists().where(others.c.blob == parts.c.blob, others.c.holder.not_in(holders))
+    freed = connection.scalars(sa.select(parts.c.blob).where(released, ~is_shared)).all()
+    connection.execute(parts.delete().where(released))
+    return set(filter(None, freed))
