@@ -10,6 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
+from kentron.jobs.reserve import RESERVED_BYTES
 from tests.server import WAIT, Server, npy, until
 
 UPLOAD = npy(np.random.default_rng(1).normal(size=(60_000, 4)))
@@ -202,12 +203,9 @@ def test_two_servers_on_one_folder_are_refused(own):
 @pytest.fixture
 def small_disk(tmp_path):
     (tmp_path / "data").mkdir()
-    if (
-        os.geteuid()
-        or subprocess.run(
-            ["mount", "-t", "tmpfs", "-o", "size=9m", "tmpfs", tmp_path / "data"], check=False
-        ).returncode
-    ):
+    size = f"size={RESERVED_BYTES + (7 << 20)}"
+    mount = ["mount", "-t", "tmpfs", "-o", size, "tmpfs", tmp_path / "data"]
+    if os.geteuid() or subprocess.run(mount, check=False).returncode:
         pytest.skip("a small disk cannot be mounted here")
     yield tmp_path
     subprocess.run(["umount", "--lazy", tmp_path / "data"], check=True)
@@ -235,3 +233,22 @@ def test_a_full_disk_gives_507_and_harms_nothing(small_disk):
         server.start()
         assert server.http.delete(kept["links"]["self"]).status_code == 204
         assert server.job("kmeans", data=[1, 2], k=1)["result"]["cost"] == 0.5
+
+
+def test_a_disk_that_the_database_has_filled_is_emptied_by_deleting(small_disk):
+    rows = npy(np.random.default_rng(0).random((3500, 2)))  # few enough to ride in the database
+    with Server(small_disk, workers=1) as server:
+
+        def fill():
+            while (response := server.http.post("/v1/datasets", content=rows)).is_success:
+                yield f"/v1/datasets/{response.json()['id']}"
+            assert response.status_code == 507
+
+        for _ in range(2):
+            paths = list(fill())
+            assert len(paths) > 30
+            assert {server.http.delete(path).status_code for path in paths} == {204}
+
+
+def test_only_its_owner_can_read_the_database(own):
+    assert [path.stat().st_mode & 0o077 for path in own.folder.glob("kentron.sqlite*")] == [0] * 3

@@ -39,7 +39,7 @@ class Database:
             else:
                 _lock_folder(settings, opened)
                 self.engine = dialects.sqlite_engine(settings.data_dir / "kentron.sqlite")
-                self._reserve = Reserve(settings.data_dir / "reserve")
+                self._reserve = Reserve(settings.data_dir / "reserve", self.engine)
                 self._reserve.release()  # opening the database needs room too
             opened.callback(self.engine.dispose)
             self._migrate()

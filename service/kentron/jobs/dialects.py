@@ -13,6 +13,10 @@ _GIVING_UP = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_i
 
 
 def sqlite_engine(path: Path) -> sa.Engine:
+    def create(connection: Any, record: object) -> None:
+        # Or the file would never shrink. It must precede WAL, and it writes, so readers omit it.
+        connection.execute("PRAGMA auto_vacuum=FULL")
+
     def configure(connection: Any, record: object) -> None:
         # Left to itself, the driver begins no transaction for reads or for migrations.
         connection.isolation_level = None
@@ -22,7 +26,9 @@ def sqlite_engine(path: Path) -> sa.Engine:
     def begin(connection: sa.Connection) -> None:
         connection.connection.cursor().execute("BEGIN")
 
+    path.touch(0o600)  # it holds users' data, and SQLite gives its log the same mode
     engine = _engine(sa.URL.create("sqlite", database=str(path)))
+    sa.event.listen(engine, "first_connect", create)
     sa.event.listen(engine, "connect", configure)
     sa.event.listen(engine, "begin", begin)
     return engine
