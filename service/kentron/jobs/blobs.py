@@ -21,7 +21,7 @@ from kentron.errors import NotFoundError, UnavailableError
 
 INLINE_BYTES = 64 << 10
 _KEY = re.compile("[0-9a-f]{32}")
-_OWNER, _OWNER_BYTES = "database-id", 32
+OWNER, _OWNER_BYTES = "database-id", 32
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
@@ -113,13 +113,17 @@ class Blobs:
     def owner(self) -> str:
         """The id of the database whose blobs these are, or "" if there is none."""
         try:
-            return str(self._read(_OWNER, range(_OWNER_BYTES)), "ascii")
+            return str(self._read(OWNER, range(_OWNER_BYTES)), "ascii")
         except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be mapped
             return ""
 
+    async def answers(self) -> bool:
+        """Whether the storage is within reach now."""
+        return True
+
     def claim(self, owner: str) -> None:
-        (self.folder / _OWNER).write_text(owner)
-        self._persist([_OWNER])
+        (self.folder / OWNER).write_text(owner)
+        self._persist([OWNER])
 
     def _read(self, name: str, span: range) -> memoryview:
         with (self.folder / name).open("rb") as file:
