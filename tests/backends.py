@@ -3,9 +3,11 @@
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -128,6 +130,41 @@ class Seaweed(Backend):
             path = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/kentron/ready"
             return httpx.put(path, content=b"yes").is_success
         return False
+
+
+class Relay(ExitStack):
+    """A way to an HTTP server on loopback. While it `is_cut`, it hangs up on every request."""
+
+    def __init__(self, url):
+        super().__init__()
+        self.is_cut, self._target = False, ("127.0.0.1", httpx.URL(url).port)
+        self._listener = self._closed_later(socket.create_server(("127.0.0.1", 0)))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near = self._closed_later(self._listener.accept()[0])
+                far = self._closed_later(socket.create_connection(self._target))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, sink):
+        with suppress(OSError):
+            while (chunk := source.recv(1 << 16)) and not self.is_cut:
+                sink.sendall(chunk)
+        _hang_up(sink)
+
+    def _closed_later(self, connection):
+        self.enter_context(connection)
+        self.callback(_hang_up, connection)
+        return connection
+
+
+def _hang_up(connection):
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 class Dask(Backend):

@@ -10,6 +10,7 @@ import orjson
 import pytest
 from obstore.store import S3Store
 
+from tests.backends import Relay
 from tests.server import WAIT, Server, npy, until
 
 ROWS = np.random.default_rng(1).normal(size=(60_000, 4))
@@ -132,6 +133,23 @@ def test_killing_postgresql_loses_nothing(replicas, postgres, answer):
     assert all(other.finished(path)["result"]["labels"] == answer for path in paths)
     assert one.http.get(long).json()["started_at"] == started
     one.http.delete(long)
+
+
+def test_readiness_and_downloads_get_503_while_s3_is_down(s3, tmp_path):
+    server = Server(tmp_path, workers=1, storage_url=s3.new_storage())
+    with Relay(s3.environment["AWS_ENDPOINT_URL"]) as relay:
+        server.environment["AWS_ENDPOINT_URL"] = relay.url
+        with server, ThreadPoolExecutor() as threads:
+            job = server.finished(server.submit("kmeans", UPLOAD, k=2))
+            files = [f"{job['links']['self']}/arrays/labels.{end}" for end in ("npy", "csv")]
+            relay.is_cut = True
+            downloads = threads.map(server.http.get, files)
+            until(lambda: "storage" in server.http.get("/readyz").text, seconds=10)
+            assert server.http.get("/readyz").status_code == 503
+            assert [response.status_code for response in downloads] == [503, 503]
+            relay.is_cut = False
+            until(lambda: server.http.get("/readyz").status_code == 200, seconds=10)
+            assert server.http.get(files[0]).content == npy(np.int32(job["result"]["labels"]))
 
 
 def refusal(server):

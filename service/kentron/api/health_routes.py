@@ -85,6 +85,8 @@ async def ready(request: Request) -> dict[str, str]:
         raise NotReadyError("The database does not answer.")
     if not service.slots.engine.warm:
         raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait.")
+    if not await service.blobs.answers():
+        raise NotReadyError("The storage does not answer, or refuses.")
     return {"status": "ready"}
 
 

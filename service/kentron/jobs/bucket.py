@@ -1,7 +1,9 @@
 """Blobs in S3. They are written to a local folder first, and leave it once they are uploaded."""
 
+import asyncio
 import os
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -12,12 +14,14 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from kentron.errors import StorageFullError, UnavailableError
-from kentron.jobs.blobs import Blobs, mapped
+from kentron.jobs.blobs import OWNER, Blobs, mapped
 
 _REQUEST_BYTES = 8 << 20  # each request has 30 s, body included
 _MOST_UPLOAD_PARTS = 10_000  # S3's limit
 _REQUESTS_AT_ONCE = 4
 _PATIENCE = timedelta(seconds=60)  # for ten retries at most; jobs have their own
+_PROBE_SECONDS = 2
+_PROBE_PAUSE_SECONDS = 1  # anyone may ask, and each request is charged for
 
 
 class Bucket(Blobs):
@@ -29,6 +33,14 @@ class Bucket(Blobs):
         self._url = url.rstrip("/")
         with _reaching():
             self._store = S3Store.from_url(self._url, retry_config={"retry_timeout": _PATIENCE})
+        self._probe: asyncio.Task[bool] | None = None
+        self._probe_again_at = 0.0
+
+    async def answers(self) -> bool:
+        if not self._probe or (self._probe.done() and time.monotonic() > self._probe_again_at):
+            self._probe_again_at = time.monotonic() + _PROBE_PAUSE_SECONDS
+            self._probe = asyncio.create_task(self._finds_owner())
+        return await asyncio.shield(self._probe)
 
     def address(self, key: str) -> str:
         return f"{self._url}/{key}"
@@ -38,6 +50,13 @@ class Bucket(Blobs):
         super().delete(names)
         with _reaching():
             self._store.delete(names)
+
+    async def _finds_owner(self) -> bool:
+        try:
+            await asyncio.wait_for(self._store.head_async(OWNER), _PROBE_SECONDS)
+        except (BaseError, OSError):
+            return False
+        return True
 
     def _read(self, name: str, span: range) -> memoryview:
         with suppress(FileNotFoundError):
