@@ -19,6 +19,7 @@ class Call(msgspec.Struct, tag=True):
     parts: dict[str, Part]
     threads: int = 1
     family: str = msgspec.field(default_factory=new_family)  # of the blobs that it writes
+    is_last_try: bool = False
 
 
 class Errand(msgspec.Struct):

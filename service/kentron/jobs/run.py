@@ -148,7 +148,8 @@ class Run:
 
         self._worker = worker
         try:
-            call = Call(running.task, inputs, self._slots.threads)
+            is_last_try = running.crashes + 1 == MOST_CRASHES
+            call = Call(running.task, inputs, self._slots.threads, is_last_try=is_last_try)
             return running, await worker.start(call, on_progress)
         except WorkerDiedError as death:
             return running, death
