@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.backends import Dask
 from tests.server import Server, npy, until
 
 ROWS = np.random.default_rng(1).normal(size=(60_000, 4))
+FATAL_BHC = Path(__file__).with_name("fatal_bhc.py")
 
 
 def start_long(server, partitioned=False, **options):
@@ -90,6 +92,44 @@ def test_a_killed_worker_changes_no_bit_of_a_partitioned_job(on_dask, dask, vict
     os.kill(dask.client.run(os.getpid)[address], signal.SIGKILL)
     assert on_dask.finished(path)["result"] == expected["result"]
     dask.wait_for_workers()
+
+
+@pytest.fixture(scope="module")
+def on_one_worker(tmp_path_factory):
+    """It has two threads, and obeys files' modes even if it is root's."""
+    plain = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(FATAL_BHC)])}
+    folder = tmp_path_factory.mktemp("on_one_worker")
+    with (
+        Dask(workers=1, threads=2, environment=preload, prefix=plain) as dask,
+        Server(folder, dask_scheduler=dask.address, partition_bytes=20_000) as server,
+    ):
+        yield server, dask
+
+
+def test_a_worker_that_may_not_use_the_folder_gets_the_bytes_through_dask(on_one_worker):
+    """As when it is another user's."""
+    server, _ = on_one_worker
+    notices = []
+    for mode in (0o000, 0o500, 0o700):
+        (server.folder / "blobs").chmod(mode)
+        job = server.finished(server.submit("kmeans", npy(ROWS[:1000]), k=2))
+        notices += [notice["code"] for notice in job["result"]["notices"]]
+    assert notices == ["one_worker", "one_worker", "partitioned"]
+
+
+def test_a_job_that_kills_its_worker_has_three_tries_and_fails_no_other(on_one_worker):
+    server, dask = on_one_worker
+    rows = np.random.default_rng(0).random((1000, 2))
+    neighbour = server.submit("elbow", npy(rows), k_max=25, effort="best")
+    until(lambda: server.status(neighbour) == "running")
+    killer = server.submit("bhc", b"1\n2\n9\n")
+    assert "died 3 times" in server.finished(killer)["error"]["detail"]
+    assert server.finished(neighbour)["status"] == "succeeded"
+    events = [event for _, event in dask.client.get_events("all")]
+    deaths = [event for event in events if event["action"] == "remove-worker"]
+    assert len(deaths) == 3
+    assert len(deaths[0]["processing-tasks"]) == 2
 
 
 @pytest.mark.skipif(

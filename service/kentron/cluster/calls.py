@@ -1,6 +1,9 @@
 """What the server's Dask plugin and tasks call on a worker."""
 
+from typing import Any
+
 from distributed import Worker, get_worker
+from distributed.utils import sync
 from msgspec import msgpack
 
 from kentron.cluster.crew import DaskCluster
@@ -28,8 +31,8 @@ def run(key: str, order: bytes) -> bytes | None:
     host = host_of(worker)
     control = host.controls.get(key) or host.new_control()
 
-    def send(progress: Progress) -> None:
-        worker.log_event(errand.topic, [key, progress.stage, progress.fraction])
+    def event(progress: Progress) -> dict[str, Any]:
+        return {"topic": errand.topic, "msg": [key, progress.stage, progress.fraction]}
 
     try:
         # If Dask runs the task again, the first run's blobs may still be there.
@@ -37,7 +40,8 @@ def run(key: str, order: bytes) -> bytes | None:
             return None
     except UnavailableError as error:
         return msgpack.encode(Failed(error.problem()))
-    send(BEGUN)
+    # Awaited, so that the scheduler knows of this try however soon it kills the worker.
+    sync(worker.loop, worker.scheduler.log_event, **event(BEGUN))
     work.whole_above = errand.piece_bytes
     cluster = DaskCluster(errand, lambda: host.stand_back(control))
     if errand.storage:
@@ -45,6 +49,8 @@ def run(key: str, order: bytes) -> bytes | None:
     else:
         work.whole_because = "the Dask workers cannot see the server's storage"
     with host.sharing_cores(control):
-        ending = execute(errand.call.entry, work, control, send)
+        ending = execute(
+            errand.call.entry, work, control, lambda now: worker.log_event(**event(now))
+        )
     cluster.dismiss(keeps_files=isinstance(ending, Done))
     return msgpack.encode(ending)

@@ -22,7 +22,7 @@ from kentron.tasks.work import Work
 from kentron.worker import explained
 
 _POLL_SECONDS = 0.2
-_MOST_LOSSES = 3
+_MOST_DEATHS = 3
 _RESIDENT_SHARE = 0.8
 _LOSSES = (OSError, RuntimeError, KeyError, FutureCancelledError, KilledWorker)
 
@@ -132,7 +132,7 @@ class _Crew:
     def _answers(self, asked: list[bytes]) -> list[Any]:
         check_cancelled()
         answers: dict[int, _Reply] = {}
-        for _ in range(_MOST_LOSSES + 1):
+        for _ in range(_MOST_DEATHS):
             self._fill_posts()
             unanswered = {at: post for at, post in self._posts.items() if at not in answers}
             for post in unanswered.values():
@@ -143,7 +143,7 @@ class _Crew:
                 return [_unwrapped(answers[number]) for number in self._numbers]
             self._vacate([at for at, reply in replies.items() if not reply])
         raise WorkerLostError(
-            f"A partition's Dask worker died {_MOST_LOSSES + 1} times. If memory ran out, lower "
+            f"A partition's Dask worker died {_MOST_DEATHS} times. If memory ran out, lower "
             "KENTRON_PARTITION_BYTES."
         )
 

@@ -1,4 +1,4 @@
-"""Calls as tasks of a Dask cluster, which queues them, places them, and repeats lost ones."""
+"""Calls as tasks of a Dask cluster, which queues them and places them."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, WorkerPlugin
+from distributed import Client, Future, KilledWorker, Scheduler, SchedulerPlugin, WorkerPlugin
 from msgspec import msgpack
 from msgspec.structs import replace
 
@@ -21,11 +21,29 @@ from kentron.settings import Settings
 CALLS_MODULE = "kentron.cluster.calls"
 _PREFIX = "kentron-"
 _POLL_SECONDS = 0.5
+# A Dask resource. A call takes one, but on its last try all, so that no other can be its death.
+_ROOM, _WHOLE_WORKER = "kentron", 1 << 20
 
 log = logging.getLogger(__name__)
 
 
-class _Plugin(WorkerPlugin):
+class _SchedulerPlugin(SchedulerPlugin):
+    name, idempotent = "kentron", True
+
+    async def start(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        # When the worker itself says so, it is too late for the tasks that already wait for one.
+        scheduler.add_resources(worker, {_ROOM: _WHOLE_WORKER})
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        """Dask is not to repeat a call that has begun: the server does, and counts the tries."""
+        if topic.startswith(_PREFIX) and (task := self._scheduler.tasks.get(msg[0])):
+            task.suspicious = self._scheduler.allowed_failures
+
+
+class _WorkerPlugin(WorkerPlugin):
     name, idempotent = "kentron", True
     _follow: Callable[[Any, str], None] | None = None
 
@@ -33,6 +51,7 @@ class _Plugin(WorkerPlugin):
         calls = await asyncio.to_thread(import_module, CALLS_MODULE)
         self._compiler = await asyncio.to_thread(calls.warm_up)
         self._follow = partial(calls.follow, worker)
+        await worker.set_resources(**{_ROOM: _WHOLE_WORKER})
 
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
         if self._follow and str(key).startswith(_PREFIX):
@@ -105,10 +124,15 @@ class DaskEngine:
         future: Future[Any] | None = None
         try:
             assert self._client
-            future = self._client.submit(partial(_run, key), msgpack.encode(errand), key=key)
+            future = self._client.submit(
+                partial(_run, key),
+                msgpack.encode(errand),
+                key=key,
+                resources={_ROOM: _WHOLE_WORKER if errand.call.is_last_try else 1},
+            )
             reply = await future
         except KilledWorker:
-            raise WorkerDiedError("with each of the Dask workers that tried it") from None
+            raise WorkerDiedError("lost to the Dask scheduler") from None
         except Exception as error:
             log.exception("A Dask task failed")
             raise WorkerDiedError(f"by a {type(error).__name__} in Dask") from None
@@ -143,7 +167,8 @@ class DaskEngine:
 
     async def _watch(self, client: Client) -> None:
         """Keep count of the workers, until the scheduler is another."""
-        await client.register_plugin(_Plugin())
+        await client.register_plugin(_SchedulerPlugin())
+        await client.register_plugin(_WorkerPlugin())
         client.subscribe_topic(self._errand.topic, self._on_event)
         self._client, stream, known = client, client.scheduler_comm, set[str]()
         while client.scheduler_comm is stream:
