@@ -84,11 +84,13 @@ class NpyHeader(NamedTuple):
     def of(cls, head: memoryview, file_size: int) -> Self:
         stream = io.BytesIO(head[:NPY_HEADER_BYTES])
         try:
-            is_first_version = npy.read_magic(stream) == (1, 0)
-            read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            shape, is_by_column, dtype = read(stream)
+            version, _ = npy.read_magic(stream)
+            read = npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0
+            shape, is_by_column, dtype = read(stream, max_header_size=NPY_HEADER_BYTES)
+            if version == 3 and dtype.names:  # which is version 2 in UTF-8
+                dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
         except (ValueError, TypeError, SyntaxError, TokenError):
-            raise DataError("The .npy file's header is damaged.") from None
+            raise DataError("The .npy file's header is damaged, or over 64 KiB.") from None
         if dtype.hasobject:
             raise DataError("The .npy file holds pickled Python objects. Save an array of numbers.")
         size = stream.tell() + math.prod(shape) * dtype.itemsize
@@ -117,6 +119,8 @@ def array_table(array: NDArray[Any], options: Reading) -> Table:
         )
         if array.dtype.kind in "fiub" and not long and not options.na_values:
             single = array.dtype.kind == "f" and array.itemsize <= 4
+            if array.dtype.kind != "f":
+                require_memory(8 * array.size, "The array as float64", "Send less of it.")
             return Table.of_matrix(
                 np.require(array, np.float32 if single else np.float64, ["C", "A"])
             )
