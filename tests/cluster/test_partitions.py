@@ -202,6 +202,29 @@ def test_a_dataset_is_looked_into_in_partitions(on_dask, server):
     assert ours | {"id": "", "created_at": ""} == whole | {"id": "", "created_at": ""}
 
 
+def test_a_columns_kind_is_that_of_most_of_its_cells(on_dask, server):
+    """Not that of the first partition, nor of the most partitions."""
+    words = np.where(ROW % 100 == 0, "words", "")
+    content = csv(a=ROWS[:, 0], b=ROWS[:, 1], c=np.where(ROW < 7000, words, "1.5"), d="n" * 20)
+    ours, whole = (each.http.post("/v1/datasets", content=content) for each in (on_dask, server))
+    assert ours.json()["column_kinds"] == whole.json()["column_kinds"]
+    assert ours.json()["column_kinds"][2] == "number"
+
+
+DIGITS = _random.integers(10, size=(4000, 10))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [pl.DataFrame(DIGITS).write_csv().encode(), parquet(pl.DataFrame({"vector": DIGITS}))],
+    ids=["csv", "vectors"],
+)
+def test_a_small_file_is_cut_by_the_size_of_its_numbers(on_dask, content):
+    assert len(content) < 100_000 < DIGITS.nbytes / 3
+    notices = post(on_dask, "kmeans", content, k=2).json()["result"]["notices"]
+    assert "The rows were handled in 4 partitions." in [notice["message"] for notice in notices]
+
+
 def test_seeding_finds_a_few_far_rows_and_costs_no_more(on_dask, run):
     rows = ROWS.copy()
     rows[4321:4324] += 1000

@@ -6,11 +6,14 @@ import pickle
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kentron.algorithms.execution import Control, supervised
 from kentron.errors import DataError, KentronError, TooLargeError
 from kentron.tables.features import feature_of
 from kentron.tables.reading import read_table
@@ -48,6 +51,10 @@ def written(write):
     return file.getvalue()
 
 
+def parquet(**columns):
+    return written(lambda file: pa.parquet.write_table(pa.table(columns), file))
+
+
 def workbook(sheets, top=0, left=0):
     def write(file):
         with xlsxwriter.Workbook(file) as book:
@@ -55,6 +62,7 @@ def workbook(sheets, top=0, left=0):
                 sheet = book.add_worksheet(name)
                 for at, row in enumerate(rows):
                     sheet.write_row(top + at, left, row)
+                sheet.hide() if name == "Hidden" else sheet.activate()
 
     return written(write)
 
@@ -97,6 +105,7 @@ SAME = {
     "Arrow": written(FRAME.write_ipc),
     "Arrow stream": written(FRAME.write_ipc_stream),
     "xlsx": workbook({"People": [NAMES, *ROWS]}),
+    "xlsx behind a hidden sheet": workbook({"Hidden": [[1, 2]] * 9, "People": [NAMES, *ROWS]}),
     "xlsx with a title, away from the corner": workbook(
         {"Blank": [], "People": [["Survey"], [], NAMES, *ROWS]}, 2, 1
     ),
@@ -166,6 +175,7 @@ def test_layouts(text, names, rows):
         (npy(np.zeros((9, 2)))[:-8], "cut short"),
         (npy(np.array([{}, {}])), "pickled"),
         (npy(np.ones(3, complex)), "complex"),
+        (npy(np.array(["a", "\ud800"])), "Unicode"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (SAME["Parquet"][:-20], "damaged"),
         (SAME["xlsx"][:-200], "workbook"),
@@ -220,6 +230,34 @@ def test_arrays_of_any_type_and_order(dtype, order):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+@pytest.mark.parametrize("names", [["é"], ["цена", "é"], [f"column_{at}" for at in range(600)]])
+def test_an_arrays_fields_keep_their_names(names):
+    table = read(npy(np.ones(2, [(name, "f8") for name in names])))
+    assert [column.name for column in table.columns] == names
+
+
+def test_a_workbooks_numbers_keep_their_digits_beside_text():
+    rows = [[1.25e-10, "007"], [1 / 3, 8], [-2e-12, "?"]]
+    table = read(workbook({"A": [["x", "code"], *rows, [], ["Source: us"]]}))
+    assert [row[0] for row in cells(table)] == [row[0] for row in rows]
+    assert table.columns[1].texts().to_list() == ["007", "8", None]
+
+
+@pytest.mark.parametrize(
+    ("column", "rows"),
+    [
+        (pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2)), [[1, 0], [0, 1]]),
+        (pa.array(["{}"], pa.json_()), [["{}"]]),
+        (pa.array([600], pa.opaque(pa.int64(), "period", "pandas")), [["600"]]),
+        (pa.array([86_400], pa.timestamp("s", "+05:30")), [[1]]),
+    ],
+    ids=["tensor", "JSON", "code", "offset"],
+)
+def test_arrows_rarer_types(column, rows):
+    assert cells(read(parquet(x=column))) == rows
+
+
 def test_what_was_skipped_is_told():
     table = read("Title\n\nx,,y\n1,,2\n\n3,,4\n\nSource: me\n")
     assert {notice.code for notice in table.notices} == {
@@ -235,14 +273,26 @@ def test_what_was_skipped_is_told():
     [
         gzip.compress(b"1\n" * 10**6),
         written(pl.DataFrame({"x": np.zeros(10**6)}).write_parquet),
+        written(pl.DataFrame({"x": np.zeros((10**4, 100))}).write_parquet),
+        pl.DataFrame({"x": np.zeros(10**6)}).write_ipc_stream(None, compression="lz4").getvalue(),
         b"[" * 10**5,
         b"1," * 10**5,
     ],
-    ids=["gzip", "Parquet", "nesting", "columns"],
+    ids=["gzip", "Parquet", "vectors", "Arrow stream", "nesting", "columns"],
 )
 def test_input_past_a_limit_is_refused(content):
     with pytest.raises(TooLargeError):
         read(content, most_bytes=10**6)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [npy(np.ones(10**6, bool)), gzip.compress(npy(np.ones(10**6)))],
+    ids=["booleans", "gzip"],
+)
+def test_what_would_outgrow_the_memory_is_refused(content):
+    with supervised(Control(memory=4e6)), pytest.raises(TooLargeError):
+        read(content)
 
 
 def test_a_pickle_is_not_loaded():

@@ -14,7 +14,7 @@ import polars as pl
 from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, counted, quoted
 from kentron.tables.layout import HEAD_ROWS, Layout, find_layout
-from kentron.tables.sheets import data_rows, sheet_table
+from kentron.tables.sheets import ONLY_A_HEADER, data_rows, sheet_table
 from kentron.tables.spelling import is_value
 from kentron.tables.table import Notices, Reading, Table, check_width, row_number
 
@@ -79,7 +79,7 @@ def find_dialect(text: bytes, options: Reading, notices: Notices) -> tuple[bytes
         _refuse_split_decimals(head, layout)
 
     if (start := ends[layout.first_row]) == len(text):
-        raise DataError("The data has no rows. If its only row is not a header, set header=false.")
+        raise DataError(ONLY_A_HEADER)
     guesses = {} if options.verbatim else _guess_numbers(head[layout.first_row :], options)
     return text, start, Dialect(delimiter, layout, guesses)
 

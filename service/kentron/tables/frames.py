@@ -1,6 +1,7 @@
 """Tables whose cells come with their types: Parquet, Arrow, JSON values, structured arrays."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from kentron.tables.table import Notices, Reading, Table, check_width
 from kentron.tables.unpacking import check_unpacked
 
 _BYTES_A_CELL = 24  # as it is read, as a number, and in the matrix
+_GLANCED_ROWS = 100
 _NATIVE = {
     frozenset([bool]): pl.Boolean,
     frozenset([int]): pl.Int64,
@@ -23,6 +25,9 @@ _NATIVE = {
     frozenset([int, float]): pl.Float64,
     frozenset([str]): pl.String,
 }
+
+# Or polars refuses a whole file for a zone such as +05:30, which Arrow allows.
+os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
 
 
 def read_columnar(
@@ -32,25 +37,45 @@ def read_columnar(
     most_bytes: int,
 ) -> Table:
     with _damage_named(kind):
-        if kind == "Arrow stream":
-            frame = pl.read_ipc_stream(io.BytesIO(content))
+        if kind == "Arrow stream":  # it does not say how long it is
+            scan = pl.read_ipc_stream(io.BytesIO(content)).lazy()
         else:
-            scan = (pl.scan_parquet if kind == "Parquet" else pl.scan_ipc)(content)
-            cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
-            check_unpacked(4 * cells, most_bytes)
-            require_memory(len(content) + _BYTES_A_CELL * cells, "Reading this table", "Send .npy.")
-            frame = scan.collect()
-        return table_of_series([(cells.name, cells) for cells in frame], options)
+            scan = (scan_parquet if kind == "Parquet" else pl.scan_ipc)(content)
+        cells = scan.select(pl.len()).collect().item() * _width(scan)
+        check_unpacked(4 * cells, most_bytes)
+        require_memory(len(content) + _BYTES_A_CELL * cells, "Reading this table", "Send .npy.")
+        return _table_of_frame(scan.collect(), options)
 
 
 def read_parquet_rows(address: str | bytes, rows: range, options: Reading) -> Table:
     with _damage_named("Parquet"):
         frame = scan_parquet(address).slice(rows.start, len(rows)).collect(engine="in-memory")
-        return table_of_series([(cells.name, cells) for cells in frame], options)
+        return _table_of_frame(frame, options)
 
 
 def scan_parquet(address: str | bytes) -> pl.LazyFrame:
     return pl.scan_parquet(address, glob=False, hive_partitioning=False, credential_provider=None)
+
+
+def _width(scan: pl.LazyFrame) -> int:
+    """With vectors spread out, as the first rows show them."""
+    schema = scan.collect_schema()
+    if not any(dtype.is_nested() or dtype.is_extension() for dtype in schema.values()):
+        return len(schema)
+    head = scan.head(_GLANCED_ROWS).collect()
+    return sum(len(_spread_vectors("", _as_stored(cells))) for cells in head)
+
+
+def _table_of_frame(frame: pl.DataFrame, options: Reading) -> Table:
+    return _table_of_series([(cells.name, _as_stored(cells)) for cells in frame], options)
+
+
+def _as_stored(cells: pl.Series) -> pl.Series:
+    """Without its extension type. Numbers in one are codes, such as those of pandas' periods."""
+    if not cells.dtype.is_extension():
+        return cells
+    stored = cells.ext.storage()
+    return stored.cast(pl.String).cast(pl.Categorical) if stored.dtype.is_numeric() else stored
 
 
 @contextmanager
@@ -60,14 +85,17 @@ def _damage_named(kind: str) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         if "object-store error" in str(error):
             raise UnavailableError("The storage did not answer, or refused. Try again.") from error
-        raise DataError(f"The {kind} file is damaged or cut short.") from None
+        raise DataError(
+            f"The {kind} file is damaged or cut short, or has two columns of one name, or one of "
+            "256-bit decimals."
+        ) from None
 
 
 def table_of_values(columns: list[tuple[str, list[Any]]], options: Reading) -> Table:
-    return table_of_series([(name, series_of(values)) for name, values in columns], options)
+    return _table_of_series([(name, series_of(values)) for name, values in columns], options)
 
 
-def table_of_series(columns: list[tuple[str, pl.Series]], options: Reading) -> Table:
+def _table_of_series(columns: list[tuple[str, pl.Series]], options: Reading) -> Table:
     flat = [entry for name, cells in columns for entry in _spread_vectors(name, cells)]
     frame = pl.DataFrame([cells.alias(str(at)) for at, (_, cells) in enumerate(flat)])
     if frame.is_empty():
@@ -86,6 +114,8 @@ def series_of(values: list[Any]) -> pl.Series:
             )
     except (OverflowError, TypeError, msgspec.ValidationError):
         pass  # integers beyond 64 bits, or lists that are not of numbers
+    except UnicodeEncodeError:  # a lone surrogate, which .npy can hold
+        raise DataError("The data holds text that is not valid Unicode.") from None
     texts = [
         value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
         for value in values

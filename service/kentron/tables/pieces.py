@@ -74,13 +74,15 @@ def _parquet_spans(source: Source, piece_bytes: int, most_bytes: int) -> list[ra
         layout = pyarrow.parquet.read_metadata(tail)
     except (pyarrow.ArrowException, OSError):
         raise DataError("The Parquet file is damaged or cut short.") from None
-    groups = [layout.row_group(at).total_byte_size for at in range(layout.num_row_groups)]
-    cells = layout.num_rows * layout.num_columns
+    groups = list(map(layout.row_group, range(layout.num_row_groups)))
+    sizes = [group.total_byte_size for group in groups]
+    # A column of lists has more values than rows.
+    cells = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
     check_unpacked(4 * cells, most_bytes)
     if not source.is_local:  # then a row group is fetched whole for any part of it
         advice = "Write the file with smaller row groups."
-        require_memory(2 * max(groups, default=0), "One of the Parquet file's row groups", advice)
-    return even_spans(0, layout.num_rows, max(8 * cells, sum(groups), source.size) / piece_bytes)
+        require_memory(2 * max(sizes, default=0), "One of the Parquet file's row groups", advice)
+    return even_spans(0, layout.num_rows, max(8 * cells, sum(sizes), source.size) / piece_bytes)
 
 
 class _Rows(NamedTuple):

@@ -10,6 +10,7 @@ from kentron.tables.cells import typed_table
 from kentron.tables.spelling import is_value
 from kentron.tables.table import Notices, Reading, Table
 
+ONLY_A_HEADER = "The data has no rows. If its only row is not a header, set header=false."
 _TOTAL = re.compile(r"(grand |sub ?)?totals?\b.*|sum|summe|gesamt|all", re.IGNORECASE)
 _MOST_FOOTNOTES = 20
 _ROWS_FOR_AN_UNLABELLED_TOTAL = 6
@@ -56,7 +57,7 @@ def sheet_table(
     names = [*(names or []), *[""] * frame.width][: frame.width]
     used = columns_in_use(frame, names, notices)
     if not frame.height:
-        raise DataError("The data has no rows. If its only row is not a header, set header=false.")
+        raise DataError(ONLY_A_HEADER)
     table = typed_table(frame[:, used], [names[at] for at in used], options, notices)
     refuse_totals(table)
     return table

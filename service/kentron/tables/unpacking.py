@@ -6,6 +6,7 @@ import zlib
 
 import charset_normalizer
 
+from kentron.algorithms.memory import require_memory
 from kentron.errors import DataError, TooLargeError, UnsupportedFormatError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -24,7 +25,8 @@ def gunzipped(content: memoryview, most_bytes: int) -> memoryview:
     try:
         with gzip.open(io.BytesIO(content)) as file:
             while block := file.read(_BLOCK):
-                check_unpacked(len(unpacked) + len(block), most_bytes)
+                check_unpacked(size := len(unpacked) + len(block), most_bytes)
+                require_memory(size, "Unpacking this much of the file", "Send less of it.")
                 unpacked += block
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise DataError("The gzip file is damaged or cut short.") from None

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from functools import partial
 
 import fastexcel
 import polars as pl
@@ -25,19 +26,18 @@ def read_workbook(content: bytes, options: Reading, most_bytes: int) -> Table:
 
 
 def _read(book: fastexcel.ExcelReader, options: Reading) -> Table:
-    def head_of(name: str) -> pl.DataFrame:
+    def head_of(name: str) -> fastexcel.ExcelSheet:
         return book.load_sheet(
             name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string"
-        ).to_polars()
+        )
 
     notices, names = Notices(), book.sheet_names
     if options.sheet is None:
-        heads = ((name, head_of(name)) for name in names)
-        # A cover sheet or a page of notes has one column, or a line or two.
-        name, head = max(heads, key=lambda sheet: (min(sheet[1].width, 2), min(sheet[1].height, 3)))
+        head = max(map(head_of, names), key=_likeness_to_data)
         if len(names) > 1:
             notices.add(
-                "sheet", f"Read sheet {quoted(name)} of {listed(names)}. Set `sheet` for another."
+                "sheet",
+                f"Read sheet {quoted(head.name)} of {listed(names)}. Set `sheet` for another.",
             )
     else:
         by_key: dict[str | int, str] = {
@@ -49,9 +49,29 @@ def _read(book: fastexcel.ExcelReader, options: Reading) -> Table:
                 f"{nearest_hint(str(options.sheet), names)}"
             )
         head = head_of(name)
-    layout = find_layout([[cell or "" for cell in row] for row in head.rows()], options, notices)
-    # As text, numbers would lose digits, so the body is read with its own types.
-    frame = book.load_sheet(
-        name, header_row=None, skip_rows=layout.first_row, schema_sample_rows=None
-    ).to_polars()
+    layout = find_layout(list(map(list, head.to_polars().fill_null("").rows())), options, notices)
+    frame = _body(book, head.name, layout.first_row)
     return sheet_table(frame.filter(data_rows(frame, notices)), layout.names, options, notices)
+
+
+def _likeness_to_data(sheet: fastexcel.ExcelSheet) -> tuple[bool, int, int]:
+    """A cover sheet or a page of notes has one column, or a line or two."""
+    is_shown = sheet.visible == "visible" and sheet.height > 0
+    return is_shown, min(sheet.width, 2), min(sheet.height, 3)
+
+
+def _body(book: fastexcel.ExcelReader, name: str, first_row: int) -> pl.DataFrame:
+    """fastexcel rounds to nine decimals in a column that also has text, so those are read twice."""
+    load = partial(book.load_sheet, name, header_row=None, skip_rows=first_row)
+    frame = load(schema_sample_rows=None).to_polars()
+    rounded = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False))
+    if not (mixed := [cells.name for cells in rounded if cells.is_not_null().any()]):
+        return frame
+    exact = load(dtypes="float").to_polars()
+    return frame.with_columns(
+        pl.when(rounded[column] != exact[column])
+        .then(exact[column].cast(pl.String))
+        .otherwise(frame[column])
+        .alias(column)
+        for column in mixed
+    )
