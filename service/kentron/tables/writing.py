@@ -1,6 +1,7 @@
 """A table's cells on their way back to the user."""
 
-from typing import IO
+from collections.abc import Callable
+from typing import IO, cast
 
 import orjson
 import polars as pl
@@ -43,6 +44,32 @@ def write_frame(frame: pl.DataFrame, format: str, file: IO[bytes], header: bool 
             pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode()
         )
     pl.DataFrame(texts).write_csv(file, include_header=False)
+
+
+def stream_parquet(scan: pl.LazyFrame, write: Callable[[bytes], int]) -> None:
+    sink = _Sink(write)
+    try:
+        scan.sink_parquet(cast(IO[bytes], sink))
+    except pl.exceptions.ComputeError as error:
+        raise sink.error or error from None
+
+
+class _Sink:
+    """Keeps the error of a full disk, of which polars passes on only the words."""
+
+    def __init__(self, write: Callable[[bytes], int]) -> None:
+        self._write = write
+        self.error: OSError | None = None
+
+    def write(self, chunk: bytes) -> int:
+        try:
+            return self._write(chunk)
+        except OSError as error:
+            self.error = error
+            raise
+
+    def flush(self) -> None:
+        pass
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -2,13 +2,13 @@
 
 import io
 from functools import partial
-from typing import IO, cast
+from typing import IO
 
 import polars as pl
 
 from kentron.tables.frames import scan_parquet
 from kentron.tables.table import Column, Table, unique_names
-from kentron.tables.writing import faithful, write_frame
+from kentron.tables.writing import faithful, stream_parquet, write_frame
 from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.partitioned.partition import Partition
 from kentron.tasks.partitioned.table import PartitionedTable
@@ -37,7 +37,7 @@ def _join_pieces(work: Work, table: PartitionedTable) -> bool:
                     file.write(source.read(0, source.size))
             else:
                 scans = [scan_parquet(source.address) for source in sources]
-                pl.concat(scans, how="vertical_relaxed").sink_parquet(cast(IO[bytes], file))
+                stream_parquet(pl.concat(scans, how="vertical_relaxed"), file.write)
     finally:
         work.delete(pieces)
     return True
