@@ -59,7 +59,7 @@ class Work:
         if not more:
             return self._blobs.read(first)
         size = sum(part.size for part in stored)
-        require_memory(4 * size, "Converting this array", "Ask for .npy, .csv or .json.")
+        require_memory(4 * size, "Converting this array", "Ask for .json.")
         return memoryview(b"".join(map(self._blobs.read, stored)))
 
     def read_rows(self, name: str, rows: range) -> NDArray[Any]:
