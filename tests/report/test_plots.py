@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -16,6 +17,7 @@ JOBS = {
     "mixed": ("hierarchical", {"data": TABLE, "metric": "gower"}),
     "condensed input": ("kmedoids", {"data": [1, 7, 8, 6, 9, 2], "input": "dissimilarity", "k": 2}),
     "condensed output": ("proximity", {"data": TABLE, "form": "condensed"}),
+    "no pairs": ("proximity", {"data": [[1, 2]], "form": "condensed"}),
 }
 
 
@@ -40,3 +42,17 @@ def test_users_text_stays_text(server):
         b"\x89PNG"
     )
     assert "clusters" in server.http.get(f"{links['self']}/plots/dendrogram.svg").json()["detail"]
+
+
+def test_the_dendrogram_numbers_rows_as_the_input_does(server):
+    links = server.job("hierarchical", data=[1, None, 2, 9], k=2)["links"]
+    texts = texts_of(server.http.get(links["dendrogram_plot"]).content)
+    assert sorted(re.findall(r"row (\d)", texts)) == ["0", "2", "3"]
+
+
+def test_a_row_that_is_named_by_a_number_is_not_called_a_column(server):
+    rows = [{"id": 70 + at, "x": at * at, "y": at % 2} for at in range(4)]
+    links = server.job("hierarchical", data=rows, k=2, id_column="id")["links"]
+    for plot in ("clusters_plot", "dendrogram_plot", "proximity_plot"):
+        texts = texts_of(server.http.get(links[plot]).content)
+        assert ("73" in texts, "column" in texts) == (True, False)

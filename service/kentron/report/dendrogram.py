@@ -11,9 +11,8 @@ _MIXED = -1
 
 
 def draw(figure: Figure, scene: Scene) -> None:
-    merges, labels = scene.merges, scene.leaf_labels
-    assert merges is not None
-    assert labels is not None
+    assert scene.tree
+    merges, rows, labels, names = scene.tree
     count = len(merges) + 1
     hidden = max(0, count - min(max(_LEAVES, 2 * scene.k), _MOST_LEAVES))  # merges shown as leaves
     owners = labels.tolist()
@@ -38,9 +37,9 @@ def draw(figure: Figure, scene: Scene) -> None:
     def caption(node: int) -> str:
         if node >= count:
             return f"{merges[node - count, 3]:,.0f} rows"
-        if scene.leaf_names:
-            return shortened(scene.leaf_names[node], 24)
-        return "1 row" if hidden else f"row {node}"
+        if names:
+            return shortened(names[node], 24)
+        return "1 row" if hidden else f"row {rows[node]}"
 
     place(2 * count - 2)
     size = 7 if len(leaves) <= _LEAVES else 4.5

@@ -33,8 +33,11 @@ _CURVES = {
 
 
 def shortened(name: str, most: int = 32) -> str:
-    name = printable(f"column {name}" if name.isdecimal() and len(name) < 4 else name)
-    return name if len(name) <= most else f"{name[: most - 1]}…"
+    return printable(name if len(name) <= most else f"{name[: most - 1]}…")
+
+
+def _column_caption(name: str, most: int = 32) -> str:
+    return shortened(f"column {name}" if name.isdecimal() and len(name) < 4 else name, most)
 
 
 def elbow(figure: Figure, scene: Scene) -> None:
@@ -59,11 +62,11 @@ def elbow(figure: Figure, scene: Scene) -> None:
 def clusters(figure: Figure, scene: Scene) -> None:
     axes, view = figure.subplots(), scene.view
     axes.set_title(f"{scene.k} cluster{'s' * (scene.k > 1)}{scene.sample_note(len(view))}")
-    axes.set_xlabel(shortened(scene.axes[0], 70))
+    axes.set_xlabel(_column_caption(scene.axes[0], 70))
     if view.shape[1] == 1:
         _histogram(axes, scene)
         return
-    axes.set_ylabel(shortened(scene.axes[1], 70))
+    axes.set_ylabel(_column_caption(scene.axes[1], 70))
     size = float(np.clip(6000 / len(view), 3, 36))
     colours = to_rgba_array(scene.colours, alpha=0.8)[scene.labels]
     axes.scatter(view[:, 0], view[:, 1], size, colours, linewidths=0, rasterized=len(view) > 1000)
@@ -113,7 +116,7 @@ def profile(figure: Figure, scene: Scene) -> None:
     axes, limit = figure.subplots(), float(np.clip(np.abs(table).max(), 0.5, 3))
     image = axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     figure.colorbar(image, label="standard deviations")
-    axes.set_yticks(range(len(names)), map(shortened, names))
+    axes.set_yticks(range(len(names)), map(_column_caption, names))
     if scene.k <= 12:
         axes.set_xticks(range(scene.k))
         for (row, cluster), score in np.ndenumerate(table):

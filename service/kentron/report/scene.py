@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances import Space
 
 # Okabe and Ito's, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")
+
+
+class Tree(NamedTuple):
+    merges: Floats
+    rows: Indices  # of the input, for each leaf, as below
+    labels: Labels
+    names: list[str] | None
 
 
 @dataclass
@@ -27,9 +34,7 @@ class Scene:
     centers: Floats = field(default_factory=lambda: np.empty((0, 2)))  # in the view
     breaks: Floats | None = None
     traits: dict[str, Floats] = field(default_factory=dict)  # each cluster's z-score, by column
-    merges: Floats | None = None
-    leaf_labels: Labels | None = None
-    leaf_names: list[str] | None = None
+    tree: Tree | None = None
     matrix: Floats | None = None  # a sample of a proximity job's own
 
     @property

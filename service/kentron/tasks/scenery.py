@@ -12,7 +12,7 @@ from kentron.algorithms.labels import cluster_means
 from kentron.algorithms.linear import principal_components, project
 from kentron.jobs.messages import read_arrays
 from kentron.report.plots import HEAT_ROWS
-from kentron.report.scene import Scene
+from kentron.report.scene import Scene, Tree
 from kentron.tables.features import Feature
 from kentron.tables.mapping import Mapping
 from kentron.tables.prepared import prepare_like
@@ -45,24 +45,22 @@ def set_scene(work: Work) -> Scene:
     mapping = load_model(work, "").mapping if "model/model.json" in work.parts else None
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(mapping.widths())) if mapping else _MATRIX_ROWS
     rows, scene.labels = _sample_rows(work, scene, shapes["labels"][0], size)
-    scene.names = names and [names[row] or "" for row in rows]
+    scene.names = _names_of(rows, names)
     if mapping:
         _view_rows(scene, work, mapping, rows, k)
     else:
-        given = read_proximities(work.table(), scene.options["input"])
-        matrix = (
-            given.matrix if scene.options["input"] == "dissimilarity" else given.dissimilarities()
-        )
-        scene.space = MatrixSpace(matrix).subset(rows)
-        scene.view, scene.axes = _laid_out(scene.space.matrix), _MAP_AXES
-        scene.centers = _means(scene.view, scene.labels, k)
+        _view_proximities(scene, work, rows, k)
     if "arrays/merges" in work.parts:
         labels = work.read_array("arrays/labels")
         is_sampled = "arrays/tree_rows" in work.parts
         leaves = work.read_array("arrays/tree_rows") if is_sampled else np.flatnonzero(labels >= 0)
-        scene.merges, scene.leaf_labels = work.read_array("arrays/merges"), labels[leaves]
-        scene.leaf_names = names and [names[row] or "" for row in leaves]
+        merges = work.read_array("arrays/merges")
+        scene.tree = Tree(merges, leaves, labels[leaves], _names_of(leaves, names))
     return scene
+
+
+def _names_of(rows: Indices, names: list[str] | None) -> list[str] | None:
+    return names and [names[row] or "" for row in rows]
 
 
 def _sample_rows(work: Work, scene: Scene, height: int, size: int) -> tuple[Indices, Labels]:
@@ -88,7 +86,8 @@ def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int
     values, codes = prepared.values.astype(np.float64), prepared.codes.astype(np.float64)
     scene.space = RowSpace(values, mapping.metric().fitted_to(values, charge_gaps=True))
 
-    if len(features) <= 2 and not any(feature.is_category for feature in features):
+    is_as_given = len(features) <= 2 and not any(feature.is_category for feature in features)
+    if is_as_given:
         scene.view = mapping.unlogged(_filled(codes, scene.labels, k))
         scene.axes = [feature.name for feature in features]
         scene.breaks = work.read_array("arrays/breaks") if "arrays/breaks" in work.parts else None
@@ -105,10 +104,18 @@ def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int
         anchors = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
         scene.view = _laid_out(scene.space.between(None, anchors).matrix(), anchors)
         scene.axes = _MAP_AXES
-    scene.centers = _means(scene.view, scene.labels, k)
-    if len(scene.axes) == len(features) and scene.axes[0] == features[0].name:
-        scene.centers = work.read_array("arrays/centers")
+    scene.centers = (
+        work.read_array("arrays/centers") if is_as_given else _means(scene.view, scene.labels, k)
+    )
     _add_traits(scene, features, codes, k)
+
+
+def _view_proximities(scene: Scene, work: Work, rows: Indices, k: int) -> None:
+    given = read_proximities(work.table(), kind := scene.options["input"])
+    matrix = given.matrix if kind == "dissimilarity" else given.dissimilarities()
+    scene.space = MatrixSpace(matrix).subset(rows)
+    scene.view, scene.axes = _laid_out(scene.space.matrix), _MAP_AXES
+    scene.centers = _means(scene.view, scene.labels, k)
 
 
 def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) -> None:
@@ -163,11 +170,11 @@ def _sample_matrix(scene: Scene, matrix: Floats, names: list[str] | None) -> Non
     rows = np.arange(0, count, count // HEAT_ROWS + 1)
     if matrix.ndim == 2:
         scene.matrix = matrix[:: count // HEAT_ROWS + 1, :: matrix.shape[1] // HEAT_ROWS + 1]
-    else:
+    elif count > 1:
         low, high = np.minimum(rows[:, None], rows), np.maximum(rows[:, None], rows)
         entries = matrix[
             np.where(low < high, low * count - low * (low + 1) // 2 + high - low - 1, 0)
         ]
         scene.matrix = np.where(low < high, entries, float(scene.options["output"] == "similarity"))
     scene.population = count
-    scene.names = [names[row] or "" for row in rows] if names and len(names) == count else None
+    scene.names = _names_of(rows, names) if names and len(names) == count else None
