@@ -58,7 +58,7 @@ class Work:
         if len(stored := segments(self.parts, name)) == 1:
             return self._blobs.read(stored[0])
         size = sum(part.size for part in stored)
-        require_memory(4 * size, "Converting this array", "Ask for .npy, .csv or .json.")
+        require_memory(4 * size, "Converting this array", "Ask for .json.")
         return memoryview(b"".join(map(self._blobs.read, stored)))
 
     def read_rows(self, name: str, rows: range) -> NDArray[Any]:
