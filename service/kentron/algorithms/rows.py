@@ -137,25 +137,26 @@ def _measure(
 
 def distinct_rows(rows: Rows, enough: int) -> Indices:
     """The first row of each distinct value among those with weight, up to `enough` of them."""
-    table = np.full(4 << min(enough, rows.height).bit_length(), -1)
-    _collect_distinct(rows, enough, table)
-    return np.sort(table[table >= 0])
+    enough = min(enough, rows.height)
+    table, found = np.empty(4 << enough.bit_length(), np.int64), np.empty(enough, np.int64)
+    return found[: _collect_distinct(rows, table, found)]
 
 
 @kernel
-def _collect_distinct(rows: Rows, enough: int, table: Indices) -> None:
-    found = 0
+def _collect_distinct(rows: Rows, table: Indices, found: Indices) -> int:
+    table[:], count = -1, 0
     for row in range(rows.height):
+        if count == len(found):
+            break
         if weight_of(rows, row) == 0:
             continue
         slot = _hash(rows, row) & (len(table) - 1)
         while table[slot] >= 0 and not _equal(rows, row, table[slot]):
             slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
-            table[slot] = row
-            found += 1
-            if found == enough:
-                return
+            table[slot] = found[count] = row
+            count += 1
+    return count
 
 
 @inlined

@@ -9,13 +9,13 @@ import orjson
 from kentron.jobs.messages import ArrayInfo
 
 _BLOCK_VALUES = 1 << 16
-_BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 20
 
 
 def as_stored(segments: Iterable[memoryview]) -> Iterator[memoryview]:
     for content in segments:
-        for start in range(0, len(content), _BLOCK_BYTES):
-            yield content[start : start + _BLOCK_BYTES]
+        for start in range(0, len(content), BLOCK_BYTES):
+            yield content[start : start + BLOCK_BYTES]
 
 
 def as_json(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes | memoryview]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from kentron.api.arrays import as_csv, as_json, as_stored
+from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
@@ -97,15 +97,16 @@ async def _derived(request: Request, job: Job, entry: str, **details: str) -> Re
 
 
 async def _file(request: Request, stored: list[Part], format: str) -> Response:
-    if len(stored) == 1 and stored[0].content is not None:
-        return Response(stored[0].content, headers=_INERT, media_type=_MEDIA_TYPES[format])
-    headers = _INERT | {"Content-Length": str(sum(part.size for part in stored))}
-    blocks = as_stored(await _contents(request, stored))
-    return StreamingResponse(blocks, headers=headers, media_type=_MEDIA_TYPES[format])
+    size, contents = sum(part.size for part in stored), await _contents(request, stored)
+    if len(stored) == 1 and size <= BLOCK_BYTES:
+        return Response(next(contents), headers=_INERT, media_type=_MEDIA_TYPES[format])
+    headers = _INERT | {"Content-Length": str(size)}
+    return StreamingResponse(as_stored(contents), headers=headers, media_type=_MEDIA_TYPES[format])
 
 
 async def _contents(request: Request, stored: list[Part]) -> Iterator[memoryview]:
     """The first blob is read now, while a failure can still be answered as one."""
     contents = map(service_of(request).blobs.read, stored)
-    early = next((at for at, part in enumerate(stored) if part.blob), 0) + 1
+    if not (early := next((at + 1 for at, part in enumerate(stored) if part.blob), 0)):
+        return contents
     return chain(await asyncio.to_thread(lambda: list(islice(contents, early))), contents)

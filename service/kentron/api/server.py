@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from kentron.api.access import Access
@@ -31,6 +32,12 @@ class _Protocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._header_bytes = None
         super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if len(body) > HIGH_WATER_LIMIT and not self.cycle.body:
+            # uvicorn's bytearray would copy the chunk twice. Empty bytes take it as it is.
+            self.cycle.body = b""  # type: ignore[assignment]
+        super().on_body(body)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)

@@ -1,7 +1,8 @@
 """Bytes on their way from a socket to a blob."""
 
 import asyncio
-import hashlib
+
+from xxhash import xxh3_128
 
 from kentron.jobs.blobs import INLINE_BYTES, Blobs, BlobWriter, Part
 
@@ -13,7 +14,7 @@ class Spool:
 
     def __init__(self, blobs: Blobs, hashed: bool) -> None:
         self._writer = BlobWriter(blobs)
-        self.digest = hashlib.sha256() if hashed else None
+        self.digest = xxh3_128() if hashed else None  # it tells a caller's own requests apart
         self._chunks: list[bytes | memoryview] = []
         self._pending = 0
         self._writing: asyncio.Future[None] | None = None

@@ -67,6 +67,7 @@ def new_id() -> str:
     return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
 
 
+# Building a statement takes longer than running it, so those of every job are built once.
 _INSERT_JOB, _INSERT_PARTS = jobs.insert(), parts.insert()
 _ADVANCE = jobs.update().where(
     jobs.c.id == sa.bindparam("job"),
@@ -79,6 +80,16 @@ _CHANGING = (*_STATE, "small", "crashes", "expires_at", "options", "error", "arr
 _WITHOUT_RESULT = sa.select(*(column for column in jobs.c if column.name != "result"))
 _FIND = jobs.select().where(jobs.c.id == sa.bindparam("job"), jobs.c.owner == sa.bindparam("owner"))
 _FIND_AND_LOCK = _FIND.with_for_update()
+_KEYED = jobs.select().filter_by(owner=sa.bindparam("owner"), idempotency_key=sa.bindparam("key"))
+_DATASET = sa.select(datasets.c.description).filter_by(
+    id=sa.bindparam("dataset"), owner=sa.bindparam("owner")
+)
+_DATASET_AND_LOCK = _DATASET.with_for_update()
+_PREFIX = sa.bindparam("prefix", type_=sa.String)
+_PARTS_OF = sa.select(parts.c.name, parts.c.size, parts.c.content, parts.c.blob).where(
+    parts.c.holder == sa.bindparam("holder"),
+    sa.func.substr(parts.c.name, 1, sa.func.length(_PREFIX)) == _PREFIX,
+)
 
 
 def accept(connection: sa.Connection, job: Job, held: dict[str, Part], borrowed: Borrowed) -> Job:
@@ -138,10 +149,7 @@ def cancel(connection: sa.Connection, owner: str, job_id: str) -> Job:
 
 
 def keyed(connection: sa.Connection, owner: str, key: str | None) -> Job | None:
-    row = (
-        key
-        and connection.execute(jobs.select().filter_by(owner=owner, idempotency_key=key)).first()
-    )
+    row = key and connection.execute(_KEYED, {"owner": owner, "key": key}).first()
     return Job(**row._asdict()) if row else None
 
 
@@ -191,8 +199,8 @@ def add_dataset(
 
 
 def find_dataset(connection: sa.Connection, owner: str, dataset: str, lock: bool = False) -> str:
-    query = sa.select(datasets.c.description).filter_by(id=_storable(dataset), owner=owner)
-    description: str | None = connection.scalar(query.with_for_update() if lock else query)
+    query, values = _DATASET_AND_LOCK if lock else _DATASET, {"dataset": _storable(dataset)}
+    description: str | None = connection.scalar(query, values | {"owner": owner})
     if description is None:
         raise NotFoundError(f"There is no dataset {quoted(dataset)}. It may have been deleted.")
     return description
@@ -204,10 +212,8 @@ def remove_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[s
 
 
 def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> dict[str, Part]:
-    query = parts.select().where(
-        parts.c.holder == holder, parts.c.name.startswith(_storable(prefix), autoescape=True)
-    )
-    return {row.name: Part(row.size, row.content, row.blob) for row in connection.execute(query)}
+    rows = connection.execute(_PARTS_OF, {"holder": holder, "prefix": _storable(prefix)})
+    return {name: Part(size, content, blob) for name, size, content, blob in rows}
 
 
 def parts_of_job(connection: sa.Connection, job: Job) -> dict[str, Part]:
@@ -235,7 +241,7 @@ def _storable(text: str) -> str:
 def _hold(connection: sa.Connection, holder: str, held: dict[str, Part]) -> None:
     if held:
         rows = [
-            {"holder": holder, "name": name} | msgspec.structs.asdict(part)
+            {"holder": holder, "name": name, **msgspec.structs.asdict(part)}
             for name, part in held.items()
         ]
         connection.execute(_INSERT_PARTS, rows)

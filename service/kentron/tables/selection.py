@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Matrix
+from kentron.algorithms.columns import unit_steps
 from kentron.errors import DataError, OptionError, counted, listed, quoted
 from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
 from kentron.tables.table import Column, Table, cell_name
@@ -174,7 +175,8 @@ def rising_at_first(table: Table) -> list[Column]:
         peek = np.stack([_numbers(column)[:_COUNTER_PEEK] for column in numeric], axis=1)
     else:
         return []
-    return [numeric[at] for at in np.flatnonzero(2 * unit_steps(peek) > len(peek) - 1)]
+    counts = zip(numeric, unit_steps(peek), strict=True)
+    return [column for column, steps in counts if 2 * steps > len(peek) - 1]
 
 
 def is_counter(steps: int, pairs: int) -> bool:
@@ -182,13 +184,10 @@ def is_counter(steps: int, pairs: int) -> bool:
     return pairs + 1 >= _COUNTER_ROWS and steps >= _COUNTER_SHARE * pairs
 
 
-def unit_steps(numbers: Matrix) -> Any:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return (numbers[1:] - numbers[:-1] == 1).sum(axis=0)
-
-
 def _counters(table: Table) -> list[str]:
-    steps = {column.name: unit_steps(_numbers(column)) for column in rising_at_first(table)}
+    steps = {
+        column.name: unit_steps(_numbers(column)[:, None])[0] for column in rising_at_first(table)
+    }
     return [name for name in steps if is_counter(steps[name], table.height - 1)]
 
 

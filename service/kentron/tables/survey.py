@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from kentron.algorithms.arrays import Indices, Matrix
+from kentron.algorithms.columns import unit_steps
 from kentron.tables.cells import likeness_to_codes, own_mark
 from kentron.tables.selection import (
     ROW_NUMBERS,
@@ -20,7 +21,6 @@ from kentron.tables.selection import (
     find_identity,
     is_counter,
     rising_at_first,
-    unit_steps,
 )
 from kentron.tables.table import Column, Kind, Reading, Table
 
@@ -160,8 +160,8 @@ def _evidence(column: Column, filled: int) -> Evidence:
     numbers, cells, steps, mark = column.numbers, column.cells, 0, None
     if numbers is not None:
         stride = len(numbers) // _PAIRS_GLANCED_AT + 1
-        if unit_steps(np.stack([numbers[:-1:stride], numbers[1::stride]])).any():
-            steps = int(unit_steps(numbers))
+        if any(unit_steps(np.stack([numbers[:-1:stride], numbers[1::stride]]))):
+            (steps,) = unit_steps(numbers[:, None])
     if column.kind == "number" and cells is not None and cells.dtype == pl.String:
         mark, _ = own_mark(cells)
     likeness = likeness_to_codes(column) if column.kind == "text" else (not filled, False)

@@ -1,7 +1,6 @@
 """What `kmeans` and `elbow` share."""
 
-from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -17,6 +16,9 @@ from kentron.tasks.clustering import center_codes, describe
 from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
+
+if TYPE_CHECKING:
+    from kentron.tasks.partitioned.table import PartitionedTable
 
 _BYTES_A_ROW = 80
 _BYTES_A_CENTER_CELL = 150
@@ -43,16 +45,14 @@ def prepare_rows(work: Work, options: CentroidOptions, k: int, scales_unasked: b
     metric = work.resolved["metric"] = options.metric or "euclidean"
     missing: Missing = "knn" if metric == "cosine" else "skip"
     purpose = Purpose(metric, missing=missing, scales_unasked=scales_unasked)
-    if work.cluster:
+
+    def partitioned(table: "PartitionedTable") -> Rows:
         from kentron.tasks.partitioned.rows import PartitionedRows
 
-        typed = [
-            *(options.types or ()),
-            *([] if options.id_column is None else [options.id_column]),
-        ]
-        if rows := in_partitions(work, partial(PartitionedRows, work, options, purpose, k), typed):
-            return rows
-    return _WholeRows(work, options, purpose, k)
+        return PartitionedRows(work, options, purpose, k, table)
+
+    typed = [*(options.types or ()), *([] if options.id_column is None else [options.id_column])]
+    return in_partitions(work, partitioned, typed) or _WholeRows(work, options, purpose, k)
 
 
 class _WholeRows:

@@ -1,5 +1,4 @@
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kentron.algorithms.execution import stage
 from kentron.errors import listed, quoted
@@ -12,6 +11,9 @@ from kentron.tasks.models import Model, load_model
 from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.work import Work
 
+if TYPE_CHECKING:
+    from kentron.tasks.partitioned.table import PartitionedTable
+
 _MOST_UNSEEN = 100
 
 
@@ -19,12 +21,15 @@ def run(work: Work) -> PredictResult:
     if not (source := work.options(PredictOptions).source_job()):
         example = run_example("kmeans", TASKS["kmeans"].example)
         work.parts |= {f"source/{name}": part for name, part in example.items()}
-    model, found = load_model(work), None
-    if source and work.cluster:
+    model = load_model(work)
+
+    def partitioned(table: "PartitionedTable") -> tuple[dict[str, Any], dict[str, list[str]]]:
         from kentron.tasks.partitioned.prediction import predict
 
-        typed = [feature.name for feature in model.mapping.features if feature.is_category]
-        found = in_partitions(work, partial(predict, model), typed)
+        return predict(model, table)
+
+    typed = [feature.name for feature in model.mapping.features if feature.is_category]
+    found = in_partitions(work, partitioned, typed) if source else None
     fields, unseen = found or _predict_whole(work, model)
     for name, levels in unseen.items():
         fields["notices"].add(
