@@ -87,6 +87,14 @@ def test_a_few_far_rows_among_a_million_get_their_clusters(random, effort):
     assert sorted(sizes)[:2] == [2, 3]
 
 
+def test_a_far_row_gets_the_center_that_a_split_has_less_use_for(random):
+    rows = random.normal(size=(15_000, 14)) * np.r_[3, np.ones(13)]
+    # Halving the crowd saves 2/π of its first column's 135,000. The last far row costs more.
+    rows[:4] = np.eye(14)[1:5] * [[4000], [3000], [2000], [330]]
+    for seed in range(12):
+        assert sorted(KMeans(rows).fit(5, seed=seed).weights) == [1, 1, 1, 1, 14_996]
+
+
 def test_rare_distinct_rows_survive_sampling():
     rows = np.zeros((100_000, 2))
     rows[[10, 50_001, 99_998], 0] = 1e-3, 2e-3, 3e-3

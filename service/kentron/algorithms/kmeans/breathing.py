@@ -20,6 +20,7 @@ _WORTHWHILE = 1e-4
 _ALIKE, _RETURNS = 2e-3, 2
 _MOST_SPLITS = 8
 _SPLIT_OFFSET = 0.01
+_FAR_SHARE = 0.05  # of an average cluster's cost: what a split gains in a dozen columns
 
 
 def settled(run: Lloyd[Points]) -> Lloyd[Points]:
@@ -41,14 +42,12 @@ def breathe(
     spare_rows = len(distinct_rows(points.rows, 2 * k)) - k
     depth = min(max(4, k // 4), k // 2, spare_rows)
     deepest, failures, returns = depth, 0, 0
+    best = _with_far_rows(best, breaths if depth else 0)
     for breath in range(breaths):
         if depth == 0 or best.cost <= 0:
             break
-        try:
-            full = settled(Lloyd(points, with_splits(best, depth, random)))
-        except TooFewRowsError:  # rows that differ only in their gaps
+        if not (trial := _breath(best, with_splits(best, depth, random))):
             break
-        trial = settled(Lloyd(points, _without_least_useful(full, len(full.centers) - k)))
         gain = 1 - trial.cost / best.cost
         has_returned = depth == deepest and -_ALIKE < gain < _WORTHWHILE and _match(trial, best)
         returns = returns + 1 if has_returned else 0
@@ -61,6 +60,30 @@ def breathe(
             depth, failures = depth // 2, 0
         report((breath + 1) / breaths)
     return best, False
+
+
+def _with_far_rows(best: Lloyd[Points], most: int) -> Lloyd[Points]:
+    """A far row may be worth a center of its own, which no split would give it."""
+    for _ in range(most):
+        costs, rows = best.assignment.costliest(best.centers, 1)
+        if not costs.sum() > _FAR_SHARE * best.cost / len(best.centers):
+            break
+        trial = _breath(best, np.vstack([best.centers, rows]), spares_last=True)
+        if not trial or trial.cost > best.cost * (1 - _WORTHWHILE):
+            break
+        best = trial
+    return best
+
+
+def _breath(
+    run: Lloyd[Points], more_centers: Floats, spares_last: bool = False
+) -> Lloyd[Points] | None:
+    try:
+        full = settled(Lloyd(run.points, more_centers))
+    except TooFewRowsError:  # rows that differ only in their gaps
+        return None
+    surplus = len(more_centers) - len(run.centers)
+    return settled(Lloyd(run.points, _without_least_useful(full, surplus, spares_last)))
 
 
 def _match(one: Lloyd[Points], other: Lloyd[Points]) -> bool:
@@ -85,10 +108,12 @@ def with_splits(run: Lloyd[Points], count: int, random: np.random.Generator) -> 
     return np.vstack([run.centers, origins + _SPLIT_OFFSET * (towards - origins)])
 
 
-def _without_least_useful(run: Lloyd[Points], count: int) -> Floats:
+def _without_least_useful(run: Lloyd[Points], count: int, spares_last: bool) -> Floats:
     points, centers = run.points, run.centers
     runner_up = points.weighted(run.assignment.nearest.runner_up_distances())
     utility = np.bincount(run.assignment.labels, runner_up, len(centers)) - run.totals.costs
+    if spares_last:
+        utility[-1] = np.inf
     center_rows = as_rows(centers)
     kept = np.ones(len(centers), bool)
     for _ in range(count):
