@@ -65,6 +65,15 @@ def test_data_of_every_kind(client, table):
     assert client.predict(pd.DataFrame([[8, 8]]), job=result.job_id).labels.tolist() == [1]
 
 
+@pytest.mark.parametrize("dtype", ["<f8", ">f4", "i2", "?"])
+def test_arrays_arrive_whatever_their_layout(client, random, dtype):
+    cells = random.integers(2, size=(60_000, 6)).astype(dtype)
+    for rows in (cells, np.asfortranarray(cells), cells[::-2, 1::2], cells[:, :1], cells[:9, 0]):
+        assert (client.preprocess(rows).data == rows.reshape(len(rows), -1)).all()
+    with pytest.raises(KentronError, match="no rows"):
+        client.preprocess(cells[:0])
+
+
 def test_problems_are_readable_exceptions(client):
     with pytest.raises(KentronError, match="Did you mean 'max_iter'"):
         client.kmeans(ROWS, max_iters=2)

@@ -1,11 +1,10 @@
 """Requests that outlast a restart or a full queue, and problems as exceptions."""
 
-import io
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, TypeVar
+from contextlib import nullcontext
+from typing import Any, BinaryIO, TypeVar
 
 import httpx
 import orjson
@@ -25,18 +24,13 @@ class Connection:
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
         self._patience = patience
 
-    def upload(
-        self, path: str, content: bytes | Path | None, fields: dict[str, str], wait: bool
-    ) -> Any:
+    def upload(self, path: str, file: BinaryIO | None, fields: dict[str, str], wait: bool) -> Any:
         """Every try has the same key, so one that got through is not run again."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} | ({"Prefer": "wait"} if wait else {})
         parts: dict[str, Any] = {name: (None, value) for name, value in fields.items()}
-        # httpx sends a file in pieces, but copies what is left of bytes after each partial send.
-        with (
-            content.open("rb") if isinstance(content, Path) else io.BytesIO(content or b"") as file
-        ):
-            if content is not None:
-                parts["file"] = "data", file
+        if file:
+            parts["file"] = "data", file
+        with file or nullcontext():
             return self.request("POST", path, headers=headers, files=parts)
 
     def request(self, method: str, path: str, **details: Any) -> Any:

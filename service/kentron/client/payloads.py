@@ -3,10 +3,12 @@
 import io
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import orjson
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from kentron.schemas.options import ReadOptions
 
@@ -14,22 +16,53 @@ from kentron.schemas.options import ReadOptions
 Data: TypeAlias = Any
 
 
-def payload(data: Data) -> bytes | Path:
+class _NpyFile(io.RawIOBase):
+    """Numbers as .npy, read from where they are. A copy would take as long as the upload."""
+
+    def __init__(self, numbers: NDArray[Any]) -> None:
+        header, facts = io.BytesIO(), npy.header_data_from_array_1_0(numbers)
+        npy.write_array_header_1_0(header, facts)
+        self._header, self._position = header.getvalue(), 0
+        self._cells = numbers.ravel("F" if facts["fortran_order"] else "C").view(np.uint8)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self._position = (0, self._position, len(self._header) + len(self._cells))[whence] + offset
+        return self._position
+
+    def readinto(self, buffer: Any, /) -> int:
+        start = self._position - len(self._header)
+        piece = memoryview(self._header[start:] if start < 0 else self._cells[start:].data)
+        size = min(len(piece), len(buffer))
+        buffer[:size] = piece[:size]
+        self._position += size
+        return size
+
+
+def payload(data: Data) -> BinaryIO:
+    """An open file, which httpx sends in pieces. Of bytes it would copy the rest after each."""
     if isinstance(data, str | os.PathLike):
-        return Path(data)
+        return Path(data).open("rb")
     if isinstance(data, bytes):
-        return data
+        return io.BytesIO(data)
     library, file = type(data).__module__.partition(".")[0], io.BytesIO()
     if library in ("pandas", "polars"):
         frame = data.to_frame() if hasattr(data, "to_frame") else data
         (_from_pandas(frame) if library == "pandas" else frame.lazy().collect()).write_ipc(file)
-    elif isinstance(data, np.ndarray) and not data.dtype.hasobject:
-        if np.ma.isMaskedArray(data):
-            data = np.ma.filled(data.astype(float), np.nan)
-        np.save(file, data)
+    elif not isinstance(data, np.ndarray) or data.dtype.hasobject:
+        file.write(_as_json(data))
+    elif np.ma.isMaskedArray(data):
+        return payload(np.ma.filled(data.astype(float), np.nan))
+    elif data.dtype.kind in "fiub":
+        return io.BufferedReader(_NpyFile(np.asarray(data)))
     else:
-        return _as_json(data)
-    return file.getvalue()
+        np.save(file, data)
+    return file
 
 
 def form_fields(schema: type[ReadOptions], options: dict[str, Any]) -> dict[str, str]:
