@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from kentron.algorithms.columns import column_stats, merged_stats
+from kentron.algorithms.columns import column_stats, merged_stats, typical_frame, unit_steps
 from kentron.algorithms.ranks import sorted_keys, values_at
+from kentron.algorithms.rows import as_rows
 from tests.samples import seeds, with_gaps
 
 
@@ -26,6 +27,22 @@ def test_moments_and_ranges(random, height, width, scale):
     assert (found.low == np.nanmin(rows * scale, axis=0)).all()
     assert (found.high == np.nanmax(rows * scale, axis=0)).all()
     assert (found.gaps == np.isnan(rows).sum(axis=0)).all()
+
+
+@given(seeds, st.integers(1, 62), st.integers(1, 11), st.sampled_from([1e-200, 1, 1e200]))
+def test_the_frame_is_at_the_median_and_as_large_as_the_spread(random, height, width, scale):
+    rows = with_gaps(random, random.integers(-4, 9, (height, width)) * scale, 0.3)
+    for cells, middle, factor in zip(rows.T, *typical_frame(as_rows(rows)), strict=True):
+        seen = np.sort(cells[~np.isnan(cells)])
+        assert middle == (seen[len(seen) // 2] if len(seen) else 0)
+        if len(set(seen)) > 1:
+            assert 1 <= np.abs(seen - middle).max() * factor < 2
+
+
+@given(seeds, st.integers(1, 30))
+def test_unit_steps(random, height):
+    rows = with_gaps(random, random.integers(3, size=(height, 4)).astype(float), 0.1)
+    assert unit_steps(rows) == (np.diff(rows, axis=0) == 1).sum(axis=0).tolist()
 
 
 def test_a_small_spread_far_from_the_origin():

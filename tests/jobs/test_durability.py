@@ -72,6 +72,42 @@ def test_jobs_results_and_models_survive_a_restart(own, how):
     )
 
 
+def test_a_small_job_that_was_waited_for_is_whole_after_a_kill(own):
+    done = own.job("kmeans", data=ROWS[:50].tolist(), k=3)
+    own.stop(signal.SIGKILL)
+    own.start()
+    assert own.http.get(done["links"]["self"]).json() == done
+    assert own.http.get(done["links"]["table"]).text.count("\n") == 51
+    again = own.job("predict", data=ROWS[:50].tolist(), job=done["id"])
+    assert again["result"]["labels"] == done["result"]["labels"]
+
+
+@pytest.mark.parametrize("wait", [0.01, 0.4])
+def test_a_small_job_is_stored_before_a_wait_runs_out(own, wait):
+    own.wait_for_workers(2)
+    for worker in own.workers():
+        worker.suspend()
+    request = {"data": [1, 2, 9], "k": 2}
+    answer = own.http.post("/v1/kmeans", json=request, headers={"Prefer": f"wait={wait}"})
+    for worker in own.workers():
+        worker.kill()
+    own.stop(signal.SIGKILL)
+    own.start()
+    assert answer.status_code == 202
+    assert own.finished(answer.headers["Location"])["result"]["sizes"] == [2, 1]
+
+
+def test_racing_small_jobs_with_one_key_get_one_result(own):
+    def post(_):
+        headers = {"Idempotency-Key": "small race", "Prefer": "wait"}
+        return own.http.post("/v1/kmeans", json={"data": [1, 2, 9], "k": 2}, headers=headers).json()
+
+    with ThreadPoolExecutor(8) as threads:
+        first, *others = threads.map(post, range(8))
+    assert first["result"]["labels"] == [0, 0, 1]
+    assert others == [first] * 7
+
+
 def test_racing_equal_keys_make_one_job(own):
     def post(_):
         return own.http.post(

@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.hartigan import Hartigan
@@ -16,16 +17,16 @@ def cost_of(rows, weights, labels, k):
     return weights @ ((rows - centers[labels]) ** 2).sum(axis=1)
 
 
-@given(seeds)
-def test_no_single_move_lowers_the_cost(random):
-    rows, weights = random.normal(size=(14, 2)), random.uniform(0.5, 2, 14)
-    centers, cost = Hartigan(Points(rows, weights)).improve(rows[:3], 2, random)
+@given(seeds, st.integers(12, 25), st.sampled_from([1, 3, 10]), st.sampled_from([1, 2, 9]))
+def test_no_single_move_lowers_the_cost(random, count, k, width):
+    rows, weights = random.normal(size=(count, width)), random.uniform(0.5, 2, count)
+    weights[-1] = 0
+    centers, cost = Hartigan(Points(rows, weights)).improve(rows[:k], 2, random)
     labels = naive.nearest(rows, centers)
-    assert cost == pytest.approx(cost_of(rows, weights, labels, 3))
-    for row, cluster in product(range(14), range(3)):
-        assert cost_of(
-            rows, weights, np.where(np.arange(14) == row, cluster, labels), 3
-        ) >= cost * (1 - 1e-9)
+    assert cost == pytest.approx(cost_of(rows, weights, labels, k))
+    for row, cluster in product(range(count), range(k)):
+        moved = np.where(np.arange(count) == row, cluster, labels)
+        assert cost_of(rows, weights, moved, k) >= cost * (1 - 1e-9)
 
 
 @pytest.mark.parametrize("effort", ["balanced", "best"])
