@@ -21,7 +21,7 @@ from kentron.tables.table import Notices, Reading, Table, check_width, row_numbe
 _DELIMITERS = ",;\t| "
 _NO_DELIMITER = "\x1f"
 _SNIFFED_LINES, _SNIFFED_BYTES, _SNIFFED_LINE_BYTES = 30, 4000, 2000
-_HEAD_BYTES = 1 << 20
+_HEAD_BYTES, _COUNTED_BYTES = 1 << 20, 1 << 18
 _BYTES_A_CELL = 32
 _PADDED_MARK = re.compile(r"[,;|] | [;|]|\t")
 _JSON_LINE = re.compile(r'\s*(\[?\{\s*"[^"]*"\s*:|"[^"]*"\s*:|\[+-?\d[\d.]*,.*\],?$)')
@@ -113,7 +113,7 @@ def parse_rows(
     is_last: bool = True,
 ) -> pl.DataFrame:
     """The data rows from `start` on. The last two arguments are for a piece of a file."""
-    lines = text.count(b"\n", 0, _HEAD_BYTES) * max(1, len(text) / _HEAD_BYTES)
+    lines = text.count(b"\n", 0, _COUNTED_BYTES) * max(1, len(text) / _COUNTED_BYTES)
     size = 2 * len(text) + _BYTES_A_CELL * lines * dialect.layout.width
     require_memory(size, "Reading this many cells", "Send .npy.")
     frame = parse_cells(text, start, dialect)
@@ -189,7 +189,8 @@ def _records(text: bytes, delimiter: str, start: int = 0) -> Iterator[tuple[list
 def parse_cells(text: bytes, start: int, dialect: Dialect) -> pl.DataFrame:
     delimiter, width = dialect.delimiter, dialect.layout.width
     schema: dict[str, type[pl.DataType]] = {str(at): pl.String for at in range(width)}
-    if delimiter.encode() + b' "' not in text[start:_HEAD_BYTES]:
+    first_quote = text.find(b'"', start, _HEAD_BYTES)  # one byte is found far sooner than three
+    if first_quote < 0 or delimiter.encode() + b' "' not in text[start:_HEAD_BYTES]:
         guessed = {name: dialect.guesses.get(int(name), pl.String) for name in schema}
         for types in [guessed, schema] if dialect.guesses else [schema]:
             with suppress(pl.exceptions.PolarsError):

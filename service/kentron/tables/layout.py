@@ -76,6 +76,7 @@ class _Body:
         self._rows = [row for row in late if len(row) >= self.width][
             : max(3, _BODY_CELLS // self.width)
         ]
+        self._most_filled = max((sum(map(bool, row)) for row in self._rows), default=1)
         self._numeric = [at for at in range(self.width) if self._is_numeric(at)]
 
     def _is_numeric(self, column: int) -> bool:
@@ -128,16 +129,15 @@ class _Body:
     def _spans(self, row: Row) -> bool:
         """Titles and comments take one cell, or fewer than the table is wide."""
         cells = [cell for cell in row if cell]
-        usual = max((sum(map(bool, row)) for row in self._rows), default=1)
         if (
             len(cells) == 1
-            and usual > 1
+            and self._most_filled > 1
             and not is_value(cells[0])
             and cells[0].lower() not in self._missing
         ):
             first_used = min(next(at for at, cell in enumerate(row) if cell) for row in self._rows)
             return row.index(cells[0]) > first_used
-        return len(row) >= usual - 1 or all(map(is_value, cells))
+        return len(row) >= self._most_filled - 1 or all(map(is_value, cells))
 
     def _count(self, row: Row) -> tuple[int, int]:
         """How many numeric columns have a number in this row, and how many have text."""

@@ -22,7 +22,7 @@ def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl
     Unless the frame `is_last`, the table goes on below it.
     """
     kept = pl.repeat(False, frame.height, eager=True)
-    for column in frame:
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):  # cheapest first
         if kept.all():
             return kept
         kept |= is_filled(column)
