@@ -5,6 +5,7 @@ import fcntl
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,6 +46,8 @@ class Database:
             self._migrate()
             self._opened = opened.pop_all()
         self._snapshots = dialects.with_snapshots(self.engine)
+        # Not the loop's own threads, which a slow disk or storage can keep busy.
+        self._readers = ThreadPoolExecutor(thread_name_prefix="reader")
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write_batches, name="writer", daemon=True)
         self._writer.start()
@@ -55,7 +58,7 @@ class Database:
                 return query(connection)
 
         try:
-            return await asyncio.to_thread(run)
+            return await asyncio.get_running_loop().run_in_executor(self._readers, run)
         except sa.exc.DBAPIError as error:
             raise _unavailable(error) if dialects.fault_of(error) else error from error
 
@@ -74,6 +77,7 @@ class Database:
     def close(self) -> None:
         self._writes.put(None)
         self._writer.join()
+        self._readers.shutdown(cancel_futures=True)
         self._opened.close()
 
     def _migrate(self) -> None:
