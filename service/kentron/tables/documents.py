@@ -1,8 +1,10 @@
 """JSON and JSON Lines: rows, a flat list, records, or an object of columns."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,16 +13,23 @@ from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, counted, json_faults
 from kentron.tables.table import EXACT_INTEGERS, Reading, Table, check_width
 
+Entry = TypeVar("Entry")
 
-class _Request(msgspec.Struct):
-    data: list[msgspec.Raw]
+
+class _Request(msgspec.Struct, Generic[Entry]):
+    data: list[Entry]
     index: None = None
 
 
+def _list_reader(entry: Any) -> Callable[[bytes | memoryview], list[Any]]:
+    """For a list of such entries, which is the whole text or a request's `data`."""
+    decode = msgspec.json.Decoder(list[entry] | _Request[entry]).decode
+    return lambda text: found if isinstance(found := decode(text), list) else found.data
+
+
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_entries = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_numbers, _entries = _list_reader(float | None), _list_reader(msgspec.Raw)
 _number_rows = msgspec.json.Decoder(list[tuple[float | None, ...]]).decode
-_request = msgspec.json.Decoder(_Request).decode
 
 _OBJECT = re.compile(rb"\s*\{")
 _VALUES_AT_ONCE = 1 << 16
@@ -32,11 +41,10 @@ def read_json(text: bytes | memoryview, options: Reading) -> Table:
 
 
 def _read(text: bytes | memoryview, options: Reading) -> Table:
-    is_object = _OBJECT.match(text)
     try:
-        if not options.na_values and (matrix := _as_matrix(text, bool(is_object))) is not None:
+        if not options.na_values and (matrix := _as_matrix(text)) is not None:
             return Table.of_matrix(matrix)
-        members = _members(text) if is_object else {}
+        members = _members(text) if _OBJECT.match(text) else {}
         document = msgspec.json.decode(members.get("data", text))
     except msgspec.DecodeError as error:
         if "trailing characters" not in str(error):
@@ -48,28 +56,31 @@ def _read(text: bytes | memoryview, options: Reading) -> Table:
     return _as_table(document, names, options)
 
 
-def _as_matrix(text: bytes | memoryview, is_object: bool) -> Floats | None:
-    """Plain numbers, decoded a few rows at a time so that they never all exist as objects."""
-    try:
-        entries = _request(text).data if is_object else _entries(text)
-        if not entries:
-            return None
-        flat = memoryview(entries[0])[0] != ord("[")
-        width = 1 if flat else len(_number_rows(b"[%b]" % entries[0])[0])
-        check_width(width)
-        step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
-        for start in range(0, len(entries), step):
-            listed = b",".join(entries[start : start + step])
-            rows = _number_rows((b"[[%b]]" if flat else b"[%b]") % listed)
-            if not flat:
-                _check_lengths(rows, width, start)
-            size = len(rows) * len(rows[0])
-            blocks.append(np.fromiter(chain.from_iterable(rows), np.float64, size))
-    except msgspec.ValidationError:
-        return None
-    matrix = np.concatenate(blocks).reshape(len(entries), width)
-    # Longer integers are identifiers, which must keep every digit.
-    return None if (np.abs(matrix) >= EXACT_INTEGERS).any() else matrix
+def _as_matrix(text: bytes | memoryview) -> Floats | None:
+    """If it is all plain numbers."""
+    for read in (_as_column, _as_rows):
+        with suppress(msgspec.ValidationError):
+            matrix = read(text)
+            # Longer integers are identifiers, which must keep every digit.
+            return None if not len(matrix) or (abs(matrix) >= EXACT_INTEGERS).any() else matrix
+    return None
+
+
+def _as_column(text: bytes | memoryview) -> Floats:
+    values = _numbers(text)
+    return np.fromiter(values, np.float64, len(values))[:, None]
+
+
+def _as_rows(text: bytes | memoryview) -> Floats:
+    """A few at a time, so that the numbers never all exist as objects."""
+    entries = _entries(text)
+    check_width(width := len(_number_rows(b"[%b]" % entries[0])[0]))
+    step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
+    for start in range(0, len(entries), step):
+        rows = _number_rows(b"[%b]" % b",".join(entries[start : start + step]))
+        _check_lengths(rows, width, start)
+        blocks.append(np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width))
+    return np.concatenate(blocks).reshape(len(entries), width)
 
 
 def _check_lengths(rows: list[Any], width: int, start: int = 0) -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"]
 
 EXACT_INTEGERS = 2**53
+_MOST_ROWS = 2_000_000_000  # kernels number rows in 32 bits
 
 _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
 
@@ -140,6 +141,8 @@ class Table:
             raise DataError(
                 "The data has no rows." if not self.height else "The data has no columns."
             )
+        if self.height > _MOST_ROWS:
+            raise TooLargeError(f"One worker takes at most {_MOST_ROWS:,} rows.")
 
     @classmethod
     def of_matrix(cls, matrix: Matrix) -> "Table":
