@@ -18,10 +18,13 @@ from kentron.algorithms.vectors import (
     lane_sum,
     load_wide,
     multiply_add,
+    prefetch,
     where,
 )
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+_BYTES_AHEAD = 2048
 
 
 class Rows(NamedTuple):
@@ -84,9 +87,14 @@ def cell_of(rows: Rows, row: int, column: int) -> float:
 
 @inlined
 def cells_of(rows: Rows, row: int, column: int) -> Vector:
-    """Eight cells from `column` on, zero past the end of the row."""
+    """Eight cells from `column` on, zero past the end of the row.
+
+    Most callers go on to the next rows, and the processor's own prefetching stops at each page.
+    """
     if len(rows.single):
+        prefetch(rows.single, (row, column + _BYTES_AHEAD // 4))
         return load_wide(rows.single, (row, column), rows.width - column)
+    prefetch(rows.double, (row, column + _BYTES_AHEAD // 8))
     return load_wide(rows.double, (row, column), rows.width - column)
 
 

@@ -27,6 +27,7 @@ from kentron.algorithms.vectors import (
     maximum,
     minimum,
     multiply_add,
+    prefetch,
     scratch,
     square_root,
     store,
@@ -87,6 +88,8 @@ def scan(
     panels, lanes = seating.panels, seating.seats.shape[1]
     for top in range(0, count, LANES):
         batch, size = listed[top:], min(LANES, count - top)
+        for row in listed[top + LANES : min(top + 2 * LANES, count)]:
+            prefetch(sketch.words, (row, 0))
         multiply(sketch, batch, size, panels.words[panel], products)
         for entry in range(size):
             first = _tagged(sketch, batch[entry], products, entry * lanes, panels, panel, 0)
@@ -113,22 +116,22 @@ def scan(
 def _walk_over(
     sketch: Sketch, panels: Panels, block: Block, batch: Listed, size: int, heat: _Heat
 ) -> int:
-    """The only panel has no leader to beat. Returns a bit for each row that the sketch decides."""
-    uppers, lanes = scratch(LANES, np.float32), load(heat.lanes, 0)
+    """Seat rows at the only panel, where they have no leader to beat.
+
+    Returns a bit for each row that the sketch decides. The others have yet to be challenged.
+    """
+    uppers, lowers = scratch(LANES, np.float32), scratch(LANES, np.float32)
+    lanes, firsts, seconds = load(heat.lanes, 0), load(heat.firsts, 0), load(heat.seconds, 0)
     lanes = where(lanes < panels.slack.shape[1], lanes, 0)  # past `size` they are anything
     slack = gather(sketch.slack, load(batch, 0)) + gather(panels.slack[0], lanes)
-    bounds = load(heat.firsts, 0)
-    upper = square_root(multiply_add(bounds, bounds, slack)) * _UP_TAGGED
+    upper = square_root(multiply_add(firsts, firsts, slack)) * _UP_TAGGED
     store(uppers, 0, upper)
+    store(lowers, 0, where(upper < seconds, seconds, _INFINITY))
     for entry in range(size):
         slot = unsigned(batch[entry] - block.base)
-        block.labels[slot], block.upper[slot] = heat.lanes[entry], uppers[entry]
-        block.lower[0, slot] = heat.seconds[entry]
-    decided: int = bits(upper < load(heat.seconds, 0))
-    for entry in range(size if ~decided & ((1 << size) - 1) else 0):
-        if not decided >> entry & 1:
-            slot = unsigned(batch[entry] - block.base)
-            block.lower[0, slot] = block.leading[slot] = _INFINITY
+        block.labels[slot], block.leading[slot] = heat.lanes[entry], _INFINITY
+        block.upper[slot], block.lower[0, slot] = uppers[entry], lowers[entry]
+    decided: int = bits(upper < seconds)
     return decided
 
 

@@ -30,7 +30,6 @@ from kentron.algorithms.vectors import (
     maximum,
     minimum,
     multiply_add,
-    prefetch,
     scratch,
     store,
     store_wide,
@@ -149,6 +148,7 @@ def _assign(
     home = scratch(_LONGEST_BLOCK, np.int32)  # a row's own group, or -1 if its label stands
     leading = scratch(_LONGEST_BLOCK, np.float32)
     _, groups, length = bounds.lower.shape
+    has_rivals = len(seating.seats) > 1  # a sole panel sees every row in doubt
     for index in range(start, stop):
         base = index * length
         labels, upper = bounds.labels[base:], bounds.upper[base:]
@@ -157,17 +157,15 @@ def _assign(
         bounds.scans[index] = 0
         if count == 0:
             continue
-        is_sole_panel = len(seating.seats) == 1
-        if not is_sole_panel:
+        if has_rivals:
             home[:length] = -1
             for row in listed[:count]:
-                prefetch(sketch.words, (row, 0))
                 slot = unsigned(row - base)
                 home[slot], leading[slot] = seating.group_of[unsigned(labels[slot])], _INFINITY
         # A row's own group comes first: it tightens the upper bound that prunes the others.
         for visit in range(2 * groups if groups > 1 else 1):
             group = visit % groups
-            if not is_sole_panel:
+            if has_rivals:
                 count = _list_visitors(block, home, group, visit < groups, listed)
             listed[count : count + LANES] = base
             first = group * seating.panels_per_group
