@@ -33,28 +33,35 @@ class Rows(NamedTuple):
     single: Singles
     double: Floats
     weights: Floats  # empty when every row weighs 1
+    factors: Floats  # that each row is multiplied by as it is read, unless this is empty
     height: int
     width: int
 
 
-def as_rows(values: Matrix, weights: Floats | None = None) -> Rows:
+def as_rows(values: Matrix, weights: Floats | None = None, factors: Floats | None = None) -> Rows:
     single = values.dtype == np.float32
     cells: Any = _read_only(np.ascontiguousarray(values, np.float32 if single else np.float64))
-    given = (
-        _NO_WEIGHTS if weights is None else _read_only(np.ascontiguousarray(weights, np.float64))
-    )
     return Rows(
-        cells if single else _NO_SINGLES, _NO_DOUBLES if single else cells, given, *values.shape
+        cells if single else _NO_SINGLES,
+        _NO_DOUBLES if single else cells,
+        _per_row(weights),
+        _per_row(factors),
+        *values.shape,
     )
 
 
-def values_of(rows: Rows) -> Matrix:
-    return rows.single if len(rows.single) else rows.double
+def take_rows(rows: Rows, chosen: Indices) -> Matrix:
+    values = (rows.single if len(rows.single) else rows.double).take(chosen, axis=0)
+    return values * rows.factors[chosen, None] if len(rows.factors) else values
 
 
 def weighty_rows(weights: Floats | None, positions: Indices) -> Indices:
     """The rows at these positions among those that have weight."""
     return positions if weights is None else np.flatnonzero(weights)[positions]
+
+
+def _per_row(amounts: Floats | None) -> Floats:
+    return _NONE if amounts is None else _read_only(np.ascontiguousarray(amounts, np.float64))
 
 
 def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
@@ -65,7 +72,7 @@ def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
 
 
 _NO_SINGLES, _NO_DOUBLES = _read_only(np.empty((0, 0), np.float32)), _read_only(np.empty((0, 0)))
-_NO_WEIGHTS = _read_only(np.empty(0))
+_NONE = _read_only(np.empty(0))
 
 
 def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
@@ -82,7 +89,8 @@ def weight_of(rows: Rows, row: int) -> float:
 
 @inlined
 def cell_of(rows: Rows, row: int, column: int) -> float:
-    return np.float64(rows.single[row, column]) if len(rows.single) else rows.double[row, column]
+    cell = np.float64(rows.single[row, column]) if len(rows.single) else rows.double[row, column]
+    return cell * rows.factors[row] if len(rows.factors) else cell
 
 
 @inlined
@@ -93,9 +101,11 @@ def cells_of(rows: Rows, row: int, column: int) -> Vector:
     """
     if len(rows.single):
         prefetch(rows.single, (row, column + _BYTES_AHEAD // 4))
-        return load_wide(rows.single, (row, column), rows.width - column)
-    prefetch(rows.double, (row, column + _BYTES_AHEAD // 8))
-    return load_wide(rows.double, (row, column), rows.width - column)
+        cells = load_wide(rows.single, (row, column), rows.width - column)
+    else:
+        prefetch(rows.double, (row, column + _BYTES_AHEAD // 8))
+        cells = load_wide(rows.double, (row, column), rows.width - column)
+    return cells * rows.factors[row] if len(rows.factors) else cells
 
 
 @inlined

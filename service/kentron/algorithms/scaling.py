@@ -1,4 +1,4 @@
-"""Rescaling the columns or the rows of a matrix, into a new float64 one."""
+"""Rescaling the columns or the rows of a matrix, in float64."""
 
 import numpy as np
 
@@ -20,8 +20,12 @@ from kentron.algorithms.vectors import (
 
 
 def rescaled(values: Matrix, shifts: Floats, divisors: Floats) -> Floats:
-    scaled = np.empty(values.shape)
-    spread(_rescale, len(values), 4 * values.size, as_rows(values), shifts, divisors, scaled)
+    return _rescaled(as_rows(values), shifts, divisors)
+
+
+def _rescaled(rows: Rows, shifts: Floats, divisors: Floats) -> Floats:
+    scaled = np.empty((rows.height, rows.width))
+    spread(_rescale, rows.height, 4 * scaled.size, rows, shifts, divisors, scaled)
     return scaled
 
 
@@ -38,25 +42,27 @@ def _rescale(
 
 def unit_rows(values: Matrix) -> tuple[Floats, Flags]:
     """Rows scaled to length 1, and which ones have a length. Gaps stay gaps."""
-    scaled, nonzero = np.empty(values.shape), np.empty(len(values), bool)
-    spread(_normalise, len(values), 3 * values.size, as_rows(values), scaled, nonzero)
-    return scaled, nonzero
+    factors, width = inverse_lengths(values), values.shape[1]
+    return _rescaled(as_rows(values, None, factors), np.zeros(width), np.ones(width)), factors > 0
+
+
+def inverse_lengths(values: Matrix) -> Floats:
+    """0 for a row that has no length."""
+    factors = np.empty(len(values))
+    spread(_invert_lengths, len(values), 2 * values.size, as_rows(values), factors)
+    return factors
 
 
 @kernel
-def _normalise(rows: Rows, scaled: Floats, nonzero: Flags, start: int, stop: int) -> None:
+def _invert_lengths(rows: Rows, factors: Floats, start: int, stop: int) -> None:
     for row in range(start, stop):
         largest = squares = broadcast(0.0)
         for column in range(0, rows.width, WIDE_LANES):
             sizes = absolute(cells_of(rows, row, column))
             largest = where(sizes > largest, sizes, largest)
         peak = -lane_minimum(largest * -1.0)
-        nonzero[row], shrink = peak > 0, 1 / max(peak, 1e-300)
+        shrink = 1 / max(peak, 1e-300)
         for column in range(0, rows.width, WIDE_LANES):
             cells = cells_of(rows, row, column) * shrink
             squares = where(cells == cells, multiply_add(cells, cells, squares), squares)  # noqa: PLR0124
-        factor = shrink / np.sqrt(lane_sum(squares)) if peak > 0 else 0.0
-        for column in range(0, rows.width, WIDE_LANES):
-            store_wide(
-                scaled, (row, column), cells_of(rows, row, column) * factor, rows.width - column
-            )
+        factors[row] = shrink / np.sqrt(lane_sum(squares)) if peak > 0 else 0.0

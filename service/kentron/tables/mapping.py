@@ -123,10 +123,14 @@ class Mapping(msgspec.Struct):
             wide[is_gap, block] = np.nan
         return wide
 
+    def projected(self, wide: Matrix) -> Matrix:
+        if not self.components:
+            return wide
+        return project(wide, self.components.mean, self.components.axes)
+
     def finished(self, wide: Matrix) -> tuple[Matrix, Flags | None]:
         """After PCA and, for cosine, at unit length, with the rows that have a direction."""
-        if self.components:
-            wide = project(wide, self.components.mean, self.components.axes)
+        wide = self.projected(wide)
         return unit_rows(wide) if self.metric_name == "cosine" else (wide, None)
 
     def to_codes(self, centers: Floats) -> tuple[Floats, dict[int, Floats]]:

@@ -26,7 +26,7 @@ from kentron.tables.gaps import (
     without_gappy_columns,
 )
 from kentron.tables.mapping import ON_CODES, Mapping, encode
-from kentron.tables.prepared import Prepared, clean, fill_and_widen, finish
+from kentron.tables.prepared import Prepared, clean, fill_and_widen, finish, finish_with_factors
 from kentron.tables.proximities import refuse_unannounced_proximities
 from kentron.tables.scales import fit_scale, quartiles_of, reason_to_scale
 from kentron.tables.selection import Identity, Selection, select
@@ -43,6 +43,7 @@ class Purpose:
     euclidean_missing: Missing | None = None  # instead, if the metric turns out Euclidean
     scales_unasked: bool = True
     keeps_empty_rows: bool = False
+    takes_factors: bool = False  # for cosine, instead of a copy of the rows at unit length
 
 
 @dataclass
@@ -75,7 +76,10 @@ def prepare(table: Table, options: TableOptions, purpose: Purpose) -> Fitted:
     fill_and_widen(fitted)
     if options.components:
         _fit_components(fitted, options.components)
-    finish(fitted, purpose.keeps_empty_rows)
+    if purpose.takes_factors and mapping.metric_name == "cosine":
+        finish_with_factors(fitted)
+    else:
+        finish(fitted, purpose.keeps_empty_rows)
     check_something_is_left(len(fitted.codes), fitted.weights, table.notices)
     return fitted
 

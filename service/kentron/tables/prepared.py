@@ -7,6 +7,7 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.columns import ColumnStats, column_stats
 from kentron.algorithms.memory import require_memory
+from kentron.algorithms.scaling import inverse_lengths
 from kentron.errors import DataError, counted, listed, nearest_hint, quoted
 from kentron.tables.features import Feature
 from kentron.tables.gaps import (
@@ -17,6 +18,8 @@ from kentron.tables.gaps import (
 from kentron.tables.mapping import Mapping, encode, log_transformed, refuse_cells
 from kentron.tables.table import Column, Table, row_number
 
+_NO_DIRECTION = "of all zeros, which cosine gives no direction"
+
 
 @dataclass
 class Prepared:
@@ -26,6 +29,7 @@ class Prepared:
     values: Matrix
     rows: Indices | None = None  # the table's rows that these hold; None for all
     weights: Floats | None = None
+    factors: Floats | None = None  # that the values' rows have yet to be multiplied by
     has_gaps: bool = False
     ignored: dict[str, str] = field(default_factory=dict)
     id_column: Column | None = None
@@ -169,4 +173,12 @@ def finish(prepared: Prepared, keeps_empty_rows: bool) -> None:
     if keeps_empty_rows:
         prepared.values[~has_direction] = np.nan
     else:
-        prepared.keep(has_direction, "of all zeros, which cosine gives no direction")
+        prepared.keep(has_direction, _NO_DIRECTION)
+
+
+def finish_with_factors(prepared: Prepared) -> None:
+    """For cosine: as `finish`, but the rows keep their lengths."""
+    prepared.values = prepared.mapping.projected(prepared.values)
+    factors = inverse_lengths(prepared.values)
+    prepared.keep(factors > 0, _NO_DIRECTION)
+    prepared.factors = factors[factors > 0]

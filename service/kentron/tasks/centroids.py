@@ -44,7 +44,7 @@ class Rows(Protocol):
 def prepare_rows(work: Work, options: CentroidOptions, k: int, scales_unasked: bool = True) -> Rows:
     metric = work.resolved["metric"] = options.metric or "euclidean"
     missing: Missing = "knn" if metric == "cosine" else "skip"
-    purpose = Purpose(metric, missing=missing, scales_unasked=scales_unasked)
+    purpose = Purpose(metric, missing=missing, scales_unasked=scales_unasked, takes_factors=True)
 
     def partitioned(table: "PartitionedTable") -> Rows:
         from kentron.tasks.partitioned.rows import PartitionedRows
@@ -70,7 +70,9 @@ class _WholeRows:
             f"k-means on {height:,} rows",
             "Send float32, fewer rows, or fewer columns.",
         )
-        self.kmeans = KMeans(values, self.fitted.weights, spherical=purpose.metric == "cosine")
+        self.kmeans = KMeans(
+            values, self.fitted.weights, purpose.metric == "cosine", self.fitted.factors
+        )
 
     def center_codes(self, fit: Fit) -> Floats:
         return center_codes(self.fitted, fit.label_rows(), fit.k)
@@ -81,7 +83,7 @@ class _WholeRows:
         labels = fit.label_rows()
         if order.tolist() != list(range(fit.k)):
             labels = in_order(labels, order)
-        distances = rule.distances(self.fitted.values, labels)
+        distances = rule.distances(self.fitted.values, labels, self.fitted.factors)
         fields = describe(self._work, self._options, self.fitted, labels, distances, centers, rule)
         return fields | {"breaks": _breaks(self.fitted, fit, labels)}
 

@@ -23,8 +23,8 @@ class NearestCenter(msgspec.Struct, tag=True):
         labels = nearest_centers(values, self.centers)
         return labels, self.distances(values, labels)
 
-    def distances(self, values: Matrix, labels: Labels) -> Floats:
-        squares = squared_distances(as_rows(values), self.centers, labels)
+    def distances(self, values: Matrix, labels: Labels, factors: Floats | None = None) -> Floats:
+        squares = squared_distances(as_rows(values, None, factors), self.centers, labels)
         return np.divide(squares, 2, out=squares) if self.cosine else np.sqrt(squares, out=squares)
 
 

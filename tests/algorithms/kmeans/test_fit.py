@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from kentron.algorithms.execution import CancelledError, Control, supervised
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.search import Stopping
+from kentron.algorithms.scaling import inverse_lengths, unit_rows
 from kentron.errors import DataError
 from tests import naive
 from tests.samples import HARDSHIPS, blobs, same_groups, seeds, with_gaps
@@ -125,6 +126,19 @@ def test_identical_starts_are_spread_out(random):
 def test_rows_that_differ_only_in_their_gaps_are_not_distinct_enough():
     with pytest.raises(DataError, match="distinct"):
         KMeans(np.array([[1, 2], [1, np.nan], [np.nan, 2]])).fit(3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [40, 20_000])
+def test_factors_give_what_unit_rows_do(random, dtype, count):
+    rows = (random.normal(size=(count, 30)) * 10.0 ** random.uniform(-30, 30, (count, 1))).astype(
+        dtype
+    )
+    copied = KMeans(unit_rows(rows)[0], spherical=True).fit(3, "fast")
+    fit = KMeans(rows, spherical=True, factors=inverse_lengths(rows)).fit(3, "fast")
+    assert (fit.centers == copied.centers).all()
+    assert (fit.label_rows() == copied.label_rows()).all()
+    assert fit.cost == copied.cost
 
 
 def test_spherical_centers_have_unit_length_and_cost_one_minus_cosine(random):

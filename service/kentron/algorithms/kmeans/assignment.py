@@ -4,7 +4,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.kmeans.nearest import Nearest, Sketched
-from kentron.algorithms.rows import squared_distances, values_of
+from kentron.algorithms.rows import squared_distances, take_rows
 from kentron.algorithms.totals import Tally
 
 
@@ -35,7 +35,7 @@ class LocalAssignment:
     def costliest(self, centers: Floats, count: int) -> tuple[Floats, Floats]:
         costs = self.costs(centers)
         rows = greatest(costs, count)
-        values = values_of(self._rows)[rows]
+        values = take_rows(self._rows, rows)
         return costs[rows], np.where(np.isnan(values), centers[self.labels[rows]], values)
 
 

@@ -136,11 +136,21 @@ class Fitter(ABC):
 
 
 class KMeans(Fitter):
-    """For rows in memory. One column is solved exactly."""
+    """For rows in memory. One column is solved exactly.
 
-    def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
-        self.exponent = _magnification(values)
+    `factors` bring the rows to unit length, which a copy would do at up to twice their memory.
+    """
+
+    def __init__(
+        self,
+        values: Matrix,
+        weights: Floats | None = None,
+        spherical: bool = False,
+        factors: Floats | None = None,
+    ) -> None:
+        self.exponent = 0 if spherical else _magnification(values)
         self.values = np.ldexp(values, self.exponent) if self.exponent else values
+        self._rows, self._factors = as_rows(self.values, weights, factors), factors
         self.weights, self.spherical, self.width = weights, spherical, values.shape[1]
         self.weighty = len(values) if weights is None else int(np.count_nonzero(weights))
         self.total_weight = float(len(values) if weights is None else weights.sum())
@@ -161,13 +171,13 @@ class KMeans(Fitter):
         return (self._exact(line, line.optimum(k)) for k in range(first_k, len(line.values) + 1))
 
     def rows_at(self, positions: Indices) -> Sample:
-        return sample_of(self.values, self.weights, weighty_rows(self.weights, positions))
+        return sample_of(self._rows, weighty_rows(self.weights, positions))
 
     def check_distinct(self, k: int) -> None:
-        check_distinct(k, len(distinct_rows(as_rows(self.values, self.weights), k)))
+        check_distinct(k, len(distinct_rows(self._rows, k)))
 
     def _population(self, k: int) -> Points:
-        points = Points(self.values, self.weights, self.spherical)
+        points = Points(self.values, self.weights, self.spherical, self._factors)
         self.check_distinct(k)
         return points
 

@@ -83,8 +83,7 @@ class Share:
 
     def rows_at(self, positions: dict[int, Indices]) -> Sample:
         own = positions.get(self._number, np.empty(0, np.int64))
-        values, weights = self._points.values, self._points.weights
-        return sample_of(values, weights, weighty_rows(weights, own))
+        return sample_of(self._points.rows, weighty_rows(self._points.weights, own))
 
     def _assigned(self, centers: Floats, has_gaps: bool) -> LocalAssignment:
         if not self._assignment or not np.array_equal(centers, self._assigned_to):

@@ -7,7 +7,7 @@ from kentron.algorithms.kmeans.assignment import LocalAssignment
 from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.population import Sample, sample_of
 from kentron.algorithms.kmeans.urn import LocalUrn
-from kentron.algorithms.rows import as_rows, distinct_rows
+from kentron.algorithms.rows import as_rows, distinct_rows, take_rows
 from kentron.algorithms.sketch import UNSKETCHED, sketch_of
 from kentron.errors import DataError
 
@@ -18,15 +18,21 @@ _CELLS_AT_ONCE = 1 << 20
 class Points:
     """Weighted rows, with the sketch that every run over them shares.
 
-    With `spherical`, the rows have unit length and so will the centers.
+    With `spherical`, the rows have unit length, once multiplied by any `factors`, and so will the
+    centers.
     """
 
-    def __init__(self, values: Matrix, weights: Floats | None = None, spherical: bool = False):
-        self.values = values
+    def __init__(
+        self,
+        values: Matrix,
+        weights: Floats | None = None,
+        spherical: bool = False,
+        factors: Floats | None = None,
+    ) -> None:
         self.weights = weights
         self.spherical = spherical
         self.count, self.width = values.shape
-        self.rows = as_rows(values, weights)
+        self.rows = as_rows(values, weights, factors)
         self.sketch = sketch_of(self.rows)
         self.origin = self.sketch.origin
         self.has_gaps = False
@@ -41,7 +47,8 @@ class Points:
     def _inspect(self, unsketched: Indices) -> None:
         step = _CELLS_AT_ONCE // self.width + 1
         for start in range(0, len(unsketched), step):
-            halves = np.abs(self.values[unsketched[start : start + step]] / 2 - self.origin / 2)
+            values = take_rows(self.rows, unsketched[start : start + step])
+            halves = np.abs(values / 2 - self.origin / 2)
             self.has_gaps |= bool(np.isnan(halves).any())
             self.extent = max(self.extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
 
@@ -55,11 +62,11 @@ class Points:
         return LocalUrn(self)
 
     def distinct(self, enough: int) -> Sample:
-        return sample_of(self.values, self.weights, distinct_rows(self.rows, enough))
+        return sample_of(self.rows, distinct_rows(self.rows, enough))
 
     def as_centers(self, rows: Indices, filler: Floats) -> Floats:
         """The given rows, with `filler` in their gaps."""
-        centers = self.values[rows].astype(np.float64)
+        centers = take_rows(self.rows, rows).astype(np.float64)
         return np.where(np.isnan(centers), filler, centers) if self.has_gaps else centers
 
     def weighted(self, amounts: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.rows import Rows, take_rows
 from kentron.algorithms.totals import Totals
 
 
@@ -14,8 +15,9 @@ class Sample(NamedTuple):
     weights: Floats
 
 
-def sample_of(values: Matrix, weights: Floats | None, rows: Indices) -> Sample:
-    return Sample(values[rows], np.ones(len(rows)) if weights is None else weights[rows])
+def sample_of(rows: Rows, chosen: Indices) -> Sample:
+    weights = rows.weights[chosen] if len(rows.weights) else np.ones(len(chosen))
+    return Sample(take_rows(rows, chosen), weights)
 
 
 def joined(samples: Iterable[Sample]) -> Sample:

@@ -8,7 +8,7 @@ from kentron.algorithms.kmeans.nearest import Nearest, Sketched
 from kentron.algorithms.kmeans.population import Odds, Sample
 from kentron.algorithms.labels import cluster_weights
 from kentron.algorithms.memory import kept
-from kentron.algorithms.rows import Rows, squared_distances, values_of, weight_of
+from kentron.algorithms.rows import Rows, squared_distances, take_rows, weight_of
 
 _UNWEIGHED = np.empty(0, np.int32), np.empty(0)
 
@@ -35,7 +35,7 @@ class LocalUrn:
         count = _draw(
             rows, self._labels, self._distances, odds, size, jitter, workspace, drawn, weights
         )
-        return Sample(values_of(rows)[drawn[:count]], weights[:count])
+        return Sample(take_rows(rows, drawn[:count]), weights[:count])
 
 
 @kernel
