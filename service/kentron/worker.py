@@ -4,6 +4,7 @@ import errno
 import gc
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
@@ -66,6 +67,8 @@ def explained(error: Exception) -> KentronError:
 def serve(calls: socket.socket, steering: socket.socket, slot: int) -> None:
     # A worker that wakes does not then push the server aside, which has the next jobs to hand out.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    # A terminal may stop a background process group that writes to it.
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     settings = Settings()
     configure_logging(settings.log_level)
     blobs = open_blobs(settings.storage, settings.data_dir)

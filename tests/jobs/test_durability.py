@@ -97,6 +97,16 @@ def test_a_small_job_is_stored_before_a_wait_runs_out(own, wait):
     assert own.finished(answer.headers["Location"])["result"]["sizes"] == [2, 1]
 
 
+def test_a_terminal_cannot_stop_a_worker_for_logging(own):
+    own.wait_for_workers(2)
+    for worker in own.workers():
+        worker.send_signal(signal.SIGTTOU)
+    request = {"data": [1, 2, 9], "k": 2}
+    assert (
+        own.http.post("/v1/kmeans", json=request, headers={"Prefer": "wait=5"}).status_code == 200
+    )
+
+
 def test_racing_small_jobs_with_one_key_get_one_result(own):
     def post(_):
         headers = {"Idempotency-Key": "small race", "Prefer": "wait"}

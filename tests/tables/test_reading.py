@@ -158,6 +158,7 @@ def test_layouts(text, names, rows):
     [
         ("", "no rows"),
         ("x,y\n", "no rows"),
+        ('{"data": [[1, 2]], "data": []}', "no rows"),
         ("x,y\ncm,kg\n1,2\n3,4\n", "units row"),
         ("who,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "totals row"),
         ("x,y\n1,9\n2,4\n4,4\n8,1\n3,2\n18,20\n", "totals row"),

@@ -70,13 +70,13 @@ def typical_frame(rows: Rows) -> tuple[Floats, Floats]:
     """For each column, from a few rows: a middle value, and a power of two that brings the spread
     about it near 1.
     """
-    origin, scales = np.empty(rows.width), np.empty(rows.width)
-    _find_frame(rows, origin, scales)
+    origin, half_extents, scales = np.empty((3, rows.width))
+    _find_frame(rows, origin, half_extents, scales)
     return origin, scales
 
 
 @kernel
-def _find_frame(rows: Rows, origin: Floats, scales: Floats) -> None:
+def _find_frame(rows: Rows, origin: Floats, half_extents: Floats, scales: Floats) -> None:
     sample, step = scratch(_SAMPLE_CELLS, np.float64), rows.height // _SAMPLE + 1
     end = -(-rows.height // step) * WIDE_LANES
     for column in range(0, rows.width, WIDE_LANES):
@@ -96,12 +96,12 @@ def _find_frame(rows: Rows, origin: Floats, scales: Floats) -> None:
             half = absolute(load(sample, at) * 0.5 - middle * 0.5)
             extent = where(half > extent, half, extent)
         store_wide(origin, column, middle, rows.width - column)
-        store_wide(scales, column, extent, rows.width - column)
+        store_wide(half_extents, column, extent, rows.width - column)
     widest = 0.0
-    for half_extent in scales:
+    for half_extent in half_extents:
         widest = max(widest, half_extent)
-    for column in range(rows.width):
-        scales[column] = math.ldexp(1.0, min(-math.frexp(scales[column] or widest)[1], 1000))
+    for column, half_extent in enumerate(half_extents):
+        scales[column] = math.ldexp(1.0, min(-math.frexp(half_extent or widest)[1], 1000))
 
 
 def rounding_variances(rows: Matrix) -> Floats:

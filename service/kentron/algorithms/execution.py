@@ -62,7 +62,7 @@ def supervised(
 
 
 def stage(name: str, start: float, stop: float) -> AbstractContextManager[None]:
-    """Map the progress reported inside onto the span from `start` to `stop`."""
+    """Report `start`, and map the progress reported inside onto the span from `start` to `stop`."""
     control, on_progress, outer_name, base, length = _current.get()
     if control.cancelled:
         raise CancelledError

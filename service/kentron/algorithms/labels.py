@@ -1,4 +1,4 @@
-"""Work on labellings, whichever method made them."""
+"""Work on labellings, whichever method made them. Every row has a cluster: no label is -1."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _REFERENCE_ROWS = 200
 
 
 def order_by_label(labels: Labels) -> Indices:
-    """Row numbers, cluster after cluster. Labels are not negative."""
+    """Row numbers, cluster after cluster."""
     # NumPy sorts by radix, in linear time, up to 16 bits.
     narrow = labels.astype(np.min_scalar_type(labels.max()))
     return np.argsort(narrow, kind="stable")

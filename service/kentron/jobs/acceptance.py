@@ -12,7 +12,7 @@ from kentron.jobs.blobs import Blobs, Part
 from kentron.jobs.database import Database
 from kentron.jobs.store import Borrowed, Job
 
-_LONGEST_DELAY_SECONDS = 0.25
+_LONGEST_DELAY_SECONDS = 0.25  # in the queue; a run hastens the write when it claims the job
 
 
 class Acceptance:
@@ -34,7 +34,10 @@ class Acceptance:
         self.stored = asyncio.create_task(self._write(database, blobs, borrowed))
 
     async def hasten(self, state: Job, outputs: dict[str, Part]) -> bool:
-        """Wait for the write, which begins now at the latest. Returns whether it stored `state`."""
+        """Begin the write if it has not begun, with a final `state` in place of the queued one.
+
+        Waits for it, and returns whether `state` is what it stored.
+        """
         if not self._due.done() and state.finished_at and _are_inline(outputs):
             self._job, self._held = state, self._held | outputs
         self._begin()

@@ -51,7 +51,7 @@ class Run:
         acceptance: Acceptance | None = None,
     ) -> None:
         """Without `inputs`, they are read from the database once a worker is free."""
-        self.job = job  # as stored
+        self.job = job  # as stored, or as it is about to be
         self.progress = BEGUN
         self.outputs: dict[str, Part] | None = None  # once the final state is this run's own
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -69,7 +69,7 @@ class Run:
         return not self._queueing
 
     @property
-    def is_stored(self) -> bool:
+    def is_past_acceptance(self) -> bool:
         return not self._acceptance or self._acceptance.stored.done()
 
     def stop(self) -> None:

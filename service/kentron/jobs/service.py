@@ -249,7 +249,7 @@ class Service:
         settle = partial(
             custody.settle,
             replica=self.replica,
-            held={id_ for id_, run in runs.items() if run.is_stored},
+            held={id_ for id_, run in runs.items() if run.is_past_acceptance},
             # Replicas on one cluster have one queue already.
             vacancies=self.slots.vacancies if self.slots.engine.is_local else 0,
         )

@@ -73,7 +73,8 @@ def _as_column(text: bytes | memoryview) -> Floats:
 
 def _as_rows(text: bytes | memoryview) -> Floats:
     """A few at a time, so that the numbers never all exist as objects."""
-    entries = _entries(text)
+    if not (entries := _entries(text)):
+        return np.empty((0, 0))
     check_width(width := len(_number_rows(b"[%b]" % entries[0])[0]))
     step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
     for start in range(0, len(entries), step):

@@ -20,7 +20,8 @@ _WORTHWHILE = 1e-4
 _ALIKE, _RETURNS = 2e-3, 2
 _MOST_SPLITS = 8
 _SPLIT_OFFSET = 0.01
-_FAR_SHARE = 0.05  # of an average cluster's cost: what a split gains in a dozen columns
+# Of an average cluster's cost. Halving a round cluster saves 2/(π·columns) of its own.
+_FAR_SHARE = 0.05
 
 
 def settled(run: Lloyd[Points]) -> Lloyd[Points]:

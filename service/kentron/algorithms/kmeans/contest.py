@@ -50,6 +50,12 @@ class Seating(NamedTuple):
     panels_per_group: int
 
 
+@inlined
+def has_one_panel(seating: Seating) -> bool:
+    """Then each lane's number is its center's, and no row meets a leader from another panel."""
+    return len(seating.seats) == 1
+
+
 class Block(NamedTuple):
     """The state of consecutive rows from `base` on. Distances are in the sketch's scale."""
 
@@ -104,8 +110,8 @@ def scan(
         store(firsts, 0, _as_distance(first))
         store(seconds, 0, _as_distance(second))
         entries = (1 << size) - 1
-        if len(seating.seats) == 1:
-            entries &= ~_walk_over(sketch, panels, block, batch, size, heat)
+        if has_one_panel(seating):
+            entries &= ~_seat_unopposed(sketch, panels, block, batch, size, heat)
         while entries:
             entry = unsigned(lowest_bit(entries))
             entries &= entries - 1
@@ -113,10 +119,10 @@ def scan(
 
 
 @inlined
-def _walk_over(
+def _seat_unopposed(
     sketch: Sketch, panels: Panels, block: Block, batch: Listed, size: int, heat: _Heat
 ) -> int:
-    """Seat rows at the only panel, where they have no leader to beat.
+    """Label rows by the only panel, a vector of them at a time.
 
     Returns a bit for each row that the sketch decides. The others have yet to be challenged.
     """

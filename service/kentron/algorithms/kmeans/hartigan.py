@@ -129,7 +129,8 @@ def _search(problem: _Problem, best: _State, trial: _State, draws: Floats) -> fl
 
 @inlined
 def _cell(problem: _Problem, row: int, column: int) -> float:
-    cell: float = problem.cells[unsigned(row >> 3), unsigned(column), unsigned(row & 7)]
+    block, lane = unsigned(row) // WIDE_LANES, unsigned(row) % WIDE_LANES
+    cell: float = problem.cells[block, unsigned(column), lane]
     return cell
 
 
@@ -186,7 +187,11 @@ def _descend(problem: _Problem, state: _State, hopeless: float) -> float:
 
 @inlined
 def _survey(problem: _Problem, state: _State, block: int) -> tuple[Vector, int]:
-    """The costs of a block's rows, and a bit for each that would gain by moving."""
+    """The costs of a block's rows, and a bit for each that would gain by moving.
+
+    At squared distance s from a center of mass m, a row of weight w saves w·s·m/(m - w) by leaving
+    it, and costs w·s·m/(m + w) by joining it. The test of that is multiplied out.
+    """
     labels = load(state.labels, block * WIDE_LANES)
     weights, own = load(problem.weights, block * WIDE_LANES), broadcast(0.0)
     for column in range(len(state.centers)):
@@ -194,11 +199,11 @@ def _survey(problem: _Problem, state: _State, block: int) -> tuple[Vector, int]:
         own = multiply_add(offsets, offsets, own)
     masses = gather(state.masses, labels)
     saved = own * masses / (masses - weights)
-    allowance, restless = saved * weights, weights < 0.0
+    allowance, restless = saved * weights, 0
     for cluster in range(len(state.members)):
         excess = _block_squares(problem, state, block, cluster) - saved
-        restless = restless | ((excess * state.masses[cluster] < allowance) & (labels != cluster))
-    return own * weights, bits(restless)
+        restless |= bits((excess * state.masses[cluster] < allowance) & (labels != cluster))
+    return own * weights, restless
 
 
 @inlined
@@ -215,6 +220,7 @@ def _move(problem: _Problem, state: _State, row: int) -> bool:
             offsets = load(state.centers, (column, first)) - _cell(problem, row, column)
             squares = multiply_add(offsets, offsets, squares)
         masses, numbers = load(state.masses, first), lane_numbers() + first
+        # Staying counts as leaving and joining again, a little cheaper so that rounding moves none.
         after = where(numbers != own, masses + weight, rest / _WORTHWHILE)
         costs = squares * masses / after
         least, clusters = (

@@ -12,7 +12,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels, Listed, Singles
 from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
 from kentron.algorithms.execution import spread
-from kentron.algorithms.kmeans.contest import DOWN, UP, Block, Seating, scan
+from kentron.algorithms.kmeans.contest import DOWN, UP, Block, Seating, has_one_panel, scan
 from kentron.algorithms.kmeans.grouping import seat
 from kentron.algorithms.memory import lasting
 from kentron.algorithms.rows import Rows, aligned, as_rows
@@ -148,7 +148,6 @@ def _assign(
     home = scratch(_LONGEST_BLOCK, np.int32)  # a row's own group, or -1 if its label stands
     leading = scratch(_LONGEST_BLOCK, np.float32)
     _, groups, length = bounds.lower.shape
-    has_rivals = len(seating.seats) > 1  # a sole panel sees every row in doubt
     for index in range(start, stop):
         base = index * length
         labels, upper = bounds.labels[base:], bounds.upper[base:]
@@ -157,7 +156,7 @@ def _assign(
         bounds.scans[index] = 0
         if count == 0:
             continue
-        if has_rivals:
+        if not has_one_panel(seating):
             home[:length] = -1
             for row in listed[:count]:
                 slot = unsigned(row - base)
@@ -165,7 +164,7 @@ def _assign(
         # A row's own group comes first: it tightens the upper bound that prunes the others.
         for visit in range(2 * groups if groups > 1 else 1):
             group = visit % groups
-            if has_rivals:
+            if not has_one_panel(seating):
                 count = _list_visitors(block, home, group, visit < groups, listed)
             listed[count : count + LANES] = base
             first = group * seating.panels_per_group
