@@ -34,7 +34,7 @@ def spoilt_rows(draw):
 
 @pytest.mark.parametrize(("index", "metric"), INDEXES)
 @settings(max_examples=30)
-@given(spoilt_rows(), st.sampled_from([1, 3, 20, 40]), st.booleans())
+@given(spoilt_rows(), st.sampled_from([1, 3, 8, 20, 140]), st.booleans())
 def test_an_index_finds_what_sorting_would(index, metric, rows, count, visiting):
     if visiting:
         distances = RowSpace(rows[::2], Metric(metric), rows[1::2]).from_visitors()

@@ -200,7 +200,7 @@ class RowDistances(Distances):
 
     @property
     def is_geometric(self) -> bool:
-        """Whether `measure_panel` gives these distances."""
+        """Whether `panel_totals` gives these distances."""
         special = self._space.packs_bits or self._kinds or self.recipe.kind == POWERS
         return self.recipe.plain and not special
 

@@ -6,7 +6,7 @@ from kentron.algorithms.arrays import Flags, Floats, Indices
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.distances import RowSpace
 from kentron.algorithms.metrics import Metric
-from kentron.algorithms.neighbors.heap import NOBODY, keep_nearest
+from kentron.algorithms.neighbors.heap import NOBODY, Heap, blank_heap, drain, keep_nearest
 
 
 def fill_from_neighbors(
@@ -23,7 +23,7 @@ def fill_from_neighbors(
     space = RowSpace(donors / divisors, metric, receivers / divisors)
 
     def fill(top: int, block: Floats) -> None:
-        workspace = np.empty(count, np.int64), np.empty(count)
+        workspace = blank_heap(count), np.empty(count, np.int64), np.empty(count)
         _fill(block, by_column, discrete, receivers[top:], *workspace)
 
     space.from_visitors().each_block(fill)
@@ -38,14 +38,15 @@ def _fill(
     donors: Floats,
     discrete: Flags,
     receivers: Floats,
+    heap: Heap,
     neighbors: Indices,
     lengths: Floats,
 ) -> None:
     for row in range(len(block)):
         for column in range(len(donors)):
             if np.isnan(receivers[row, column]):
-                neighbors[:], lengths[:] = NOBODY, np.inf
-                keep_nearest(block[row], donors[column], neighbors, lengths)
+                keep_nearest(block[row], donors[column], heap)
+                drain(heap, neighbors, lengths)
                 found = len(neighbors)
                 while found and neighbors[found - 1] == NOBODY:
                     found -= 1

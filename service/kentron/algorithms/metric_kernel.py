@@ -190,22 +190,38 @@ def as_length(total: Vector, recipe: Recipe) -> Vector:
 
 
 @inlined
-def measure_panel(query: Floats, panel: Floats, recipe: Recipe) -> tuple[Vector, Vector]:
-    """One row against 16, to the same bits as `measure`. The recipe is plain, and not POWERS."""
-    left = right = broadcast(0.0)
-    for column in range(len(query)):
-        cell = broadcast(query[column])
-        left = _with_term(left, cell - load(panel, (column, 0)), recipe.kind)
-        right = _with_term(right, cell - load(panel, (column, WIDE_LANES)), recipe.kind)
-    return as_length(left, recipe), as_length(right, recipe)
+def total_beyond(length: float, recipe: Recipe) -> float:
+    """A total this large has a greater length, however that is rounded. Comparing totals with it
+    spares their square roots.
+    """
+    unscaled = (length + 1e-300) * ((1 + 1e-15) / recipe.multiplier)
+    return (unscaled * unscaled if recipe.rooted else unscaled) + 1e-300
 
 
 @inlined
-def measure_boxes(query: Floats, lows: Floats, highs: Floats, lane: int, recipe: Recipe) -> Vector:
-    """As `measure_panel`, for 8 boxes. Rounding is monotone, so no row comes out nearer."""
-    total = broadcast(0.0)
+def panel_totals(query: Floats, panel: Floats, kind: int) -> tuple[Vector, Vector]:
+    """One row against 16. Under a plain recipe, `as_length` makes them the bits of `measure`."""
+    left = right = broadcast(0.0)
     for column in range(len(query)):
         cell = broadcast(query[column])
-        outside = maximum(load(lows, (column, lane)) - cell, cell - load(highs, (column, lane)))
-        total = _with_term(total, maximum(outside, 0.0), recipe.kind)
-    return as_length(total, recipe)
+        left = _with_term(left, cell - load(panel, (column, 0)), kind)
+        right = _with_term(right, cell - load(panel, (column, WIDE_LANES)), kind)
+    return left, right
+
+
+@inlined
+def box_totals(
+    low: Floats, high: Floats, lows: Floats, highs: Floats, kind: int
+) -> tuple[Vector, Vector]:
+    """As `panel_totals`, from one box to 16. Rounding is monotone, so no rows are nearer."""
+    left = right = broadcast(0.0)
+    for column in range(len(low)):
+        left = _with_term(left, _gaps(low, high, lows, highs, column, whole(0)), kind)
+        right = _with_term(right, _gaps(low, high, lows, highs, column, whole(WIDE_LANES)), kind)
+    return left, right
+
+
+@inlined
+def _gaps(low: Floats, high: Floats, lows: Floats, highs: Floats, column: int, lane: int) -> Vector:
+    above = load(lows, (column, lane)) - high[column]
+    return maximum(maximum(above, broadcast(low[column]) - load(highs, (column, lane))), 0.0)

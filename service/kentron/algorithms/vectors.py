@@ -385,3 +385,24 @@ def scratch(typing: Any, length: Any, dtype: Any) -> Any:
         return view._getvalue()
 
     return array(length, dtype), emit
+
+
+@intrinsic
+def shifted_down(typing: Any, vector: Any, following: Any) -> Any:
+    """Each lane takes the next one's value, and the last takes the first of `following`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.shuffle_vector(*arguments, integers(range(1, vector.lanes + 1)))
+
+    return vector(vector, following), emit
+
+
+@intrinsic
+def as_mask(typing: Any, word: Any) -> Any:
+    """The inverse of `bits`, for the lowest eight."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lowest = builder.trunc(arguments[0], ir.IntType(WIDE_LANES))
+        return builder.bitcast(lowest, ir.VectorType(ir.IntType(1), WIDE_LANES))
+
+    return VectorType(types.boolean, WIDE_LANES)(types.int64), emit

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Flags, Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, kernel, unsigned
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.compiler import kernel, unsigned
 from kentron.algorithms.distances import Space
 from kentron.algorithms.execution import report
 from kentron.algorithms.hierarchy.tree import Edges, root_of
-from kentron.algorithms.neighbors import NOBODY, Index, best_index, blank_search
-from kentron.algorithms.neighbors.heap import Search
+from kentron.algorithms.neighbors import NOBODY, Index, best_index
+from kentron.algorithms.neighbors.heap import follows
+from kentron.algorithms.neighbors.search import Search, blank_search
 from kentron.algorithms.vectors import (
     WIDE_LANES,
-    Vector,
     broadcast,
     lane_minimum,
     lane_numbers,
@@ -47,7 +47,9 @@ class _Links(NamedTuple):
 def spanning_tree(space: Space) -> Edges:
     index = best_index(space.between(), _LISTED)
     links = _boruvka(index) if index else _prim(space)
-    order = np.lexsort((links.keys, links.lengths))
+    order = np.argsort(links.lengths)
+    if not np.diff(links.lengths[order]).all():
+        order = np.lexsort((links.keys, links.lengths))
     rows = np.divmod(links.keys[order].astype(np.int64), space.count)
     return Edges(np.column_stack(rows), links.lengths[order])
 
@@ -58,72 +60,88 @@ def _boruvka(index: Index) -> _Links:
     A row searches again only when all that it listed are in its own piece, and the rest may yet
     be nearer than the best edge known.
     """
-    count, order = index.distances.height, index.query_order()
-    pieces, parents = np.arange(count, dtype=np.int32), np.arange(count)
-    search, floors = blank_search(index.distances, _LISTED, pieces), np.zeros(count)
-    tree, joined = _Links.blank(count - 1), 0
+    count, order = index.distances.height, index.query_order
+    pieces, everyone = np.arange(count, dtype=np.int32), np.arange(count)
+    search = blank_search(index.distances, _LISTED, pieces)
+    index.run(search, everyone, pieces)
+    tree, left, floors = _Links.blank(count - 1), count, np.full(count, np.nan)
 
-    def look(rows: Indices) -> None:
-        limits = np.nextafter(best.lengths[pieces[rows]], np.inf)
-        search.neighbors[rows], search.lengths[rows] = NOBODY, limits[:, None]
-        index.run(search, rows, pieces)
-        floors[rows] = search.lengths[rows, -1]
+    def look(places: Indices) -> None:
+        limits, rows = np.nextafter(best.lengths, np.inf), order[places]
+        index.run(search._replace(limits=limits), places, pieces)
+        floors[rows] = np.nan
+        _propose(search, rows, idle, floors, best)
 
-    while joined < count - 1:
-        report(joined / count / 2)
-        best, largest = _Links.blank(count), int(np.bincount(pieces).argmax())
-        rows = _propose(search, order, floors, largest, best)
-        if joined:
-            look(rows[::_SCOUTS].copy())
-            rows = _propose(search, rows, floors, largest, best)
-        look(rows)
-        _propose(search, rows, floors, largest, best)
-        joined = _join(best, parents, pieces, tree, joined)
+    def in_doubt(places: Indices) -> Indices:
+        return places[: _keep_doubtful(order, places, pieces, idle, floors, best)]
+
+    while left > 1:
+        report((1 - left / count) / 2)
+        best, idle = _Links.blank(left), int(np.bincount(pieces).argmax())
+        _propose(search, everyone, idle, floors, best)
+        places = in_doubt(everyone.copy())
+        look(places[::_SCOUTS].copy())
+        look(in_doubt(places))
+        left = _join(best, np.arange(left), np.empty(left, np.int32), pieces, tree)
     return tree
 
 
-def _propose(search: Search, rows: Indices, floors: Floats, idle: int, best: _Links) -> Indices:
-    """Improve each piece's `best` from what `rows` have listed. Returns those that must search."""
-    spent = np.zeros(len(rows), bool)
-    _offer_listed(search, rows, idle, best, spent)
-    rows = rows[spent]
-    return rows[floors[rows] <= best.lengths[search.groups[rows]]]
-
-
 @kernel
-def _offer_listed(search: Search, rows: Indices, idle: int, best: _Links, spent: Flags) -> None:
+def _propose(search: Search, rows: Indices, idle: int, floors: Floats, best: _Links) -> None:
+    """Improve each piece's `best` from what `rows` have listed.
+
+    A row that lists no other piece gets a floor: no row of another piece is nearer than that.
+    """
     pieces = search.groups
-    for at in range(len(rows)):
-        row = rows[at]
-        piece = unsigned(pieces[row])
-        if piece == idle:
+    for row in rows:
+        piece = unsigned(pieces[unsigned(row)])
+        if piece == idle or floors[unsigned(row)] >= 0:
             continue
-        spent[at] = True
         for entry in range(_LISTED):
-            other = search.neighbors[row, entry]
-            if other != NOBODY and pieces[other] != piece:
-                length = search.lengths[row, entry]
+            other, length = search.neighbors[row, entry], search.lengths[row, entry]
+            if other != NOBODY and pieces[unsigned(other)] != piece:
                 key = float(min(row, other) * len(pieces) + max(row, other))
-                if (length, key) < (best.lengths[piece], best.keys[piece]):
+                if follows(best.lengths[piece], best.keys[piece], length, key):
                     best.lengths[piece], best.keys[piece] = length, key
-                spent[at] = False
                 break
+        else:
+            floors[row] = length
 
 
 @kernel
-def _join(best: _Links, parents: Indices, pieces: Labels, tree: _Links, joined: int) -> int:
-    count = len(pieces)
-    for piece in range(count):
+def _keep_doubtful(
+    order: Indices, places: Indices, pieces: Labels, idle: int, floors: Floats, best: _Links
+) -> int:
+    """Bring the places of the rows that must search to the front, and count them."""
+    kept = 0
+    for place in places:
+        row = unsigned(order[unsigned(place)])
+        piece, floor = unsigned(pieces[row]), floors[row]
+        places[unsigned(kept)] = place
+        kept += (piece != idle) & (floor <= best.lengths[piece])
+    return kept
+
+
+@kernel
+def _join(best: _Links, parents: Indices, numbers: Labels, pieces: Labels, tree: _Links) -> int:
+    """Number the joined pieces anew, and return how many they are."""
+    count, left = len(pieces), 0
+    joined = count - len(parents)
+    for piece in range(len(parents)):
         if best.keys[piece] < np.inf:
             lower, higher = divmod(int(best.keys[piece]), count)
-            one, other = root_of(parents, lower), root_of(parents, higher)
+            one, other = root_of(parents, pieces[lower]), root_of(parents, pieces[higher])
             if one != other:
-                parents[other] = one
+                parents[max(one, other)] = min(one, other)
                 tree.lengths[joined], tree.keys[joined] = best.lengths[piece], best.keys[piece]
                 joined += 1
+    for piece in range(len(parents)):
+        is_root = parents[piece] == piece
+        numbers[piece] = left if is_root else numbers[parents[piece]]
+        left += is_root
     for row in range(count):
-        pieces[row] = root_of(parents, row)
-    return joined
+        pieces[row] = numbers[unsigned(pieces[row])]
+    return left
 
 
 def _prim(space: Space) -> _Links:
@@ -154,19 +172,14 @@ def _join_nearest(
         rows, offered = load(outside, at), load_wide(reach, at, len(reach) - at)
         offered_keys = minimum(rows, newest) * (len(tree.keys) + 1) + maximum(rows, newest)
         lengths, keys = load(best.lengths, at), load(best.keys, at)
-        closer = _ranks_before(offered, offered_keys, lengths, keys)
+        closer = follows(lengths, keys, offered, offered_keys)
         lengths, keys = where(closer, offered, lengths), where(closer, offered_keys, keys)
         store(best.lengths, at, lengths)
         store(best.keys, at, keys)
-        better = _ranks_before(lengths, keys, least, least_keys)
+        better = follows(least, least_keys, lengths, keys)
         least, least_keys = where(better, lengths, least), where(better, keys, least_keys)
         places = where(better, lane_numbers() + at, places)
     tree.lengths[joined] = length = lane_minimum(least)
     tree.keys[joined], place = least_lane(where(least == length, least_keys, np.inf), places)
     best.lengths[place] = np.nan
     return int(outside[place])
-
-
-@inlined
-def _ranks_before(length: Vector, key: Vector, other_length: Vector, other_key: Vector) -> Vector:
-    return (length < other_length) | ((length == other_length) & (key < other_key))

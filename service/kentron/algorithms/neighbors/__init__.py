@@ -6,21 +6,30 @@ last bit. A few trial queries tell which takes the least work.
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.compiler import kernel
 from kentron.algorithms.distances import Distances, RowDistances
 from kentron.algorithms.metric_kernel import SQUARES
-from kentron.algorithms.neighbors.heap import NOBODY, Search, keep_nearest, sifting_work
+from kentron.algorithms.neighbors.heap import (
+    NOBODY,
+    Heap,
+    blank_heap,
+    drain,
+    keep_nearest,
+    sifting_work,
+)
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
+from kentron.algorithms.neighbors.search import blank_search
+from kentron.algorithms.vectors import LANES
 
-__all__ = ["NOBODY", "Index", "best_index", "blank_search", "nearest_neighbors"]
+__all__ = ["NOBODY", "Index", "best_index", "nearest_neighbors"]
 
 Index = KdTree | Screen
 
 _FEWEST_QUERIES, _FEWEST_TARGETS = 200, 500  # that repay building an index
 _WIDEST_TREE = 32
-_TRIALS = 32
+_TRIALS = 4  # cells of queries
 
 
 def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tuple[Indices, Floats]:
@@ -28,11 +37,13 @@ def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tupl
     if index := best_index(distances, count):
         own = np.arange(distances.height) if skip_self else np.full(distances.height, NOBODY)
         search = blank_search(index.distances, count, own.astype(np.int32))
-        index.run(search, index.query_order(), np.arange(distances.width, dtype=np.int32))
+        index.run(search, np.arange(distances.height), np.arange(distances.width, dtype=np.int32))
         return search.neighbors, search.lengths
-    neighbors = np.full((distances.height, count), NOBODY)
-    lengths = np.full((distances.height, count), np.inf)
-    distances.each_block(lambda top, block: _select(block, top, skip_self, neighbors, lengths))
+    shape = distances.height, count
+    neighbors, lengths = np.empty(shape, np.int64), np.empty(shape)
+    distances.each_block(
+        lambda top, block: _select(block, top, skip_self, blank_heap(count), neighbors, lengths)
+    )
     return neighbors, lengths
 
 
@@ -55,25 +66,21 @@ def best_index(distances: Distances, count: int) -> Index | None:
     return None
 
 
-def blank_search(distances: RowDistances, count: int, groups: Labels) -> Search:
-    neighbors = np.full((distances.height, count), NOBODY)
-    lengths = np.full((distances.height, count), np.inf)
-    work = np.zeros(distances.height)
-    return Search(distances.queries, distances.recipe, groups, neighbors, lengths, work)
-
-
 def _trial_work(index: Index, count: int) -> float:
     distances = index.distances
-    rows = np.arange(0, distances.height, distances.height // _TRIALS + 1)
+    cells = np.arange(1, 2 * _TRIALS, 2) * (distances.height // LANES) // (2 * _TRIALS)
+    places = (cells[:, None] * LANES + np.arange(LANES)).ravel()
     search = blank_search(distances, count + 1, np.full(distances.height, NOBODY, np.int32))
-    index.run(search, rows, np.zeros(distances.width, np.int32))
-    index.work = float(search.work[rows].mean())
+    index.work = index.run(search, places, np.zeros(distances.width, np.int32))
     return index.work
 
 
 @kernel
-def _select(block: Floats, top: int, skip_self: bool, neighbors: Indices, lengths: Floats) -> None:
+def _select(
+    block: Floats, top: int, skip_self: bool, heap: Heap, neighbors: Indices, lengths: Floats
+) -> None:
     for row in range(top, top + len(block)):
         if skip_self:
             block[row - top, row] = np.nan
-        keep_nearest(block[row - top], block[0, :0], neighbors[row], lengths[row])
+        keep_nearest(block[row - top], block[0, :0], heap)
+        drain(heap, neighbors[row], lengths[row])

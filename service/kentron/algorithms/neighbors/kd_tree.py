@@ -1,41 +1,50 @@
 """A k-d tree (Friedman, Bentley and Finkel 1977) with 16 rows to a leaf and 16 boxes to a node.
 
-Rows are halved along their widest column, always at a power of two, so every run of 16, 256,
-4,096... rows is a cell. A box is passed over if it is too far, or holds only the query's group.
+Queries from one cell descend as a party, which enters boxes nearest first. A query stays out of a
+box that is too far, or holds only its own group.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.arrays import Floats, Indices, Labels, Listed
 from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
 from kentron.algorithms.distances import RowDistances, packed
 from kentron.algorithms.execution import spread
-from kentron.algorithms.metric_kernel import measure_boxes
+from kentron.algorithms.metric_kernel import as_length, box_totals, total_beyond
+from kentron.algorithms.neighbors.cells import cell_order
 from kentron.algorithms.neighbors.heap import (
-    Search,
-    Targets,
-    beats_top,
-    in_lanes,
-    lanes_within,
-    offer_panel,
-    sort_heap,
+    NOBODY,
+    Heap,
+    blank_heap,
+    clear,
+    drain,
+    follows,
+    heap_at,
 )
+from kentron.algorithms.neighbors.search import Search, Targets, in_lanes, limit_of, offer_panel
+from kentron.algorithms.rows import aligned
 from kentron.algorithms.vectors import (
     LANES,
     WIDE_LANES,
+    Vector,
+    as_mask,
     bits,
-    count_ones,
+    lane_minimum,
     load,
     lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
     scratch,
+    store,
+    where,
 )
 
-_MIXED = -2
-_SAMPLE = 16  # rows that judge which column is widest
-_STACK = 8 * LANES  # for 2³² rows
+_MIXED, _UNOPENED = -2, -1
+_DEPTH = 8  # for 2³² rows
+_PATH_BOXES = _DEPTH * LANES
 
 
 class _Nodes(NamedTuple):
@@ -44,169 +53,209 @@ class _Nodes(NamedTuple):
     lows: Floats  # node, column, lane
     highs: Floats
     firsts: Labels  # node, lane: the earliest row in the box
-    children: Labels  # the node that divides the box; none for a leaf
+    children: Labels  # what the box holds: a panel if it is a leaf, otherwise a node
     groups: Labels
+
+
+class _Party(NamedTuple):
+    """Up to 16 queries, one to a lane."""
+
+    rows: Listed
+    groups: Labels
+    panel: Floats  # column, lane
+    low: Floats  # of the box around them
+    high: Floats
+    heaps: Heap
+    top_rows: Indices  # of the heaps
+    top_lengths: Floats
 
 
 class KdTree:
     def __init__(self, distances: RowDistances) -> None:
         self.distances, self.work = distances, 0.0
-        self._order = _cell_order(distances.targets)
-        rows = distances.targets[self._order]
-        self._panels, self._numbers = packed(rows), in_lanes(self._order)
-        lows = packed(_by_box(np.minimum, rows, np.inf))
-        highs = packed(_by_box(np.maximum, rows, -np.inf))
-        firsts = in_lanes(_by_box(np.minimum, self._order, 0))
-        self._nodes = _Nodes(lows, highs, firsts, _children(len(self._panels)), firsts)
+        self._order = cell_order(distances.targets)
+        self._panels = packed(distances.targets.take(self._order, axis=0))
+        self._numbers = in_lanes(self._order, self._order[-1])
+        children = _children(len(self._panels))
+        lows, highs = aligned((2, len(children), *self._panels.shape[1:]), np.float64)
+        self._nodes = _Nodes(lows, highs, np.zeros_like(children), children, children)
+        _enclose(self._panels, self._numbers, self._nodes)
+        is_own = distances.queries is distances.targets
+        self.query_order = self._order if is_own else cell_order(distances.queries)
 
-    def query_order(self) -> Indices:
-        """Near queries in turn find their leaves in the cache."""
-        distances = self.distances
-        return (
-            self._order if distances.queries is distances.targets else np.arange(distances.height)
-        )
+    def run(self, search: Search, places: Indices, groups: Labels) -> float:
+        """For the queries at these ascending places in `query_order`. `groups` are the targets'.
+        Returns the rough cycles that a query took.
+        """
+        targets = Targets(self._panels, self._numbers, groups.take(self._numbers))
+        nodes = self._nodes._replace(groups=np.empty_like(self._nodes.children))
+        _mark_groups(targets, nodes)
+        count, width, visits = len(search.lengths[0]), len(search.queries[0]), list[int]()
 
-    def run(self, search: Search, rows: Indices, groups: Labels) -> None:
-        """For the given `rows` of the search. `groups` are the targets'."""
-        groups = groups[self._order]
-        least, most = _by_box(np.minimum, groups, 0), _by_box(np.maximum, groups, 0)
-        nodes = self._nodes._replace(groups=in_lanes(np.where(least == most, least, _MIXED)))
-        targets = Targets(self._panels, self._numbers, in_lanes(groups))
-        spread(_descend, len(rows), len(rows) * self.work, search, rows, targets, nodes)
+        def descend(start: int, stop: int) -> None:
+            own, party = places[start:stop], _blank_party(width, count)
+            visits.append(_descend(search, self.query_order, own, targets, nodes, party))
 
-
-def _cell_order(values: Floats) -> Indices:
-    count = len(values)
-    order, keys = np.arange(count), np.empty(count)
-    size = 1 << (count - 1).bit_length()
-    while size > LANES:
-        spread(_halve, -(-count // size), 20 * count, values, size, order, keys)
-        size //= 2
-    return order
+        spread(descend, len(places), len(places) * self.work)
+        return sum(visits) / max(len(places), 1) * (45 + 3 * width) + 100 * count + 300
 
 
-def _by_box(reduce: np.ufunc, values: NDArray[Any], vacant: float) -> NDArray[Any]:
-    """From a value for each row to one for each box, level after level."""
-    levels: list[NDArray[Any]] = []
-    while not levels or len(values) > LANES:
-        values = reduce.reduceat(values, np.arange(0, len(values), LANES))
-        levels += [values, np.full((-len(values) % LANES, *values.shape[1:]), vacant, values.dtype)]
-    return np.concatenate(levels)
+def _blank_party(width: int, count: int) -> _Party:
+    return _Party(
+        np.zeros(LANES, np.uint32),
+        np.zeros(LANES, np.int32),
+        np.zeros((width, LANES)),
+        np.zeros(width),
+        np.zeros(width),
+        blank_heap(count, LANES),
+        np.zeros(LANES, np.int64),
+        np.zeros(LANES),
+    )
 
 
 def _children(leaves: int) -> Labels:
-    levels, first = [in_lanes(np.full(leaves, -1))], 0
+    levels, first = [in_lanes(np.arange(leaves), -1)], 0
     while (nodes := len(levels[-1])) > 1:
-        levels.append(in_lanes(first + np.arange(nodes)))
+        levels.append(in_lanes(first + np.arange(nodes), -1))
         first += nodes
     return np.concatenate(levels)
 
 
 @kernel
-def _halve(values: Floats, size: int, order: Indices, keys: Floats, start: int, stop: int) -> None:
-    for cell in range(start, stop):
-        first, end = cell * size, min((cell + 1) * size, len(order))
-        if first + size // 2 < end:
-            column = unsigned(_widest(values, order[first:end]))
-            for at in range(first, end):
-                keys[unsigned(at)] = values[unsigned(order[unsigned(at)]), column]
-            _select(keys[first:end], order[first:end], size // 2)
+def _enclose(panels: Floats, numbers: Labels, nodes: _Nodes) -> None:
+    for box in range(nodes.children.size):
+        node, lane = divmod(box, LANES)
+        child, is_leaf = nodes.children[node, lane], box < len(panels)
+        if child < 0:
+            nodes.lows[node, :, lane] = nodes.highs[node, :, lane] = np.inf
+            nodes.firsts[node, lane] = np.iinfo(np.int32).max
+            continue
+        lows, highs = (panels, panels) if is_leaf else (nodes.lows, nodes.highs)
+        for column in range(panels.shape[1]):
+            near, far = (child, column, 0), (child, column, WIDE_LANES)
+            low = minimum(load(lows, near), load(lows, far))
+            high = maximum(_occupied(load(highs, near)), _occupied(load(highs, far)))
+            nodes.lows[node, column, lane] = lane_minimum(low)
+            nodes.highs[node, column, lane] = -lane_minimum(high * -1.0)
+        firsts = numbers if is_leaf else nodes.firsts
+        nodes.firsts[node, lane] = min(firsts[child])
 
 
 @inlined
-def _widest(values: Floats, rows: Indices) -> int:
-    widest, most = 0, -1.0
-    for column in range(values.shape[1]):
-        low, high = np.inf, -np.inf
-        for at in range(0, len(rows), len(rows) // _SAMPLE):
-            cell = values[unsigned(rows[unsigned(at)]), column]
-            low, high = min(low, cell), max(high, cell)
-        if high - low > most:
-            widest, most = column, high - low
-    return widest
+def _occupied(cells: Vector) -> Vector:
+    return where(cells < np.inf, cells, -np.inf)
 
 
-@inlined
-def _select(keys: Floats, order: Indices, rank: int) -> None:
-    """Quickselect: bring the `rank` least keys to the front."""
-    first, end, draw = whole(0), len(keys), whole(1)
-    while first < rank < end:
-        draw = draw * 48271 % 2147483647
-        pivot = keys[first + (draw * (end - first) >> 31)]
-        edge = _partition(keys, order, first, end, pivot)
-        if edge == first:  # the pivot is the least, and may have many equals
-            edge = _partition(keys, order, first, end, np.nextafter(pivot, np.inf))
-            if rank <= edge:
-                return
-        if edge < rank:
-            first = edge
-        else:
-            end = edge
-
-
-@inlined
-def _partition(keys: Floats, order: Indices, first: int, end: int, pivot: float) -> int:
-    """Returns where the keys below the pivot end. It always swaps, to spare a branch."""
-    edge = unsigned(first)
-    for at in range(unsigned(first), unsigned(end)):
-        key = keys[at]
-        keys[at], keys[edge] = keys[edge], key
-        order[at], order[edge] = order[edge], order[at]
-        edge = unsigned(edge + (key < pivot))
-    return whole(edge)
+@kernel
+def _mark_groups(targets: Targets, nodes: _Nodes) -> None:
+    """A vacant box repeats the group before it, as a vacant lane repeats the last row."""
+    group = _MIXED
+    for box in range(nodes.children.size):
+        node, lane = divmod(box, LANES)
+        child, groups = (
+            nodes.children[node, lane],
+            targets.groups if box < len(targets.panels) else nodes.groups,
+        )
+        if child >= 0:
+            group = groups[child, 0]
+            if bits(load(groups, (child, 0)) != group):
+                group = _MIXED
+        nodes.groups[node, lane] = group
 
 
 @kernel
 def _descend(
-    search: Search, rows: Indices, targets: Targets, nodes: _Nodes, start: int, stop: int
-) -> None:
-    boxes, bounds = scratch(_STACK, np.int64), scratch(_STACK, np.float64)
-    reach = scratch(LANES, np.float64)
-    for listed in range(start, stop):
-        row, visits = unsigned(rows[listed]), 0
-        neighbors, lengths = search.neighbors[row], search.lengths[row]
-        depth = _open(search, row, nodes, len(nodes.lows) - 1, boxes, bounds, whole(0), reach)
-        while depth:
-            depth -= 1
-            box = boxes[unsigned(depth)]
-            node, lane = unsigned(box // LANES), unsigned(box % LANES)
-            if not beats_top(neighbors, lengths, nodes.firsts[node, lane], bounds[unsigned(depth)]):
-                continue
-            visits += 1
-            child = whole(nodes.children[node, lane])
-            if child < 0:
-                offer_panel(search, row, targets, unsigned(box), reach)
-            else:
-                depth = _open(search, row, nodes, child, boxes, bounds, depth, reach)
-        sort_heap(neighbors, lengths)
-        search.work[row] = visits * (100 + 6 * search.queries.shape[1]) + 250 * len(lengths)
+    search: Search, order: Indices, places: Indices, targets: Targets, nodes: _Nodes, party: _Party
+) -> int:
+    """Returns how many times a query or a party looked at a box."""
+    visits = size = 0
+    for at in range(len(places)):
+        party.rows[size] = row = order[unsigned(places[at])]
+        prefetch(search.neighbors, (row, 0))
+        prefetch(search.lengths, (row, 0))
+        size += 1
+        if at + 1 == len(places) or places[at + 1] // LANES != places[at] // LANES:
+            group = _assemble(search, party, size)
+            visits += _walk(search, targets, nodes, party, group)
+            for member in range(size):
+                row = party.rows[member]
+                drain(heap_at(party.heaps, member), search.neighbors[row], search.lengths[row])
+            size = 0
+    return visits
 
 
 @inlined
-def _open(
-    search: Search,
-    row: int,
-    nodes: _Nodes,
-    node: int,
-    boxes: Indices,
-    bounds: Floats,
-    depth: int,
-    reach: Floats,
-) -> int:
-    """Stack the node's boxes that may matter, the nearest on top. Returns the new depth."""
-    query, lows, highs = search.queries[row], nodes.lows[node], nodes.highs[node]
-    left = measure_boxes(query, lows, highs, whole(0), search.recipe)
-    right = measure_boxes(query, lows, highs, whole(WIDE_LANES), search.recipe)
-    lanes = lanes_within(left, right, search.lengths[row, 0], reach)
-    lanes &= bits(load(nodes.groups, (node, 0)) != search.groups[row])
-    top, remaining = depth, lanes
-    while remaining:
-        lane = lowest_bit(remaining)
-        remaining &= remaining - 1
-        bound = reach[unsigned(lane)]
-        farther = bits(left > bound) | bits(right > bound) << WIDE_LANES
-        equal = bits(left == bound) | bits(right == bound) << WIDE_LANES
-        at = unsigned(depth + count_ones((farther | equal & remaining) & lanes))
-        boxes[at], bounds[at] = node * LANES + lane, bound
-        top += 1
-    return top
+def _assemble(search: Search, party: _Party, size: int) -> int:
+    """Returns the group of them all, if there is one."""
+    group = whole(search.groups[party.rows[0]])
+    party.low[:], party.high[:] = np.inf, -np.inf
+    party.top_lengths[:], party.top_rows[:] = -np.inf, NOBODY
+    for member in range(size):
+        row = party.rows[member]
+        party.groups[member], party.top_lengths[member] = search.groups[row], limit_of(search, row)
+        clear(heap_at(party.heaps, member), party.top_lengths[member])
+        group = group if search.groups[row] == group else _MIXED - 1
+        for column in range(len(party.panel)):
+            party.panel[column, member] = cell = search.queries[row, column]
+            party.low[column] = min(party.low[column], cell)
+            party.high[column] = max(party.high[column], cell)
+    return group
+
+
+@inlined
+def _walk(search: Search, targets: Targets, nodes: _Nodes, party: _Party, group: int) -> int:
+    path, waiting = scratch(_DEPTH, np.uint32), scratch(_DEPTH, np.int64)
+    bounds, totals = scratch(_PATH_BOXES, np.float64), scratch(LANES, np.float64)
+    depth, visits, path[0], waiting[0] = 0, 0, len(nodes.lows) - 1, _UNOPENED
+    while depth >= 0:
+        level, node = unsigned(depth), path[unsigned(depth)]
+        if waiting[level] == _UNOPENED:
+            lows, highs = nodes.lows[node], nodes.highs[node]
+            left, right = box_totals(party.low, party.high, lows, highs, search.recipe.kind)
+            store(bounds, depth * LANES, left)
+            store(bounds, depth * LANES + WIDE_LANES, right)
+            waiting[level] = bits(load(nodes.groups, (node, 0)) != group)
+        tops = maximum(load(party.top_lengths, 0), load(party.top_lengths, WIDE_LANES))
+        beyond = total_beyond(-lane_minimum(tops * -1.0), search.recipe)
+        lane = _nearest_box(bounds[depth * LANES :], waiting[level], beyond)
+        if lane < 0:
+            depth -= 1
+            continue
+        waiting[level] ^= 1 << lane
+        members, child = _entrants(search, party, nodes, node, lane), nodes.children[node, lane]
+        visits += 3
+        if members and node * LANES >= len(targets.panels):
+            depth += 1
+            path[unsigned(depth)], waiting[unsigned(depth)] = child, _UNOPENED
+            continue
+        while members:
+            member = unsigned(lowest_bit(members))
+            members &= members - 1
+            heap = heap_at(party.heaps, member)
+            offer_panel(search, party.rows[member], targets, unsigned(child), heap, totals)
+            party.top_rows[member], party.top_lengths[member] = heap.rows[0], heap.lengths[0]
+            visits += 1
+    return visits
+
+
+@inlined
+def _nearest_box(bounds: Floats, waiting: int, beyond: float) -> int:
+    """Of the lanes that have a bit in `waiting`; or -1 if they are all `beyond`."""
+    left = where(as_mask(waiting), load(bounds, 0), np.inf)
+    right = where(as_mask(waiting >> WIDE_LANES), load(bounds, WIDE_LANES), np.inf)
+    least = lane_minimum(minimum(left, right))
+    lanes = bits(left == least) | bits(right == least) << WIDE_LANES
+    return lowest_bit(lanes) if least < beyond else -1
+
+
+@inlined
+def _entrants(search: Search, party: _Party, nodes: _Nodes, node: int, lane: int) -> int:
+    """A bit for each query that may find a neighbour in the box."""
+    low, high = nodes.lows[node, :, unsigned(lane)], nodes.highs[node, :, unsigned(lane)]
+    left, right = box_totals(low, high, party.panel, party.panel, search.recipe.kind)
+    first, members = nodes.firsts[node, unsigned(lane)], 0
+    for at, totals in ((0, left), (WIDE_LANES, right)):
+        lengths, rows = load(party.top_lengths, at), load(party.top_rows, at)
+        members |= bits(follows(lengths, rows, as_length(totals, search.recipe), first)) << at
+    strangers: int = bits(load(party.groups, 0) != nodes.groups[node, unsigned(lane)])
+    return members & strangers

@@ -4,8 +4,6 @@ The sketch's tile finds the targets with the least lower bounds, a few more than
 those are measured. If the bounds of the rest do not rule them out, every target is measured.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
@@ -15,15 +13,16 @@ from kentron.algorithms.execution import spread
 from kentron.algorithms.metric_kernel import as_length
 from kentron.algorithms.neighbors.heap import (
     NOBODY,
-    Search,
-    Targets,
-    in_lanes,
-    offer_panel,
+    Heap,
+    blank_heap,
+    clear,
+    drain,
+    heap_at,
     sift_in,
     sifting_work,
-    sort_heap,
 )
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.neighbors.search import Search, Targets, in_lanes, limit_of, offer_panel
+from kentron.algorithms.rows import aligned, as_rows
 from kentron.algorithms.sketch import (
     Panels,
     Sketch,
@@ -38,8 +37,6 @@ from kentron.algorithms.sketch import (
 from kentron.algorithms.vectors import (
     LANES,
     bits,
-    broadcast,
-    lane_minimum,
     load,
     lowest_bit,
     scratch,
@@ -51,16 +48,10 @@ _PRODUCTS = LANES * _PANEL
 _BLOCK = 128  # queries that meet a panel while it is in the cache
 
 
-class _Shortlists(NamedTuple):
-    """A heap for each query of a block, by lower bound."""
-
-    targets: Indices
-    bounds: Floats
-
-
 class Screen:
     def __init__(self, distances: RowDistances) -> None:
         self.distances, self.work = distances, 0.0
+        self.query_order = np.arange(distances.height)
         self._sketch = sketch = sketch_of(distances.targets, as_rows(distances.targets))
         self._panels = vacant_panels(sketch, -(-distances.width // _PANEL), _PANEL)
         _place_all(sketch, self._panels)
@@ -77,28 +68,27 @@ class Screen:
             targets * (width / 50 + 0.7) + 3 * listed * width + sifting_work(listed, targets)
         )
 
-    def query_order(self) -> Indices:
-        return np.arange(self.distances.height)
-
-    def run(self, search: Search, rows: Indices, groups: Labels) -> None:
-        """For the given `rows` of the search. `groups` are the targets'."""
+    def run(self, search: Search, rows: Indices, groups: Labels) -> float:
+        """As `KdTree.run`."""
         distances, count = self.distances, search.lengths.shape[1]
         numbers = in_lanes(np.arange(distances.width))
         targets = Targets(distances.panels, numbers, in_lanes(groups, lanes=_PANEL))
-        search.work[rows] = work = self.expected_work(distances, count)
+        work, misses = self.expected_work(distances, count), list[int]()
 
         def run_blocks(start: int, stop: int) -> None:
-            panel = np.empty_like(distances.panels[:1])
+            panel = aligned(distances.panels[:1].shape, np.float64)
             gathered = Targets(panel, numbers[:1].copy(), np.full((1, LANES), NOBODY - 1, np.int32))
+            lists, heap = blank_heap(_listed(count), _BLOCK), blank_heap(count)
+            scale, values = self._sketch.scale, distances.targets
             for top in range(start, stop, _BLOCK):
                 block = rows[top : min(top + _BLOCK, stop)]
-                shape = len(block), _listed(count)
-                lists = _Shortlists(np.full(shape, NOBODY), np.full(shape, np.inf))
                 _shortlist(search, block, self._sketch, self._panels, targets, lists)
-                scale = self._sketch.scale
-                _confirm(search, block, lists, scale, distances.targets, targets, gathered)
+                misses.append(
+                    _confirm(search, block, lists, scale, values, targets, gathered, heap)
+                )
 
         spread(run_blocks, len(rows), len(rows) * max(work, self.work))
+        return work + sum(misses) / max(len(rows), 1) * distances.targets.size / 2
 
 
 def _listed(count: int) -> int:
@@ -118,8 +108,11 @@ def _shortlist(
     sketch: Sketch,
     panels: Panels,
     targets: Targets,
-    lists: _Shortlists,
+    lists: Heap,
 ) -> None:
+    """Fill a heap for each query, by lower bound."""
+    for at in range(len(rows)):
+        clear(heap_at(lists, at), np.inf)
     listed, products = scratch(LANES, np.uint32), scratch(_PRODUCTS, np.float32)
     reach = scratch(_PANEL, np.float32)
     for panel in range(len(panels.words)):
@@ -129,8 +122,8 @@ def _shortlist(
                 listed[entry] = rows[unsigned(top + min(entry, size - 1))]
             multiply(sketch, listed, size, panels.words[panel], products)
             for entry in range(size):
-                row, at, lanes = listed[entry], unsigned(top + entry), 0
-                worst, group = np.float32(lists.bounds[at, 0]), search.groups[row]
+                row, heap, lanes = listed[entry], heap_at(lists, unsigned(top + entry)), 0
+                worst, group = np.float32(heap.lengths[0]), search.groups[row]
                 for lane in range(0, _PANEL, LANES):
                     product = load(products, entry * _PANEL + lane)
                     bounds = lower_bounds(sketch, row, product, panels, panel, lane)
@@ -140,37 +133,37 @@ def _shortlist(
                 while lanes:
                     lane = lowest_bit(lanes)
                     lanes &= lanes - 1
-                    bound = np.float64(reach[unsigned(lane)])
-                    if bound < lists.bounds[at, 0]:
-                        sift_in(lists.targets[at], lists.bounds[at], panel * _PANEL + lane, bound)
+                    sift_in(heap, panel * _PANEL + lane, np.float64(reach[unsigned(lane)]))
 
 
 @kernel
 def _confirm(
     search: Search,
     rows: Indices,
-    lists: _Shortlists,
+    lists: Heap,
     scale: float,
     values: Floats,
     targets: Targets,
     gathered: Targets,
-) -> None:
-    reach = scratch(LANES, np.float64)
+    heap: Heap,
+) -> int:
+    """Returns how many queries had to measure every target."""
+    totals, misses = scratch(LANES, np.float64), 0
     for at in range(len(rows)):
-        row = unsigned(rows[at])
-        neighbors, lengths = search.neighbors[row], search.lengths[row]
-        limit = lengths[0]
-        for first in range(0, lists.targets.shape[1], LANES):
-            _gather(values, lists.targets[at, first : first + LANES], gathered)
-            offer_panel(search, row, gathered, unsigned(0), reach)
+        row, listed = unsigned(rows[at]), lists.rows[at, : lists.size]
+        clear(heap, limit_of(search, row))
+        for first in range(0, len(listed), LANES):
+            _gather(values, listed[first : first + LANES], gathered)
+            offer_panel(search, row, gathered, unsigned(0), heap, totals)
         # No target off the list is nearer than this, even after float64's own rounding.
-        square = max(lists.bounds[at, 0] / scale / scale * (1 - 1e-9) - 1e-300, 0.0)
-        if not lane_minimum(as_length(broadcast(square), search.recipe)) > lengths[0]:
-            neighbors[:], lengths[:] = NOBODY, limit
+        square = max(lists.lengths[at, 0] / scale / scale * (1 - 1e-9) - 1e-300, 0.0)
+        if not as_length(square, search.recipe) > heap.lengths[0]:
+            clear(heap, limit_of(search, row))
             for panel in range(len(targets.panels)):
-                offer_panel(search, row, targets, unsigned(panel), reach)
-            search.work[row] += values.size / 2
-        sort_heap(neighbors, lengths)
+                offer_panel(search, row, targets, unsigned(panel), heap, totals)
+            misses += 1
+        drain(heap, search.neighbors[row], search.lengths[row])
+    return misses
 
 
 @inlined

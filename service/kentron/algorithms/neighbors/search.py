@@ -1,0 +1,65 @@
+"""What every index is asked, and how it measures the rows that it cannot rule out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.compiler import inlined, unsigned, whole
+from kentron.algorithms.distances import RowDistances
+from kentron.algorithms.metric_kernel import Recipe, as_length, panel_totals, total_beyond
+from kentron.algorithms.neighbors.heap import Heap, sift_in
+from kentron.algorithms.vectors import LANES, WIDE_LANES, bits, load, lowest_bit, store
+
+
+class Search(NamedTuple):
+    """Each query looks for targets outside its own group, and nearer than that group's limit."""
+
+    queries: Floats
+    recipe: Recipe
+    groups: Labels
+    limits: Floats  # empty if there are none
+    neighbors: Indices
+    lengths: Floats
+
+
+class Targets(NamedTuple):
+    """Rows in panels of 16. Vacant lanes are at infinity."""
+
+    panels: Floats
+    numbers: Labels  # panel, lane
+    groups: Labels
+
+
+def blank_search(distances: RowDistances, count: int, groups: Labels) -> Search:
+    shape = distances.height, count
+    found = np.empty(shape, np.int64), np.empty(shape)
+    return Search(distances.queries, distances.recipe, groups, np.empty(0), *found)
+
+
+def in_lanes(values: Indices | Labels, filler: int = 0, lanes: int = LANES) -> Labels:
+    padded = np.full(-(-len(values) // lanes) * lanes, filler, np.int32)
+    padded[: len(values)] = values
+    return padded.reshape(-1, LANES)
+
+
+@inlined
+def limit_of(search: Search, row: int) -> float:
+    return search.limits[unsigned(search.groups[row])] if len(search.limits) else np.inf
+
+
+@inlined
+def offer_panel(
+    search: Search, row: int, targets: Targets, panel: int, heap: Heap, totals: Floats
+) -> None:
+    """`totals` is room for 16."""
+    left, right = panel_totals(search.queries[row], targets.panels[panel], search.recipe.kind)
+    store(totals, 0, left)
+    store(totals, WIDE_LANES, right)
+    beyond = total_beyond(heap.lengths[0], search.recipe)
+    lanes = bits(left < beyond) | bits(right < beyond) << WIDE_LANES
+    lanes &= bits(load(targets.groups, (panel, 0)) != search.groups[row])
+    while lanes:
+        lane = unsigned(lowest_bit(lanes))
+        lanes &= lanes - 1
+        sift_in(heap, whole(targets.numbers[panel, lane]), as_length(totals[lane], search.recipe))
