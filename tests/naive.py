@@ -105,3 +105,20 @@ def genie_labels(distances, k, threshold=0.3):
         one, other = np.unravel_index(np.where(allowed, distances, np.inf).argmin(), allowed.shape)
         labels[labels == labels[other]] = labels[one]
     return labels
+
+
+def similarity_graph(neighbors, lengths, lens):
+    sparsity = lengths.mean(axis=1)
+    faintness = np.clip(sparsity / np.median(sparsity), 0.1, 10) ** (-lens.contrast / 2)
+    scales, graph = lengths[:, : lens.scale_rank].mean(axis=1), np.zeros((len(lengths),) * 2)
+    for row, entry in np.ndindex(len(lengths), lens.neighbors):
+        other = neighbors[row, entry]
+        tie = max(np.exp(-(lengths[row, entry] ** 2) / scales[row] / scales[other]), 1e-9)
+        graph[row, other] = tie * faintness[row] * faintness[other]
+    return graph + graph.T
+
+
+def normalised_cut(graph, labels):
+    return sum(
+        graph[labels == c][:, labels != c].sum() / graph[labels == c].sum() for c in set(labels)
+    )

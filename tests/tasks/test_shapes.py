@@ -1,30 +1,12 @@
 import numpy as np
 import pytest
-from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from kentron.algorithms.distances import RowSpace
 from kentron.algorithms.hierarchy import bayesian
-from kentron.algorithms.metrics import Metric
-from kentron.algorithms.neighbors import nearest_neighbors
-from kentron.algorithms.spectral.eigen import lowest_eigenpairs
-from kentron.algorithms.spectral.graph import Lens, similarity_graph
 from kentron.errors import DataError
 from tests.samples import blobs, same_groups, with_gaps
-
-
-@pytest.mark.parametrize("width", [2, 12])
-def test_eigenvalues_equal_a_dense_solvers_also_when_they_repeat(random, width):
-    rows = blobs(random, 900, width, 3, spread=40)[0]
-    nearest = nearest_neighbors(RowSpace(rows, Metric()).between(), 15, skip_self=True)
-    graph = similarity_graph(*nearest, Lens(15, 7, 4))
-    expected = np.linalg.eigvalsh(csgraph.laplacian(graph, normed=True).toarray())[:7]
-    for form in (graph, graph.toarray()):
-        assert lowest_eigenpairs(form, 7, random).values == pytest.approx(
-            expected, rel=1e-3, abs=1e-8
-        )
 
 
 @pytest.mark.parametrize("count", [300, 6000])

@@ -7,7 +7,7 @@ one that cuts least across all of the graphs is kept.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
@@ -21,9 +21,7 @@ from kentron.algorithms.memory import require_memory
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
-from kentron.algorithms.spectral.graph import Lens, similarity_graph
-
-Graph = sparse.csr_array | Floats
+from kentron.algorithms.spectral.graph import Graph, Lens, normalised_cut, similarity_graphs
 
 _LENSES = (Lens(15, 7, 8), Lens(10, 4, 4), Lens(30, 15, 8))
 _ROWS_FOR_FEWER_LENSES = (100_000, 3000)
@@ -56,7 +54,7 @@ def cluster_space(space: Space, k: int | None, seed: int) -> Partition:
         found = cluster_space(space.subset(first_rows(kind_of, kinds)), k, seed)
         return found._replace(labels=found.labels[kind_of])
     check_distinct(k or 1, space.count)
-    graphs = [similarity_graph(neighbors, lengths, lens) for lens in lenses]
+    graphs = similarity_graphs(neighbors, lengths, lenses)
     partitions, span = [], 0.7 / len(graphs)
     for at, graph in enumerate(graphs):
         with stage("finding eigenvectors", 0.3 + at * span, 0.3 + (at + 1) * span):
@@ -70,7 +68,7 @@ def _least_cutting(partitions: list[Partition], graphs: list[sparse.csr_array]) 
     k = int(partitions[0].labels.max()) + 1
     next_splits = np.array([found.eigenvalues[: k + 1][-1] for found in partitions]) + 1e-9
     cuts = np.array(
-        [[_normalised_cut(graph, found.labels) for graph in graphs] for found in partitions]
+        [[normalised_cut(graph, found.labels) for graph in graphs] for found in partitions]
     )
     return partitions[int(np.log(cuts / next_splits + _NEGLIGIBLE_CUT).sum(axis=1).argmin())]
 
@@ -78,7 +76,7 @@ def _least_cutting(partitions: list[Partition], graphs: list[sparse.csr_array]) 
 def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Partition:
     """`space` says which pieces to join if the graph has more than k."""
     check_distinct(k or 1, space.count)
-    pieces, piece_of = connected_components(graph, directed=False)
+    pieces, piece_of = connected_components(graph, connection="strong")  # which needs no transpose
     if k is None and pieces >= _EIGENGAP_RANGE:
         k = pieces
     if k and pieces > k:
@@ -90,8 +88,17 @@ def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Parti
     k = k or _by_eigengap(spectrum, pieces)
     if k == pieces:
         return Partition(piece_of, spectrum.values, spectrum.converged)
-    fit = KMeans(unit_rows(spectrum.vectors[:, :k])[0]).fit(k, seed=seed)
-    return Partition(fit.label_rows(), spectrum.values, spectrum.converged)
+    return Partition(_split(spectrum.vectors[:, :k]), spectrum.values, spectrum.converged)
+
+
+def _split(vectors: Floats) -> Labels:
+    """k-means on the rows' directions. It starts from the orthogonal axes nearest to the rows that
+    a pivoted QR picks, which is about one from each cluster (Damle, Minden and Ying 2019).
+    """
+    directions = unit_rows(vectors)[0]
+    _, pivots = linalg.qr(vectors.T, mode="r", pivoting=True, check_finite=False)
+    left, _, right = np.linalg.svd(directions[pivots[: vectors.shape[1]]])
+    return KMeans(directions).fit_from(left @ right).label_rows()
 
 
 def _by_eigengap(spectrum: Spectrum, pieces: int) -> int:
@@ -115,9 +122,3 @@ def _joined(piece_of: Labels, pieces: int, space: Space, k: int) -> Labels:
     bridges = minimum_spanning_tree(ranks).tocoo()
     edges = Edges(np.c_[bridges.row, bridges.col].astype(np.int64), bridges.data)
     return cut(linkage_matrix(edges.ascending()), k)[piece_of]
-
-
-def _normalised_cut(graph: sparse.csr_array, labels: Labels) -> float:
-    own = labels.repeat(np.diff(graph.indptr))
-    leaving = np.bincount(own, graph.data * (own != labels[graph.indices]))
-    return float((leaving / np.bincount(own, graph.data)).sum())
