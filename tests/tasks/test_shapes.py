@@ -101,3 +101,9 @@ def test_bhc_on_many_rows_samples_and_says_so(run, random, monkeypatch):
     assert same_groups(found["labels"], truth)
     assert len(found["merges"]) + 1 == len(found["tree_rows"]) == 600
     assert found.notice("sampled")
+
+
+def test_a_mixture_that_starts_on_a_sample_keeps_a_small_far_group(run, random):
+    rows, truth = blobs(random, 9000, 2, 3, spread=25)
+    rows[:6], truth[:6] = random.normal(size=(6, 2)) + 2000, 3
+    assert same_groups(run("mixture", rows, k=4)["labels"], truth)

@@ -13,6 +13,7 @@ from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.distances import Distances, Space
 from kentron.algorithms.execution import report, stage
 from kentron.algorithms.memory import require_memory
+from kentron.algorithms.sampling import far_reaching_sample
 from kentron.algorithms.vectors import (
     WIDE_LANES,
     bits,
@@ -57,12 +58,9 @@ def find_medoids(space: Space, k: int, weights: Floats | None, seed: int) -> Med
     require_memory(memory, f"k-medoids with k={k:,}", "Lower k, or use `kmeans`.")
     if space.count <= size:
         return Medoids(_search(space, k, weights, random), None)
-    # Half the draws go by distance from rough medoids, so that far rows are not missed.
     seeds, closest = _seeds(space, k, weights, random)
-    chances = weights * (0.5 / weights.sum() + 0.5 * closest / ((weights * closest).sum() or 1))
-    drawn = random.choice(space.count, size // 2, p=chances / chances.sum())
-    rows, draws = np.unique(np.concatenate([drawn, seeds]), return_counts=True)
-    medoids = _search(space.subset(rows), k, draws * weights[rows] / chances[rows], random)
+    rows, weights = far_reaching_sample(weights, closest, size // 2, random, certain=seeds)
+    medoids = _search(space.subset(rows), k, weights, random)
     return Medoids(rows[medoids], len(rows))
 
 

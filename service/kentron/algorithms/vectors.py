@@ -406,3 +406,15 @@ def as_mask(typing: Any, word: Any) -> Any:
         return builder.bitcast(lowest, ir.VectorType(ir.IntType(1), WIDE_LANES))
 
     return VectorType(types.boolean, WIDE_LANES)(types.int64), emit
+
+
+@intrinsic
+def load_run(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """A vector of any constant length, which LLVM keeps in as many registers as that takes."""
+    vector = VectorType(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _address(context, builder, signature, arguments, vector.lanes)
+        return builder.load(pointer, align=1)
+
+    return vector(array, index, lanes), emit

@@ -1,4 +1,4 @@
-"""Where EM starts, and how many components to fit."""
+"""Which of several runs of EM to keep, and how many components to fit."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,19 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.columns import ColumnStats, column_stats, rounding_variances
+from kentron.algorithms.columns import rounding_variances
 from kentron.algorithms.execution import stage
-from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.search import Effort
-from kentron.algorithms.labels import cluster_means
-from kentron.algorithms.linear import principal_components, project, scatter_matrix
 from kentron.algorithms.memory import require_memory
 from kentron.algorithms.mixture.em import Covariance, Mixture, Run, climb, parameter_count
+from kentron.algorithms.mixture.starts import Starts
 from kentron.algorithms.rows import Rows, as_rows, distinct_rows
-from kentron.algorithms.scaling import rescaled
-from kentron.errors import DataError, TooFewRowsError
+from kentron.errors import TooFewRowsError
 
-_FLOOR = 1e-6  # of the variance within the starting clusters
 _MOST_STARTS = 8
 _RESTART_WORK = 1.5e6  # of one pass, over all starts
 _CHOICE_ROWS = 20_000
@@ -55,12 +51,12 @@ class MixtureProblem:
         starts = int(np.clip(affordable, 2, most_starts)) if k > 1 else 1
         # Where passes are dear, the starts race for a few, and only the winner goes on.
         heat = min(self.max_iter, _HEAT) if affordable < 2 else self.max_iter
-        entrants, floor = list[Run](), None
+        source, entrants, floor = self._starts.thinned(k, self.seed), list[Run](), None
         for start in range(starts):
             is_thorough = start == 0 or (start == 1 and affordable > 2)
             effort: Effort = "balanced" if is_thorough else "fast"
             with stage("starting", start / starts / 2, (start + 1) / starts / 2):
-                mixture, own_floor = self._start(k, effort, start % 2 == 1, self.seed + start)
+                mixture, own_floor = source.mixture(k, effort, start % 2 == 1, self.seed + start)
                 floor = own_floor if floor is None else floor  # one floor, or no fair race
                 entrants.append(self._climb(mixture, floor, heat))
         assert floor is not None
@@ -120,47 +116,5 @@ class MixtureProblem:
         return climb(self.rows, self.has_gaps, mixture, self.kind, floor, max_iter, self.tol)
 
     @cached_property
-    def _stats(self) -> ColumnStats:
-        stats = column_stats(self.values, self.weights)
-        if 0 < stats.deviation.max() < 1e-140:
-            raise DataError(
-                "The values are too small: their variances would vanish in float64. "
-                "Set scale=zscore."
-            )
-        return stats
-
-    @cached_property
-    def _sphered(self) -> Floats:
-        """With no direction longer than another, k-means no longer cuts long clusters across."""
-        divisors = np.where(self._stats.deviation > 0, self._stats.deviation, 1.0)
-        scores = rescaled(self.values, np.nan_to_num(self._stats.mean), divisors)
-        if self.kind in ("diag", "spherical"):
-            return scores
-        origin = np.zeros(scores.shape[1])
-        np.nan_to_num(scores, copy=False)
-        _, axes, shares = principal_components(scores, origin, self.weights, 1.0)
-        return project(scores, origin, axes / np.sqrt(shares[:, None] + 1e-9))
-
-    def _start(self, k: int, effort: Effort, sphered: bool, seed: int) -> tuple[Mixture, Floats]:
-        """k-means' clusters with their pooled covariance, and a floor for the variances."""
-        sphered = sphered and len(distinct_rows(as_rows(self._sphered, self.weights), k)) == k
-        kmeans = KMeans(self._sphered if sphered else self.values, self.weights)
-        fit = kmeans.fit(k, effort, seed=seed)
-        labels, middle = fit.label_rows(), np.tile(np.nan_to_num(self._stats.mean), (k, 1))
-        origins = middle if sphered else fit.centers
-        means = cluster_means(self.values, self.weights, labels, origins, self.has_gaps)
-        means = np.where(np.isnan(means), middle, means)
-        offsets = np.nan_to_num(self.values - means[labels], copy=False)
-        # A column that is constant within the clusters, or everywhere, borrows a scale.
-        within, overall = column_stats(offsets, self.weights).deviation, self._stats.deviation
-        borrowed = np.where(overall > 0, overall, overall.max() or 1)
-        variances = np.where(within > 1e-9 * overall, within, borrowed) ** 2
-        if self.kind == "diag":
-            covariance = variances[None]
-        elif self.kind == "spherical":
-            covariance = np.full((1, len(variances)), variances.mean())
-        else:
-            scatter = scatter_matrix(offsets, np.zeros(len(variances)), self.weights)
-            covariance = scatter / self._weight + _FLOOR * np.diag(variances)
-        mixture = Mixture(fit.weights / fit.weights.sum(), means, np.tile(covariance, (k, 1, 1)))
-        return mixture, _FLOOR * variances
+    def _starts(self) -> Starts:
+        return Starts(self.values, self.weights, self.has_gaps, self.kind)

@@ -1,6 +1,6 @@
 """One pass of EM over the rows: posteriors, and the sums that the next parameters come from.
 
-Rows go 64 at a time, transposed, so that a vector holds one column of eight rows. A row's gaps
+Rows go 64 at a time, transposed, so that a run of vectors holds one of their columns. A row's gaps
 take their conditional means under each component, which marginalises them exactly.
 """
 
@@ -9,23 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel
+from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.elementary import exponential, logarithm
 from kentron.algorithms.execution import spread
 from kentron.algorithms.gaussian import add_uncertainty, condition
 from kentron.algorithms.rows import Rows, aligned, cell_of, weight_of
 from kentron.algorithms.vectors import (
     WIDE_LANES,
+    Vector,
     broadcast,
     lane_sum,
     load,
+    load_run,
     maximum,
     multiply_add,
     store,
 )
 
 _BLOCK = 64
-_MOST_PARTS = 16
+_MOST_PARTS, _PART_ROWS = 16, 512
 _LOG_TAU = float(np.log(2 * np.pi))
 
 
@@ -48,7 +50,6 @@ class Sums(NamedTuple):
 class _Workspace(NamedTuple):
     cells: Floats  # column, row
     offsets: Floats
-    pulls: Floats
     logs: Floats  # component, row; then the weights
     gappy: Indices
     row: Floats
@@ -60,7 +61,7 @@ class _Workspace(NamedTuple):
 def sweep(rows: Rows, components: Components, posteriors: Floats | None = None) -> Sums:
     """With `posteriors`, fill it, and of the sums make only the log-likelihood."""
     k, depth, width = components.roots.shape
-    parts = min(_MOST_PARTS, rows.height // max(2048, k * depth) + 1)
+    parts = min(_MOST_PARTS, rows.height // max(_PART_ROWS, k * depth) + 1)
     sums = Sums(
         np.zeros((parts, 1)),
         np.zeros((parts, k)),
@@ -71,25 +72,20 @@ def sweep(rows: Rows, components: Components, posteriors: Floats | None = None) 
         posteriors = np.empty((0, k))
 
     def run(start: int, stop: int) -> None:
-        workspace = _workspace(components)
-        for part in range(start, stop):
-            top, end = rows.height * part // parts, rows.height * (part + 1) // parts
-            own_sums = Sums(*(each[part] for each in sums))
-            _sweep(rows, top, end, components, own_sums, posteriors, workspace)
+        _sweep(rows, components, sums, posteriors, _workspace(components), start, stop)
 
-    spread(run, parts, rows.height * k * (depth * width / 4 + width + 4))
+    spread(run, parts, rows.height * k * (depth * width / 7 + width / 2 + 4))
     return Sums(*(each.sum(axis=0) for each in sums))
 
 
 def _workspace(components: Components) -> _Workspace:
     k, width = components.means.shape
     side = width if len(components.precisions) else 0
-    cells, offsets, pulls = aligned((3, width, _BLOCK), np.float64)
+    lines = aligned((2 * width + k + 1, _BLOCK), np.float64)
     return _Workspace(
-        cells,
-        offsets,
-        pulls,
-        logs=aligned((k + 1, _BLOCK), np.float64),
+        cells=lines[:width],
+        offsets=lines[width : 2 * width],
+        logs=lines[2 * width :],
         gappy=np.empty(_BLOCK, np.int64),
         row=np.empty(width),
         gaps=np.empty(width, np.int64),
@@ -101,34 +97,50 @@ def _workspace(components: Components) -> _Workspace:
 @kernel
 def _sweep(
     rows: Rows,
-    start: int,
-    stop: int,
     components: Components,
-    sums: Sums,
+    totals: Sums,
     posteriors: Floats,
     space: _Workspace,
+    start: int,
+    stop: int,
 ) -> None:
-    k = len(components.means)
-    for top in range(start, stop, _BLOCK):
-        count, gappy = min(_BLOCK, stop - top), 0
-        for slot in range(_BLOCK):
-            row, total = top + min(slot, count - 1), 0.0
-            space.logs[k, slot] = weight_of(rows, row) if slot < count else 0.0
-            for column in range(rows.width):
-                space.cells[column, slot] = cell = cell_of(rows, row, column)
-                total += cell
-            space.gappy[gappy] = slot
-            gappy += np.isnan(total)
-        for component in range(k):
-            _center(components, component, space, gappy, np.False_)
-            _add_log_density(components, component, space)
-        sums.log_likelihood[0] += _normalise(space.logs)
-        for slot in range(count if len(posteriors) else 0):
+    k, parts = len(components.means), len(totals.masses)
+    for part in range(start, stop):
+        sums = Sums(totals[0][part], totals[1][part], totals[2][part], totals[3][part])
+        end = rows.height * (part + 1) // parts
+        for top in range(rows.height * part // parts, end, _BLOCK):
+            count = min(_BLOCK, end - top)
+            gappy = _take_rows(rows, top, count, space)
             for component in range(k):
-                posteriors[top + slot, component] = space.logs[component, slot]
-        for component in range(0 if len(posteriors) else k):
-            _center(components, component, space, gappy, np.True_)
-            _add_moments(component, space, sums, gappy > 0)
+                _center(components, component, space, gappy, np.False_)
+                _add_log_density(components, component, space)
+            sums.log_likelihood[0] += _normalise(space.logs)
+            for slot in range(count if len(posteriors) else 0):
+                for component in range(k):
+                    posteriors[top + slot, component] = space.logs[component, slot]
+            for component in range(0 if len(posteriors) else k):
+                _center(components, component, space, gappy, np.True_)
+                _add_moments(component, space, sums, gappy > 0)
+
+
+@inlined
+def _line(lines: Floats, at: int) -> Vector:
+    return load_run(lines, (at, 0), _BLOCK)
+
+
+@inlined
+def _take_rows(rows: Rows, top: int, count: int, space: _Workspace) -> int:
+    """The last row fills the block, without weight. Returns how many rows have gaps."""
+    gappy = 0
+    for slot in range(_BLOCK):
+        row, total = unsigned(top + min(slot, count - 1)), 0.0
+        space.logs[-1, slot] = weight_of(rows, row) if slot < count else 0.0
+        for column in range(rows.width):
+            space.cells[column, slot] = cell = cell_of(rows, row, column)
+            total += cell
+        space.gappy[unsigned(gappy)] = slot
+        gappy += np.isnan(total)
+    return gappy
 
 
 @inlined
@@ -140,10 +152,9 @@ def _center(
     """
     mean, width = components.means[component], len(space.cells)
     for column in range(width):
-        for at in range(0, _BLOCK, WIDE_LANES):
-            store(space.offsets, (column, at), load(space.cells, (column, at)) - mean[column])
-    if not weighed:
-        space.logs[component] = components.constants[component]
+        store(space.offsets, (column, 0), _line(space.cells, column) - mean[column])
+    for at in range(0, 0 if weighed else _BLOCK, WIDE_LANES):
+        store(space.logs, (component, at), broadcast(components.constants[component]))
     for slot in space.gappy[:gappy]:
         for column in range(width):
             space.row[column] = space.cells[column, slot]
@@ -161,19 +172,14 @@ def _center(
 @inlined
 def _add_log_density(components: Components, component: int, space: _Workspace) -> None:
     root, offsets = components.roots[component], space.offsets
-    full = len(root) > 1
-    for at in range(0, _BLOCK, 2 * WIDE_LANES):
-        left = right = broadcast(0.0)
-        for axis in range(len(offsets)):
-            near = far = broadcast(0.0)
-            for column in range(0 if full else axis, axis + 1):
-                factor = root[axis * full, column]
-                near = multiply_add(load(offsets, (column, at)), factor, near)
-                far = multiply_add(load(offsets, (column, at + WIDE_LANES)), factor, far)
-            left, right = multiply_add(near, near, left), multiply_add(far, far, right)
-        for lane, squares in ((at, left), (at + WIDE_LANES, right)):
-            logs = multiply_add(squares, -0.5, load(space.logs, (component, lane)))
-            store(space.logs, (component, lane), maximum(logs, -1e300))
+    full, logs = len(root) > 1, _line(space.logs, component)
+    for axis in range(len(offsets)):
+        factors = root[axis if full else 0]
+        whitened = _line(offsets, axis) * factors[axis]
+        for column in range(axis if full else 0):
+            whitened = multiply_add(_line(offsets, column), factors[column], whitened)
+        logs = multiply_add(whitened * -0.5, whitened, logs)
+    store(space.logs, (component, 0), maximum(logs, -1e300))
 
 
 @inlined
@@ -190,33 +196,24 @@ def _normalise(logs: Floats) -> float:
             store(logs, (component, at), density)
             total = total + density
         likelihood = multiply_add(highest + logarithm(total), load(logs, (k, at)), likelihood)
+        share = broadcast(1.0) / total
         for component in range(k):
-            store(logs, (component, at), load(logs, (component, at)) / total)
+            store(logs, (component, at), load(logs, (component, at)) * share)
     result: float = lane_sum(likelihood)
     return result
 
 
 @inlined
 def _add_moments(component: int, space: _Workspace, sums: Sums, any_gaps: bool) -> None:
-    logs, offsets, pulls, scatter = space.logs, space.offsets, space.pulls, sums.scatters[component]
-    full, mass = len(scatter) > 1, broadcast(0.0)
-    for at in range(0, _BLOCK, WIDE_LANES):
-        weights = load(logs, (component, at)) * load(logs, (len(logs) - 1, at))
-        mass = mass + weights
-        for column in range(len(offsets)):
-            store(pulls, (column, at), load(offsets, (column, at)) * weights)
-    sums.masses[component] += lane_sum(mass)
+    offsets, scatter = space.offsets, sums.scatters[component]
+    weights = _line(space.logs, component) * _line(space.logs, len(space.logs) - 1)
+    sums.masses[component] += lane_sum(weights)
     for axis in range(len(offsets)):
-        shift = broadcast(0.0)
-        for at in range(0, _BLOCK, WIDE_LANES):
-            shift = shift + load(pulls, (axis, at))
-        sums.shifts[component, axis] += lane_sum(shift)
-        for column in range(0 if full else axis, axis + 1):
-            products = broadcast(0.0)
-            for at in range(0, _BLOCK, WIDE_LANES):
-                pull = load(pulls, (axis, at))
-                products = multiply_add(pull, load(offsets, (column, at)), products)
-            scatter[axis * full, column] += lane_sum(products)
-            if any_gaps:
-                scatter[axis * full, column] += space.uncertainty[axis, column]
-                space.uncertainty[axis, column] = 0
+        pulls = weights * _line(offsets, axis)
+        sums.shifts[component, axis] += lane_sum(pulls)
+        first, line = (0, scatter[axis]) if len(scatter) > 1 else (axis, scatter[0])
+        for column in range(unsigned(first), unsigned(axis + 1)):
+            line[column] += lane_sum(pulls * _line(offsets, column))
+        for column in range(first, axis + 1 if any_gaps else 0):
+            line[column] += space.uncertainty[axis, column]
+            space.uncertainty[axis, column] = 0

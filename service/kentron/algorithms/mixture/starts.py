@@ -1,0 +1,104 @@
+"""Where EM starts: from k-means' clusters, with their pooled covariance."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Matrix
+from kentron.algorithms.columns import ColumnStats, column_stats
+from kentron.algorithms.kmeans.fit import KMeans
+from kentron.algorithms.kmeans.search import Effort
+from kentron.algorithms.labels import cluster_means
+from kentron.algorithms.linear import principal_components, project, scatter_matrix
+from kentron.algorithms.mixture.em import Covariance, Mixture
+from kentron.algorithms.rows import as_rows, distinct_rows
+from kentron.algorithms.sampling import far_reaching_sample
+from kentron.algorithms.scaling import rescaled
+from kentron.errors import DataError
+
+_FLOOR = 1e-6  # of the variance within the starting clusters
+_DRAWS_PER_CLUSTER, _DRAWS_PER_COLUMN, _ROWS_PER_DRAW = 128, 20, 8
+
+
+@dataclass(frozen=True)
+class Starts:
+    values: Matrix
+    weights: Floats | None
+    has_gaps: bool
+    kind: Covariance
+
+    def thinned(self, k: int, seed: int) -> "Starts":
+        """On a sample if the rows are many, since EM on all of them will make up the difference."""
+        height, width = self.values.shape
+        size = max(_DRAWS_PER_CLUSTER * k, _DRAWS_PER_COLUMN * width, height // _ROWS_PER_DRAW)
+        if self.has_gaps or height < 2 * size:
+            return self
+        weights = np.ones(height) if self.weights is None else self.weights
+        random = np.random.default_rng(seed)
+        rows, weights = far_reaching_sample(weights, self._remoteness, size, random)
+        sample = replace(self, values=self.values[rows], weights=weights)
+        return sample if len(distinct_rows(as_rows(sample.values), k)) == k else self
+
+    def mixture(self, k: int, effort: Effort, sphered: bool, seed: int) -> tuple[Mixture, Floats]:
+        """And a floor for the variances."""
+        sphered = sphered and len(distinct_rows(as_rows(self._sphered, self.weights), k)) == k
+        kmeans = KMeans(self._sphered if sphered else self.values, self.weights)
+        fit = kmeans.fit(k, effort, seed=seed)
+        labels, middle = fit.label_rows(), np.tile(self._middle, (k, 1))
+        origins = middle if sphered else fit.centers
+        means = cluster_means(self.values, self.weights, labels, origins, self.has_gaps)
+        means = np.where(np.isnan(means), middle, means)
+        offsets = self._without_gaps(self.values - means.take(labels, axis=0))
+        # A column that is constant within the clusters, or everywhere, borrows a scale.
+        within, overall = column_stats(offsets, self.weights).deviation, self._stats.deviation
+        borrowed = np.where(overall > 0, overall, overall.max() or 1)
+        variances, weight = (
+            np.where(within > 1e-9 * overall, within, borrowed) ** 2,
+            fit.weights.sum(),
+        )
+        if self.kind == "diag":
+            covariance = variances[None]
+        elif self.kind == "spherical":
+            covariance = np.full((1, len(variances)), variances.mean())
+        else:
+            scatter = scatter_matrix(offsets, np.zeros(len(variances)), self.weights)
+            covariance = scatter / weight + _FLOOR * np.diag(variances)
+        mixture = Mixture(fit.weights / weight, means, np.tile(covariance, (k, 1, 1)))
+        return mixture, _FLOOR * variances
+
+    @cached_property
+    def _stats(self) -> ColumnStats:
+        stats = column_stats(self.values, self.weights)
+        if 0 < stats.deviation.max() < 1e-140:
+            raise DataError(
+                "The values are too small: their variances would vanish in float64. "
+                "Set scale=zscore."
+            )
+        return stats
+
+    @cached_property
+    def _middle(self) -> Floats:
+        return np.nan_to_num(self._stats.mean)
+
+    def _scores(self) -> Floats:
+        divisors = np.where(self._stats.deviation > 0, self._stats.deviation, 1.0)
+        return rescaled(self.values, self._middle, divisors)
+
+    @cached_property
+    def _remoteness(self) -> Floats:
+        """Capped, because a row without weight may be any number of deviations away."""
+        scores = self._scores()
+        return np.minimum(np.einsum("ij,ij->i", scores, scores), 1e100)
+
+    @cached_property
+    def _sphered(self) -> Floats:
+        """With no direction longer than another, k-means no longer cuts long clusters across."""
+        if self.kind in ("diag", "spherical"):
+            return self._scores()
+        scores, origin = self._without_gaps(self._scores()), np.zeros(self.values.shape[1])
+        _, axes, shares = principal_components(scores, origin, self.weights, 1.0)
+        return project(scores, origin, axes / np.sqrt(shares[:, None] + 1e-9))
+
+    def _without_gaps(self, offsets: Floats) -> Floats:
+        return np.nan_to_num(offsets, copy=False) if self.has_gaps else offsets
