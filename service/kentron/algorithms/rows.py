@@ -1,6 +1,7 @@
 """A matrix as kernels see it, and exact float64 arithmetic on its rows. NaN marks a gap."""
 
 import math
+from ctypes import addressof, c_char
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,7 +57,7 @@ def weighty_rows(weights: Floats | None, positions: Indices) -> Indices:
 def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     # numba would compile once for writable arrays and again for memory-mapped ones.
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -68,7 +69,7 @@ def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = lasting((size + 64,), np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % 64)
 
 
 @inlined
@@ -136,25 +137,26 @@ def _measure(
 
 def distinct_rows(rows: Rows, enough: int) -> Indices:
     """The first row of each distinct value among those with weight, up to `enough` of them."""
-    table = np.full(4 << min(enough, rows.height).bit_length(), -1)
-    _collect_distinct(rows, enough, table)
-    return np.sort(table[table >= 0])
+    enough = min(enough, rows.height)
+    table, found = np.empty(4 << enough.bit_length(), np.int64), np.empty(enough, np.int64)
+    return found[: _collect_distinct(rows, table, found)]
 
 
 @kernel
-def _collect_distinct(rows: Rows, enough: int, table: Indices) -> None:
-    found = 0
+def _collect_distinct(rows: Rows, table: Indices, found: Indices) -> int:
+    table[:], count = -1, 0
     for row in range(rows.height):
+        if count == len(found):
+            break
         if weight_of(rows, row) == 0:
             continue
         slot = _hash(rows, row) & (len(table) - 1)
         while table[slot] >= 0 and not _equal(rows, row, table[slot]):
             slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
-            table[slot] = row
-            found += 1
-            if found == enough:
-                return
+            table[slot] = found[count] = row
+            count += 1
+    return count
 
 
 @inlined

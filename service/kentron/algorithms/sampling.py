@@ -12,7 +12,7 @@ def far_reaching_sample(
     random: np.random.Generator,
     certain: Indices | None = None,
 ) -> tuple[Indices, Floats]:
-    """The distinct rows of `size` draws and the `certain` ones, and the weight that each stands for.
+    """The rows of `size` draws and the `certain` ones, and the weight that each stands for.
 
     Half the draws go by weight, and half by weight times cost.
     """

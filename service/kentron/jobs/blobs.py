@@ -9,8 +9,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
-from itertools import count, takewhile
 from pathlib import Path
 from types import TracebackType
 from typing import IO, BinaryIO, Self
@@ -21,7 +19,7 @@ from kentron.errors import NotFoundError, UnavailableError
 
 INLINE_BYTES = 64 << 10
 _KEY = re.compile("[0-9a-f]{32}")
-_OWNER, _OWNER_BYTES = "database-id", 32
+OWNER, _OWNER_BYTES = "database-id", 32
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
@@ -40,8 +38,10 @@ def segment_name(name: str, number: int) -> str:
 
 
 def segments(parts: dict[str, Part], name: str) -> list[Part]:
-    names = map(partial(segment_name, name), count())
-    return [parts[name], *map(parts.__getitem__, takewhile(parts.__contains__, names))]
+    found = [parts[name]]
+    while following := parts.get(segment_name(name, len(found) - 1)):
+        found.append(following)
+    return found
 
 
 def mapped(file: IO[bytes]) -> memoryview:
@@ -113,13 +113,17 @@ class Blobs:
     def owner(self) -> str:
         """The id of the database whose blobs these are, or "" if there is none."""
         try:
-            return str(self._read(_OWNER, range(_OWNER_BYTES)), "ascii")
+            return str(self._read(OWNER, range(_OWNER_BYTES)), "ascii")
         except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be mapped
             return ""
 
+    async def answers(self) -> bool:
+        """Whether the storage is within reach now."""
+        return True
+
     def claim(self, owner: str) -> None:
-        (self.folder / _OWNER).write_text(owner)
-        self._persist([_OWNER])
+        (self.folder / OWNER).write_text(owner)
+        self._persist([OWNER])
 
     def _read(self, name: str, span: range) -> memoryview:
         with (self.folder / name).open("rb") as file:

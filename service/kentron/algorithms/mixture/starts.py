@@ -89,7 +89,7 @@ class Starts:
     def _remoteness(self) -> Floats:
         """Capped, because a row without weight may be any number of deviations away."""
         scores = self._scores()
-        return np.minimum(np.einsum("ij,ij->i", scores, scores), 1e100)
+        return np.asarray(np.einsum("ij,ij->i", scores, scores).clip(max=1e100))
 
     @cached_property
     def _sphered(self) -> Floats:
