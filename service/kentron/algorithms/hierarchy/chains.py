@@ -13,23 +13,28 @@ from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.columns import typical_frame
 from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.execution import report
+from kentron.algorithms.hierarchy.centroids import (
+    Centroids,
+    cheapest_partner,
+    merge_centroids,
+    reseated,
+    seat_rows,
+)
 from kentron.algorithms.hierarchy.tree import Edges
-from kentron.algorithms.rows import aligned, as_rows
+from kentron.algorithms.rows import as_rows
 from kentron.algorithms.vectors import (
-    LANES,
     WIDE_LANES,
-    bits,
     broadcast,
     lane_numbers,
     least_lane,
-    load,
     load_wide,
-    multiply_add,
     where,
 )
 from kentron.errors import DataError
 
 _WORK_BETWEEN_REPORTS = 3e7
+_FEWEST_STEPS = 16
+_OCCUPANCY, _FEW_CLUSTERS = 0.7, 200
 
 
 class _Chain(NamedTuple):
@@ -40,14 +45,6 @@ class _Chain(NamedTuple):
     counts: Indices  # links, merges
 
 
-class _Centroids(NamedTuple):
-    """The live clusters fill the first seats."""
-
-    panels: Floats  # panel, column, lane; the last column is 1 / size
-    seat_of: Indices
-    seated: Indices
-
-
 class _Table(NamedTuple):
     distances: Floats
     caught_up: Indices  # the merges that each row has seen
@@ -55,21 +52,18 @@ class _Table(NamedTuple):
     complete: bool
 
 
-_NO_CENTROIDS = _Centroids(np.empty((0, 0, 0)), np.empty(0, np.int64), np.empty(0, np.int64))
+_NO_PANELS, _NO_SEATS = np.empty((0, 0, 0)), np.empty(0, np.int64)
+_NO_CENTROIDS = Centroids(_NO_PANELS, _NO_PANELS, _NO_PANELS, _NO_SEATS, _NO_SEATS, np.empty(0))
 _NO_TABLE = _Table(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), complete=False)
 
 
 def ward(values: Matrix) -> Edges:
-    count, width = values.shape
     origin, scales = typical_frame(as_rows(values))
-    panels = aligned((-(-count // LANES), width + 1, LANES), np.float64)
     with np.errstate(over="ignore"):
-        cells = np.c_[(values - origin) * scales.min(), np.ones(count)]
+        cells = (values - origin) * scales.min()
     if not np.abs(cells).max() < 1e140:
         raise DataError("The values are too large: their squares would overflow float64.")
-    panels[np.arange(count) // LANES, :, np.arange(count) % LANES] = cells
-    centroids = _Centroids(panels, np.arange(count), np.arange(count))
-    edges = _agglomerate(count, width, centroids, _NO_TABLE)
+    edges = _agglomerate(len(values), values.shape[1], seat_rows(cells), _NO_TABLE)
     return Edges(edges.rows, np.sqrt(2 * edges.heights) / scales.min())
 
 
@@ -81,7 +75,7 @@ def from_matrix(distances: Floats, complete: bool) -> Edges:
     return _agglomerate(count, 8, _NO_CENTROIDS, table)
 
 
-def _agglomerate(count: int, width: int, centroids: _Centroids, table: _Table) -> Edges:
+def _agglomerate(count: int, width: int, centroids: Centroids, table: _Table) -> Edges:
     edges = Edges.blank(count)
     chain = _Chain(
         links=np.zeros(count, np.int64),
@@ -90,22 +84,25 @@ def _agglomerate(count: int, width: int, centroids: _Centroids, table: _Table) -
         sizes=np.ones(count),
         counts=np.zeros(2, np.int64),
     )
-    while chain.counts[1] < count - 1:
-        report(chain.counts[1] / count)
-        _follow(chain, centroids, table, edges, int(_WORK_BETWEEN_REPORTS / (count * width)) + 1)
+    while (live := count - chain.counts[1]) > 1:
+        report(1 - live / count)
+        if live > _FEW_CLUSTERS and live < _OCCUPANCY * len(centroids.seated):
+            centroids = reseated(centroids)
+        steps = min(_WORK_BETWEEN_REPORTS // (live * width), live // 8) + _FEWEST_STEPS
+        _follow(chain, centroids, table, edges, int(steps))
     return edges.ascending()
 
 
 @kernel
-def _follow(chain: _Chain, centroids: _Centroids, table: _Table, edges: Edges, steps: int) -> None:
+def _follow(chain: _Chain, centroids: Centroids, table: _Table, edges: Edges, steps: int) -> None:
     depth, merges = chain.counts[0], chain.counts[1]
     last = min(merges + steps, len(edges.heights))
     while merges < last:
         if depth == 0:  # row 0 outlives every merge
             chain.links[0], chain.lengths[0], chain.linked[0], depth = 0, np.inf, True, 1
-        tip, live = chain.links[depth - 1], len(centroids.seated) - merges
-        if live > 0:
-            length, nearest = _nearest_centroid(centroids, tip, live)
+        tip, is_ward = chain.links[depth - 1], len(centroids.seated) > 0
+        if is_ward:
+            length, nearest = cheapest_partner(centroids, tip, chain.lengths[depth - 1])
         else:
             _catch_up(table, edges, tip, merges)
             length, nearest = _nearest_entry(table.distances[tip])
@@ -119,51 +116,14 @@ def _follow(chain: _Chain, centroids: _Centroids, table: _Table, edges: Edges, s
         chain.sizes[kept] += chain.sizes[gone]
         edges.rows[merges, 0], edges.rows[merges, 1] = kept, gone
         edges.heights[merges] = chain.lengths[depth - 1]
-        if live > 0:
-            _merge_centroids(centroids, kept, gone, share, chain.sizes[kept], live)
+        if is_ward:
+            live = len(edges.heights) - merges
+            merge_centroids(centroids, kept, gone, share, chain.sizes[kept], live)
         else:
             _merge_rows(table, edges, kept, gone, share, merges)
         chain.linked[kept] = chain.linked[gone] = False
         depth, merges = depth - 2, merges + 1
     chain.counts[0], chain.counts[1] = depth, merges
-
-
-@inlined
-def _nearest_centroid(centroids: _Centroids, tip: int, live: int) -> tuple[float, int]:
-    """By the rise in the sum of squares."""
-    panels, seat, last = centroids.panels, centroids.seat_of[tip], centroids.panels.shape[1] - 1
-    own = panels[seat // LANES, :, seat % LANES]
-    least, seats = broadcast(np.inf), broadcast(0.0)
-    for panel in range(-(-live // LANES)):
-        left = right = broadcast(0.0)
-        for column in range(last):
-            near = load(panels, (panel, column, 0)) - own[column]
-            far = load(panels, (panel, column, WIDE_LANES)) - own[column]
-            left, right = multiply_add(near, near, left), multiply_add(far, far, right)
-        for lane, squares in ((0, left), (WIDE_LANES, right)):
-            lightness = load(panels, (panel, last, lane)) + own[last]
-            numbers = lane_numbers() + (panel * LANES + lane)
-            better = (squares < least * lightness) & (numbers < live) & (numbers != seat)
-            if bits(better):
-                least = where(better, squares / lightness, least)
-                seats = where(better, numbers, seats)
-    cost, seat = least_lane(least, seats)
-    return cost, centroids.seated[seat]
-
-
-@inlined
-def _merge_centroids(
-    centroids: _Centroids, kept: int, gone: int, share: float, size: float, live: int
-) -> None:
-    panels, seat, freed = centroids.panels, centroids.seat_of[kept], centroids.seat_of[gone]
-    own, other = panels[seat // LANES, :, seat % LANES], panels[freed // LANES, :, freed % LANES]
-    for column in range(len(own) - 1):
-        own[column] += (other[column] - own[column]) * (1 - share)
-    own[-1] = 1 / size
-    for column in range(len(own)):
-        other[column] = panels[(live - 1) // LANES, column, (live - 1) % LANES]
-    centroids.seated[freed] = centroids.seated[live - 1]
-    centroids.seat_of[centroids.seated[freed]] = freed
 
 
 @inlined

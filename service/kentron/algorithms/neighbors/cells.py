@@ -11,12 +11,16 @@ from kentron.algorithms.execution import spread
 from kentron.algorithms.vectors import (
     LANES,
     WIDE_LANES,
+    Vector,
     broadcast,
+    lane_minimum,
     lane_numbers,
     least_lane,
+    load,
     load_wide,
     maximum,
     minimum,
+    where,
 )
 
 _SAMPLE = 16  # rows that judge which column is widest
@@ -33,6 +37,22 @@ def cell_order(values: Floats) -> Indices:
         spread(_divide, -(-count // size), 20 * count * levels, values, size, levels, order, keys)
         size >>= levels
     return order
+
+
+@inlined
+def enclose(lows: Floats, highs: Floats, low: Floats, high: Floats) -> None:
+    """Set the corners of the box around a panel of boxes, or of rows. Infinity is vacant."""
+    for column in range(len(low)):
+        near, far = (column, 0), (column, WIDE_LANES)
+        low[column] = lane_minimum(minimum(load(lows, near), load(lows, far)))
+        high[column] = -lane_minimum(
+            minimum(_negated(load(highs, near)), _negated(load(highs, far)))
+        )
+
+
+@inlined
+def _negated(cells: Vector) -> Vector:
+    return where(cells < np.inf, cells * -1.0, np.inf)
 
 
 @kernel

@@ -13,7 +13,7 @@ from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
 from kentron.algorithms.distances import RowDistances, packed
 from kentron.algorithms.execution import spread
 from kentron.algorithms.metric_kernel import as_length, box_totals, total_beyond
-from kentron.algorithms.neighbors.cells import cell_order
+from kentron.algorithms.neighbors.cells import cell_order, enclose
 from kentron.algorithms.neighbors.heap import (
     NOBODY,
     Heap,
@@ -23,23 +23,26 @@ from kentron.algorithms.neighbors.heap import (
     follows,
     heap_at,
 )
-from kentron.algorithms.neighbors.search import Search, Targets, in_lanes, limit_of, offer_panel
+from kentron.algorithms.neighbors.search import (
+    Search,
+    Targets,
+    in_lanes,
+    least_among,
+    limit_of,
+    offer_panel,
+)
 from kentron.algorithms.rows import aligned
 from kentron.algorithms.vectors import (
     LANES,
     WIDE_LANES,
-    Vector,
-    as_mask,
     bits,
     lane_minimum,
     load,
     lowest_bit,
     maximum,
-    minimum,
     prefetch,
     scratch,
     store,
-    where,
 )
 
 _MIXED, _UNOPENED = -2, -1
@@ -79,7 +82,7 @@ class KdTree:
         children = _children(len(self._panels))
         lows, highs = aligned((2, len(children), *self._panels.shape[1:]), np.float64)
         self._nodes = _Nodes(lows, highs, np.zeros_like(children), children, children)
-        _enclose(self._panels, self._numbers, self._nodes)
+        _draw_boxes(self._panels, self._numbers, self._nodes)
         is_own = distances.queries is distances.targets
         self.query_order = self._order if is_own else cell_order(distances.queries)
 
@@ -122,7 +125,7 @@ def _children(leaves: int) -> Labels:
 
 
 @kernel
-def _enclose(panels: Floats, numbers: Labels, nodes: _Nodes) -> None:
+def _draw_boxes(panels: Floats, numbers: Labels, nodes: _Nodes) -> None:
     for box in range(nodes.children.size):
         node, lane = divmod(box, LANES)
         child, is_leaf = nodes.children[node, lane], box < len(panels)
@@ -131,19 +134,9 @@ def _enclose(panels: Floats, numbers: Labels, nodes: _Nodes) -> None:
             nodes.firsts[node, lane] = np.iinfo(np.int32).max
             continue
         lows, highs = (panels, panels) if is_leaf else (nodes.lows, nodes.highs)
-        for column in range(panels.shape[1]):
-            near, far = (child, column, 0), (child, column, WIDE_LANES)
-            low = minimum(load(lows, near), load(lows, far))
-            high = maximum(_occupied(load(highs, near)), _occupied(load(highs, far)))
-            nodes.lows[node, column, lane] = lane_minimum(low)
-            nodes.highs[node, column, lane] = -lane_minimum(high * -1.0)
+        enclose(lows[child], highs[child], nodes.lows[node, :, lane], nodes.highs[node, :, lane])
         firsts = numbers if is_leaf else nodes.firsts
         nodes.firsts[node, lane] = min(firsts[child])
-
-
-@inlined
-def _occupied(cells: Vector) -> Vector:
-    return where(cells < np.inf, cells, -np.inf)
 
 
 @kernel
@@ -241,10 +234,9 @@ def _walk(search: Search, targets: Targets, nodes: _Nodes, party: _Party, group:
 @inlined
 def _nearest_box(bounds: Floats, waiting: int, beyond: float) -> int:
     """Of the lanes that have a bit in `waiting`; or -1 if they are all `beyond`."""
-    left = where(as_mask(waiting), load(bounds, 0), np.inf)
-    right = where(as_mask(waiting >> WIDE_LANES), load(bounds, WIDE_LANES), np.inf)
-    least = lane_minimum(minimum(left, right))
-    lanes = bits(left == least) | bits(right == least) << WIDE_LANES
+    left, right = load(bounds, 0), load(bounds, WIDE_LANES)
+    least = least_among(left, right, waiting)
+    lanes = waiting & (bits(left == least) | bits(right == least) << WIDE_LANES)
     return lowest_bit(lanes) if least < beyond else -1
 
 

@@ -9,7 +9,19 @@ from kentron.algorithms.compiler import inlined, unsigned, whole
 from kentron.algorithms.distances import RowDistances
 from kentron.algorithms.metric_kernel import Recipe, as_length, panel_totals, total_beyond
 from kentron.algorithms.neighbors.heap import Heap, sift_in
-from kentron.algorithms.vectors import LANES, WIDE_LANES, bits, load, lowest_bit, store
+from kentron.algorithms.vectors import (
+    LANES,
+    WIDE_LANES,
+    Vector,
+    as_mask,
+    bits,
+    lane_minimum,
+    load,
+    lowest_bit,
+    minimum,
+    store,
+    where,
+)
 
 
 class Search(NamedTuple):
@@ -56,10 +68,27 @@ def offer_panel(
     left, right = panel_totals(search.queries[row], targets.panels[panel], search.recipe.kind)
     store(totals, 0, left)
     store(totals, WIDE_LANES, right)
-    beyond = total_beyond(heap.lengths[0], search.recipe)
-    lanes = bits(left < beyond) | bits(right < beyond) << WIDE_LANES
-    lanes &= bits(load(targets.groups, (panel, 0)) != search.groups[row])
+    recipe, strangers = search.recipe, bits(load(targets.groups, (panel, 0)) != search.groups[row])
+    lanes = strangers & lanes_below(left, right, total_beyond(heap.lengths[0], recipe))
+    if heap.size == 1 and lanes:  # only the nearest, and any that tie with it, need be sifted
+        nearest = as_length(least_among(left, right, lanes), recipe)
+        lanes &= lanes_below(left, right, total_beyond(nearest, recipe))
     while lanes:
         lane = unsigned(lowest_bit(lanes))
         lanes &= lanes - 1
-        sift_in(heap, whole(targets.numbers[panel, lane]), as_length(totals[lane], search.recipe))
+        sift_in(heap, whole(targets.numbers[panel, lane]), as_length(totals[lane], recipe))
+
+
+@inlined
+def lanes_below(left: Vector, right: Vector, bound: float) -> int:
+    """A bit for each of 16 lanes."""
+    lanes: int = bits(left < bound) | bits(right < bound) << WIDE_LANES
+    return lanes
+
+
+@inlined
+def least_among(left: Vector, right: Vector, lanes: int) -> float:
+    """Infinity if no lane has its bit."""
+    left = where(as_mask(lanes), left, np.inf)
+    least: float = lane_minimum(minimum(left, where(as_mask(lanes >> WIDE_LANES), right, np.inf)))
+    return least
