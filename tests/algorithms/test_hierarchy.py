@@ -30,6 +30,19 @@ def test_merges_equal_scipys(method, random, count, width, offset):
     )
 
 
+@pytest.mark.parametrize("width", [1, 3, 16, 17])
+def test_ward_equals_scipys_while_its_centroids_are_seated_anew(random, width):
+    rows = random.standard_t(3, size=(1500, width))
+    np.testing.assert_allclose(linkage_matrix(chains.ward(rows)), linkage(rows, "ward"), rtol=1e-9)
+
+
+@given(seeds, st.integers(2, 60))
+def test_a_spanning_tree_holds_each_rows_nearest_distance(random, count):
+    rows = random.integers(0, 9, (count, 2)) * 1.0
+    tree = spanning.spanning_tree(RowSpace(rows, Metric()))
+    assert tree.shortest_at_each_row() == pytest.approx(np.sort(cdist(rows, rows))[:, 1])
+
+
 @pytest.mark.parametrize("method", LINKAGES)
 @given(seeds)
 def test_ties_still_give_a_tree_that_cuts_into_any_k(method, random):

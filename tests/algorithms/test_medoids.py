@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 
 from kentron.algorithms import medoids
 from kentron.algorithms.distances import MatrixSpace, RowSpace
-from kentron.algorithms.medoids import find_medoids
+from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.medoids import central_rows, find_medoids
 from kentron.algorithms.metrics import Metric
 from tests.samples import blobs, seeds
 
@@ -41,3 +42,21 @@ def test_a_sample_keeps_far_rows(random, monkeypatch):
     found = find_medoids(RowSpace(rows, Metric()), 4, None, 0)
     assert found.sample_size < 3000
     assert sorted(truth[found.rows]) == [0, 1, 2, 3]
+
+
+def test_held_and_measured_distances_give_the_same_medoids_at_any_thread_count(random, monkeypatch):
+    space = RowSpace(random.normal(size=(1301, 5)), Metric())
+    expected = find_medoids(space, 7, None, 0).rows
+    monkeypatch.setattr(medoids, "_HELD_ROWS", 0)
+    for threads in (1, 3):
+        with supervised(Control(threads)):
+            assert (find_medoids(space, 7, None, 0).rows == expected).all()
+
+
+@pytest.mark.parametrize("width", [2, 30])
+def test_a_large_clusters_central_row_is_nearly_its_medoid(random, width):
+    rows = random.exponential(size=(3000, width))
+    [central], distances = central_rows(RowSpace(rows, Metric()), np.zeros(3000, np.int32), 1)
+    everyone = cdist(rows, rows)
+    assert distances == pytest.approx(everyone[central])
+    assert distances.sum() < 1.02 * everyone.sum(axis=1).min()

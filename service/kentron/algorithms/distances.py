@@ -1,9 +1,9 @@
 """Distances among rows, or from a given matrix, a block at a time on every thread."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,15 @@ from kentron.errors import DataError
 
 _STRIP_ROWS = 64
 _BLOCK_VALUES = 1 << 16
+
+
+class Strip(NamedTuple):
+    """Distances from row `top` on, in `width` of the columns of `cells` from `first` on."""
+
+    cells: Floats
+    top: int
+    first: int
+    width: int
 
 
 class Distances(ABC):
@@ -50,23 +59,29 @@ class Distances(ABC):
 
     def row_sums(self) -> Floats:
         sums = np.empty(self.height)
-        self.each_block(lambda top, block: block.sum(axis=1, out=sums[top : top + len(block)]))
+        self.each_block(lambda top, block: np.einsum("ij->i", block, out=sums[top:][: len(block)]))
         return sums
 
-    def each_block(
-        self, consume: Callable[[int, Floats], object], start: int = 0, stop: int | None = None
-    ) -> None:
-        """Call `consume(first row, block)` for a range of rows, from several threads."""
-        end = self.height if stop is None else stop
-        step = min(max(_BLOCK_VALUES // self.width, 8), 256)
+    def down(self, first: int, width: int) -> Iterator[Strip]:
+        """To `width` others, from all the rows in turn. Each strip overwrites the last."""
+        depth = min(_BLOCK_VALUES // width, self.height)
+        memory = np.empty((depth, width))
+        for top in range(0, self.height, depth):
+            self.fill(top, first, block := memory[: self.height - top])
+            yield Strip(block, top, 0, width)
+
+    def each_block(self, consume: Callable[[int, Floats], object]) -> None:
+        """Call `consume(first row, block)` for all the rows, from several threads."""
+        height = self.height
+        step = min(max(_BLOCK_VALUES // self.width, 8), max(height // 16, 256))
 
         def run(first_block: int, last_block: int) -> None:
             memory = np.empty((step, self.width))
-            for top in range(start + first_block * step, min(start + last_block * step, end), step):
-                self.fill(top, 0, block := memory[: end - top])
+            for top in range(first_block * step, last_block * step, step):
+                self.fill(top, 0, block := memory[: height - top])
                 consume(top, block)
 
-        spread(run, -(-(end - start) // step), (end - start) * self.width * (self.cost + 1))
+        spread(run, -(-height // step), height * self.width * (self.cost + 1))
 
 
 class Space(ABC):
@@ -85,7 +100,8 @@ class Space(ABC):
 
 class MatrixSpace(Space):
     def __init__(self, matrix: Floats) -> None:
-        self.matrix, self.count, self.cost = matrix, len(matrix), 2.0
+        self.matrix = np.require(matrix, np.float64, ["C", "W"])
+        self.count, self.cost = len(matrix), 2.0
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
         return _Entries(self.matrix, rows, others)
@@ -106,6 +122,12 @@ class _Entries(Distances):
             out[:] = self._matrix[picked, others]
         else:
             out[:] = self._matrix[np.r_[picked][:, None], self._others[others]]
+
+    def down(self, first: int, width: int) -> Iterator[Strip]:
+        if self._rows is None and self._others is None:
+            yield Strip(self._matrix, 0, first, width)
+        else:
+            yield from super().down(first, width)
 
 
 class RowSpace(Space):
@@ -135,18 +157,17 @@ class RowSpace(Space):
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
         queries, targets = _picked(self.coordinates, rows), _picked(self.coordinates, others)
-        panels = self._panels if others is None else packed(targets)
         kinds = None
         if self._has_gaps:
             own = self._kinds[: self.count]
             kinds = _picked(own, rows), _picked(own, others)
-        return RowDistances(self, queries, targets, panels, kinds)
+        return RowDistances(self, queries, targets, kinds)
 
     def from_visitors(self) -> Distances:
         assert self._visitors is not None
         kinds = (self._kinds[self.count :], self._kinds[: self.count]) if self._has_gaps else None
         queries = self._as_coordinates(self._visitors)
-        return RowDistances(self, queries, self.coordinates, self._panels, kinds)
+        return RowDistances(self, queries, self.coordinates, kinds)
 
     def subset(self, rows: Indices) -> "RowSpace":
         return RowSpace(self.values[rows], self.metric)
@@ -170,7 +191,7 @@ class RowSpace(Space):
         return kinds
 
     @cached_property
-    def _panels(self) -> NDArray[Any]:
+    def panels(self) -> NDArray[Any]:
         return packed(self.coordinates)
 
     def _as_coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -190,13 +211,16 @@ class RowDistances(Distances):
         space: RowSpace,
         queries: NDArray[Any],
         targets: NDArray[Any],
-        panels: NDArray[Any],
         kinds: tuple[Indices, Indices] | None,
     ) -> None:
-        self.queries, self.targets, self.panels = queries, targets, panels
-        self.recipe = space.recipe
+        self.queries, self.targets, self.recipe = queries, targets, space.recipe
         self.height, self.width, self.cost = len(queries), len(targets), space.cost
         self._space, self._kinds = space, kinds
+
+    @cached_property
+    def panels(self) -> NDArray[Any]:
+        is_everyone = self.targets is self._space.coordinates
+        return self._space.panels if is_everyone else packed(self.targets)
 
     @property
     def is_geometric(self) -> bool:
@@ -230,7 +254,7 @@ def squares_between(rows: Floats, others: Floats) -> Floats:
 
 
 def _picked(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
-    return values if rows is None else values[rows]
+    return values if rows is None else values.take(rows, axis=0)
 
 
 def packed(values: NDArray[Any]) -> NDArray[Any]:

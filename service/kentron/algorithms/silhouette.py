@@ -6,12 +6,12 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.compiler import kernel, unsigned
-from kentron.algorithms.distances import Space
+from kentron.algorithms.distances import Space, Strip
 from kentron.algorithms.execution import spread
 from kentron.algorithms.rows import aligned
-from kentron.algorithms.vectors import WIDE_LANES, load, multiply_add, store
+from kentron.algorithms.vectors import WIDE_LANES, load, load_wide, multiply_add, store
 
-_STRIP, _DEPTH = 64, 1024
+_STRIP = 64
 _AFFORDABLE_WORK = 4e8
 
 
@@ -37,13 +37,10 @@ def silhouettes(
 
     def run(first_strip: int, last_strip: int) -> None:
         sums = aligned((len(masses), _STRIP), np.float64)
-        memory = aligned((_DEPTH * _STRIP + _STRIP,), np.float64)
         for first in range(first_strip * _STRIP, min(last_strip * _STRIP, count), _STRIP):
-            sums[:], width = 0, min(_STRIP, count - first)
-            for top in range(0, count, _DEPTH):
-                block = memory[: min(_DEPTH, count - top) * width].reshape(-1, width)
-                distances.fill(top, first, block)
-                _add_rows(block, top, lines, weights, sums)
+            sums[:] = 0
+            for strip in distances.down(first, min(_STRIP, count - first)):
+                _add_rows(strip, lines, weights, sums)
             _score(sums, first, lines, starts, weights, masses, scores)
 
     spread(run, -(-count // _STRIP), count**2 * (distances.cost + len(lines) / 2))
@@ -57,15 +54,15 @@ def mean_silhouettes(
 
 
 @kernel
-def _add_rows(block: Floats, top: int, lines: Labels, weights: Floats, sums: Floats) -> None:
-    """By symmetry a row of the block is one member's distance to each row of the strip."""
-    for row in range(len(block)):
-        weight = weights[unsigned(top + row)]
+def _add_rows(strip: Strip, lines: Labels, weights: Floats, sums: Floats) -> None:
+    """By symmetry a row of the strip is one member's distance to each row that is being scored."""
+    for entry in range(len(strip.cells)):
+        row = unsigned(strip.top + entry)
         for labelling in range(len(lines)):
-            line = lines[labelling, unsigned(top + row)]
-            for at in range(0, block.shape[1], WIDE_LANES):
-                total = multiply_add(load(block, (row, at)), weight, load(sums, (line, at)))
-                store(sums, (line, at), total)
+            line, weight = lines[labelling, row], weights[row]
+            for at in range(0, strip.width, WIDE_LANES):
+                reach = load_wide(strip.cells, (entry, strip.first + at), strip.width - at)
+                store(sums, (line, at), multiply_add(reach, weight, load(sums, (line, at))))
 
 
 @kernel

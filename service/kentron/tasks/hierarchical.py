@@ -13,6 +13,8 @@ from kentron.tables.preparation import Purpose
 from kentron.tasks.measured import measure
 from kentron.tasks.work import Work
 
+_SPANNING = ("single", "genie")
+
 
 def run(work: Work) -> HierarchicalResult:
     options = work.options(HierarchicalOptions)
@@ -27,7 +29,10 @@ def run(work: Work) -> HierarchicalResult:
     linkage = work.resolved["linkage"] = options.linkage or usual_linkage
 
     with stage("merging", 0.1, 0.9):
-        merges = linkage_matrix(_edges(measured.space, linkage))
+        edges, spacings = _edges(measured.space, linkage), None
+        if linkage in _SPANNING:
+            spacings = edges.shortest_at_each_row()
+        merges = linkage_matrix(genie(edges) if linkage == "genie" else edges)
     distinct = 1 + int((merges[:, 2] > 0).sum())
     if options.height is not None:
         k = 1 + int((merges[:, 2] > options.height).sum())
@@ -35,15 +40,14 @@ def run(work: Work) -> HierarchicalResult:
         k = options.k or measured.best_by_silhouette(partial(cut, merges), distinct, at_once=20)
     if k > distinct:
         raise too_few_distinct(k, distinct)
-    return HierarchicalResult(**measured.describe_groups(cut(merges, k)), merges=merges)
+    return HierarchicalResult(**measured.describe_groups(cut(merges, k), spacings), merges=merges)
 
 
 def _edges(space: Space, linkage: str) -> Edges:
     if linkage == "ward" and isinstance(space, RowSpace):
         return chains.ward(space.values)
-    if linkage in ("single", "genie"):
-        tree = spanning_tree(space)
-        return genie(tree) if linkage == "genie" else tree
+    if linkage in _SPANNING:
+        return spanning_tree(space)
     size = (16 if isinstance(space, MatrixSpace) else 8) * space.count**2
     advice = "Ward, single and genie linkage need no matrix."
     require_memory(size, f"{linkage.capitalize()} linkage of {space.count:,} rows", advice)

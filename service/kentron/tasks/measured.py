@@ -10,7 +10,8 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances import MatrixSpace, RowSpace, Space
 from kentron.algorithms.execution import stage
-from kentron.algorithms.labels import central_rows, renumbered
+from kentron.algorithms.labels import renumbered
+from kentron.algorithms.medoids import central_rows
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
 from kentron.errors import OptionError, TooFewRowsError
@@ -73,8 +74,11 @@ class Measured:
         self.table.notices.add("k_chosen", f"No `k` was given, so {best} was chosen: {reason}.")
         return best
 
-    def describe_groups(self, labels: Labels) -> dict[str, Any]:
-        """For clusters without centers of their own. New rows will join their nearest row's."""
+    def describe_groups(self, labels: Labels, spacings: Floats | None = None) -> dict[str, Any]:
+        """For clusters without centers of their own. New rows will join their nearest row's.
+
+        `spacings` say how far each row is from its nearest other, if that is known.
+        """
         k, codes = int(labels.max()) + 1, None
         with stage("describing", 0.95, 1):
             if self.fitted:
@@ -93,7 +97,7 @@ class Measured:
                 codes[order],
                 rule,
                 typical,
-                self._spacings(),
+                self._spacings() if spacings is None else spacings,
             )
 
     def describe_matrix(

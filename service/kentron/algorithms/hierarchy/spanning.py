@@ -29,8 +29,8 @@ from kentron.algorithms.vectors import (
     where,
 )
 
-_LISTED = 4  # neighbours that a row remembers
-_SCOUTS = 32  # one row in so many looks first, and what it finds limits the search of the rest
+_LISTED = 6  # neighbours that a row remembers
+_SCOUTS = 64  # one row in so many looks first, and what it finds limits the search of the rest
 
 
 class _Links(NamedTuple):

@@ -22,6 +22,13 @@ class Edges(NamedTuple):
         order = np.argsort(self.heights, kind="stable")
         return Edges(self.rows[order], self.heights[order])
 
+    def shortest_at_each_row(self) -> Floats:
+        """In a minimum spanning tree, that leads to the row's nearest other."""
+        shortest = np.full(len(self.rows) + 1, self.heights.max(initial=0))
+        for ends in self.rows.T:
+            np.minimum.at(shortest, ends, self.heights)
+        return shortest
+
 
 def linkage_matrix(edges: Edges) -> Floats:
     merges = np.empty((len(edges.heights), 4))

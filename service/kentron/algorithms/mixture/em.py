@@ -75,7 +75,6 @@ def maximise(means: Floats, sums: Sums, kind: Covariance, floor: Floats) -> Mixt
     if covariances.shape[1] == 1:
         covariances = np.maximum(covariances - shifts[:, None] ** 2, 0) + floor
     else:
-        covariances = np.tril(covariances) + np.tril(covariances, -1).transpose(0, 2, 1)
         # The second term keeps a flat component positive definite through rounding.
         ridge = floor + 1e-12 * covariances.diagonal(axis1=1, axis2=2)
         covariances += ridge[:, None] * np.eye(len(floor)) - shifts[:, None] * shifts[:, :, None]

@@ -44,7 +44,7 @@ class Sums(NamedTuple):
     log_likelihood: Floats
     masses: Floats
     shifts: Floats
-    scatters: Floats  # lower triangles, or diagonals
+    scatters: Floats  # full, or diagonals
 
 
 class _Workspace(NamedTuple):
@@ -121,6 +121,15 @@ def _sweep(
             for component in range(0 if len(posteriors) else k):
                 _center(components, component, space, gappy, np.True_)
                 _add_moments(component, space, sums, gappy > 0)
+        for component in range(k):
+            _mirror(sums.scatters[component])
+
+
+@inlined
+def _mirror(lower: Floats) -> None:
+    for axis in range(len(lower)):
+        for column in range(axis):
+            lower[column, axis] = lower[axis, column]
 
 
 @inlined
