@@ -11,10 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
-from kentron.algorithms.compiler import kernel, unsigned
+from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.execution import report, spread
 from kentron.algorithms.kmeans.penalised import cheapest_cuts
 from kentron.algorithms.rows import Rows, as_rows, cell_of
+from kentron.algorithms.vectors import (
+    WIDE_LANES,
+    Vector,
+    broadcast,
+    lane_sum,
+    load_wide,
+    multiply_add,
+    where,
+)
 
 _FEWEST_BINS = 2048
 _BINS_PER_CLUSTER = 48
@@ -117,7 +126,7 @@ class Line:
     @cached_property
     def _outline(self) -> "_Outline":
         even_bins = np.arange(0, len(self.values), _VALUES_PER_BIN)
-        return _Outline(self, np.union1d(self._rough_bins(_FEWEST_BINS), even_bins))
+        return _Outline(self, _union(self._rough_bins(_FEWEST_BINS), even_bins))
 
     def described(self, edges: Indices) -> Partition:
         partition = Partition(edges, *np.empty((4, len(edges) - 1)))
@@ -134,7 +143,7 @@ class Line:
         rough = Line(binned.centers, binned.weights).optimum(k).edges
         ends = values[np.minimum(edges[rough], len(values) - 1)]
         fine = values.searchsorted(np.linspace(ends[:-1], ends[1:], bins // k, axis=1).ravel())
-        binned = self.described(np.union1d(edges[np.r_[rough, 0 : len(edges) : 2]], fine))
+        binned = self.described(_union(edges[rough], edges[::2], fine))
         coarse = Line(binned.centers, binned.weights)
         before, at, after = (coarse.optimum(near).cost for near in (k - 1, k, k + 1))
         between = np.sqrt(abs(before - at)) * np.sqrt(abs(at - after))
@@ -145,7 +154,7 @@ class Line:
         equal_counts = np.linspace(0, len(values), bins // 4).astype(np.int64)
         equal_widths = values.searchsorted(np.linspace(values[0], values[-1], bins // 4))
         tail = np.geomspace(1, len(values) // 8, bins // 4).astype(np.int64)
-        return np.unique(np.r_[equal_counts, equal_widths, tail, len(values) - tail])
+        return _union(equal_counts, equal_widths, tail, len(values) - tail)
 
 
 class _Outline:
@@ -189,6 +198,12 @@ class _Outline:
         return may_be_cut
 
 
+def _union(*places: Indices) -> Indices:
+    """`np.unique` would hash them, which is slower than sorting."""
+    ascending = np.sort(np.concatenate(places))
+    return np.compress(np.append(True, ascending[1:] > ascending[:-1]), ascending)
+
+
 def _improves(found: Partition, known: Partition | None, k: int, count: int) -> bool:
     """Whether `found` is nearer to k than what is known on its side, or as near and cheaper."""
     size, cost = (known.k, known.cost) if known else (count, 0.0)
@@ -221,17 +236,29 @@ def _merge_repeats(values: Floats, weights: Floats) -> int:
 @kernel
 def _describe(values: Floats, weights: Floats, partition: Partition) -> None:
     for run in range(len(partition.centers)):
-        start, stop = unsigned(partition.edges[run]), unsigned(partition.edges[run + 1])
-        weight = moment = cost = 0.0
-        for at in range(start, stop):
-            weight += weights[at]
-            moment += weights[at] * (values[at] - values[start])
-        mean = moment / weight
-        for at in range(start, stop):
-            cost += weights[at] * ((values[at] - values[start]) - mean) ** 2
+        start, stop = partition.edges[run], partition.edges[run + 1]
+        masses = moments = costs = broadcast(0.0)
+        for at in range(start, stop, WIDE_LANES):
+            shares, offsets = _stretch(values, weights, start, at, stop)
+            masses, moments = masses + shares, multiply_add(shares, offsets, moments)
+        weight = lane_sum(masses)
+        mean = lane_sum(moments) / weight
+        for at in range(start, stop, WIDE_LANES):
+            shares, offsets = _stretch(values, weights, start, at, stop)
+            costs = multiply_add(shares * (offsets - mean), offsets - mean, costs)
+        cost = lane_sum(costs)
         partition.centers[run], partition.costs[run] = values[start] + mean, cost
         partition.weights[run] = weight
         partition.rounding[run] = mean - (partition.centers[run] - values[start])
+
+
+@inlined
+def _stretch(
+    values: Floats, weights: Floats, start: int, at: int, stop: int
+) -> tuple[Vector, Vector]:
+    """Eight weights, zero from `stop` on, and their values' offsets from the one at `start`."""
+    shares = load_wide(weights, at, stop - at)
+    return shares, where(shares > 0.0, load_wide(values, at, stop - at) - values[start], 0.0)
 
 
 @kernel

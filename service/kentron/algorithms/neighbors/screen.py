@@ -64,9 +64,8 @@ class Screen:
     def expected_work(distances: RowDistances, count: int) -> float:
         targets, width = distances.targets.shape
         listed = _listed(count)
-        return float(
-            targets * (width / 50 + 0.7) + 3 * listed * width + sifting_work(listed, targets)
-        )
+        confirming = 1000 + 3 * listed * width
+        return float(targets * (width / 50 + 0.7) + sifting_work(listed, targets) + confirming)
 
     def run(self, search: Search, rows: Indices, groups: Labels) -> float:
         """As `KdTree.run`."""
