@@ -195,7 +195,8 @@ def total_beyond(length: float, recipe: Recipe) -> float:
     spares their square roots.
     """
     unscaled = (length + 1e-300) * ((1 + 1e-15) / recipe.multiplier)
-    return (unscaled * unscaled if recipe.rooted else unscaled) + 1e-300
+    # A square that underflows would be wrong, and slow.
+    return max(unscaled, 1e-150) ** 2 if recipe.rooted else unscaled + 1e-300
 
 
 @inlined

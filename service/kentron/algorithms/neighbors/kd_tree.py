@@ -210,7 +210,7 @@ def _walk(search: Search, targets: Targets, nodes: _Nodes, party: _Party, group:
             waiting[level] = bits(load(nodes.groups, (node, 0)) != group)
         tops = maximum(load(party.top_lengths, 0), load(party.top_lengths, WIDE_LANES))
         beyond = total_beyond(-lane_minimum(tops * -1.0), search.recipe)
-        lane = _nearest_box(bounds[depth * LANES :], waiting[level], beyond)
+        lane = _nearest_box(bounds[depth * LANES :], nodes.firsts[node], waiting[level], beyond)
         if lane < 0:
             depth -= 1
             continue
@@ -232,12 +232,20 @@ def _walk(search: Search, targets: Targets, nodes: _Nodes, party: _Party, group:
 
 
 @inlined
-def _nearest_box(bounds: Floats, waiting: int, beyond: float) -> int:
-    """Of the lanes that have a bit in `waiting`; or -1 if they are all `beyond`."""
+def _nearest_box(bounds: Floats, firsts: Labels, waiting: int, beyond: float) -> int:
+    """Of the lanes that have a bit in `waiting`, and of equals the one with the earliest row.
+    It is -1 if they are all `beyond`.
+    """
     left, right = load(bounds, 0), load(bounds, WIDE_LANES)
     least = least_among(left, right, waiting)
-    lanes = waiting & (bits(left == least) | bits(right == least) << WIDE_LANES)
-    return lowest_bit(lanes) if least < beyond else -1
+    if not least < beyond:
+        return -1
+    equals = waiting & (bits(left == least) | bits(right == least) << WIDE_LANES)
+    nearest: int = lowest_bit(equals)
+    while equals := equals & (equals - 1):
+        if firsts[lowest_bit(equals)] < firsts[nearest]:
+            nearest = lowest_bit(equals)
+    return nearest
 
 
 @inlined

@@ -73,6 +73,8 @@ def offer_panel(
     if heap.size == 1 and lanes:  # only the nearest, and any that tie with it, need be sifted
         nearest = as_length(least_among(left, right, lanes), recipe)
         lanes &= lanes_below(left, right, total_beyond(nearest, recipe))
+    if heap.lengths[0] == 0:  # among copies, only an earlier row can enter
+        lanes &= bits(load(targets.numbers, (panel, 0)) < heap.rows[0])
     while lanes:
         lane = unsigned(lowest_bit(lanes))
         lanes &= lanes - 1
