@@ -81,3 +81,11 @@ def test_silhouettes_equal_scikit_learns(random, count):
     ]
     for space in (RowSpace(rows, Metric()), MatrixSpace(cdist(rows, rows))):
         np.testing.assert_allclose(silhouettes(space, labellings), expected, atol=1e-12)
+
+
+def test_one_huge_value_leaves_the_other_distances(random):
+    rows = random.normal(size=(20, 3))
+    expected, rows[0, 0] = cdist(rows[1:], rows[1:]), 1e200
+    found = RowSpace(rows, Metric()).between().matrix()
+    np.testing.assert_allclose(found[1:, 1:], expected, rtol=1e-14)
+    np.testing.assert_allclose(found[0, 1:], 1e200)

@@ -107,3 +107,10 @@ def test_a_mixture_that_starts_on_a_sample_keeps_a_small_far_group(run, random):
     rows, truth = blobs(random, 9000, 2, 3, spread=25)
     rows[:6], truth[:6] = random.normal(size=(6, 2)) + 2000, 3
     assert same_groups(run("mixture", rows, k=4)["labels"], truth)
+
+
+def test_a_mixture_refuses_a_huge_row_that_its_sample_would_miss(run, random):
+    rows = random.normal(size=(2000, 2))
+    rows[0] = 1e300
+    with pytest.raises(DataError, match="too large"):
+        run("mixture", rows, k=2, scale="none", weights=[0] + [1] * 1999)

@@ -19,6 +19,7 @@ from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.vectors import LANES
 from kentron.errors import DataError
 
+_WIDEST_EXPONENT = 330
 _STRIP_ROWS = 64
 _BLOCK_VALUES = 1 << 16
 
@@ -149,7 +150,9 @@ class RowSpace(Space):
         self._exponent = 0  # brings the differences to where their squares fit float64
         if name not in BOUNDED and metric.nominal is None and not 1e-100 < extent < 1e100:
             largest = max(high.max(), -low.min(), 1)
-            self._exponent = int(min(-np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
+            # A wide extent shrinks no more than it must, or the small differences would vanish.
+            aim = _WIDEST_EXPONENT if extent > 1 else 0
+            self._exponent = int(min(aim - np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
         meets_gaps = self._has_gaps and metric.stand_ins is None
         self.recipe = metric.recipe(width, meets_gaps, self._exponent)
         effort = (1 if self.recipe.plain else 3) * (4 if self.recipe.kind == POWERS else 1)

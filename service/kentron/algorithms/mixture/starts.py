@@ -8,6 +8,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Matrix
 from kentron.algorithms.columns import ColumnStats, column_stats
 from kentron.algorithms.kmeans.fit import KMeans
+from kentron.algorithms.kmeans.points import check_magnitude
 from kentron.algorithms.kmeans.search import Effort
 from kentron.algorithms.labels import cluster_means
 from kentron.algorithms.linear import principal_components, project, scatter_matrix
@@ -34,6 +35,7 @@ class Starts:
         size = max(_DRAWS_PER_CLUSTER * k, _DRAWS_PER_COLUMN * width, height // _ROWS_PER_DRAW)
         if self.has_gaps or height < 2 * size:
             return self
+        check_magnitude(float((self._stats.high / 2 - self._stats.low / 2).max()), height)
         weights = np.ones(height) if self.weights is None else self.weights
         random = np.random.default_rng(seed)
         rows, weights = far_reaching_sample(weights, self._remoteness, size, random)

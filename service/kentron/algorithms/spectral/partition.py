@@ -82,7 +82,7 @@ def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Parti
     if k and pieces > k:
         return Partition(_joined(piece_of, pieces, space, k), np.zeros(k + 1))
     count = min((k or _EIGENGAP_RANGE) + 1, space.count)
-    size = 60 * (count + 8) * space.count
+    size = 60 * (count + 16) * space.count
     require_memory(size, f"Finding {count:,} eigenvectors", "Lower k, or use `kmeans`.")
     spectrum = lowest_eigenpairs(graph, count, np.random.default_rng(seed))
     k = k or _by_eigengap(spectrum, pieces)
