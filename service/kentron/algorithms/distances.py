@@ -140,6 +140,7 @@ class RowSpace(Space):
         low = np.min([part.low for part in stats], axis=0)
         high = np.max([part.high for part in stats], axis=0)
         self._has_gaps = any(part.gaps.any() for part in stats)
+        self._charges_gaps = metric.charges is not None or metric.stand_ins is not None
         flags = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
         counts_bits = name in ("matching", "jaccard") and metric.weights is None
         self.packs_bits = counts_bits and flags and not self._has_gaps
@@ -168,7 +169,9 @@ class RowSpace(Space):
 
     def from_visitors(self) -> Distances:
         assert self._visitors is not None
-        kinds = (self._kinds[self.count :], self._kinds[: self.count]) if self._has_gaps else None
+        kinds = None
+        if self._has_gaps and self._charges_gaps:
+            kinds = self._kinds[self.count :], self._kinds[: self.count]
         queries = self._as_coordinates(self._visitors)
         return RowDistances(self, queries, self.coordinates, kinds)
 
@@ -186,7 +189,7 @@ class RowSpace(Space):
         """
         everyone = [rows for rows in (self.values, self._visitors) if rows is not None]
         kinds = np.arange(sum(map(len, everyone)))
-        if self.metric.charges is not None or self.metric.stand_ins is not None:
+        if self._charges_gaps:
             rows = np.vstack(everyone)
             gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
             _, first, twin = np.unique(np.nan_to_num(rows[gappy], nan=np.inf), True, True, axis=0)

@@ -113,12 +113,14 @@ def drain(heap: Heap, rows: Indices, lengths: Floats) -> None:
 @inlined
 def keep_nearest(distances: Floats, eligible: Floats, heap: Heap) -> None:
     """Fill the heap anew, passing over any gaps in `eligible`."""
-    clear(heap, np.inf)
+    bound = np.inf
+    clear(heap, bound)
     for first in range(0, len(distances), WIDE_LANES):
-        count = min(WIDE_LANES, len(distances) - first)
-        nearer = bits(load_wide(distances, first, count) < heap.lengths[0]) & ((1 << count) - 1)
+        count = len(distances) - first
+        nearer = bits((load_wide(distances, first, count) < bound) & (lane_numbers() < count))
         while nearer:
             row = first + lowest_bit(nearer)
             nearer &= nearer - 1
             if not (len(eligible) and np.isnan(eligible[unsigned(row)])):
                 sift_in(heap, row, distances[unsigned(row)])
+                bound = heap.lengths[0]
