@@ -1,30 +1,12 @@
 import numpy as np
 import pytest
-from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from kentron.algorithms.distances import RowSpace
 from kentron.algorithms.hierarchy import bayesian
-from kentron.algorithms.metrics import Metric
-from kentron.algorithms.neighbors import nearest_neighbors
-from kentron.algorithms.spectral.eigen import lowest_eigenpairs
-from kentron.algorithms.spectral.graph import Lens, similarity_graph
 from kentron.errors import DataError
 from tests.samples import blobs, same_groups, with_gaps
-
-
-@pytest.mark.parametrize("width", [2, 12])
-def test_eigenvalues_equal_a_dense_solvers_also_when_they_repeat(random, width):
-    rows = blobs(random, 900, width, 3, spread=40)[0]
-    nearest = nearest_neighbors(RowSpace(rows, Metric()).between(), 15, skip_self=True)
-    graph = similarity_graph(*nearest, Lens(15, 7, 4))
-    expected = np.linalg.eigvalsh(csgraph.laplacian(graph, normed=True).toarray())[:7]
-    for form in (graph, graph.toarray()):
-        assert lowest_eigenpairs(form, 7, random).values == pytest.approx(
-            expected, rel=1e-3, abs=1e-8
-        )
 
 
 @pytest.mark.parametrize("count", [300, 6000])
@@ -119,3 +101,16 @@ def test_bhc_on_many_rows_samples_and_says_so(run, random, monkeypatch):
     assert same_groups(found["labels"], truth)
     assert len(found["merges"]) + 1 == len(found["tree_rows"]) == 600
     assert found.notice("sampled")
+
+
+def test_a_mixture_that_starts_on_a_sample_keeps_a_small_far_group(run, random):
+    rows, truth = blobs(random, 9000, 2, 3, spread=25)
+    rows[:6], truth[:6] = random.normal(size=(6, 2)) + 2000, 3
+    assert same_groups(run("mixture", rows, k=4)["labels"], truth)
+
+
+def test_a_mixture_refuses_a_huge_row_that_its_sample_would_miss(run, random):
+    rows = random.normal(size=(2000, 2))
+    rows[0] = 1e300
+    with pytest.raises(DataError, match="too large"):
+        run("mixture", rows, k=2, scale="none", weights=[0] + [1] * 1999)

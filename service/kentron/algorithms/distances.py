@@ -1,9 +1,9 @@
 """Distances among rows, or from a given matrix, a block at a time on every thread."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,18 @@ from kentron.algorithms.scaling import unit_rows
 from kentron.algorithms.vectors import LANES
 from kentron.errors import DataError
 
+_WIDEST_EXPONENT = 330
 _STRIP_ROWS = 64
 _BLOCK_VALUES = 1 << 16
+
+
+class Strip(NamedTuple):
+    """Distances from row `top` on, in `width` of the columns of `cells` from `first` on."""
+
+    cells: Floats
+    top: int
+    first: int
+    width: int
 
 
 class Distances(ABC):
@@ -50,23 +60,29 @@ class Distances(ABC):
 
     def row_sums(self) -> Floats:
         sums = np.empty(self.height)
-        self.each_block(lambda top, block: block.sum(axis=1, out=sums[top : top + len(block)]))
+        self.each_block(lambda top, block: np.einsum("ij->i", block, out=sums[top:][: len(block)]))
         return sums
 
-    def each_block(
-        self, consume: Callable[[int, Floats], object], start: int = 0, stop: int | None = None
-    ) -> None:
-        """Call `consume(first row, block)` for a range of rows, from several threads."""
-        end = self.height if stop is None else stop
-        step = min(max(_BLOCK_VALUES // self.width, 8), 256)
+    def down(self, first: int, width: int) -> Iterator[Strip]:
+        """To `width` others, from all the rows in turn. Each strip overwrites the last."""
+        depth = min(_BLOCK_VALUES // width, self.height)
+        memory = np.empty((depth, width))
+        for top in range(0, self.height, depth):
+            self.fill(top, first, block := memory[: self.height - top])
+            yield Strip(block, top, 0, width)
+
+    def each_block(self, consume: Callable[[int, Floats], object]) -> None:
+        """Call `consume(first row, block)` for all the rows, from several threads."""
+        height = self.height
+        step = min(max(_BLOCK_VALUES // self.width, 8), max(height // 16, 256))
 
         def run(first_block: int, last_block: int) -> None:
             memory = np.empty((step, self.width))
-            for top in range(start + first_block * step, min(start + last_block * step, end), step):
-                self.fill(top, 0, block := memory[: end - top])
+            for top in range(first_block * step, last_block * step, step):
+                self.fill(top, 0, block := memory[: height - top])
                 consume(top, block)
 
-        spread(run, -(-(end - start) // step), (end - start) * self.width * (self.cost + 1))
+        spread(run, -(-height // step), height * self.width * (self.cost + 1))
 
 
 class Space(ABC):
@@ -85,7 +101,8 @@ class Space(ABC):
 
 class MatrixSpace(Space):
     def __init__(self, matrix: Floats) -> None:
-        self.matrix, self.count, self.cost = matrix, len(matrix), 2.0
+        self.matrix = np.require(matrix, np.float64, ["C", "W"])
+        self.count, self.cost = len(matrix), 2.0
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
         return _Entries(self.matrix, rows, others)
@@ -107,6 +124,12 @@ class _Entries(Distances):
         else:
             out[:] = self._matrix[np.r_[picked][:, None], self._others[others]]
 
+    def down(self, first: int, width: int) -> Iterator[Strip]:
+        if self._rows is None and self._others is None:
+            yield Strip(self._matrix, 0, first, width)
+        else:
+            yield from super().down(first, width)
+
 
 class RowSpace(Space):
     def __init__(self, values: Matrix, metric: Metric, visitors: Matrix | None = None) -> None:
@@ -117,6 +140,7 @@ class RowSpace(Space):
         low = np.min([part.low for part in stats], axis=0)
         high = np.max([part.high for part in stats], axis=0)
         self._has_gaps = any(part.gaps.any() for part in stats)
+        self._charges_gaps = metric.charges is not None or metric.stand_ins is not None
         flags = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
         counts_bits = name in ("matching", "jaccard") and metric.weights is None
         self.packs_bits = counts_bits and flags and not self._has_gaps
@@ -127,7 +151,9 @@ class RowSpace(Space):
         self._exponent = 0  # brings the differences to where their squares fit float64
         if name not in BOUNDED and metric.nominal is None and not 1e-100 < extent < 1e100:
             largest = max(high.max(), -low.min(), 1)
-            self._exponent = int(min(-np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
+            # A wide extent shrinks no more than it must, or the small differences would vanish.
+            aim = _WIDEST_EXPONENT if extent > 1 else 0
+            self._exponent = int(min(aim - np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
         meets_gaps = self._has_gaps and metric.stand_ins is None
         self.recipe = metric.recipe(width, meets_gaps, self._exponent)
         effort = (1 if self.recipe.plain else 3) * (4 if self.recipe.kind == POWERS else 1)
@@ -135,18 +161,19 @@ class RowSpace(Space):
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
         queries, targets = _picked(self.coordinates, rows), _picked(self.coordinates, others)
-        panels = self._panels if others is None else packed(targets)
         kinds = None
         if self._has_gaps:
             own = self._kinds[: self.count]
             kinds = _picked(own, rows), _picked(own, others)
-        return RowDistances(self, queries, targets, panels, kinds)
+        return RowDistances(self, queries, targets, kinds)
 
     def from_visitors(self) -> Distances:
         assert self._visitors is not None
-        kinds = (self._kinds[self.count :], self._kinds[: self.count]) if self._has_gaps else None
+        kinds = None
+        if self._has_gaps and self._charges_gaps:
+            kinds = self._kinds[self.count :], self._kinds[: self.count]
         queries = self._as_coordinates(self._visitors)
-        return RowDistances(self, queries, self.coordinates, self._panels, kinds)
+        return RowDistances(self, queries, self.coordinates, kinds)
 
     def subset(self, rows: Indices) -> "RowSpace":
         return RowSpace(self.values[rows], self.metric)
@@ -162,7 +189,7 @@ class RowSpace(Space):
         """
         everyone = [rows for rows in (self.values, self._visitors) if rows is not None]
         kinds = np.arange(sum(map(len, everyone)))
-        if self.metric.charges is not None or self.metric.stand_ins is not None:
+        if self._charges_gaps:
             rows = np.vstack(everyone)
             gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
             _, first, twin = np.unique(np.nan_to_num(rows[gappy], nan=np.inf), True, True, axis=0)
@@ -170,7 +197,7 @@ class RowSpace(Space):
         return kinds
 
     @cached_property
-    def _panels(self) -> NDArray[Any]:
+    def panels(self) -> NDArray[Any]:
         return packed(self.coordinates)
 
     def _as_coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -190,17 +217,20 @@ class RowDistances(Distances):
         space: RowSpace,
         queries: NDArray[Any],
         targets: NDArray[Any],
-        panels: NDArray[Any],
         kinds: tuple[Indices, Indices] | None,
     ) -> None:
-        self.queries, self.targets, self.panels = queries, targets, panels
-        self.recipe = space.recipe
+        self.queries, self.targets, self.recipe = queries, targets, space.recipe
         self.height, self.width, self.cost = len(queries), len(targets), space.cost
         self._space, self._kinds = space, kinds
 
+    @cached_property
+    def panels(self) -> NDArray[Any]:
+        is_everyone = self.targets is self._space.coordinates
+        return self._space.panels if is_everyone else packed(self.targets)
+
     @property
     def is_geometric(self) -> bool:
-        """Whether `measure_panel` gives these distances."""
+        """Whether `panel_totals` gives these distances."""
         special = self._space.packs_bits or self._kinds or self.recipe.kind == POWERS
         return self.recipe.plain and not special
 
@@ -230,7 +260,7 @@ def squares_between(rows: Floats, others: Floats) -> Floats:
 
 
 def _picked(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
-    return values if rows is None else values[rows]
+    return values if rows is None else values.take(rows, axis=0)
 
 
 def packed(values: NDArray[Any]) -> NDArray[Any]:
