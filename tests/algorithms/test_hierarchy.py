@@ -58,3 +58,9 @@ def test_genie_follows_its_definition(random, k):
     rows = random.standard_t(2, size=(60, 2))
     merges = linkage_matrix(genie(spanning.spanning_tree(MatrixSpace(cdist(rows, rows)))))
     assert same_groups(cut(merges, k), naive.genie_labels(cdist(rows, rows), k))
+
+
+def test_one_vast_value_leaves_wards_other_heights_alone(random):
+    rows = random.normal(size=(30, 2))
+    heights = chains.ward(np.vstack([rows, [1e200, 0]])).heights
+    assert heights[:-1] == pytest.approx(linkage(rows, "ward")[:, 2])

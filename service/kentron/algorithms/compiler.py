@@ -34,11 +34,9 @@ def _cache_folder() -> Path:
     digest = hashlib.sha256(
         repr((numba.__version__, sys.version_info[:2], processor, str(sources))).encode()
     )
-    # numba notices edits to a kernel's own file only, not to the helpers that it inlines.
+    # numba notices edits to a kernel's own file only, not to its helpers, types or constants.
     for path in sorted(sources.rglob("*.py")):
-        source = path.read_bytes()
-        if b"@kernel" in source or b"@inlined" in source or b"@intrinsic" in source:
-            digest.update(source)
+        digest.update(path.read_bytes())
     return Settings().cache_dir / digest.hexdigest()[:16]
 
 

@@ -6,12 +6,8 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.compiler import kernel, unsigned
-from kentron.algorithms.distances import Space
-from kentron.algorithms.execution import report
 from kentron.algorithms.rows import Rows, as_rows, weight_of
 from kentron.algorithms.totals import Tally
-
-_REFERENCE_ROWS = 200
 
 
 def order_by_label(labels: Labels) -> Indices:
@@ -111,20 +107,6 @@ def in_order(labels: Labels, order: Indices) -> Labels:
 def _relabel(labels: Labels, numbers: Indices, relabelled: Labels) -> None:
     for row, label in enumerate(labels):
         relabelled[row] = numbers[unsigned(label)]
-
-
-def central_rows(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]:
-    """Each cluster's medoid, as some of its rows judge it, and each row's distance from it."""
-    central, distances = np.empty(k, np.int64), np.zeros(len(labels))
-    clusters = np.split(order_by_label(labels), np.bincount(labels).cumsum()[:-1])
-    for cluster, members in enumerate(clusters):
-        central[cluster] = members[0]
-        if len(members) > 1:
-            judges = members[:: len(members) // _REFERENCE_ROWS + 1]
-            central[cluster] = members[space.between(members, judges).row_sums().argmin()]
-            distances[members] = space.between(central[cluster : cluster + 1], members).matrix()[0]
-        report(cluster / k)
-    return central, distances
 
 
 class RollCall(NamedTuple):

@@ -35,12 +35,14 @@ class Metric:
 
     def fitted_to(self, values: Matrix, charge_gaps: bool) -> "Metric":
         """A gap's charge is its column's expected difference between two random rows."""
-        stats = column_stats(values)
-        metric = replace(self, ranges=stats.high - stats.low) if self.name == "gower" else self
+        metric = self
+        if self.name == "gower":
+            stats = column_stats(values)
+            metric = replace(self, ranges=stats.high - stats.low)
         if not charge_gaps:
             return metric
         if self.name in ("cosine", "jaccard"):
-            return replace(metric, stand_ins=np.nan_to_num(stats.mean))
+            return replace(metric, stand_ins=np.nan_to_num(column_stats(values).mean))
         count = min(_CHARGE_PAIRS, len(values) ** 2)
         pairs = np.random.default_rng(0).integers(len(values), size=(2, count))
         left, right = values[pairs].astype(np.float64)

@@ -5,6 +5,7 @@ Ward works on centroids, in linear memory. The others work on the distance matri
 catches up on the merges that it missed when it is next read: nothing walks down a column.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ from kentron.errors import DataError
 
 _WORK_BETWEEN_REPORTS = 3e7
 _FEWEST_STEPS = 16
+_LARGEST_EXPONENT = 470  # so that squares stay finite, and those of far smaller cells above zero
 _OCCUPANCY, _FEW_CLUSTERS = 0.7, 200
 
 
@@ -58,13 +60,15 @@ _NO_TABLE = _Table(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), complet
 
 
 def ward(values: Matrix) -> Edges:
-    origin, scales = typical_frame(as_rows(values))
+    origin, _ = typical_frame(as_rows(values))
     with np.errstate(over="ignore"):
-        cells = (values - origin) * scales.min()
-    if not np.abs(cells).max() < 1e140:
-        raise DataError("The values are too large: their squares would overflow float64.")
-    edges = _agglomerate(len(values), values.shape[1], seat_rows(cells), _NO_TABLE)
-    return Edges(edges.rows, np.sqrt(2 * edges.heights) / scales.min())
+        cells = values - origin
+    if not (largest := np.abs(cells).max()) < 1e300:
+        raise DataError("The values are too large: their differences would overflow float64.")
+    exponent = _LARGEST_EXPONENT - math.frexp(largest)[1]
+    centroids = seat_rows(np.ldexp(cells, exponent, out=cells))
+    edges = _agglomerate(len(values), values.shape[1], centroids, _NO_TABLE)
+    return Edges(edges.rows, np.ldexp(np.sqrt(2 * edges.heights), -exponent))
 
 
 def from_matrix(distances: Floats, complete: bool) -> Edges:
