@@ -17,7 +17,7 @@ from kentron import Client
 from tests.samples import with_gaps
 from tests.server import Server, npy
 
-_SLOW_SECONDS = 0.4  # a longer call is timed once
+_TIMING = {"warm_up": True, "slow": 0.4}  # a call of over 0.4 s is timed once
 _WORST = 15
 _JSON = "application/json"
 
@@ -80,7 +80,7 @@ class Survey:
                 peer: lambda content, fit=fit, encode=encode: fit(encode(content))
                 for peer, fit in kmeans_peers(k).items()
             }
-            peer, theirs, model = self.bench.fastest(_bound(peers, content), slow=_SLOW_SECONDS)
+            peer, theirs, model = self.bench.fastest(_bound(peers, content), **_TIMING)
             is_plain = encode is np.asarray
             if isinstance(content, bytes):  # categories count only when they are named
                 upload, options = content, {"columns": json.dumps(list(_read_csv(content)))}
@@ -88,7 +88,7 @@ class Survey:
                 upload, options = npy(content), {}
             with Session(self.bench.server) as session:
                 call = partial(session.fetch, "kmeans", upload, "labels", k=k, **options)
-                seconds, job = self.bench.time(call, slow=_SLOW_SECONDS)
+                seconds, job = self.bench.time(call, **_TIMING)
             cost = f"{job['result']['cost'] / model.inertia_ - 1:+.2%}" if is_plain else ""
             row(name, f"{peer}, {duration(theirs)}", self._compared(name, seconds, theirs), cost)
 
@@ -145,12 +145,12 @@ class Survey:
         return {"job": session.job(source.task, npy(rows), **source.options)["id"]}
 
     def _time(self, call, *arguments, **options):
-        return self.bench.time(partial(call, *arguments, **options), slow=_SLOW_SECONDS)[0]
+        return self.bench.time(partial(call, *arguments, **options), **_TIMING)[0]
 
     def _fastest(self, peers, rows):
         if not peers:
             return "none", None
-        return self.bench.fastest(_bound(peers, rows), slow=_SLOW_SECONDS)[:2]
+        return self.bench.fastest(_bound(peers, rows), **_TIMING)[:2]
 
     def _compared(self, title, ours, theirs):
         if theirs and title:

@@ -20,8 +20,7 @@ _WORTHWHILE = 1e-4
 _ALIKE, _RETURNS = 2e-3, 2
 _MOST_SPLITS = 8
 _SPLIT_OFFSET = 0.01
-# Of an average cluster's cost. Halving a round cluster saves 2/(π·columns) of its own.
-_FAR_SHARE = 0.05
+_FAR_SHARE = 0.005  # of the whole cost: a lesser row could not repay the trial
 
 
 def settled(run: Lloyd[Points]) -> Lloyd[Points]:
@@ -67,7 +66,7 @@ def _with_far_rows(best: Lloyd[Points], most: int) -> Lloyd[Points]:
     """A far row may be worth a center of its own, which no split would give it."""
     for _ in range(most):
         costs, rows = best.assignment.costliest(best.centers, 1)
-        if not costs.sum() > _FAR_SHARE * best.cost / len(best.centers):
+        if not costs.sum() > _FAR_SHARE * best.cost:
             break
         trial = _breath(best, np.vstack([best.centers, rows]), spares_last=True)
         if not trial or trial.cost > best.cost * (1 - _WORTHWHILE):
