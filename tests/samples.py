@@ -37,6 +37,9 @@ HARDSHIPS = {
     "one loud column": lambda random, rows: rows * np.r_[1e6, np.ones(rows.shape[1] - 1)],
     "ties": lambda random, rows: np.round(rows / 4),
     "gaps": lambda random, rows: with_gaps(random, rows, 0.15),
+    "gaps in a loud column": lambda random, rows: with_gaps(
+        random, HARDSHIPS["one loud column"](random, rows), 0.6
+    ),
 }
 
 

@@ -14,7 +14,9 @@ from kentron.algorithms.memory import lasting
 from kentron.algorithms.vectors import (
     WIDE_LANES,
     Vector,
+    bits,
     broadcast,
+    count_ones,
     lane_sum,
     load_wide,
     multiply_add,
@@ -109,6 +111,14 @@ def cells_of(rows: Rows, row: int, column: int) -> Vector:
 
 
 @inlined
+def gaps_of(rows: Rows, row: int, column: int) -> int:
+    """A bit for each gap among eight cells from `column` on."""
+    cells = cells_of(rows, row, column)
+    seen: int = bits(cells == cells)  # noqa: PLR0124
+    return seen ^ 0xFF
+
+
+@inlined
 def offsets_from(rows: Rows, row: int, centers: Floats, center: int, column: int) -> Vector:
     """Eight cells of row minus center, zero at gaps."""
     offsets = cells_of(rows, row, column) - load_wide(
@@ -151,6 +161,21 @@ def _measure(
 ) -> None:
     for row in range(start, stop):
         distances[row] = squared_distance(rows, row, centers, labels[row])
+
+
+def gap_counts(values: Matrix) -> Labels:
+    """Of each row."""
+    counts = np.empty(len(values), np.int32)
+    spread(_count_gaps, len(values), values.size, as_rows(values), counts)
+    return counts
+
+
+@kernel
+def _count_gaps(rows: Rows, counts: Labels, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        counts[row] = 0
+        for column in range(0, rows.width, WIDE_LANES):
+            counts[row] += count_ones(gaps_of(rows, row, column))
 
 
 def distinct_rows(rows: Rows, enough: int) -> Indices:

@@ -4,6 +4,8 @@ Rows are moved to the data's middle, scaled, and rounded: to float32 when they a
 to int16 times a unit of the row's own when they are wide. Rounding and float32 arithmetic change
 |x|² + |c|² - 2 x·c by at most one term for x plus one for c. Norms are stored already lowered by
 their term, so a tile gives lower bounds, and adding both `slack`s gives upper bounds.
+
+A gap is sketched as 0, and the center's square in that column is taken back out of the distance.
 """
 
 from typing import NamedTuple
@@ -11,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Listed, Singles
+from kentron.algorithms.arrays import Flags, Floats, Listed, Singles
 from kentron.algorithms.columns import typical_frame
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.execution import spread
 from kentron.algorithms.memory import lasting
-from kentron.algorithms.rows import Rows, aligned, cells_of
+from kentron.algorithms.rows import Rows, aligned, cells_of, gaps_of
 from kentron.algorithms.tile import dot_tile
 from kentron.algorithms.vectors import (
+    TAGS,
     WIDE_LANES,
     Vector,
     absolute,
@@ -27,13 +30,17 @@ from kentron.algorithms.vectors import (
     lane_sum,
     load,
     load_wide,
+    lowest_bit,
     minimum,
     multiply_add,
     rounded,
+    scratch,
+    store,
     store_wide,
+    where,
 )
 
-# The norm of a row that has gaps or is out of float32's range: it is bounded by 0 and infinity.
+# The norm of a row that is out of float32's range: it is bounded by 0 and infinity.
 UNSKETCHED = np.float32(-(2.0**120))
 _VACANT = np.float32(2.0**124)
 _LARGEST_NORM = 2.0**100
@@ -51,8 +58,10 @@ class Sketch(NamedTuple):
     units: Singles  # of wide rows
     norms: Singles
     slack: Singles
+    gappy: Flags
     origin: Floats
     scale: float  # a power of two
+    has_gaps: bool = False
 
 
 class Panels(NamedTuple):
@@ -62,6 +71,7 @@ class Panels(NamedTuple):
     factors: Singles  # panel, lane: -2 times the unit
     norms: Singles
     slack: Singles
+    squares: Singles  # panel, column, lane, over minus the factor; no columns unless rows have gaps
 
 
 def sketch_of(rows: Rows) -> Sketch:
@@ -69,7 +79,7 @@ def sketch_of(rows: Rows) -> Sketch:
     origin, scales = typical_frame(rows)
     sketch = blank_sketch(rows.height, origin, float(scales.min()))
     spread(draw, rows.height, rows.height * (2 * rows.width + 8), rows, sketch)
-    return sketch
+    return sketch._replace(has_gaps=True) if sketch.gappy.any() else sketch
 
 
 def words_in_a_row(width: int) -> int:
@@ -80,7 +90,7 @@ def blank_sketch(height: int, origin: Floats, scale: float) -> Sketch:
     words = lasting((height, words_in_a_row(len(origin))), np.float32)
     shorts = words.view(np.int16) if len(origin) in _WIDE else np.empty((0, 0), np.int16)
     units, norms, slack = (lasting((count,), np.float32) for count in (len(shorts), height, height))
-    return Sketch(words, shorts, units, norms, slack, origin, scale)
+    return Sketch(words, shorts, units, norms, slack, lasting((height,), np.bool_), origin, scale)
 
 
 def vacant_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
@@ -89,6 +99,7 @@ def vacant_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
         np.zeros((count, lanes), np.float32),
         np.full((count, lanes), _VACANT),
         np.zeros((count, lanes), np.float32),
+        np.zeros((count, len(sketch.origin) * sketch.has_gaps, lanes), np.float32),
     )
 
 
@@ -97,15 +108,16 @@ def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
     """Sketch a range of rows."""
     wide = len(sketch.shorts) > 0
     for row in range(start, stop):
-        squares, lowest = broadcast(0.0), broadcast(0.0)
+        squares, lowest, gaps = broadcast(0.0), broadcast(0.0), 0
         for column in range(0, rows.width, WIDE_LANES):
             cells = _framed(rows, row, column, sketch)
+            gaps |= gaps_of(rows, row, column)
             squares = multiply_add(cells, cells, squares)
             if wide:
                 lowest = minimum(lowest, absolute(cells) * -1.0)
             else:
                 store_wide(sketch.words, (row, column), cells, rows.width - column)
-        norm = lane_sum(squares)
+        norm, sketch.gappy[row] = lane_sum(squares), gaps != 0
         if not norm < _LARGEST_NORM:
             sketch.norms[row], sketch.slack[row] = UNSKETCHED, np.inf
             sketch.words[row] = 0
@@ -115,14 +127,15 @@ def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
             error = _quantise(rows, row, sketch, norm, -lane_minimum(lowest))
         else:
             error = rows.width * _ROUNDING * norm
-        error += 12 * _ROUNDING * norm + _UNDERFLOW
+        error += 18 * _ROUNDING * norm + _UNDERFLOW
         sketch.norms[row], sketch.slack[row] = norm - error, 2 * error
 
 
 @inlined
 def _framed(rows: Rows, row: int, column: int, sketch: Sketch) -> Vector:
     origin = load_wide(sketch.origin, column, rows.width - column)
-    return (cells_of(rows, row, column) - origin) * sketch.scale
+    offsets = cells_of(rows, row, column) - origin
+    return where(offsets == offsets, offsets, 0.0) * sketch.scale  # noqa: PLR0124
 
 
 @inlined
@@ -153,6 +166,12 @@ def place(sketch: Sketch, row: int, panels: Panels, panel: int, lane: int) -> No
     panels.factors[panel, lane] = -2 * (sketch.units[row] if len(sketch.units) else 1)
     panels.norms[panel, lane] = sketch.norms[row]
     panels.slack[panel, lane] = sketch.slack[row]
+    for column in range(panels.squares.shape[1]):
+        if len(sketch.units):
+            square = np.float64(sketch.shorts[row, column]) ** 2 * sketch.units[row]
+        else:
+            square = np.float64(sketch.words[row, column]) ** 2
+        panels.squares[panel, column, lane] = square / 2
 
 
 @inlined
@@ -162,6 +181,35 @@ def multiply(sketch: Sketch, listed: Listed, count: int, panel: Singles, product
         dot_tile(sketch.shorts, listed, count, panel, products)
     else:
         dot_tile(sketch.words, listed, count, panel, products)
+
+
+@inlined
+def skip_gaps(
+    rows: Rows, sketch: Sketch, listed: Listed, squares: Singles, products: Singles
+) -> None:
+    """Add to the listed rows' products what cancels a panel's `squares` at their gaps."""
+    lanes, sums = squares.shape[1], scratch(TAGS, np.float64)
+    for entry, row in enumerate(listed):
+        if not sketch.gappy[row] or sketch.norms[row] == UNSKETCHED:
+            continue
+        for lane in range(0, lanes, WIDE_LANES):
+            store(sums, lane, broadcast(0.0))
+        for first in range(0, rows.width, WIDE_LANES):
+            gaps = gaps_of(rows, row, first)
+            while gaps:
+                column = first + lowest_bit(gaps)
+                gaps &= gaps - 1
+                for lane in range(0, lanes, WIDE_LANES):
+                    store(
+                        sums,
+                        lane,
+                        load(sums, lane) + load_wide(squares, (column, lane), WIDE_LANES),
+                    )
+        steps = 1 / np.float64(sketch.units[row]) if len(sketch.units) else 1.0
+        for lane in range(0, lanes, WIDE_LANES):
+            at = entry * lanes + lane
+            mended = multiply_add(load(sums, lane), steps, load_wide(products, at, WIDE_LANES))
+            store_wide(products, at, mended, WIDE_LANES)
 
 
 @inlined

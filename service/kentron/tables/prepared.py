@@ -7,6 +7,7 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.columns import ColumnStats, column_stats
 from kentron.algorithms.memory import require_memory
+from kentron.algorithms.rows import gap_counts
 from kentron.algorithms.scaling import inverse_lengths
 from kentron.errors import DataError, counted, listed, nearest_hint, quoted
 from kentron.tables.features import Feature
@@ -130,12 +131,10 @@ def clean(prepared: Prepared, stats: ColumnStats, keeps_empty_rows: bool) -> Non
     if mapping.missing == "error":
         refuse_gaps(codes, features)
     if mapping.missing == "drop_rows":
-        prepared.keep(np.isnan(codes).sum(axis=1) == 0, "with gaps")
+        prepared.keep(gap_counts(codes) == 0, "with gaps")
         return
     if stats.gaps.all() and not (keeps_empty_rows and mapping.missing not in FILLING):
-        prepared.keep(
-            np.isnan(codes).sum(axis=1) < len(features), "with no value in any used column"
-        )
+        prepared.keep(gap_counts(codes) < len(features), "with no value in any used column")
     prepared.has_gaps = bool(np.isnan(prepared.codes).any())
 
 

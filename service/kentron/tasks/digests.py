@@ -14,6 +14,7 @@ from kentron.algorithms.labels import (
     roll_call,
     weighed_means,
 )
+from kentron.algorithms.rows import gap_counts
 from kentron.tables.prepared import Prepared
 from kentron.tables.table import Column, level_key
 
@@ -54,11 +55,11 @@ def digest_of(
     """By default `distances` say which rows are typical."""
     remoteness, gaps = distances, np.zeros(k)
     if rows.has_gaps and typical is None:
-        remoteness = distances + np.isnan(rows.codes).sum(axis=1) * (np.ptp(distances) + 1)
+        remoteness = distances + gap_counts(rows.codes) * (np.ptp(distances) + 1)
     sizes, first, least = roll_call(remoteness, labels, k)
     typical = least if typical is None else typical
     if rows.has_gaps:
-        gaps += np.isnan(rows.codes[typical]).sum(axis=1)
+        gaps += gap_counts(rows.codes[typical])
     gaps[sizes == 0] = np.inf
     in_table = typical if rows.rows is None else rows.rows[typical]
     exemplars = map(

@@ -11,7 +11,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Labels, Listed, Singles
 from kentron.algorithms.compiler import inlined, unsigned
 from kentron.algorithms.rows import Rows, squared_distance
-from kentron.algorithms.sketch import Panels, Sketch, lower_bounds, multiply
+from kentron.algorithms.sketch import Panels, Sketch, lower_bounds, multiply, skip_gaps
 from kentron.algorithms.vectors import (
     LANES,
     TAGS,
@@ -97,6 +97,8 @@ def scan(
         for row in listed[top + LANES : min(top + 2 * LANES, count)]:
             prefetch(sketch.words, (row, 0))
         multiply(sketch, batch, size, panels.words[panel], products)
+        if sketch.has_gaps:
+            skip_gaps(rows, sketch, batch[:size], panels.squares[panel], products)
         for entry in range(size):
             first = _tagged(sketch, batch[entry], products, entry * lanes, panels, panel, 0)
             second = broadcast(_INFINITY)

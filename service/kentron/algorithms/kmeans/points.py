@@ -35,21 +35,20 @@ class Points:
         self.rows = as_rows(values, weights, factors)
         self.sketch = sketch_of(self.rows)
         self.origin = self.sketch.origin
-        self.has_gaps = False
+        self.has_gaps = self.sketch.has_gaps
         self.total_weight = float(self.count if weights is None else weights.sum())
         self.heaviest = 1.0 if weights is None else float(weights.max())
         self.extent = max(float(self.sketch.norms.max()), 0) ** 0.5 / self.sketch.scale
         self.fully_sketched = bool(self.sketch.norms.min() > UNSKETCHED)
         if not self.fully_sketched:
-            self._inspect(np.flatnonzero(self.sketch.norms == UNSKETCHED))
+            self._extend_to(np.flatnonzero(self.sketch.norms == UNSKETCHED))
         check_magnitude(self.extent, self.total_weight)
 
-    def _inspect(self, unsketched: Indices) -> None:
+    def _extend_to(self, unsketched: Indices) -> None:
         step = _CELLS_AT_ONCE // self.width + 1
         for start in range(0, len(unsketched), step):
             values = take_rows(self.rows, unsketched[start : start + step])
             halves = np.abs(values / 2 - self.origin / 2)
-            self.has_gaps |= bool(np.isnan(halves).any())
             self.extent = max(self.extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
 
     def assign(self, centers: Floats) -> LocalAssignment:

@@ -184,7 +184,7 @@ def _swaps(points: Points, k: int, thoroughness: float) -> float:
 
 
 def _suits_hartigan(points: Points, k: int) -> bool:
-    plain = points.fully_sketched and not points.spherical
+    plain = points.fully_sketched and not points.has_gaps and not points.spherical
     return plain and Hartigan.pass_work(points, k) <= _LONGEST_HARTIGAN_PASS
 
 

@@ -21,6 +21,7 @@ from kentron.algorithms.sketch import (
     lower_bounds,
     multiply,
     place,
+    skip_gaps,
     vacant_panels,
 )
 from kentron.algorithms.vectors import (
@@ -86,6 +87,8 @@ def _try_out(rows: Rows, sketch: Sketch, state: _Round, start: int, stop: int) -
             for entry in range(LANES):
                 listed[entry] = min(top + entry, end - 1)
             multiply(sketch, listed, size, state.panels.words[0], products)
+            if sketch.has_gaps:
+                skip_gaps(rows, sketch, listed[:size], state.panels.squares[0], products)
             for entry in range(size):
                 row, product = listed[entry], load(products, entry * LANES)
                 bounds = lower_bounds(sketch, row, product, state.panels, 0, 0)
