@@ -20,13 +20,16 @@ from kentron.tasks.examples import run_example
 
 _ROWS = [[row % 7, row * row % 11] for row in range(40)]
 _GAPPY = [[1, None], *_ROWS]
+# The first two compile about as much as the last, which has Lloyd's kernels alone.
 _OPENING: list[dict[str, Any]] = [
-    {"data": _ROWS, "k": 3, "effort": "fast"},
     {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
+    {"data": _ROWS, "k": 3, "effort": "fast"},
     {"data": _ROWS * 420, "k": 2},
+    {"data": _ROWS, "init": _ROWS[:2]},
 ]
 _REST: list[tuple[str, dict[str, Any]]] = [
     ("elbow", {"data": _ROWS, "metric": "cosine"}),
+    ("kmeans", {"data": _GAPPY, "k": 2}),
     ("preprocess", {"data": _GAPPY, "missing": "knn"}),
     ("preprocess", {"data": _GAPPY, "missing": "em"}),
     ("proximity", {"data": [[0, 1], [1, 1]], "metric": "jaccard"}),
@@ -40,9 +43,8 @@ ALL_COMPILED = CACHE_FOLDER / "all"
 
 
 def rehearse(slot: int = 0) -> None:
-    """Workers begin with different jobs, so that each compiles a share for all of them."""
-    for step in range(len(_OPENING)):
-        number = (slot + step) % len(_OPENING)
+    """Workers begin at opposite ends, so that each compiles a share for all of them."""
+    for number in sorted(range(len(_OPENING)), reverse=slot % 2 == 1):
         with _compiled_once(f"opening-{number}"):
             run_example("kmeans", _OPENING[number])
 
