@@ -9,11 +9,12 @@ from kentron.algorithms.execution import Control, supervised
 from kentron.algorithms.hierarchy import spanning
 from kentron.algorithms.metrics import Metric
 from kentron.algorithms.neighbors import best_index, nearest_neighbors
+from kentron.algorithms.neighbors.cells import cell_order
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
 from tests.samples import HARDSHIPS, blobs, seeds
 
-SPOILERS = {name: spoil for name, spoil in HARDSHIPS.items() if name != "gaps"} | {
+SPOILERS = {name: spoil for name, spoil in HARDSHIPS.items() if "gaps" not in name} | {
     "tenths": lambda random, rows: np.round(rows / 8) * 0.1,
     "copies": lambda random, rows: rows[random.integers(len(rows) // 40 + 1, size=len(rows))],
 }
@@ -70,3 +71,7 @@ def test_many_rows_get_the_index_that_suits_them_at_any_thread_count(random, wid
         with supervised(Control(threads)):
             found, _ = nearest_neighbors(distances, 5, skip_self=False)
         assert (found[:300] == np.argsort(block, axis=1, kind="stable")[:, :5]).all()
+
+
+def test_rows_that_cannot_be_told_apart_are_still_put_in_cells():
+    assert sorted(cell_order(np.full((100, 2), np.inf))) == list(range(100))

@@ -95,7 +95,7 @@ def _select(keys: Floats, order: Indices, rank: int) -> None:
         edge = _partition(keys, order, first, end, pivot)
         if edge == first:  # the pivot is the least, and may have many equals
             edge = _partition(keys, order, first, end, np.nextafter(pivot, np.inf))
-            if rank <= edge:
+            if not first < edge < rank:  # nothing is above an infinite pivot
                 return
         if edge < rank:
             first = edge
