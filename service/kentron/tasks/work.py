@@ -120,9 +120,6 @@ class Work:
             self._made[name] = writer.finish()
 
     def write(self, name: str, *pieces: bytes | memoryview) -> None:
-        if sum(map(len, pieces)) <= self._blobs.inline_bytes:
-            self._made[name] = inline(b"".join(pieces))
-            return
         with self.writing(name) as writer:
             for piece in pieces:
                 writer.write(piece)
