@@ -121,10 +121,13 @@ def gaps_of(rows: Rows, row: int, column: int) -> int:
 @inlined
 def offsets_from(rows: Rows, row: int, centers: Floats, center: int, column: int) -> Vector:
     """Eight cells of row minus center, zero at gaps."""
-    offsets = cells_of(rows, row, column) - load_wide(
-        centers, (center, column), rows.width - column
-    )
-    return where(offsets == offsets, offsets, 0.0)  # noqa: PLR0124
+    center_cells = load_wide(centers, (center, column), rows.width - column)
+    return zero_at_gaps(cells_of(rows, row, column) - center_cells)
+
+
+@inlined
+def zero_at_gaps(cells: Vector) -> Vector:
+    return where(cells == cells, cells, 0.0)  # noqa: PLR0124
 
 
 @inlined

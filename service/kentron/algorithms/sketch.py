@@ -18,7 +18,7 @@ from kentron.algorithms.columns import typical_frame
 from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.execution import spread
 from kentron.algorithms.memory import lasting
-from kentron.algorithms.rows import Rows, aligned, cells_of, gaps_of
+from kentron.algorithms.rows import Rows, aligned, cells_of, gaps_of, zero_at_gaps
 from kentron.algorithms.tile import dot_tile
 from kentron.algorithms.vectors import (
     TAGS,
@@ -37,7 +37,6 @@ from kentron.algorithms.vectors import (
     scratch,
     store,
     store_wide,
-    where,
 )
 
 # The norm of a row that is out of float32's range: it is bounded by 0 and infinity.
@@ -134,8 +133,7 @@ def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
 @inlined
 def _framed(rows: Rows, row: int, column: int, sketch: Sketch) -> Vector:
     origin = load_wide(sketch.origin, column, rows.width - column)
-    offsets = cells_of(rows, row, column) - origin
-    return where(offsets == offsets, offsets, 0.0) * sketch.scale  # noqa: PLR0124
+    return zero_at_gaps(cells_of(rows, row, column) - origin) * sketch.scale
 
 
 @inlined
