@@ -7,10 +7,10 @@ from kentron.algorithms.hierarchy import bayesian
 from kentron.algorithms.hierarchy.evidence import Prior, bernoulli_prior, gaussian_prior, row_sums
 from kentron.algorithms.labels import renumbered
 from kentron.errors import DataError
+from kentron.models.assigners import HighestPredictive
 from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tasks.clustering import center_codes, describe
-from kentron.tasks.rules import HighestPredictive
 from kentron.tasks.work import Work
 
 _VARIANCE_SHARES = (1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)

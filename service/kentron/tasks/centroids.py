@@ -9,12 +9,12 @@ from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans
 from kentron.algorithms.labels import in_order, least_in_each
 from kentron.algorithms.memory import require_memory
+from kentron.models.assigners import NearestCenter
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.schemas.options import Missing
 from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tasks.clustering import center_codes, describe
 from kentron.tasks.partitioned import in_partitions
-from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
 if TYPE_CHECKING:

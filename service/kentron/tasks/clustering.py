@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.labels import count_pairs, first_rows
+from kentron.models.assigners import Assigner
 from kentron.schemas.options import TableOptions
 from kentron.tables.preparation import Fitted
 from kentron.tables.prepared import Prepared
 from kentron.tasks.digests import Digest, digest_of, mean_codes
 from kentron.tasks.models import Model, save_model
 from kentron.tasks.profiles import distinguishing_traits, profiled_columns, profiles, top_categories
-from kentron.tasks.rules import Rule
 from kentron.tasks.work import Work
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -80,7 +80,7 @@ def describe(
     labels: Labels,
     distances: Floats,
     centers: Floats,
-    rule: Rule,
+    rule: Assigner,
     typical: Indices | None = None,
     usual_distances: Floats | None = None,
 ) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def clustering_fields(
     fitted: Fitted,
     digest: Digest,
     centers: Floats,
-    rule: Rule,
+    rule: Assigner,
     usual_distance: float,
 ) -> dict[str, Any]:
     """Keeps the model, and gives the fields that have no entry for each row."""

@@ -5,12 +5,12 @@ from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
 from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.search import Stopping
 from kentron.errors import DataError, OptionError, counted, listed, quoted
+from kentron.models.assigners import NearestCenter
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.tables.mapping import Mapping
 from kentron.tables.table import Table
 from kentron.tasks.centroids import count_steps, kmeans_fields, prepare_rows
 from kentron.tasks.models import load_model
-from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
 
@@ -28,7 +28,7 @@ def run(work: Work) -> KMeansResult:
 
     with stage("clustering", 0.1, 0.95):
         if earlier:
-            start = _carried_start(earlier.mapping, earlier.rule, fitted.mapping, options.k)
+            start = _carried_start(earlier.mapping, earlier.assigner, fitted.mapping, options.k)
             fit = kmeans.fit_from(start, stopping)
         elif given:
             fit = kmeans.fit_from(_given_start(given, fitted.mapping), stopping)

@@ -9,10 +9,10 @@ from kentron.algorithms.labels import renumbered
 from kentron.algorithms.medoids import Medoids, find_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.errors import DataError
+from kentron.models.assigners import NearestRow
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.tasks.clustering import describe
 from kentron.tasks.measured import measure
-from kentron.tasks.rules import NearestRow
 from kentron.tasks.work import Work
 
 _K_AT_ONCE = 5

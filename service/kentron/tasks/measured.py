@@ -15,6 +15,7 @@ from kentron.algorithms.medoids import central_rows
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
 from kentron.errors import OptionError, TooFewRowsError
+from kentron.models.assigners import NearestRow
 from kentron.schemas.metrics import MetricOptions
 from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tables.proximities import Form, read_proximities
@@ -22,7 +23,6 @@ from kentron.tables.selection import row_weights
 from kentron.tables.table import Table
 from kentron.tasks.clustering import center_codes, describe
 from kentron.tasks.profiles import profiles
-from kentron.tasks.rules import NearestRow
 from kentron.tasks.work import Work
 
 _LARGEST_UNPROMPTED_K = 100

@@ -7,10 +7,10 @@ from kentron.algorithms.mixture.em import Mixture
 from kentron.algorithms.mixture.fit import MixtureProblem
 from kentron.algorithms.rows import as_rows
 from kentron.errors import counted
+from kentron.models.assigners import HighestPosterior
 from kentron.schemas.mixture import MixtureOptions, MixtureResult
 from kentron.tables.preparation import Purpose, prepare
 from kentron.tasks.clustering import describe, for_every_row
-from kentron.tasks.rules import HighestPosterior
 from kentron.tasks.work import Work
 
 

@@ -18,6 +18,7 @@ from kentron.algorithms.memory import kept
 from kentron.algorithms.ranks import Keys, sorted_keys
 from kentron.errors import DataError, OptionError
 from kentron.jobs.blobs import Part
+from kentron.models.assigners import NearestCenter
 from kentron.schemas.fields import ColumnKey
 from kentron.tables.mapping import Mapping
 from kentron.tables.pieces import Cutting
@@ -30,7 +31,6 @@ from kentron.tasks.clustering import for_every_row
 from kentron.tasks.digests import Digest, digest_of
 from kentron.tasks.models import load_model
 from kentron.tasks.profiles import profiled_columns
-from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work, as_bytes
 
 

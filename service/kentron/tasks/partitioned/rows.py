@@ -17,6 +17,7 @@ from kentron.algorithms.kmeans.partitioned import PartitionedKMeans
 from kentron.algorithms.memory import require_memory
 from kentron.algorithms.ranks import values_at
 from kentron.errors import DataError, IndivisibleError, quoted
+from kentron.models.assigners import NearestCenter
 from kentron.schemas.kmeans import CentroidOptions
 from kentron.tables.mapping import Mapping
 from kentron.tables.preparation import Extent, Purpose, choose_columns, fit_columns
@@ -28,7 +29,6 @@ from kentron.tasks.clustering import clustering_fields, usual_rank
 from kentron.tasks.digests import merged_digests
 from kentron.tasks.partitioned.partition import Measure, Partition, Recipe
 from kentron.tasks.partitioned.table import PartitionedTable
-from kentron.tasks.rules import NearestCenter
 from kentron.tasks.work import Work
 
 _BYTES_A_CENTER_CELL = 1000  # a summary has 40 rows for each center, and is copied

@@ -1,4 +1,4 @@
-"""How each kind of model labels new rows. The class names are part of the stored format."""
+"""Assigners: the part of a model that labels prepared rows."""
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.rows import as_rows, squared_distances
 
 
-class NearestCenter(msgspec.Struct, tag=True):
+class NearestCenter(msgspec.Struct):
     centers: Floats
     cosine: bool
 
@@ -28,7 +28,7 @@ class NearestCenter(msgspec.Struct, tag=True):
         return np.divide(squares, 2, out=squares) if self.cosine else np.sqrt(squares, out=squares)
 
 
-class NearestRow(msgspec.Struct, tag=True):
+class NearestRow(msgspec.Struct):
     """The rows are medoids, or all the training rows."""
 
     rows: Matrix
@@ -41,7 +41,7 @@ class NearestRow(msgspec.Struct, tag=True):
         return self.labels[nearest[:, 0]], lengths[:, 0]
 
 
-class HighestPosterior(msgspec.Struct, tag=True):
+class HighestPosterior(msgspec.Struct):
     mixture: Mixture
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
@@ -55,7 +55,7 @@ class HighestPosterior(msgspec.Struct, tag=True):
         )
 
 
-class HighestPredictive(msgspec.Struct, tag=True):
+class HighestPredictive(msgspec.Struct):
     """The distance is minus the log of a row's density in its cluster."""
 
     columns: Indices
@@ -73,4 +73,4 @@ class HighestPredictive(msgspec.Struct, tag=True):
         )
 
 
-Rule = NearestCenter | NearestRow | HighestPosterior | HighestPredictive
+Assigner = NearestCenter | NearestRow | HighestPosterior | HighestPredictive

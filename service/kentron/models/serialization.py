@@ -1,0 +1,89 @@
+"""A model as named files: one JSON document, and its large arrays. Nothing is pickled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from kentron.algorithms.gaussian import Gaussian
+from kentron.algorithms.hierarchy.evidence import Prior
+from kentron.algorithms.linear import Components
+from kentron.algorithms.metrics import Metric
+from kentron.algorithms.mixture.em import Mixture
+from kentron.errors import JobStateError
+from kentron.models import assigners, format1
+from kentron.models.model import Model
+from kentron.tables.features import Feature
+from kentron.tables.gaps import Filler
+from kentron.tables.mapping import Mapping
+
+DOCUMENT = "model/model.json"
+_MOST_INLINE_VALUES = 256  # a larger array is quicker to read and write as .npy
+
+STORED_AS: dict[type, type[msgspec.Struct]] = {
+    Model: format1.Model,
+    Mapping: format1.Mapping,
+    Feature: format1.Feature,
+    Filler: format1.Filler,
+    Gaussian: format1.Gaussian,
+    Components: format1.Components,
+    Metric: format1.Metric,
+    Mixture: format1.Mixture,
+    Prior: format1.Prior,
+    assigners.NearestCenter: format1.NearestCenter,
+    assigners.NearestRow: format1.NearestRow,
+    assigners.HighestPosterior: format1.HighestPosterior,
+    assigners.HighestPredictive: format1.HighestPredictive,
+}
+# The stored fields whose attributes have other names.
+_RENAMED = {"rule": "assigner"}
+ATTRIBUTES = {
+    stored: {
+        name: _RENAMED.get(name, name) for name in stored.__struct_fields__ if name != "format"
+    }
+    for stored in STORED_AS.values()
+}
+_RESTORED_AS = {stored: kind for kind, stored in STORED_AS.items()}
+
+
+def encode_model(model: Model) -> tuple[bytes, dict[str, NDArray[Any]]]:
+    """The document, and the arrays that it names."""
+    arrays: dict[str, NDArray[Any]] = {}
+
+    def as_json(array: Any) -> dict[str, Any]:
+        if array.size <= _MOST_INLINE_VALUES and np.isfinite(array).all():
+            return {"dtype": array.dtype.str, "values": array.tolist()}
+        arrays[name := f"model/{len(arrays)}.npy"] = array
+        return {"part": name}
+
+    return msgspec.json.encode(_stored(model), enc_hook=as_json), arrays
+
+
+def decode_model(document: bytes | memoryview, read_array: Callable[[str], NDArray[Any]]) -> Model:
+    def as_array(kind: type, stored: dict[str, Any]) -> Any:
+        if "part" in stored:
+            return read_array(stored["part"]).copy()
+        return np.array(stored["values"], stored["dtype"])
+
+    fields = msgspec.json.decode(document)
+    if fields["format"] > 1:
+        raise JobStateError(
+            "That job's model was made by a newer Kentron. Upgrade this one, or fit again."
+        )
+    model: Model = _restored(msgspec.convert(fields, format1.Model, dec_hook=as_array))
+    return model
+
+
+def _stored(value: Any) -> Any:
+    if kind := STORED_AS.get(type(value)):
+        return kind(*[_stored(getattr(value, name)) for name in ATTRIBUTES[kind].values()])
+    return list(map(_stored, value)) if type(value) is list else value
+
+
+def _restored(value: Any) -> Any:
+    if kind := _RESTORED_AS.get(type(value)):
+        names = ATTRIBUTES[type(value)].items()
+        return kind(**{attribute: _restored(getattr(value, name)) for name, attribute in names})
+    return list(map(_restored, value)) if type(value) is list else value
