@@ -8,7 +8,7 @@ import sklearnex.cluster
 
 from benchmarks.harness import KMEANS_CASES, against, duration, header, row, shape_name, verdict
 from kentron.algorithms.kmeans.fit import KMeans
-from kentron.algorithms.rows import as_rows, squared_distances
+from kentron.algorithms.matrix.rows import as_rows, squared_distances
 
 
 def ours(rows, k):

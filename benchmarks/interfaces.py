@@ -22,7 +22,7 @@ _WORST = 15
 _JSON = "application/json"
 
 
-class Survey:
+class PartitionSummary:
     def __init__(self, bench, cases=CASES):
         self.bench, self.cases, self.ratios = bench, cases, {}
 
@@ -204,7 +204,7 @@ def _python(*arguments):
 
 
 def run(bench):
-    survey = Survey(bench)
+    survey = PartitionSummary(bench)
     for part in ("sizes", "interfaces", "kinds", "first_requests", "downloads", "ranking"):
         getattr(survey, part)()
         print()

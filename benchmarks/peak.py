@@ -7,15 +7,15 @@ from numba import types
 from numba.core import cgutils
 
 from benchmarks.harness import header, row
-from kentron.algorithms.compiler import kernel
-from kentron.algorithms.distances import RowSpace
-from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
+from kentron.algorithms.distances.tile import accumulate, dot_tile, has_avx512
 from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.metrics import Metric
-from kentron.algorithms.rows import aligned
-from kentron.algorithms.tile import accumulate, dot_tile, has_avx512
-from kentron.algorithms.vectors import VectorType, intrinsic
+from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.runtime.compiler import kernel
+from kentron.algorithms.runtime.execution import Control, supervised
+from kentron.algorithms.runtime.vectors import VectorType, intrinsic
 
 _CHAINS = 24 if has_avx512() else 6  # enough to hide the latency, and all in registers
 _STEPS = 2_000_000
@@ -87,7 +87,7 @@ def run(bench):
         np.float32: _peak(bench, np.float32, 16),
         np.int16: _peak(bench, np.int32, 32),
     }
-    header("Work", "Type", "Billion operations a second", "Peak", "Share")
+    header("Work", "Type", "Billion operations a second", "Peak", "PartitionData")
     with supervised(Control(threads=1)):
         for name, kind, operations, call in _cases(bench):
             rate, peak = operations / bench.time(call, warm_up=True)[0], peaks[kind]

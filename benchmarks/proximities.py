@@ -11,11 +11,11 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.metrics import pairwise_distances, silhouette_score
 
 from benchmarks.harness import against, duration, header, row, verdict
-from kentron.algorithms.distances import RowSpace
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.hierarchy import chains, spanning
 from kentron.algorithms.hierarchy.tree import linkage_matrix
 from kentron.algorithms.medoids import find_medoids
-from kentron.algorithms.metrics import Metric
 from kentron.algorithms.silhouette import mean_silhouettes
 
 

@@ -8,10 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.harness import against, duration, header, row, timed, verdict
-from kentron.algorithms.distances import RowSpace
-from kentron.algorithms.metrics import Metric
-from kentron.algorithms.mixture.em import Mixture, climb
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
+from kentron.algorithms.matrix.rows import as_rows
+from kentron.algorithms.mixture.em import Mixture, run_em
 from kentron.algorithms.spectral.partition import cluster_space
 
 SOLVERS = {
@@ -53,7 +53,7 @@ def mixture(bench):
     )
     theirs, model = bench.time(lambda: peer.fit(rows))
     seconds, found = bench.time(
-        lambda: climb(as_rows(rows), False, start, "full", np.full(8, 1e-6), 20, 0), warm_up=True
+        lambda: run_em(as_rows(rows), False, start, "full", np.full(8, 1e-6), 20, 0), warm_up=True
     )
     assert np.isclose(found.log_likelihood, model.score(rows) * len(rows), rtol=1e-9)
     over_http, _ = bench.over_http("mixture", rows, "labels", k=k, max_iter=20, tol=0)

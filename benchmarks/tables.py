@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.harness import against, duration, header, row, verdict
 from kentron.algorithms.imputation import fill_from_neighbors
 from kentron.api.uploads import split_json
-from kentron.tables.reading import read_table
-from kentron.tables.table import Reading
+from kentron.tables.readers.formats import read_table
+from kentron.tables.table import ReaderOptions
 
 
 class PlainBody(BaseModel):
@@ -73,7 +73,7 @@ def json_body(bench):
 
     def ours():  # the server's part, then the worker's
         split_json(memoryview(body))
-        return read_table(memoryview(body), Reading(), len(body)).matrix
+        return read_table(memoryview(body), ReaderOptions(), len(body)).matrix
 
     theirs, expected = bench.time(lambda: np.array(PlainBody.model_validate(json.loads(body)).data))
     seconds, matrix = bench.time(ours)

@@ -6,10 +6,10 @@ import orjson
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kentron.jobs.blobs import Blobs, inline
 from kentron.jobs.messages import read_arrays
+from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.schemas.registry import TASKS
-from kentron.tables.reading import read_npy
+from kentron.tables.readers.formats import read_npy
 from kentron.tasks.work import Work
 from tests import backends
 from tests.server import Server, npy

@@ -34,6 +34,11 @@ def usable_memory() -> int:
     return min([int(psutil.virtual_memory().total), *limits])
 
 
+def cache_dir() -> Path:
+    """Read without `Settings`, so that importing a kernel cannot fail on an unrelated variable."""
+    return Path(os.environ.get("KENTRON_CACHE_DIR") or platformdirs.user_cache_path("kentron"))
+
+
 def _postgresql(url: SecretStr) -> SecretStr:
     if not re.match(r"postgres(ql)?(\+psycopg)?://", url.get_secret_value()):
         raise ValueError("should be like postgresql://user:password@host/database")
@@ -58,7 +63,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     data_dir: Path = Path("kentron-data")
-    cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("kentron"))
+    cache_dir: Path = Field(default_factory=cache_dir)
     api_keys: SecretStr = SecretStr("")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

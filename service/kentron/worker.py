@@ -13,10 +13,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
-from kentron.algorithms.execution import CancelledError, Control, supervised
+from kentron.algorithms.runtime.execution import CancelledError, Control, supervised
 from kentron.errors import KentronError, StorageFullError, TooLargeError
 from kentron.jobs import messages
-from kentron.jobs.blobs import open_blobs
+from kentron.jobs.storage import open_blobs
 from kentron.logs import configure_logging
 from kentron.settings import Settings
 from kentron.tasks.rehearsal import compile_the_rest, rehearse
@@ -85,19 +85,19 @@ def serve(calls: socket.socket, steering: socket.socket, slot: int) -> None:
     for call in map(messages.read_call, messages.frames(calls.makefile("rb"))):
         if compiler and compiler.poll() is not None:
             compiler = None
-        control = controls.setdefault(call.family, Control(call.threads))
+        control = controls.setdefault(call.blob_prefix, Control(call.threads))
         control.memory = settings.memory_bytes * USABLE_MEMORY
-        for ended in set(controls) - {call.family}:
+        for ended in set(controls) - {call.blob_prefix}:
             del controls[ended]
-        work = Work(call.parts, blobs, settings.max_unpacked_bytes, call.family)
+        work = Work(call.parts, blobs, settings.max_unpacked_bytes, call.blob_prefix)
         send(execute(call.entry, work, control, send))
 
 
 def _steer(steering: socket.socket, controls: dict[str, Control]) -> None:
     """While the main thread computes. The socket closes when the server dies."""
     try:
-        for change in map(messages.read_steering, messages.frames(steering.makefile("rb"))):
-            control = controls.setdefault(change.family, Control())
+        for change in map(messages.read_control_message, messages.frames(steering.makefile("rb"))):
+            control = controls.setdefault(change.blob_prefix, Control())
             control.threads = change.threads
             control.cancelled |= change.cancelled
     finally:

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from kentron.algorithms.columns import column_stats, merged_stats, typical_frame, unit_steps
-from kentron.algorithms.ranks import sorted_keys, values_at
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.matrix.columns import column_stats, merged_stats, typical_frame, unit_steps
+from kentron.algorithms.matrix.ranks import sorted_keys, values_at
+from kentron.algorithms.matrix.rows import as_rows
 from tests.samples import seeds, with_gaps
 
 
@@ -26,7 +26,7 @@ def test_moments_and_ranges(random, height, width, scale):
     assert found.skew == pytest.approx(stats.skew(repeated, nan_policy="omit"), abs=1e-9)
     assert (found.low == np.nanmin(rows * scale, axis=0)).all()
     assert (found.high == np.nanmax(rows * scale, axis=0)).all()
-    assert (found.gaps == np.isnan(rows).sum(axis=0)).all()
+    assert (found.missing == np.isnan(rows).sum(axis=0)).all()
 
 
 @given(seeds, st.integers(1, 62), st.integers(1, 11), st.sampled_from([1e-200, 1, 1e200]))

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from kentron.algorithms.compiler import kernel
+from kentron.algorithms.runtime.compiler import kernel
 
 FLOATS, INTEGERS = np.array([3.0]), np.array([3])
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
-from kentron.algorithms.distances import MatrixSpace, RowSpace
-from kentron.algorithms.metrics import Metric
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.silhouette import silhouettes
 from tests.samples import seeds, with_gaps
@@ -57,7 +57,7 @@ def test_magnitude_does_not_matter(random, metric, scale):
 def test_clustering_charges_a_gap_its_expected_difference(random):
     rows = with_gaps(random, random.normal(size=(3000, 2)) * [1, 10], 0.1)
     rows[:2] = [[0, np.nan], [0, 5]]
-    found = RowSpace(rows, Metric().fitted_to(rows, charge_gaps=True)).between().rows(0, 1)
+    found = RowSpace(rows, Metric().fitted_to(rows, with_missing_costs=True)).between().rows(0, 1)
     assert found[0, :2].tolist() == [0, pytest.approx(10 * 2**0.5, rel=0.1)]
 
 

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import is_valid_linkage, linkage
 from scipy.spatial.distance import cdist
 
-from kentron.algorithms.distances import MatrixSpace, RowSpace
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.hierarchy import chains, spanning
 from kentron.algorithms.hierarchy.genie import genie
 from kentron.algorithms.hierarchy.tree import cut, linkage_matrix
-from kentron.algorithms.metrics import Metric
 from tests import naive
 from tests.samples import same_groups, seeds
 

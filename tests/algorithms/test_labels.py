@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kentron.algorithms.labels import in_order, roll_call
+from kentron.algorithms.matrix.labels import in_order, label_stats
 from tests.samples import seeds
 
 
@@ -10,7 +10,7 @@ from tests.samples import seeds
 def test_roll_call(random, count, k):
     labels = random.integers(k, size=count, dtype=np.int32)
     scores = random.choice([0, 1, 2, np.inf], count)
-    for cluster, *found in zip(range(k), *roll_call(scores, labels, k), strict=True):
+    for cluster, *found in zip(range(k), *label_stats(scores, labels, k), strict=True):
         rows = np.flatnonzero(labels == cluster)
         assert found == (
             [len(rows), rows[0], rows[scores[rows].argmin()]] if len(rows) else [0, -1, -1]

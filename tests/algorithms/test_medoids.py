@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from kentron.algorithms import medoids
-from kentron.algorithms.distances import MatrixSpace, RowSpace
-from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.medoids import central_rows, find_medoids
-from kentron.algorithms.metrics import Metric
+from kentron.algorithms.runtime.execution import Control, supervised
 from tests.samples import blobs, seeds
 
 

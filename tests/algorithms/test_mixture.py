@@ -5,8 +5,8 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 
 from kentron.algorithms.gaussian import fit_gaussian
-from kentron.algorithms.mixture.em import Mixture, climb, parameter_count
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.matrix.rows import as_rows
+from kentron.algorithms.mixture.em import Mixture, parameter_count, run_em
 from tests.samples import blobs, seeds, with_gaps
 
 FLOOR = np.full(4, 1e-6)
@@ -39,7 +39,7 @@ def test_em_equals_scikit_learns_from_the_same_start(kind, random):
         precisions_init=precisions,
         init_params="random",
     ).fit(rows)
-    ours = climb(as_rows(rows), False, start(rows, 3, kind), kind, FLOOR, 7, 0)
+    ours = run_em(as_rows(rows), False, start(rows, 3, kind), kind, FLOOR, 7, 0)
     assert ours.log_likelihood == pytest.approx(theirs.score(rows) * len(rows), rel=1e-9)
     assert ours.mixture.posteriors(as_rows(rows), False)[0] == pytest.approx(
         theirs.predict_proba(rows), abs=1e-7
@@ -53,10 +53,10 @@ def test_em_equals_scikit_learns_from_the_same_start(kind, random):
 def test_gaps_are_marginalised_and_weights_are_repeats(random, kind):
     whole, repeats = blobs(random, 150, 4, 2, spread=2)[0], random.integers(1, 4, 150)
     rows = with_gaps(random, whole, 0.2)
-    weighted = climb(
+    weighted = run_em(
         as_rows(rows, repeats.astype(float)), True, start(whole, 2, kind), kind, FLOOR, 5, 0
     )
-    repeated = climb(
+    repeated = run_em(
         as_rows(rows.repeat(repeats, axis=0)), True, start(whole, 2, kind), kind, FLOOR, 5, 0
     )
     proportions, means, covariances = repeated.mixture
@@ -75,7 +75,7 @@ def test_gaps_are_marginalised_and_weights_are_repeats(random, kind):
 def test_one_component_with_gaps_is_the_single_gaussians_fit(random):
     whole = random.normal(size=(300, 4)) @ random.normal(size=(4, 4))
     rows = with_gaps(random, whole, 0.1)
-    found = climb(
+    found = run_em(
         as_rows(rows), True, start(whole, 1, "full"), "full", FLOOR / 1000, 200, 0
     ).mixture
     assert found.covariances[0] == pytest.approx(fit_gaussian(rows, None).covariance, abs=1e-4)

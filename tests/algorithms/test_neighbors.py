@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kentron.algorithms import neighbors
-from kentron.algorithms.distances import MatrixSpace, RowSpace
-from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.hierarchy import spanning
-from kentron.algorithms.metrics import Metric
 from kentron.algorithms.neighbors import best_index, nearest_neighbors
 from kentron.algorithms.neighbors.cells import cell_order
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
+from kentron.algorithms.runtime.execution import Control, supervised
 from tests.samples import HARDSHIPS, blobs, seeds
 
 SPOILERS = {name: spoil for name, spoil in HARDSHIPS.items() if "gaps" not in name} | {
@@ -38,7 +38,7 @@ def spoilt_rows(draw):
 @given(spoilt_rows(), st.sampled_from([1, 3, 8, 20, 140]), st.booleans())
 def test_an_index_finds_what_sorting_would(index, metric, rows, count, visiting):
     if visiting:
-        distances = RowSpace(rows[::2], Metric(metric), rows[1::2]).from_visitors()
+        distances = RowSpace(rows[::2], Metric(metric), rows[1::2]).from_queries()
     else:
         distances = RowSpace(rows, Metric(metric)).between()
     matrix, count = distances.matrix(), min(count, distances.width - 1)

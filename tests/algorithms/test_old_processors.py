@@ -11,10 +11,10 @@ import pytest
 from numba.core.registry import cpu_target
 from scipy.spatial.distance import cdist
 
-from kentron.algorithms.distances import RowSpace
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.metrics import Metric
 from tests import naive
 
 BASELINE = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}

@@ -6,7 +6,7 @@ import sys
 from itertools import count
 
 from kentron.cli import app
-from kentron.jobs import blobs, database
+from kentron.jobs.storage import blobs, database
 
 fatal, boundaries = int(sys.argv.pop(1)), count(1)
 armed = False

@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
-from kentron.jobs.reserve import RESERVED_BYTES
+from kentron.jobs.storage.reserve import RESERVED_BYTES
 from tests.server import WAIT, Server, npy, until
 
 UPLOAD = npy(np.random.default_rng(1).normal(size=(60_000, 4)))

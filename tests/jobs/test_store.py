@@ -13,14 +13,15 @@ from alembic.migration import MigrationContext
 from msgspec.structs import replace
 
 from kentron.errors import NotFoundError, OptionError, SetupError
-from kentron.jobs import custody, store
-from kentron.jobs.blobs import Blobs, Part, inline
-from kentron.jobs.database import Database
-from kentron.jobs.pairing import pair
-from kentron.jobs.schema import metadata
+from kentron.jobs import leases
+from kentron.jobs.storage import store
+from kentron.jobs.storage.blobs import Blobs, Part, inline
+from kentron.jobs.storage.database import Database
+from kentron.jobs.storage.pairing import pair
+from kentron.jobs.storage.schema import metadata
 from kentron.settings import Settings
 
-ALONE = store.Borrowed({}, None)
+ALONE = store.SharedInputs({}, None)
 BLOB = Part(10**6, blob="b" * 32)
 
 
@@ -54,7 +55,7 @@ def begun(job):
 
 def alive(do, *replicas):
     for replica in replicas:
-        do(custody.beat, replica, custody.Pulse(0, "{}"))
+        do(leases.beat, replica, leases.Heartbeat(0, "{}"))
 
 
 def test_migrations_give_the_declared_schema(database):
@@ -97,7 +98,9 @@ def test_a_key_gives_the_first_job_or_a_refusal(do):
 
 def test_a_blob_goes_with_its_last_holder(do):
     do(store.add_dataset, "", "d" * 32, "{}", {"input": BLOB})
-    job = do(store.accept, new_job(keep_for=1e-3), {}, store.Borrowed({"input": "d" * 32}, None))
+    job = do(
+        store.accept, new_job(keep_for=1e-3), {}, store.SharedInputs({"input": "d" * 32}, None)
+    )
     assert do(store.remove_dataset, "", "d" * 32) == set()
     assert do(store.unheld, {BLOB.blob, "c" * 32}) == {"c" * 32}
     do(store.cancel, "", job.id)
@@ -116,7 +119,7 @@ def test_a_stale_attempt_cannot_publish(do):
     queued = do(store.accept, new_job(), {}, ALONE)
     assert do(store.advance, queued, first := begun(queued), {})
     alive(do, "b")
-    (taken,) = do(custody.settle, "b", set(), 0).gained
+    (taken,) = do(leases.settle, "b", set(), 0).gained
     assert do(store.advance, taken, begun(taken), {})
     assert not do(store.advance, first, first.ended("succeeded"), {"labels": inline(b"stale")})
     assert do(store.parts_of, queued.id) == {}
@@ -136,24 +139,24 @@ def test_jobs_are_taken_only_from_the_dead_or_when_they_wait(do):
         do(store.accept, job, {}, ALONE)
         for job in (begun(new_job(created_at=1)), new_job(created_at=1), new_job())
     )
-    assert do(custody.settle, "b", set(), 0) == ([], set())
-    assert do(custody.settle, "b", set(), 5).gained == [replace(old, replica="b")]
+    assert do(leases.settle, "b", set(), 0) == ([], set())
+    assert do(leases.settle, "b", set(), 5).gained == [replace(old, replica="b")]
     assert not do(store.advance, old, begun(old), {})
-    assert do(custody.settle, "a", {running.id, old.id, new.id}, 0) == ([], {old.id})
-    do(custody.dismiss, ["a"])
-    gained = do(custody.settle, "b", {old.id}, 0).gained
+    assert do(leases.settle, "a", {running.id, old.id, new.id}, 0) == ([], {old.id})
+    do(leases.dismiss, ["a"])
+    gained = do(leases.settle, "b", {old.id}, 0).gained
     assert [(job.id, job.status) for job in gained] == [(running.id, "queued"), (new.id, "queued")]
 
 
 def test_a_replica_finds_a_job_whose_acceptance_it_never_heard(do):
     alive(do, "a")
     job = do(store.accept, new_job(), {}, ALONE)
-    assert do(custody.settle, "a", set(), 0).gained == [job]
+    assert do(leases.settle, "a", set(), 0).gained == [job]
 
 
 def test_a_job_that_keeps_killing_servers_fails(do):
-    job = do(store.accept, begun(new_job(attempt=custody.MOST_ATTEMPTS)), {}, ALONE)
-    assert do(custody.settle, "b", set(), 0).gained == []
+    job = do(store.accept, begun(new_job(attempt=leases.MOST_ATTEMPTS)), {}, ALONE)
+    assert do(leases.settle, "b", set(), 0).gained == []
     assert "server died" in do(store.find, "", job.id).error
 
 
@@ -226,7 +229,7 @@ def test_two_replicas_with_one_key_make_one_job(two):
 def test_deleting_a_dataset_spares_the_blob_that_another_replica_is_borrowing(two):
     with two[0].engine.begin() as connection:
         store.add_dataset(connection, "", "d" * 32, "{}", {"input": BLOB})
-    borrowed = store.Borrowed({"input": "d" * 32}, None)
+    borrowed = store.SharedInputs({"input": "d" * 32}, None)
     _, freed = race(
         two,
         partial(store.accept, job=new_job(), held={}, borrowed=borrowed),

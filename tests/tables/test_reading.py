@@ -13,11 +13,11 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.runtime.execution import Control, supervised
 from kentron.errors import DataError, KentronError, TooLargeError
-from kentron.tables.features import feature_of
-from kentron.tables.reading import read_table
-from kentron.tables.table import Reading
+from kentron.preprocessing.features import feature_of
+from kentron.tables.readers.formats import read_table
+from kentron.tables.table import ReaderOptions
 from tests.server import npy
 
 NAMES = ["café", "width", "depth"]
@@ -29,7 +29,7 @@ FRAME = pl.DataFrame(ROWS, NAMES, orient="row")
 
 def read(content, most_bytes=1 << 24, **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_table(memoryview(content), Reading(**options), most_bytes)
+    return read_table(memoryview(content), ReaderOptions(**options), most_bytes)
 
 
 def cells(table):
@@ -107,7 +107,7 @@ SAME = {
     "xlsx": workbook({"People": [NAMES, *ROWS]}),
     "xlsx behind a hidden sheet": workbook({"Hidden": [[1, 2]] * 9, "People": [NAMES, *ROWS]}),
     "xlsx with a title, away from the corner": workbook(
-        {"Blank": [], "People": [["Survey"], [], NAMES, *ROWS]}, 2, 1
+        {"Blank": [], "People": [["PartitionSummary"], [], NAMES, *ROWS]}, 2, 1
     ),
 }
 
@@ -334,7 +334,7 @@ def test_guessing_numbers_from_the_head_changes_nothing(late, column):
     text = "\n".join(";".join(row) for row in [list("abcd"), *rows]).encode()
     guessed, verbatim = (
         read_table(memoryview(text), options, len(text))
-        for options in (Reading(), Reading(verbatim=True))
+        for options in (ReaderOptions(), ReaderOptions(verbatim=True))
     )
     assert guessed.notices == verbatim.notices
     for one, other in zip(guessed.columns, verbatim.columns, strict=True):

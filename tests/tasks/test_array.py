@@ -9,8 +9,8 @@ import orjson
 import polars as pl
 import pytest
 
-from kentron.algorithms.execution import Control, supervised
-from kentron.jobs.blobs import Blobs, inline
+from kentron.algorithms.runtime.execution import Control, supervised
+from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.tables.writing import stream_parquet
 from kentron.tasks import array
 from kentron.tasks.work import Work

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from kentron.algorithms.execution import Control, supervised
+from kentron.algorithms.runtime.execution import Control, supervised
 from kentron.errors import DataError, OptionError, TooLargeError
 from kentron.schemas.metrics import MetricName
 from tests import naive

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel
-from kentron.algorithms.execution import report, spread
-from kentron.algorithms.linear import scatter_matrix
+from kentron.algorithms.matrix.linear import scatter_matrix
+from kentron.algorithms.runtime.compiler import inlined, kernel
+from kentron.algorithms.runtime.execution import parallel_for, report
 
 _MAX_ITER = 200
 _TOL = 1e-7
@@ -55,7 +55,7 @@ def expect(values: Floats, model: Gaussian, weights: Floats) -> tuple[Floats, Fl
             total = uncertainty[part]
             _expect(filled[rows], weights[rows], model.mean, precision, total, gaps, block)
 
-    spread(run, _PARTS, 20 * values.size)
+    parallel_for(run, _PARTS, 20 * values.size)
     return filled, uncertainty.sum(axis=0)
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel
-from kentron.algorithms.distances import RowSpace
-from kentron.algorithms.metrics import Metric
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.neighbors.heap import NOBODY, Heap, blank_heap, drain, keep_nearest
+from kentron.algorithms.runtime.compiler import inlined, kernel
 
 
 def fill_from_neighbors(
@@ -26,7 +26,7 @@ def fill_from_neighbors(
         workspace = blank_heap(count), np.empty(count, np.int64), np.empty(count)
         _fill(block, by_column, discrete, receivers[top:], *workspace)
 
-    space.from_visitors().each_block(fill)
+    space.from_queries().each_block(fill)
     filled = values.copy()
     filled[incomplete] = receivers
     return filled

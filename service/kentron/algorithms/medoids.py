@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import kernel, unsigned, whole
-from kentron.algorithms.distances import Distances, MatrixSpace, Space, Strip
-from kentron.algorithms.execution import report, spread, stage
-from kentron.algorithms.labels import order_by_label
-from kentron.algorithms.memory import require_memory
-from kentron.algorithms.rows import aligned
-from kentron.algorithms.sampling import far_reaching_sample
-from kentron.algorithms.vectors import (
+from kentron.algorithms.distances.spaces import Distances, MatrixSpace, Space, Strip
+from kentron.algorithms.matrix.labels import order_by_label
+from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.matrix.sampling import far_reaching_sample
+from kentron.algorithms.runtime.compiler import kernel, unsigned, whole
+from kentron.algorithms.runtime.execution import parallel_for, report, stage
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     load,
     load_wide,
@@ -160,7 +160,7 @@ def _least_changes(distances: Distances, state: _State, top: int, stop: int) -> 
             _add_changes(strip, state, sums)
         own[:] = (sums[-1] + sums[:-1].min(axis=0))[: len(own)]
 
-    spread(run, -(-len(changes) // _STRIP), len(changes) * distances.height * distances.cost)
+    parallel_for(run, -(-len(changes) // _STRIP), len(changes) * distances.height * distances.cost)
     return changes
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import kernel, unsigned
-from kentron.algorithms.distances import Space, Strip
-from kentron.algorithms.execution import spread
-from kentron.algorithms.rows import aligned
-from kentron.algorithms.vectors import WIDE_LANES, load, load_wide, multiply_add, store
+from kentron.algorithms.distances.spaces import Space, Strip
+from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.runtime.compiler import kernel, unsigned
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.vectors import WIDE_LANES, load, load_wide, multiply_add, store
 
 _STRIP = 64
 _AFFORDABLE_WORK = 4e8
@@ -43,7 +43,7 @@ def silhouettes(
                 _add_rows(strip, lines, weights, sums)
             _score(sums, first, lines, starts, weights, masses, scores)
 
-    spread(run, -(-count // _STRIP), count**2 * (distances.cost + len(lines) / 2))
+    parallel_for(run, -(-count // _STRIP), count**2 * (distances.cost + len(lines) / 2))
     return scores
 
 

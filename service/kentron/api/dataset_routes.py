@@ -7,7 +7,7 @@ from kentron.api.context import owner_of, service_of
 from kentron.api.contract import upload_operation
 from kentron.api.uploads import received
 from kentron.errors import OptionError
-from kentron.jobs.blobs import inline
+from kentron.jobs.storage.blobs import inline
 from kentron.schemas.jobs import Dataset
 from kentron.schemas.options import ReadOptions
 

@@ -12,9 +12,9 @@ from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
-from kentron.jobs.blobs import Part, segments
 from kentron.jobs.messages import read_arrays
-from kentron.jobs.store import Job
+from kentron.jobs.storage.blobs import Part, segments
+from kentron.jobs.storage.store import Job
 from kentron.schemas.plots import PlotName
 
 _MEDIA_TYPES = {

@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 from kentron.api.context import service_of
 from kentron.errors import NotReadyError
 from kentron.jobs.service import Service
-from kentron.jobs.store import Job
+from kentron.jobs.storage.store import Job
 
 _BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600)
 

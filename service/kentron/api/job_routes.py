@@ -12,7 +12,7 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import job_response, job_view, wait_seconds
 from kentron.errors import JobStateError
-from kentron.jobs import store
+from kentron.jobs.storage import store
 from kentron.schemas.fields import Identifier
 from kentron.schemas.jobs import Job, JobPage, Status
 from kentron.schemas.registry import TASKS

@@ -11,9 +11,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from kentron.api.access import Access
 from kentron.api.app import create_app
-from kentron.api.gate import Gate
+from kentron.api.gate import RequestMiddleware
 from kentron.api.health_routes import Metrics
-from kentron.jobs.launch import Launched
+from kentron.jobs.engines.launch import Launched
 from kentron.jobs.service import Service
 from kentron.settings import Settings
 
@@ -55,7 +55,7 @@ class _Server(uvicorn.Server):
         app.state.service = self._service = Service(settings, early)
         app.state.metrics = Metrics(self._service)
         config = uvicorn.Config(
-            Gate(app, Access(settings, private_key)),
+            RequestMiddleware(app, Access(settings, private_key)),
             settings.host,
             settings.port,
             http=_Protocol,

@@ -4,7 +4,7 @@ import asyncio
 
 from xxhash import xxh3_128
 
-from kentron.jobs.blobs import INLINE_BYTES, Blobs, BlobWriter, Part
+from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, BlobWriter, Part
 
 _BATCH_BYTES = 1 << 20
 

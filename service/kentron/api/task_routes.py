@@ -15,10 +15,10 @@ from kentron.api.problems import problem_response
 from kentron.api.uploads import Upload, received
 from kentron.api.views import job_response, wait_seconds
 from kentron.errors import JobStateError, NotFoundError, OptionError
-from kentron.jobs import store
-from kentron.jobs.blobs import inline
 from kentron.jobs.run import Run
 from kentron.jobs.service import Service
+from kentron.jobs.storage import store
+from kentron.jobs.storage.blobs import inline
 from kentron.schemas.jobs import Job as JobSchema
 from kentron.schemas.options import JobOptions
 from kentron.schemas.registry import TASKS
@@ -51,7 +51,7 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
             job.fingerprint = hashlib.sha256(task.encode() + given + upload.digest).hexdigest()
         held = {"options": inline(given)} | ({"input": upload.data} if upload.data else {})
         datasets = {"input": options.dataset, "second": options.second_dataset()}
-        borrowed = store.Borrowed(
+        borrowed = store.SharedInputs(
             {name: id_ for name, id_ in datasets.items() if id_}, options.source_job()
         )
         wait, since = wait_seconds(request.headers.get("prefer")), time.monotonic()

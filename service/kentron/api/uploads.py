@@ -14,8 +14,8 @@ from python_multipart.multipart import parse_options_header
 from kentron.api.multipart import MOST_OPTION_BYTES, Form
 from kentron.api.spool import Spool
 from kentron.errors import MalformedRequestError, TooLargeError, json_faults
-from kentron.jobs.blobs import Part
 from kentron.jobs.service import Service
+from kentron.jobs.storage.blobs import Part
 from kentron.schemas.fields import options_from_text
 
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*(?=\{)")

@@ -10,10 +10,10 @@ import orjson
 from fastapi import Response
 
 from kentron.api.arrays import as_json
-from kentron.jobs.blobs import Part, segments
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.service import Service
-from kentron.jobs.store import UNFINISHED, Job
+from kentron.jobs.storage.blobs import Part, segments
+from kentron.jobs.storage.store import UNFINISHED, Job
 from kentron.schemas.plots import PlotName, plots_of
 
 MOST_INLINE_VALUES = 1_000_000

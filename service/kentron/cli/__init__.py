@@ -32,7 +32,7 @@ def serve(
     data_dir: Annotated[Path | None, typer.Option(show_default="kentron-data")] = None,
 ) -> None:
     """Run the service. Every setting is also a KENTRON_* variable."""
-    from kentron.jobs.launch import launch
+    from kentron.jobs.engines.launch import launch
     from kentron.logs import configure_logging
     from kentron.settings import Settings
 

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from kentron.jobs.launch import launch
+from kentron.jobs.engines.launch import launch
 from kentron.settings import Settings
 
 

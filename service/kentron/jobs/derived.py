@@ -6,13 +6,13 @@ from functools import partial
 import orjson
 
 from kentron.errors import NotReadyError, RelayedError, TimedOutError, WorkerLostError
-from kentron.jobs import store
-from kentron.jobs.blobs import Part, inline
-from kentron.jobs.engine import WorkerDiedError
+from kentron.jobs.engines.interface import WorkerDiedError
 from kentron.jobs.messages import Call, Done, Failed
 from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
-from kentron.jobs.store import Job
+from kentron.jobs.storage import store
+from kentron.jobs.storage.blobs import Part, inline
+from kentron.jobs.storage.store import Job
 
 _PREFIX = "derived/"
 

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import msgspec
 
-from kentron.jobs.blobs import Part, new_family
+from kentron.jobs.storage.blobs import Part, new_blob_prefix
 
 FRAME_LENGTH = struct.Struct("!I")
 
@@ -18,25 +18,25 @@ class Call(msgspec.Struct):
     entry: str
     parts: dict[str, Part]
     threads: int = 1
-    family: str = msgspec.field(default_factory=new_family)  # of the blobs that it writes
+    blob_prefix: str = msgspec.field(default_factory=new_blob_prefix)  # of the blobs that it writes
     is_last_try: bool = False
 
 
-class Errand(msgspec.Struct):
+class DaskCall(msgspec.Struct):
     """A call, with what a Dask worker cannot know of the server."""
 
     call: Call
     topic: str  # for progress
     storage: str | None  # None if the parts are all inline
     database: str  # the storage's owner
-    most_unpacked: int
-    piece_bytes: int
+    max_unpacked_bytes: int
+    partition_bytes: int
 
 
-class Steering(msgspec.Struct):
+class ControlMessage(msgspec.Struct):
     """A change to a call, which may overtake it."""
 
-    family: str  # the call's
+    blob_prefix: str  # the call's
     threads: int
     cancelled: bool
 
@@ -82,7 +82,7 @@ Ending: TypeAlias = Done | Failed | Stopped
 Report: TypeAlias = Ready | Progress | Ending
 
 read_call = msgspec.msgpack.Decoder(Call).decode
-read_steering = msgspec.msgpack.Decoder(Steering).decode
+read_control_message = msgspec.msgpack.Decoder(ControlMessage).decode
 read_ending = msgspec.msgpack.Decoder(Ending).decode
 read_report = msgspec.msgpack.Decoder(Report).decode
 
@@ -92,7 +92,7 @@ def read_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
     return msgspec.json.decode(document or "{}", type=dict[str, ArrayInfo])
 
 
-def framed(message: Call | Steering | Report) -> bytes:
+def framed(message: Call | ControlMessage | Report) -> bytes:
     body = msgspec.msgpack.encode(message)
     return FRAME_LENGTH.pack(len(body)) + body
 

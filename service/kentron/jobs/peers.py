@@ -12,10 +12,11 @@ from itertools import count
 import msgspec
 
 from kentron.errors import UnavailableError
-from kentron.jobs import custody, store
-from kentron.jobs.custody import Pulse
-from kentron.jobs.database import Database
+from kentron.jobs import leases
+from kentron.jobs.leases import Heartbeat
 from kentron.jobs.messages import Progress
+from kentron.jobs.storage import store
+from kentron.jobs.storage.database import Database
 
 BEAT_SECONDS = 0.25
 _WATCH_SECONDS = 0.025
@@ -37,9 +38,9 @@ class Peers:
 
     async def beat(self, own_progress: dict[str, Progress]) -> None:
         """Renew this replica's lease, and end those of the dead."""
-        pulse = Pulse(next(self._beats), msgspec.json.encode(own_progress).decode())
+        pulse = Heartbeat(next(self._beats), msgspec.json.encode(own_progress).decode())
         others = await self._database.write(
-            partial(custody.beat, replica=self._replica, pulse=pulse), frees_room=True
+            partial(leases.beat, replica=self._replica, pulse=pulse), frees_room=True
         )
         self.progress = {
             job: progress
@@ -49,7 +50,7 @@ class Peers:
         heard = [(replica, other.beats) for replica, other in others.items()]
         self._silences = {last: self._silences.get(last, 0) + 1 for last in heard}
         if dead := [last[0] for last in heard if self._silences[last] > self._patience]:
-            await self._database.write(partial(custody.dismiss, dead=dead), frees_room=True)
+            await self._database.write(partial(leases.dismiss, dead=dead), frees_room=True)
 
     async def ended(self, job_id: str) -> None:
         """Returns once the job has a final state or is gone, or `release_waiters` is called."""

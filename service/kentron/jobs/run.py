@@ -15,14 +15,14 @@ import orjson
 from msgspec.structs import replace
 
 from kentron.errors import StorageFullError, TimedOutError, UnavailableError, WorkerLostError
-from kentron.jobs import store
-from kentron.jobs.acceptance import Acceptance
-from kentron.jobs.blobs import Blobs, Part
-from kentron.jobs.database import Database
-from kentron.jobs.engine import Worker, WorkerDiedError
+from kentron.jobs.deferred_insert import DeferredInsert
+from kentron.jobs.engines.interface import Worker, WorkerDiedError
 from kentron.jobs.messages import BEGUN, Call, Done, Ending, Failed, Progress
 from kentron.jobs.slots import Slots
-from kentron.jobs.store import Job
+from kentron.jobs.storage import store
+from kentron.jobs.storage.blobs import Blobs, Part
+from kentron.jobs.storage.database import Database
+from kentron.jobs.storage.store import Job
 
 Value = TypeVar("Value")
 
@@ -48,7 +48,7 @@ class Run:
         resources: Resources,
         job: Job,
         inputs: dict[str, Part] | None = None,
-        acceptance: Acceptance | None = None,
+        acceptance: DeferredInsert | None = None,
     ) -> None:
         """Without `inputs`, they are read from the database once a worker is free."""
         self.job = job  # as stored, or as it is about to be

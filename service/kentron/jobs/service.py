@@ -13,21 +13,22 @@ import orjson
 import sqlalchemy as sa
 
 from kentron.errors import KentronError, NotFoundError, QueueFullError, UnavailableError
-from kentron.jobs import custody, store
-from kentron.jobs.acceptance import Acceptance
-from kentron.jobs.blobs import Blobs, Part, open_blobs
-from kentron.jobs.database import Database
+from kentron.jobs import leases
+from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.derived import DerivedFiles, call_worker
-from kentron.jobs.engine import Engine
-from kentron.jobs.launch import Launched
+from kentron.jobs.engines.interface import Engine
+from kentron.jobs.engines.launch import Launched
+from kentron.jobs.engines.pool import Pool
 from kentron.jobs.messages import BEGUN, Progress
-from kentron.jobs.pairing import pair
 from kentron.jobs.peers import BEAT_SECONDS, Peers
-from kentron.jobs.pool import Pool
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
-from kentron.jobs.store import Borrowed, Job
-from kentron.jobs.sweeping import sweep_blobs, sweep_for_ever
+from kentron.jobs.storage import open_blobs, store
+from kentron.jobs.storage.blobs import Blobs, Part
+from kentron.jobs.storage.database import Database
+from kentron.jobs.storage.pairing import pair
+from kentron.jobs.storage.store import Job, SharedInputs
+from kentron.jobs.storage.sweeping import sweep_blobs, sweep_for_ever
 from kentron.settings import Settings
 
 _RUNS_KEEPING_INPUTS = 256
@@ -73,7 +74,7 @@ class Service:
             await self.slots.engine.close()
             with suppress(UnavailableError):
                 await self.database.write(
-                    partial(custody.leave, replica=self.replica), frees_room=True
+                    partial(leases.leave, replica=self.replica), frees_room=True
                 )
             self.database.close()
 
@@ -97,7 +98,7 @@ class Service:
             )
 
     async def submit(
-        self, job: Job, held: dict[str, Part], borrowed: Borrowed, patience: float = 0
+        self, job: Job, held: dict[str, Part], borrowed: SharedInputs, patience: float = 0
     ) -> tuple[Job, Run | None]:
         """Returns once the job is on disk, which may be put off for up to `patience` seconds.
 
@@ -106,7 +107,7 @@ class Service:
         job.replica = self.replica
         has_room = len(self.runs) < _RUNS_KEEPING_INPUTS
         begins_now = self._reads_unsynced and not any(borrowed) and has_room
-        acceptance = Acceptance(
+        acceptance = DeferredInsert(
             self.database, self.blobs, job, held, borrowed, patience if begins_now else 0
         )
         run = self._launch(job, held, acceptance) if begins_now else None
@@ -218,7 +219,7 @@ class Service:
         self,
         job: Job,
         inputs: dict[str, Part] | None = None,
-        acceptance: Acceptance | None = None,
+        acceptance: DeferredInsert | None = None,
     ) -> Run:
         if run := self.runs.get(job.id):
             return run
@@ -247,7 +248,7 @@ class Service:
         if self.slots.paused:
             return
         settle = partial(
-            custody.settle,
+            leases.settle,
             replica=self.replica,
             held={id_ for id_, run in runs.items() if run.is_past_acceptance},
             # Replicas on one cluster have one queue already.
@@ -274,6 +275,6 @@ class Service:
 def _engine(settings: Settings, blobs: Blobs, owner: str, early: Launched | None) -> Engine[Any]:
     if not settings.dask_scheduler:
         return Pool(settings, blobs, early)
-    from kentron.jobs.cluster import DaskEngine
+    from kentron.jobs.engines.dask import DaskEngine
 
     return DaskEngine(settings.dask_scheduler, settings, blobs, owner)

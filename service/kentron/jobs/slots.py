@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, Literal, TypeAlias
 
-from kentron.jobs.engine import Engine, Worker
+from kentron.jobs.engines.interface import Engine, Worker
 
 # "request" is for calls that an open HTTP request waits on, such as an export.
 Lane: TypeAlias = Literal["request", "small", "large"]

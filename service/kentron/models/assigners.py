@@ -4,14 +4,14 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
-from kentron.algorithms.distances import RowSpace
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.hierarchy.bayesian import likeliest_clusters
 from kentron.algorithms.hierarchy.evidence import BERNOULLI, Prior
 from kentron.algorithms.kmeans.fit import nearest_centers
-from kentron.algorithms.metrics import Metric
+from kentron.algorithms.matrix.rows import as_rows, squared_distances
 from kentron.algorithms.mixture.em import Mixture
 from kentron.algorithms.neighbors import nearest_neighbors
-from kentron.algorithms.rows import as_rows, squared_distances
 
 
 class NearestCenter(msgspec.Struct):
@@ -36,7 +36,7 @@ class NearestRow(msgspec.Struct):
     metric: Metric
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
-        distances = RowSpace(self.rows, self.metric, values).from_visitors()
+        distances = RowSpace(self.rows, self.metric, values).from_queries()
         nearest, lengths = nearest_neighbors(distances, 1, skip_self=False)
         return self.labels[nearest[:, 0]], lengths[:, 0]
 

@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Matrix
 from kentron.models.assigners import Assigner
-from kentron.tables.mapping import Mapping
+from kentron.preprocessing.preprocessor import Preprocessor
 
 
 @dataclass
 class Model:
-    mapping: Mapping
+    preprocessor: Preprocessor
     assigner: Assigner
     usual_distance: float  # 99% of the training rows are within it
     options: dict[str, Any]  # those of the preparation, for a refit to start from

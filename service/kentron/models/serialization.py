@@ -7,26 +7,26 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.gaussian import Gaussian
 from kentron.algorithms.hierarchy.evidence import Prior
-from kentron.algorithms.linear import Components
-from kentron.algorithms.metrics import Metric
+from kentron.algorithms.matrix.linear import Components
 from kentron.algorithms.mixture.em import Mixture
 from kentron.errors import JobStateError
 from kentron.models import assigners, format1
 from kentron.models.model import Model
-from kentron.tables.features import Feature
-from kentron.tables.gaps import Filler
-from kentron.tables.mapping import Mapping
+from kentron.preprocessing.features import Feature
+from kentron.preprocessing.missing import Imputer
+from kentron.preprocessing.preprocessor import Preprocessor
 
 DOCUMENT = "model/model.json"
 _MOST_INLINE_VALUES = 256  # a larger array is quicker to read and write as .npy
 
 STORED_AS: dict[type, type[msgspec.Struct]] = {
     Model: format1.Model,
-    Mapping: format1.Mapping,
+    Preprocessor: format1.Mapping,
     Feature: format1.Feature,
-    Filler: format1.Filler,
+    Imputer: format1.Filler,
     Gaussian: format1.Gaussian,
     Components: format1.Components,
     Metric: format1.Metric,
@@ -38,7 +38,13 @@ STORED_AS: dict[type, type[msgspec.Struct]] = {
     assigners.HighestPredictive: format1.HighestPredictive,
 }
 # The stored fields whose attributes have other names.
-_RENAMED = {"rule": "assigner"}
+_RENAMED = {
+    "rule": "assigner",
+    "mapping": "preprocessor",
+    "filler": "imputer",
+    "charges": "missing_costs",
+    "stand_ins": "fill_values",
+}
 ATTRIBUTES = {
     stored: {
         name: _RENAMED.get(name, name) for name in stored.__struct_fields__ if name != "format"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances import Space
+from kentron.algorithms.distances.spaces import Space
 
 # Okabe and Ito's, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")

@@ -4,7 +4,7 @@ from pydantic import Field, model_validator
 
 from kentron.schemas.fields import RowIntegers, RowMatrix, RowNumbers
 from kentron.schemas.options import PatternOptions
-from kentron.schemas.results import Clustering
+from kentron.schemas.results import ClusteringResult
 
 
 class BhcOptions(PatternOptions):
@@ -25,7 +25,7 @@ class BhcOptions(PatternOptions):
         return self
 
 
-class BhcResult(Clustering):
+class BhcResult(ClusteringResult):
     merges: RowMatrix = None
     """In SciPy's linkage layout. The height is the order of the merge."""
     merge_probabilities: RowNumbers = None

@@ -4,7 +4,7 @@ from pydantic import model_validator
 
 from kentron.schemas.fields import Amount, ClusterCount, RowMatrix
 from kentron.schemas.metrics import MetricOptions
-from kentron.schemas.results import Clustering
+from kentron.schemas.results import ClusteringResult
 
 
 class HierarchicalOptions(MetricOptions):
@@ -30,6 +30,6 @@ class HierarchicalOptions(MetricOptions):
         return self
 
 
-class HierarchicalResult(Clustering):
+class HierarchicalResult(ClusteringResult):
     merges: RowMatrix = None
     """In SciPy's linkage layout, over the rows that were not left out."""

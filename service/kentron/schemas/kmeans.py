@@ -12,7 +12,7 @@ from kentron.schemas.fields import (
     Numbers,
 )
 from kentron.schemas.options import PatternOptions, WeightedOptions
-from kentron.schemas.results import Clustering
+from kentron.schemas.results import ClusteringResult
 
 _Numbers = Annotated[list[float], FirstFault]
 _Centers = Annotated[
@@ -56,7 +56,7 @@ class KMeansOptions(CentroidOptions):
         return self
 
 
-class KMeansResult(Clustering):
+class KMeansResult(ClusteringResult):
     cost: float
     """Σ weight · ‖row - center‖² over all rows, in the prepared space."""
     cluster_costs: Numbers = None

@@ -1,7 +1,7 @@
 from kentron.schemas.fields import ClusterCount, Integers
 from kentron.schemas.metrics import MetricOptions
 from kentron.schemas.options import WeightedOptions
-from kentron.schemas.results import Clustering
+from kentron.schemas.results import ClusteringResult
 
 
 class KMedoidsOptions(MetricOptions, WeightedOptions):
@@ -9,7 +9,7 @@ class KMedoidsOptions(MetricOptions, WeightedOptions):
     """Default: the k with the best silhouette."""
 
 
-class KMedoidsResult(Clustering):
+class KMedoidsResult(ClusteringResult):
     medoids: Integers = None
     """Row numbers."""
     medoid_names: list[str | None] | None = None

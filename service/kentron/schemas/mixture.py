@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from kentron.schemas.fields import Amount, Array, ClusterCount, Count, Numbers, RowMatrix
 from kentron.schemas.options import PatternOptions, WeightedOptions
-from kentron.schemas.results import Clustering
+from kentron.schemas.results import ClusteringResult
 
 
 class MixtureOptions(PatternOptions, WeightedOptions):
@@ -14,7 +14,7 @@ class MixtureOptions(PatternOptions, WeightedOptions):
     """Stop when a step adds less than this to the mean log-likelihood."""
 
 
-class MixtureResult(Clustering):
+class MixtureResult(ClusteringResult):
     proportions: Numbers = None
     covariances: Annotated[Any, Array(("number",), (3,))] = None
     """One matrix for each component, of whatever kind, in the prepared space."""

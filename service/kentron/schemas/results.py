@@ -58,7 +58,7 @@ class ClusterProfile(Schema):
     description: str
 
 
-class Clustering(Result):
+class ClusteringResult(Result):
     k: int
     labels: RowIntegers = None
     """One for each input row, in order; -1 for a row left out."""

@@ -1,6 +1,6 @@
 from kentron.schemas.fields import ClusterCount, Numbers
 from kentron.schemas.metrics import MetricOptions
-from kentron.schemas.results import Clustering
+from kentron.schemas.results import ClusteringResult
 
 
 class SpectralOptions(MetricOptions):
@@ -8,6 +8,6 @@ class SpectralOptions(MetricOptions):
     """Default: by the widest gap between eigenvalues."""
 
 
-class SpectralResult(Clustering):
+class SpectralResult(ClusteringResult):
     eigenvalues: Numbers = None
     """The lowest of the graph's normalised Laplacian. One near 0 stands for each cluster."""

@@ -1,1 +1,1 @@
-"""Bytes to a table, a table to typed columns, and those to the matrix that a method needs."""
+"""From a file's bytes to a table of typed columns, and back."""

@@ -29,7 +29,7 @@ _MOST_ROWS = 2_000_000_000  # kernels number rows in 32 bits
 _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
 
 
-class Reading(ReadOptions):
+class ReaderOptions(ReadOptions):
     """The user's options, and what Kentron itself knows beforehand."""
 
     verbatim: bool = False
@@ -85,7 +85,7 @@ class Column:
     fault: str | None = None  # why it cannot be used as what it mostly is
     has_na: bool = False  # some cells were spelt NA
 
-    def gaps(self) -> Flags:
+    def is_missing(self) -> Flags:
         if self.numbers is not None and not self.fault:
             return np.isnan(self.numbers)
         return self.texts().is_null().to_numpy()

@@ -16,7 +16,7 @@ def faithful(column: Column) -> pl.Series:
     """Numbers as numbers, unless that would change one: a long identifier, or leading zeros."""
     cells = column.cells
     if column.kind == "empty":  # of no type, so that it joins another piece's column of any
-        return pl.repeat(None, len(column.gaps()), eager=True)
+        return pl.repeat(None, len(column.is_missing()), eager=True)
     if cells is not None and (cells.dtype != pl.String or column.numbers is None or column.fault):
         return cells
     numbers = pl.Series(column.numbers, nan_to_null=True)

@@ -10,7 +10,7 @@ from polars.io.plugins import register_io_source
 
 from kentron.errors import UnsupportedFormatError
 from kentron.jobs.messages import ArrayInfo, read_arrays
-from kentron.tables.frames import series_of
+from kentron.tables.readers.frames import series_of
 from kentron.tables.table import check_width
 from kentron.tables.writing import stream_parquet, write_frame
 from kentron.tasks.work import Work

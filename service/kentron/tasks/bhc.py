@@ -1,15 +1,15 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.columns import column_stats, rounding_variances
-from kentron.algorithms.execution import stage
 from kentron.algorithms.hierarchy import bayesian
 from kentron.algorithms.hierarchy.evidence import Prior, bernoulli_prior, gaussian_prior, row_sums
-from kentron.algorithms.labels import renumbered
+from kentron.algorithms.matrix.columns import column_stats, rounding_variances
+from kentron.algorithms.matrix.labels import renumbered
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError
 from kentron.models.assigners import HighestPredictive
+from kentron.preprocessing.preparation import Fitted, Requirements, prepare
 from kentron.schemas.bhc import BhcOptions, BhcResult
-from kentron.tables.preparation import Fitted, Purpose, prepare
 from kentron.tasks.clustering import center_codes, describe
 from kentron.tasks.work import Work
 
@@ -19,7 +19,7 @@ _BETA_STRENGTHS = (4, 2, 1, 0.5)
 
 def run(work: Work) -> BhcResult:
     options, table = work.options(BhcOptions), work.table()
-    fitted = prepare(table, options, Purpose(missing="knn"))
+    fitted = prepare(table, options, Requirements(missing="knn"))
     likelihood = work.resolved["likelihood"] = _likelihood(options, fitted)
     columns, shifts, divisors = _frame(fitted.values, likelihood)
     rows = np.ascontiguousarray((fitted.values[:, columns] - shifts) / divisors)
@@ -38,7 +38,7 @@ def run(work: Work) -> BhcResult:
     with stage("assigning", 0.9, 0.95):
         labels, surprises = bayesian.likeliest_clusters(rows, clusters, prior)
     labels[in_tree] = tree_labels
-    codes = fitted.mapping.as_shown(center_codes(fitted, labels, k))
+    codes = fitted.preprocessor.as_shown(center_codes(fitted, labels, k))
     labels, order = renumbered(labels, codes)
 
     tree_rows = None
@@ -62,7 +62,9 @@ def run(work: Work) -> BhcResult:
 
 def _likelihood(options: BhcOptions, fitted: Fitted) -> str:
     are_flags = fitted.stats.whole & (fitted.stats.low >= 0) & (fitted.stats.high <= 1)
-    are_categories = [feature.type in ("nominal", "binary") for feature in fitted.mapping.features]
+    are_categories = [
+        feature.type in ("nominal", "binary") for feature in fitted.preprocessor.features
+    ]
     is_binary = not options.components and (are_flags | are_categories).all()
     if options.likelihood == "bernoulli" and not is_binary:
         raise DataError(

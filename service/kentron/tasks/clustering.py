@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.labels import count_pairs, first_rows
+from kentron.algorithms.matrix.labels import count_pairs, first_rows
 from kentron.models.assigners import Assigner
+from kentron.preprocessing.preparation import Fitted
+from kentron.preprocessing.prepared import Prepared
 from kentron.schemas.options import TableOptions
-from kentron.tables.preparation import Fitted
-from kentron.tables.prepared import Prepared
 from kentron.tasks.digests import Digest, digest_of, mean_codes
 from kentron.tasks.models import Model, save_model
 from kentron.tasks.profiles import distinguishing_traits, profiled_columns, profiles, top_categories
@@ -31,7 +31,7 @@ def account(prepared: Prepared) -> dict[str, Any]:
 
 def account_of_columns(prepared: Prepared) -> dict[str, Any]:
     return {
-        "columns": [feature.name for feature in prepared.mapping.features],
+        "columns": [feature.name for feature in prepared.preprocessor.features],
         "ignored": prepared.ignored,
         "notices": prepared.table.notices,
     }
@@ -56,7 +56,7 @@ def for_every_row(prepared: Prepared, values: NDArray[Scalar], absent: float) ->
 def center_codes(fitted: Fitted, labels: Labels, k: int) -> Floats:
     """Each cluster's mean, with the commonest level for a nominal feature."""
     centers = mean_codes(fitted, labels, first_rows(labels, k)).values
-    for at, feature in enumerate(fitted.mapping.features):
+    for at, feature in enumerate(fitted.preprocessor.features):
         if feature.type == "nominal":
             seen = ~np.isnan(fitted.codes[:, at])
             pairs = count_pairs(labels[seen], fitted.codes[seen, at].astype(np.int32))
@@ -112,11 +112,11 @@ def clustering_fields(
     if isinstance(weights := getattr(options, "weights", None), str | int):
         inherited["weights"] = weights
     inherited |= {name: fitted.resolved[name] for name in ("columns", "missing", "scale")}
-    save_model(work, Model(fitted.mapping, rule, usual_distance, inherited))
+    save_model(work, Model(fitted.preprocessor, rule, usual_distance, inherited))
     return account_of_columns(fitted) | {
         "k": len(centers),
         "sizes": digest.sizes,
-        "centers": fitted.mapping.decoded(centers),
+        "centers": fitted.preprocessor.decoded(centers),
         "profile": profiles(
             digest.sizes,
             np.array([exemplar.row for exemplar in digest.typical]),

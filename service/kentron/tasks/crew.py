@@ -33,7 +33,7 @@ class Crew(Protocol[Member_co]):
 
 
 class Cluster(Protocol):
-    piece_bytes: int
+    partition_bytes: int
 
     def hire(self, kind: Callable[["Work", int], Member], count: int) -> Crew[Member]:
         """Each member is made from the call's inputs and its own number."""

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.labels import (
+from kentron.algorithms.matrix.labels import (
     Means,
     Pairs,
     count_pairs,
+    label_stats,
     merged_means,
-    roll_call,
     weighed_means,
 )
-from kentron.algorithms.rows import gap_counts
-from kentron.tables.prepared import Prepared
+from kentron.algorithms.matrix.rows import missing_counts
+from kentron.preprocessing.prepared import Prepared
 from kentron.tables.table import Column, level_key
 
 
@@ -54,12 +54,12 @@ def digest_of(
 ) -> Digest:
     """By default `distances` say which rows are typical."""
     remoteness, gaps = distances, np.zeros(k)
-    if rows.has_gaps and typical is None:
-        remoteness = distances + gap_counts(rows.codes) * (np.ptp(distances) + 1)
-    sizes, first, least = roll_call(remoteness, labels, k)
+    if rows.has_missing and typical is None:
+        remoteness = distances + missing_counts(rows.codes) * (np.ptp(distances) + 1)
+    sizes, first, least = label_stats(remoteness, labels, k)
     typical = least if typical is None else typical
-    if rows.has_gaps:
-        gaps += gap_counts(rows.codes[typical])
+    if rows.has_missing:
+        gaps += missing_counts(rows.codes[typical])
     gaps[sizes == 0] = np.inf
     in_table = typical if rows.rows is None else rows.rows[typical]
     exemplars = map(
@@ -76,9 +76,9 @@ def digest_of(
 def mean_codes(rows: Prepared, labels: Labels, members: Indices) -> Means:
     """Summed about a member of each cluster, so a column that is constant there comes out exact."""
     origins = rows.codes.take(members, axis=0).astype(np.float64)
-    if rows.has_gaps:
+    if rows.has_missing:
         np.nan_to_num(origins, copy=False)
-    return weighed_means(rows.codes, rows.weights, labels, origins, rows.has_gaps)
+    return weighed_means(rows.codes, rows.weights, labels, origins, rows.has_missing)
 
 
 def merged_digests(one: Digest, other: Digest) -> Digest:

@@ -3,7 +3,7 @@ import numpy as np
 from kentron.algorithms.choice.gap import GAP_ROWS
 from kentron.algorithms.choice.scores import score
 from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
-from kentron.algorithms.execution import stage
+from kentron.algorithms.runtime.execution import stage
 from kentron.schemas.elbow import Curve, ElbowOptions, ElbowResult
 from kentron.tasks.centroids import count_steps, kmeans_fields, prepare_rows
 from kentron.tasks.work import Work
@@ -22,10 +22,11 @@ def run(work: Work) -> ElbowResult:
     fits, chosen, notices = found.fits[found.in_range], found.recommended, fitted.table.notices
     work.resolved["k_max"] = fits[-1].k
 
-    if found.witnesses.population > GAP_ROWS:
+    if found.evaluation.population > GAP_ROWS:
         others = (
-            f" Silhouette, Davies-Bouldin and the recommendation use {len(found.witnesses.rows):,}."
-            if found.witnesses.sampled
+            " Silhouette, Davies-Bouldin and the recommendation use "
+            f"{len(found.evaluation.rows):,}."
+            if found.evaluation.sampled
             else ""
         )
         notices.add(

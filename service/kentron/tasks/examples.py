@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from kentron.jobs.blobs import Blobs, Part, inline
+from kentron.jobs.storage.blobs import Blobs, Part, inline
 from kentron.tasks.work import Work
 
 

@@ -1,15 +1,15 @@
 from functools import partial
 
-from kentron.algorithms.distances import MatrixSpace, RowSpace, Space
-from kentron.algorithms.execution import stage
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
 from kentron.algorithms.hierarchy import chains
 from kentron.algorithms.hierarchy.genie import genie
 from kentron.algorithms.hierarchy.spanning import spanning_tree
 from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
-from kentron.algorithms.memory import require_memory
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import too_few_distinct
+from kentron.preprocessing.preparation import Requirements
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
-from kentron.tables.preparation import Purpose
 from kentron.tasks.measured import measure
 from kentron.tasks.work import Work
 
@@ -22,9 +22,11 @@ def run(work: Work) -> HierarchicalResult:
     if options.linkage == "ward" and not options.r:
         metric = "euclidean"
     may_be_ward = options.linkage in (None, "ward") and options.missing != "skip"
-    purpose = Purpose(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
-    measured = measure(work, options, purpose)
-    euclidean = measured.fitted is not None and measured.fitted.mapping.metric_name == "euclidean"
+    requirements = Requirements(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
+    measured = measure(work, options, requirements)
+    euclidean = (
+        measured.fitted is not None and measured.fitted.preprocessor.metric_name == "euclidean"
+    )
     usual_linkage = "ward" if euclidean and may_be_ward else "average"
     linkage = work.resolved["linkage"] = options.linkage or usual_linkage
 

@@ -2,12 +2,12 @@ import numpy as np
 
 from kentron.algorithms.arrays import Matrix
 from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
-from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.search import Stopping
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError, OptionError, counted, listed, quoted
 from kentron.models.assigners import NearestCenter
+from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
-from kentron.tables.mapping import Mapping
 from kentron.tables.table import Table
 from kentron.tasks.centroids import count_steps, kmeans_fields, prepare_rows
 from kentron.tasks.models import load_model
@@ -28,10 +28,12 @@ def run(work: Work) -> KMeansResult:
 
     with stage("clustering", 0.1, 0.95):
         if earlier:
-            start = _carried_start(earlier.mapping, earlier.assigner, fitted.mapping, options.k)
+            start = _carried_start(
+                earlier.preprocessor, earlier.assigner, fitted.preprocessor, options.k
+            )
             fit = kmeans.fit_from(start, stopping)
         elif given:
-            fit = kmeans.fit_from(_given_start(given, fitted.mapping), stopping)
+            fit = kmeans.fit_from(_given_start(given, fitted.preprocessor), stopping)
         elif options.k:
             fit = kmeans.fit(options.k, options.effort, stopping, options.seed)
         else:
@@ -54,21 +56,24 @@ def run(work: Work) -> KMeansResult:
     return KMeansResult(**kmeans_fields(rows, fit, renumber=not options.init))
 
 
-def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> Matrix:
+def _given_start(centers: list[list[float]] | list[float], preprocessor: Preprocessor) -> Matrix:
     rows = [row if isinstance(row, list) else [row] for row in centers]
-    names = [feature.name for feature in mapping.features]
+    names = [feature.name for feature in preprocessor.features]
     if odd := [at for at, row in enumerate(rows) if len(row) != len(names)]:
         raise OptionError(
             f"`init[{odd[0]}]` has {counted(len(rows[odd[0]]), 'value')}, but needs one for each "
             f"used column: {listed(names)}."
         )
     # As in `centers`, a binary column's value is the share of rows that have it.
-    given, is_binary = np.array(rows), [feature.type == "binary" for feature in mapping.features]
+    given, is_binary = (
+        np.array(rows),
+        [feature.type == "binary" for feature in preprocessor.features],
+    )
     if (np.abs(given[:, is_binary] - 0.5) > 0.5).any():
         raise OptionError("In `init`, a binary column's value is a share from 0 to 1.")
     codes = given.copy()
     for at, column in enumerate(Table.of_matrix(given).columns):
-        if (feature := mapping.features[at]).type in ("nominal", "ordinal"):
+        if (feature := preprocessor.features[at]).type in ("nominal", "ordinal"):
             codes[:, at], unseen = feature.encode(column)
             if unseen:
                 raise OptionError(
@@ -76,7 +81,9 @@ def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> 
                     "job's id instead."
                 )
     try:
-        start, has_direction = mapping.finished(mapping.widened(mapping.logged(codes)))
+        start, has_direction = preprocessor.finished(
+            preprocessor.widened(preprocessor.logged(codes))
+        )
     except DataError as error:
         raise OptionError(f"In `init`: {error}") from None
     if has_direction is not None and not has_direction.all():
@@ -84,7 +91,9 @@ def _given_start(centers: list[list[float]] | list[float], mapping: Mapping) -> 
     return start
 
 
-def _carried_start(earlier: Mapping, rule: object, mapping: Mapping, k: int | None) -> Matrix:
+def _carried_start(
+    earlier: Preprocessor, rule: object, preprocessor: Preprocessor, k: int | None
+) -> Matrix:
     if not isinstance(rule, NearestCenter):
         raise OptionError("`init` takes the id of a `kmeans` or `elbow` job.")
     if k not in (None, len(rule.centers)):
@@ -93,7 +102,7 @@ def _carried_start(earlier: Mapping, rule: object, mapping: Mapping, k: int | No
         )
     before, now = (
         [(feature.name.casefold(), feature.type) for feature in side.features]
-        for side in (earlier, mapping)
+        for side in (earlier, preprocessor)
     )
     if before != now:
         raise OptionError(
@@ -101,4 +110,4 @@ def _carried_start(earlier: Mapping, rule: object, mapping: Mapping, k: int | No
             f"{listed(feature.name for feature in earlier.features)}. Use the same, of the same "
             "types."
         )
-    return mapping.carried_from(earlier, rule.centers)
+    return preprocessor.carried_from(earlier, rule.centers)

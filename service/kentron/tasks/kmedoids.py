@@ -3,11 +3,11 @@ from functools import cache
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances import RowSpace, Space
-from kentron.algorithms.execution import stage
-from kentron.algorithms.labels import renumbered
+from kentron.algorithms.distances.spaces import RowSpace, Space
+from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.medoids import Medoids, find_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError
 from kentron.models.assigners import NearestRow
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances import MatrixSpace, RowSpace, Space
-from kentron.algorithms.execution import stage
-from kentron.algorithms.labels import renumbered
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
+from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.medoids import central_rows
 from kentron.algorithms.neighbors import nearest_neighbors
+from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
 from kentron.errors import OptionError, TooFewRowsError
 from kentron.models.assigners import NearestRow
+from kentron.preprocessing.preparation import Fitted, Requirements, prepare
+from kentron.preprocessing.proximities import Form, read_proximities
+from kentron.preprocessing.selection import row_weights
 from kentron.schemas.metrics import MetricOptions
-from kentron.tables.preparation import Fitted, Purpose, prepare
-from kentron.tables.proximities import Form, read_proximities
-from kentron.tables.selection import row_weights
 from kentron.tables.table import Table
 from kentron.tasks.clustering import center_codes, describe
 from kentron.tasks.profiles import profiles
@@ -82,7 +82,7 @@ class Measured:
         k, codes = int(labels.max()) + 1, None
         with stage("describing", 0.95, 1):
             if self.fitted:
-                codes = self.fitted.mapping.as_shown(center_codes(self.fitted, labels, k))
+                codes = self.fitted.preprocessor.as_shown(center_codes(self.fitted, labels, k))
             labels, order = renumbered(labels, codes)
             typical, distances = central_rows(self.space, labels, k)
             if self.fitted is None or codes is None or not isinstance(self.space, RowSpace):
@@ -128,17 +128,19 @@ class Measured:
 def measure(
     work: Work,
     options: MetricOptions,
-    purpose: Purpose | None = None,
+    requirements: Requirements | None = None,
     keep_similarities: bool = False,
 ) -> Measured:
     table = work.table()
     with stage("preparing", 0.05, 0.1):
         if options.input == "dissimilarity" or options.input == "similarity":
             return _from_matrix(work, options, table, options.input, keep_similarities)
-        purpose = purpose or Purpose("minkowski" if options.r else options.metric, options.r)
-        fitted = prepare(table, options, purpose)
-        work.resolved["metric"] = fitted.mapping.metric_name
-        metric = fitted.mapping.metric().fitted_to(fitted.values, charge_gaps=True)
+        requirements = requirements or Requirements(
+            "minkowski" if options.r else options.metric, options.r
+        )
+        fitted = prepare(table, options, requirements)
+        work.resolved["metric"] = fitted.preprocessor.metric_name
+        metric = fitted.preprocessor.metric().fitted_to(fitted.values, with_missing_costs=True)
         space = RowSpace(fitted.values, metric)
         return Measured(work, options, table, space, fitted.weights, fitted)
 

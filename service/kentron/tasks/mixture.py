@@ -1,26 +1,26 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
-from kentron.algorithms.execution import stage
-from kentron.algorithms.labels import cluster_weights
+from kentron.algorithms.matrix.labels import cluster_weights
+from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.mixture.em import Mixture
 from kentron.algorithms.mixture.fit import MixtureProblem
-from kentron.algorithms.rows import as_rows
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import counted
 from kentron.models.assigners import HighestPosterior
+from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.schemas.mixture import MixtureOptions, MixtureResult
-from kentron.tables.preparation import Purpose, prepare
 from kentron.tasks.clustering import describe, for_every_row
 from kentron.tasks.work import Work
 
 
 def run(work: Work) -> MixtureResult:
     options, table = work.options(MixtureOptions), work.table()
-    fitted = prepare(table, options, Purpose())
+    fitted = prepare(table, options, Requirements())
     problem = MixtureProblem(
         fitted.values,
         fitted.weights,
-        fitted.has_gaps,
+        fitted.has_missing,
         options.covariance,
         options.max_iter,
         options.tol,
@@ -40,10 +40,10 @@ def run(work: Work) -> MixtureResult:
         message = f"The likelihood was still rising after {tried}. Raise `max_iter`."
         table.notices.add("not_converged", message)
 
-    codes = fitted.mapping.as_shown(fitted.mapping.to_codes(found.mixture.means)[0])
+    codes = fitted.preprocessor.as_shown(fitted.preprocessor.to_codes(found.mixture.means)[0])
     order = np.lexsort(codes.T[::-1])
     rule = HighestPosterior(mixture := Mixture(*(part[order] for part in found.mixture)))
-    posteriors, _ = mixture.posteriors(as_rows(fitted.values), fitted.has_gaps)
+    posteriors, _ = mixture.posteriors(as_rows(fitted.values), fitted.has_missing)
     labels = posteriors.argmax(axis=1).astype(np.int32)
     for component in _fill_empty(labels, posteriors):
         table.notices.add(

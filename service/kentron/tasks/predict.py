@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING, Any
 
-from kentron.algorithms.execution import stage
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import listed, quoted
+from kentron.preprocessing.prepared import prepare_like
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.registry import TASKS
-from kentron.tables.prepared import prepare_like
 from kentron.tasks.clustering import account_of_columns, for_every_row
 from kentron.tasks.examples import run_example
 from kentron.tasks.models import Model, load_model
@@ -28,7 +28,7 @@ def run(work: Work) -> PredictResult:
 
         return predict(model, table)
 
-    typed = [feature.name for feature in model.mapping.features if feature.is_category]
+    typed = [feature.name for feature in model.preprocessor.features if feature.is_category]
     found = in_partitions(work, partitioned, typed) if source else None
     fields, unseen = found or _predict_whole(work, model)
     for name, levels in unseen.items():
@@ -43,7 +43,7 @@ def run(work: Work) -> PredictResult:
 def _predict_whole(work: Work, model: Model) -> tuple[dict[str, Any], dict[str, list[str]]]:
     table = work.table()
     with stage("assigning", 0.05, 1):
-        rows, unseen = prepare_like(table, model.mapping)
+        rows, unseen = prepare_like(table, model.preprocessor)
         predictions = model.predictions(rows.values)
     arrays = {name: for_every_row(rows, *predicted) for name, predicted in predictions.items()}
     return account_of_columns(rows) | arrays, unseen

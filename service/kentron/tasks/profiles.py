@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
+from kentron.preprocessing.preparation import Fitted
+from kentron.preprocessing.prepared import Prepared
 from kentron.schemas.results import Category, ClusterProfile, Trait
-from kentron.tables.preparation import Fitted
-from kentron.tables.prepared import Prepared
 from kentron.tables.table import Column
 from kentron.tasks.digests import Digest
 
@@ -48,9 +48,12 @@ def profiles(
 
 def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
     """`means` are each cluster's mean codes."""
-    mapping, stats = fitted.mapping, fitted.stats
-    shown, overall = mapping.unlogged(means), mapping.unlogged(stats.mean[None])[0].tolist()
-    is_measured = [feature.type != "nominal" for feature in mapping.features]
+    preprocessor, stats = fitted.preprocessor, fitted.stats
+    shown, overall = (
+        preprocessor.unlogged(means),
+        preprocessor.unlogged(stats.mean[None])[0].tolist(),
+    )
+    is_measured = [feature.type != "nominal" for feature in preprocessor.features]
     with np.errstate(all="ignore"):
         deviations = (means - stats.mean) / (stats.deviation * is_measured)
     deviations[~np.isfinite(deviations)] = 0
@@ -58,7 +61,7 @@ def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
     return [
         [
             Trait(
-                column=mapping.features[at].name,
+                column=preprocessor.features[at].name,
                 center=shown.item(cluster, at),
                 overall=overall[at],
                 deviation=deviation,
@@ -72,7 +75,7 @@ def distinguishing_traits(fitted: Fitted, means: Floats) -> list[list[Trait]]:
 
 def profiled_columns(rows: Prepared) -> list[Column]:
     """Those whose top categories are shown, used or not."""
-    features = rows.mapping.features
+    features = rows.preprocessor.features
     coded = {feature.name for feature in features if feature.type in ("nominal", "ordinal")}
     return [
         column

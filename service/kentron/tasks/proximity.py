@@ -4,17 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.distances import Distances, RowSpace
-from kentron.algorithms.execution import report, stage
-from kentron.algorithms.memory import require_memory
-from kentron.algorithms.metrics import BOUNDED
+from kentron.algorithms.distances.metrics import METRICS
+from kentron.algorithms.distances.spaces import Distances, RowSpace
 from kentron.algorithms.neighbors import NOBODY, nearest_neighbors
-from kentron.algorithms.vectors import LANES
+from kentron.algorithms.runtime.execution import report, stage
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.algorithms.runtime.vectors import LANES
 from kentron.errors import DataError, OptionError, counted
+from kentron.preprocessing.preparation import Fitted, Requirements, prepare
+from kentron.preprocessing.prepared import Prepared, matching_columns, prepare_like
+from kentron.preprocessing.preprocessor import encode
 from kentron.schemas.proximity import ProximityOptions, ProximityResult
-from kentron.tables.mapping import encode
-from kentron.tables.preparation import Fitted, Purpose, prepare
-from kentron.tables.prepared import Prepared, matching_columns, prepare_like
 from kentron.tasks.clustering import account, account_of_kept_rows, for_every_row
 from kentron.tasks.work import Work, as_bytes
 
@@ -24,9 +24,9 @@ _BLOCK_VALUES = 1 << 20
 def run(work: Work) -> ProximityResult:
     options, table = work.options(ProximityOptions), work.table()
     metric_name = "minkowski" if options.r else options.metric
-    purpose = Purpose(metric_name, options.r, scales_unasked=False, keeps_empty_rows=True)
-    fitted = prepare(table, options, purpose)
-    work.resolved |= fitted.resolved | {"metric": fitted.mapping.metric_name}
+    requirements = Requirements(metric_name, options.r, scales_unasked=False, keeps_empty_rows=True)
+    fitted = prepare(table, options, requirements)
+    work.resolved |= fitted.resolved | {"metric": fitted.preprocessor.metric_name}
     others = _second(work, fitted) if options.against else fitted
     distances = _distances(fitted, others)
 
@@ -45,19 +45,19 @@ def run(work: Work) -> ProximityResult:
 
 
 def _distances(fitted: Fitted, others: Prepared) -> Distances:
-    metric, rows = fitted.mapping.metric(), fitted.values
+    metric, rows = fitted.preprocessor.metric(), fitted.values
     if others is fitted:
-        return RowSpace(rows, metric.fitted_to(rows, charge_gaps=False)).between()
-    metric = metric.fitted_to(np.vstack([rows, others.values]), charge_gaps=False)
-    return RowSpace(others.values, metric, rows).from_visitors()
+        return RowSpace(rows, metric.fitted_to(rows, with_missing_costs=False)).between()
+    metric = metric.fitted_to(np.vstack([rows, others.values]), with_missing_costs=False)
+    return RowSpace(others.values, metric, rows).from_queries()
 
 
 def _second(work: Work, fitted: Fitted) -> Prepared:
-    table, mapping = work.table("second"), fitted.mapping
-    _, unseen = encode(table, mapping.features, matching_columns(table, mapping))
+    table, preprocessor = work.table("second"), fitted.preprocessor
+    _, unseen = encode(table, preprocessor.features, matching_columns(table, preprocessor))
     # A category of its own differs from all of the first table's: it is not a gap.
-    if growing := [feature for feature in mapping.features if feature.name in unseen]:
-        if mapping.components or any(feature.type == "ordinal" for feature in growing):
+    if growing := [feature for feature in preprocessor.features if feature.name in unseen]:
+        if preprocessor.components or any(feature.type == "ordinal" for feature in growing):
             raise DataError(
                 f"`against` has values in '{growing[0].name}' that the data lacks: "
                 f"{unseen[growing[0].name][:5]}."
@@ -65,8 +65,8 @@ def _second(work: Work, fitted: Fitted) -> Prepared:
         for feature in growing:
             old, new = feature.levels, unseen[feature.name]
             feature.levels = [*old, *new] if feature.type == "nominal" else [*new, *old]
-        fitted.values = mapping.finished(mapping.widened(fitted.codes))[0]
-    others, _ = prepare_like(table, mapping, keeps_empty_rows=True)
+        fitted.values = preprocessor.finished(preprocessor.widened(fitted.codes))[0]
+    others, _ = prepare_like(table, preprocessor, keeps_empty_rows=True)
     if others.rows is not None:
         dropped = others.table.notices[-1].message
         raise DataError(f"In `against`: {dropped} Remove them, or set missing=skip.")
@@ -114,7 +114,7 @@ def _write_matrix(
 
 def _as_asked(distances: Floats, options: ProximityOptions, prepared: Prepared) -> NDArray[Any]:
     if options.output == "similarity":
-        is_bounded = prepared.mapping.metric_name in BOUNDED
+        is_bounded = METRICS[prepared.preprocessor.metric_name].is_bounded
         distances = 1 - distances if is_bounded else 1 / (1 + distances)
     if options.dtype == "float32" and (distances > np.finfo(np.float32).max).any():
         raise DataError("The distances are too large for float32. Set dtype=float64.")

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from kentron.algorithms.compiler import CACHE_FOLDER
+from kentron.algorithms.runtime.compiler import CACHE_FOLDER
 from kentron.tasks.examples import run_example
 
 _ROWS = [[row % 7, row * row % 11] for row in range(40)]

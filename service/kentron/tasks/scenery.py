@@ -6,17 +6,17 @@ import numpy as np
 import orjson
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.columns import column_stats
-from kentron.algorithms.distances import MatrixSpace, RowSpace
-from kentron.algorithms.labels import cluster_means
-from kentron.algorithms.linear import principal_components, project
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
+from kentron.algorithms.matrix.columns import column_stats
+from kentron.algorithms.matrix.labels import cluster_means
+from kentron.algorithms.matrix.linear import principal_components, project
 from kentron.jobs.messages import read_arrays
+from kentron.preprocessing.features import Feature
+from kentron.preprocessing.prepared import prepare_like
+from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.preprocessing.proximities import read_proximities
 from kentron.report.plots import HEAT_ROWS
 from kentron.report.scene import Scene, Tree
-from kentron.tables.features import Feature
-from kentron.tables.mapping import Mapping
-from kentron.tables.prepared import prepare_like
-from kentron.tables.proximities import read_proximities
 from kentron.tasks.models import load_model
 from kentron.tasks.partitioned import in_partitions
 from kentron.tasks.work import Work
@@ -42,12 +42,16 @@ def set_scene(work: Work) -> Scene:
         return scene
 
     k, scene.population = scene.result["k"], int(work.read_array("arrays/sizes").sum())
-    mapping = load_model(work, "").mapping if "model/model.json" in work.parts else None
-    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(mapping.widths())) if mapping else _MATRIX_ROWS
+    preprocessor = load_model(work, "").preprocessor if "model/model.json" in work.parts else None
+    size = (
+        min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(preprocessor.widths()))
+        if preprocessor
+        else _MATRIX_ROWS
+    )
     rows, scene.labels = _sample_rows(work, scene, shapes["labels"][0], size)
     scene.names = _names_of(rows, names)
-    if mapping:
-        _view_rows(scene, work, mapping, rows, k)
+    if preprocessor:
+        _view_rows(scene, work, preprocessor, rows, k)
     else:
         _view_proximities(scene, work, rows, k)
     if "arrays/merges" in work.parts:
@@ -79,19 +83,21 @@ def _sample_rows(work: Work, scene: Scene, height: int, size: int) -> tuple[Indi
     return rows[labels >= 0], labels[labels >= 0]
 
 
-def _view_rows(scene: Scene, work: Work, mapping: Mapping, rows: Indices, k: int) -> None:
-    typed = [feature.name for feature in mapping.features if feature.is_category]
+def _view_rows(scene: Scene, work: Work, preprocessor: Preprocessor, rows: Indices, k: int) -> None:
+    typed = [feature.name for feature in preprocessor.features if feature.is_category]
     sample = in_partitions(work, lambda table: table.take(rows), typed) or work.table().take(rows)
-    prepared, features = prepare_like(sample, mapping)[0], mapping.features
+    prepared, features = prepare_like(sample, preprocessor)[0], preprocessor.features
     values, codes = prepared.values.astype(np.float64), prepared.codes.astype(np.float64)
-    scene.space = RowSpace(values, mapping.metric().fitted_to(values, charge_gaps=True))
+    scene.space = RowSpace(values, preprocessor.metric().fitted_to(values, with_missing_costs=True))
 
     is_as_given = len(features) <= 2 and not any(feature.is_category for feature in features)
     if is_as_given:
-        scene.view = mapping.unlogged(_filled(codes, scene.labels, k))
+        scene.view = preprocessor.unlogged(_filled(codes, scene.labels, k))
         scene.axes = [feature.name for feature in features]
         scene.breaks = work.read_array("arrays/breaks") if "arrays/breaks" in work.parts else None
-    elif mapping.metric_name in ("euclidean", "sqeuclidean", "cosine") and min(values.shape) > 1:
+    elif (
+        preprocessor.metric_name in ("euclidean", "sqeuclidean", "cosine") and min(values.shape) > 1
+    ):
         values = _filled(values, scene.labels, k)
         values /= np.abs(values).max() or 1
         mean, axes, shares = principal_components(values, values.mean(axis=0), None, 2)
@@ -142,7 +148,7 @@ def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) ->
 
 
 def _means(values: Floats, labels: Labels, k: int) -> Floats:
-    return cluster_means(values, None, labels, np.zeros((k, values.shape[1])), has_gaps=True)
+    return cluster_means(values, None, labels, np.zeros((k, values.shape[1])), has_missing=True)
 
 
 def _filled(values: Floats, labels: Labels, k: int) -> Floats:

@@ -1,9 +1,9 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.fit import check_distinct
-from kentron.algorithms.rows import as_rows, distinct_rows
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows
+from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.spectral.partition import cluster_graph, cluster_space
 from kentron.errors import DataError
 from kentron.schemas.spectral import SpectralOptions, SpectralResult

@@ -6,7 +6,7 @@ from typing import IO
 
 import polars as pl
 
-from kentron.tables.frames import scan_parquet
+from kentron.tables.readers.frames import scan_parquet
 from kentron.tables.table import Column, Table, unique_names
 from kentron.tables.writing import faithful, stream_parquet, write_frame
 from kentron.tasks.partitioned import in_partitions

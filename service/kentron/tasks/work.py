@@ -14,16 +14,16 @@ import orjson
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from kentron.algorithms.execution import stage
-from kentron.algorithms.memory import require_memory
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import UnavailableError
-from kentron.jobs.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.jobs.messages import ArrayInfo, Done
+from kentron.jobs.storage.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.schemas.fields import Schema, array_fields
 from kentron.schemas.options import ReadOptions
-from kentron.tables.pieces import Source
-from kentron.tables.reading import NPY_HEADER_BYTES, NpyHeader, read_npy, read_table
-from kentron.tables.table import Reading, Table
+from kentron.tables.readers.formats import NPY_HEADER_BYTES, NpyHeader, read_npy, read_table
+from kentron.tables.splitting.plan import StoredFile
+from kentron.tables.table import ReaderOptions, Table
 from kentron.tasks.crew import Cluster
 
 Options = TypeVar("Options", bound=ReadOptions)
@@ -38,16 +38,16 @@ class Work:
         self,
         parts: dict[str, Part],
         blobs: Blobs,
-        most_unpacked: int = 1 << 30,
-        family: str | None = None,
+        max_unpacked_bytes: int = 1 << 30,
+        blob_prefix: str | None = None,
         scratch: Path | None = None,
     ) -> None:
-        self.parts, self.most_unpacked, self.scratch = parts, most_unpacked, scratch
+        self.parts, self.max_unpacked_bytes, self.scratch = parts, max_unpacked_bytes, scratch
         self.resolved: dict[str, Any] = {}  # options whose defaults depended on the data
         self.cluster: Cluster | None = None
         self.whole_above = math.inf  # bytes of input past which reading it whole needs a reason
         self.whole_because = "only `kmeans`, `elbow` and `predict` run in partitions"
-        self._blobs, self._family = blobs, family
+        self._blobs, self._blob_prefix = blobs, blob_prefix
         self._is_whole = False
         self._made: dict[str, Part] = {}
         self._adopted: dict[str, Part] = {}  # that other workers made
@@ -74,10 +74,10 @@ class Work:
             start, stop = start - part.size, stop - part.size
         return np.frombuffer(b"".join(stretches), dtype)
 
-    def source(self, part: Part | None = None) -> Source:
+    def source(self, part: Part | None = None) -> StoredFile:
         part = part or self.parts["input"]
         address = self._blobs.address(part.blob) if part.blob else part.content or b""
-        return Source(part.size, partial(self._blobs.read, part), address, self._blobs.is_local)
+        return StoredFile(part.size, partial(self._blobs.read, part), address, self._blobs.is_local)
 
     def read_array(self, name: str) -> NDArray[Any]:
         return read_npy(self.read(name))
@@ -88,13 +88,13 @@ class Work:
     def options(self, schema: type[Options]) -> Options:
         return schema.model_validate(self.read_json("options"))
 
-    def read_options(self, name: str = "input") -> Reading:
+    def read_options(self, name: str = "input") -> ReaderOptions:
         """The job's, over those that a dataset was uploaded with."""
         given: dict[str, Any] = {}
         for source in (f"{name}.options", "options"):
             given |= self.read_json(source) if source in self.parts else {}
         shows_cells = "id_column" in given or "request" in self.parts  # as names, or in an export
-        return Reading(
+        return ReaderOptions(
             **{key: given[key] for key in given.keys() & _READ_OPTIONS}, verbatim=shows_cells
         )
 
@@ -103,7 +103,7 @@ class Work:
             self._is_whole = True
             require_memory(_MEMORY_FOR_A_WHOLE_INPUT * size, "The input", "Send less of it.")
         with stage("reading", 0, 0.05):
-            table = read_table(self.read(name), self.read_options(name), self.most_unpacked)
+            table = read_table(self.read(name), self.read_options(name), self.max_unpacked_bytes)
         if why := self.why_whole():
             table.notices.add("one_worker", why)
         return table
@@ -115,7 +115,7 @@ class Work:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:
-        with BlobWriter(self._blobs, self._family, len(self._made)) as writer:
+        with BlobWriter(self._blobs, self._blob_prefix, len(self._made)) as writer:
             yield writer
             self._made[name] = writer.finish()
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from kentron.algorithms.execution import CancelledError, Control, supervised
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.search import Stopping
-from kentron.algorithms.scaling import inverse_lengths, unit_rows
+from kentron.algorithms.matrix.scaling import inverse_lengths, unit_rows
+from kentron.algorithms.runtime.execution import CancelledError, Control, supervised
 from kentron.errors import DataError
 from tests import naive
 from tests.samples import HARDSHIPS, blobs, same_groups, seeds, with_gaps

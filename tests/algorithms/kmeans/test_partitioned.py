@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from kentron.algorithms.kmeans.fit import KMeans
-from kentron.algorithms.kmeans.partitioned import PartitionedKMeans, Share
+from kentron.algorithms.kmeans.partitioned import PartitionData, PartitionedKMeans
 from kentron.algorithms.kmeans.search import Stopping
 from tests.samples import HARDSHIPS, blobs, seeds
 
@@ -18,7 +18,7 @@ def partitioned(rows, weights, count, is_lost=lambda: False):
     def ask(question, *arguments):
         for number, piece in enumerate(pieces):
             if number not in shares or is_lost():
-                shares[number] = Share(number, *piece, spherical=False)
+                shares[number] = PartitionData(number, *piece, spherical=False)
         answers = [question(shares[number], *arguments) for number in range(count)]
         return pickle.loads(pickle.dumps(answers))
 

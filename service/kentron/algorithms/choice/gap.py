@@ -6,12 +6,12 @@ It compares log J with that of evenly spread rows in the box of the data's princ
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.choice.witnesses import Witnesses
-from kentron.algorithms.execution import report
+from kentron.algorithms.choice.sample import EvaluationSample
 from kentron.algorithms.kmeans.fit import Fit
 from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.linear import principal_components, project
+from kentron.algorithms.matrix.linear import principal_components, project
+from kentron.algorithms.runtime.execution import report
 
 GAP_ROWS = 600
 _REFERENCES = 5
@@ -19,11 +19,11 @@ _MOST_AXES = 32
 _ROWS_PER_CLUSTER = 2
 
 
-def gap_statistic(witnesses: Witnesses, fits: list[Fit]) -> tuple[Floats, Floats]:
+def gap_statistic(evaluation: EvaluationSample, fits: list[Fit]) -> tuple[Floats, Floats]:
     """Each fit's gap and its standard error; NaN where there are too few rows for its k."""
-    random, points = witnesses.random, witnesses.points
+    random, points = evaluation.random, evaluation.points
     chosen = random.permutation(points.count)[:GAP_ROWS]
-    rows, weights = points.as_centers(chosen, points.sketch.origin), witnesses.weights[chosen]
+    rows, weights = points.as_centers(chosen, points.sketch.origin), evaluation.weights[chosen]
     middle = np.average(rows, axis=0, weights=weights)
     mean, axes, _ = principal_components(rows, middle, weights, _MOST_AXES)
     scores = project(rows, mean, axes)
@@ -32,7 +32,7 @@ def gap_statistic(witnesses: Witnesses, fits: list[Fit]) -> tuple[Floats, Floats
     observed = Hartigan(Points(scores, weights))
     costs = np.full((_REFERENCES + 1, len(fits)), np.nan)
     costs[0, : len(usable)] = [
-        observed.improve(project(witnesses.centers(fit), mean, axes), 0, random)[1]
+        observed.improve(project(evaluation.centers(fit), mean, axes), 0, random)[1]
         for fit in usable
     ]
     for reference in range(1, _REFERENCES + 1):

@@ -6,14 +6,14 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.choice.gap import gap_statistic
+from kentron.algorithms.choice.sample import EvaluationSample
 from kentron.algorithms.choice.sweep import Sweep
-from kentron.algorithms.choice.witnesses import Witnesses
-from kentron.algorithms.distances import RowSpace, squares_between
-from kentron.algorithms.execution import stage
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace, squares_between
 from kentron.algorithms.kmeans.fit import Fit
-from kentron.algorithms.labels import cluster_weights
-from kentron.algorithms.metrics import Metric
-from kentron.algorithms.rows import squared_distances
+from kentron.algorithms.matrix.labels import cluster_weights
+from kentron.algorithms.matrix.rows import squared_distances
+from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.silhouette import mean_silhouettes
 
 _LABELLINGS_AT_ONCE = 50
@@ -25,18 +25,18 @@ class Scores(NamedTuple):
 
 
 def score(found: Sweep) -> Scores:
-    fits, witnesses = found.fits[found.in_range], found.witnesses
+    fits, evaluation = found.fits[found.in_range], found.evaluation
     ks = np.array([fit.k for fit in fits])
     with stage("scoring", 0, 0.5):
-        silhouette = _silhouettes(witnesses, fits)
+        silhouette = _silhouettes(evaluation, fits)
     with stage("scoring", 0.5, 1):
-        gap, errors = gap_statistic(witnesses, found.fits)
+        gap, errors = gap_statistic(evaluation, found.fits)
     with np.errstate(all="ignore"):
         curves = {
-            "calinski_harabasz": np.array([_calinski_harabasz(fit, witnesses) for fit in fits]),
+            "calinski_harabasz": np.array([_calinski_harabasz(fit, evaluation) for fit in fits]),
             "silhouette": silhouette,
-            "davies_bouldin": np.array([_davies_bouldin(witnesses, fit) for fit in fits]),
-            "bic": np.array([_bic(fit, witnesses) for fit in fits]),
+            "davies_bouldin": np.array([_davies_bouldin(evaluation, fit) for fit in fits]),
+            "bic": np.array([_bic(fit, evaluation) for fit in fits]),
             "gap": gap[found.in_range],
         }
         merits = curves | {
@@ -66,43 +66,43 @@ def _elbows(fits: list[Fit]) -> Floats:
     return np.concatenate([[np.nan], slopes[:-1] - slopes[1:], [np.nan]])[: len(fits)]
 
 
-def _calinski_harabasz(fit: Fit, witnesses: Witnesses) -> float:
+def _calinski_harabasz(fit: Fit, evaluation: EvaluationSample) -> float:
     if fit.k == 1:
         return np.nan
     between = np.float64(fit.removed) / (fit.k - 1)
-    return float(between * (witnesses.population - fit.k) / np.float64(fit.cost))
+    return float(between * (evaluation.population - fit.k) / np.float64(fit.cost))
 
 
-def _bic(fit: Fit, witnesses: Witnesses) -> float:
+def _bic(fit: Fit, evaluation: EvaluationSample) -> float:
     """Of round Gaussians with one variance, each row belonging to its own. Lower is better."""
-    count, width = witnesses.population, fit.centers.shape[1]
-    sizes = fit.weights / witnesses.mean_weight
-    variance = np.float64(fit.cost / witnesses.mean_weight) / (count * width)
+    count, width = evaluation.population, fit.centers.shape[1]
+    sizes = fit.weights / evaluation.mean_weight
+    variance = np.float64(fit.cost / evaluation.mean_weight) / (count * width)
     entropy = width / 2 * (np.log(2 * np.pi * variance) + 1)
     log_likelihood = sizes @ np.log(sizes / count) - count * entropy
     return float(fit.k * (width + 1) * np.log(count) - 2 * log_likelihood)
 
 
-def _davies_bouldin(witnesses: Witnesses, fit: Fit) -> float:
+def _davies_bouldin(evaluation: EvaluationSample, fit: Fit) -> float:
     if fit.k == 1:
         return np.nan
-    centers, labels = witnesses.centers(fit), witnesses.labels(fit)
-    distances = np.sqrt(squared_distances(witnesses.points.rows, centers, labels))
-    reaches = cluster_weights(labels, distances * witnesses.weights, fit.k)
-    radii = np.nan_to_num(reaches / cluster_weights(labels, witnesses.weights, fit.k))
+    centers, labels = evaluation.centers(fit), evaluation.labels(fit)
+    distances = np.sqrt(squared_distances(evaluation.points.rows, centers, labels))
+    reaches = cluster_weights(labels, distances * evaluation.weights, fit.k)
+    radii = np.nan_to_num(reaches / cluster_weights(labels, evaluation.weights, fit.k))
     apart = np.sqrt(squares_between(centers, centers))
     np.fill_diagonal(apart, np.inf)
     return float(((radii[:, None] + radii) / apart).max(axis=1).mean())
 
 
-def _silhouettes(witnesses: Witnesses, fits: list[Fit]) -> Floats:
-    metric = Metric("cosine" if witnesses.points.spherical else "euclidean")
-    metric = metric.fitted_to(witnesses.rows, charge_gaps=witnesses.points.has_gaps)
-    space = RowSpace(witnesses.rows, metric)
-    defined = [at for at, fit in enumerate(fits) if 1 < fit.k < witnesses.population]
+def _silhouettes(evaluation: EvaluationSample, fits: list[Fit]) -> Floats:
+    metric = Metric("cosine" if evaluation.points.spherical else "euclidean")
+    metric = metric.fitted_to(evaluation.rows, with_missing_costs=evaluation.points.has_missing)
+    space = RowSpace(evaluation.rows, metric)
+    defined = [at for at, fit in enumerate(fits) if 1 < fit.k < evaluation.population]
     scores = np.full(len(fits), np.nan)
     for start in range(0, len(defined), _LABELLINGS_AT_ONCE):
         batch = defined[start : start + _LABELLINGS_AT_ONCE]
-        labellings: list[Labels] = [witnesses.labels(fits[at]) for at in batch]
-        scores[batch] = mean_silhouettes(space, labellings, witnesses.weights)
+        labellings: list[Labels] = [evaluation.labels(fits[at]) for at in batch]
+        scores[batch] = mean_silhouettes(space, labellings, evaluation.weights)
     return scores

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, kernel, unsigned
-from kentron.algorithms.distances import squares_between
-from kentron.algorithms.vectors import scratch
+from kentron.algorithms.distances.spaces import squares_between
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
+from kentron.algorithms.runtime.vectors import scratch
 
 _NEIGHBOURS = 4
 _BINS = 12  # from one center to the other
@@ -32,7 +32,7 @@ class _Members(NamedTuple):
     sizes: Floats  # of the clusters
 
 
-class _Tube(NamedTuple):
+class PairProjection(NamedTuple):
     """The rows about the line through two centers, in units of its length."""
 
     rows: Indices
@@ -53,7 +53,7 @@ def separations(
     np.put_along_axis(are_near, near, True, axis=1)
     pairs = np.argwhere(np.triu(are_near | are_near.T)).copy()
     members = _Members(labels, weights, squares[labels, np.arange(len(rows))], sizes)
-    tube = _Tube(np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows)))
+    tube = PairProjection(np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows)))
     evidence = np.empty(len(pairs))
     _weigh_pairs(squares, members, pairs, apart, tube, evidence)
     weakest = np.full(k, np.inf)
@@ -63,7 +63,12 @@ def separations(
 
 @kernel
 def _weigh_pairs(
-    squares: Floats, members: _Members, pairs: Indices, apart: Floats, tube: _Tube, evidence: Floats
+    squares: Floats,
+    members: _Members,
+    pairs: Indices,
+    apart: Floats,
+    tube: PairProjection,
+    evidence: Floats,
 ) -> None:
     labels, weights, counts = members.labels, members.weights, scratch(_EDGES, np.float64)
     for pair in range(len(pairs)):

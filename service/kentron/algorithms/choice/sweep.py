@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.choice.witnesses import Witnesses
-from kentron.algorithms.execution import stage
+from kentron.algorithms.choice.sample import EvaluationSample
 from kentron.algorithms.kmeans.breathing import breathe, settled
 from kentron.algorithms.kmeans.fit import Fit, Fitter, check_distinct
 from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.kmeans.search import Effort
 from kentron.algorithms.kmeans.seeding import seed_centers
-from kentron.algorithms.labels import cluster_weights
-from kentron.algorithms.rows import distinct_rows
+from kentron.algorithms.matrix.labels import cluster_weights
+from kentron.algorithms.matrix.rows import distinct_rows
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import TooFewRowsError
 
 LARGEST_UNPROMPTED_K = 100
@@ -42,7 +42,7 @@ class Sweep:
     in_range: slice
     votes: Floats
     bends: Floats
-    witnesses: Witnesses
+    evaluation: EvaluationSample
 
     @property
     def recommended(self) -> Fit:
@@ -73,33 +73,33 @@ def sweep(
     ascent = kmeans.ascend(max(1, k_min - 1), effort, seed)
     with stage("sweeping", 0, 0.05):
         fits = [next(ascent)]
-        witnesses = Witnesses(kmeans, steps, seed)
+        evaluation = EvaluationSample(kmeans, steps, seed)
         ceiling = max(LARGEST_UNPROMPTED_K, k_min)
-        last = k_max or min(max(_FIRST_RANGE, k_min, _beyond(_scout(witnesses))), ceiling)
-    ballots = [_ballot(witnesses, fits[0])]
+        last = k_max or min(max(_FIRST_RANGE, k_min, _beyond(_scout(evaluation))), ceiling)
+    ballots = [_ballot(evaluation, fits[0])]
     while fits[-1].k <= last:
         with stage("sweeping", fits[-1].k / (last + 1), (fits[-1].k + 1) / (last + 1)):
             if (fit := next(ascent, None)) is None:
                 break
             fits.append(fit)
-            ballots.append(_ballot(witnesses, fit))
+            ballots.append(_ballot(evaluation, fit))
         if k_max is None and ballots[-1][0] >= max(max(ballots)[0], 0):
             last = min(max(last, _beyond(fit.k)), ceiling)
     check_distinct(k_min, fits[-1].k)
     bends = _bends(np.array([fit.cost for fit in fits]))
     in_range = slice(k_min - fits[0].k, min(last, fits[-1].k) - fits[0].k + 1)
-    return Sweep(fits, in_range, _tallied(ballots, bends), bends, witnesses)
+    return Sweep(fits, in_range, _tallied(ballots, bends), bends, evaluation)
 
 
 def _beyond(k: int) -> int:
     return k + max(5, k // 3)
 
 
-def _ballot(witnesses: Witnesses, fit: Fit) -> tuple[float, float]:
+def _ballot(evaluation: EvaluationSample, fit: Fit) -> tuple[float, float]:
     """The clusters' votes, and all the evidence in favour."""
     if fit.k == 1:
         return 0.0, np.inf
-    margins = witnesses.separations(fit) - _UNDECIDED
+    margins = evaluation.separations(fit) - _UNDECIDED
     return margins.clip(-_STRONGEST_OBJECTION, 1).sum(), margins.clip(0).sum()
 
 
@@ -118,9 +118,9 @@ def _bends(costs: Floats) -> Floats:
     return bends
 
 
-def _scout(witnesses: Witnesses) -> int:
+def _scout(evaluation: EvaluationSample) -> int:
     """Roughly how many groups there are, from quick fits at a few large k; 0 if few."""
-    points, random, found = witnesses.points, np.random.default_rng(0), 0
+    points, random, found = evaluation.points, np.random.default_rng(0), 0
     for k in _SCOUTED:
         if k * _ROWS_PER_SCOUTED_CLUSTER > points.count or len(distinct_rows(points.rows, k)) < k:
             break
@@ -129,10 +129,10 @@ def _scout(witnesses: Witnesses) -> int:
             run, _ = breathe(start, 1, 2, random)
         except TooFewRowsError:
             break
-        sizes = cluster_weights(run.assignment.labels, witnesses.weights, k)
+        sizes = cluster_weights(run.assignment.labels, evaluation.weights, k)
         distinct = int(
             (
-                witnesses.separations_of(run.centers, run.assignment.labels, sizes) > _CONVINCING
+                evaluation.separations_of(run.centers, run.assignment.labels, sizes) > _CONVINCING
             ).sum()
         )
         if distinct >= k / 3:

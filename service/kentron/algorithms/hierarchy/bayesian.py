@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
-from kentron.algorithms.compiler import inlined, kernel, whole
-from kentron.algorithms.execution import report, spread, stage
 from kentron.algorithms.hierarchy.evidence import (
     BERNOULLI,
     FULL,
@@ -20,6 +18,8 @@ from kentron.algorithms.hierarchy.evidence import (
     row_sums,
 )
 from kentron.algorithms.hierarchy.tree import Edges, clusters_under, linkage_matrix
+from kentron.algorithms.runtime.compiler import inlined, kernel, whole
+from kentron.algorithms.runtime.execution import parallel_for, report, stage
 
 _EXACT_WORK = 4e9
 _FEWEST_EXACT, _MOST_EXACT = 500, 5000
@@ -81,7 +81,7 @@ def grow(rows: Floats, prior: Prior, alpha: float) -> Tree:
     def pair_up(start: int, stop: int) -> None:
         _pair_up(forest, prior, _workspace(prior), start, stop)
 
-    spread(pair_up, count, count**2 * _pair_work(prior))
+    parallel_for(pair_up, count, count**2 * _pair_work(prior))
     edges, odds = Edges.blank(count), np.empty(count - 1)
     for step in range(0, count - 1, _MERGES_BETWEEN_REPORTS):
         report(1 - (1 - step / count) ** 2)
@@ -126,7 +126,7 @@ def _log_predictives(sums: Floats, others: Floats, prior: Prior, terms: Floats) 
     def join(start: int, stop: int) -> None:
         _join_each(sums, others, prior, terms, _workspace(prior), found, start, stop)
 
-    spread(join, len(sums), found.size * _pair_work(prior))
+    parallel_for(join, len(sums), found.size * _pair_work(prior))
     return found
 
 

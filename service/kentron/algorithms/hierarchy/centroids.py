@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.distances import packed
-from kentron.algorithms.metric_kernel import SQUARES, box_totals, panel_totals
+from kentron.algorithms.distances.metric_kernel import SQUARES, box_totals, panel_totals
+from kentron.algorithms.distances.spaces import packed
+from kentron.algorithms.matrix.rows import aligned
 from kentron.algorithms.neighbors.cells import cell_order, enclose
 from kentron.algorithms.neighbors.heap import NOBODY
-from kentron.algorithms.rows import aligned
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime.vectors import (
     LANES,
     WIDE_LANES,
     bits,
@@ -126,7 +126,7 @@ def _cheapest_in(
 def merge_centroids(
     centroids: Centroids, kept: int, gone: int, share: float, size: float, live: int
 ) -> None:
-    """`share` of the new `size` comes from the `kept` cluster. `live` clusters remain."""
+    """`share` of the new `size` comes from the `spillable_copy` cluster. `live` clusters remain."""
     seat, freed = centroids.seat_of[kept], centroids.seat_of[gone]
     if share < 0.5:  # the heavier one's seat is nearer to where they meet
         seat, freed, share = freed, seat, 1 - share

@@ -11,9 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
-from kentron.algorithms.columns import typical_frame
-from kentron.algorithms.compiler import inlined, kernel, unsigned
-from kentron.algorithms.execution import report
 from kentron.algorithms.hierarchy.centroids import (
     Centroids,
     cheapest_partner,
@@ -22,8 +19,11 @@ from kentron.algorithms.hierarchy.centroids import (
     seat_rows,
 )
 from kentron.algorithms.hierarchy.tree import Edges
-from kentron.algorithms.rows import as_rows
-from kentron.algorithms.vectors import (
+from kentron.algorithms.matrix.columns import typical_frame
+from kentron.algorithms.matrix.rows import as_rows
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
+from kentron.algorithms.runtime.execution import report
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     broadcast,
     lane_numbers,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.compiler import inlined
+from kentron.algorithms.runtime.compiler import inlined
 
 FULL, DIAGONAL, BERNOULLI = range(3)
 _WIDEST_FULL = 10

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Indices
-from kentron.algorithms.compiler import inlined, kernel
 from kentron.algorithms.hierarchy.tree import Edges, root_of
+from kentron.algorithms.runtime.compiler import inlined, kernel
 
 _GINI_THRESHOLD = 0.3
 

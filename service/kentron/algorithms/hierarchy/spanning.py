@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import kernel, unsigned
-from kentron.algorithms.distances import Space
-from kentron.algorithms.execution import report
+from kentron.algorithms.distances.spaces import Space
 from kentron.algorithms.hierarchy.tree import Edges, root_of
 from kentron.algorithms.neighbors import NOBODY, Index, best_index
 from kentron.algorithms.neighbors.heap import follows
 from kentron.algorithms.neighbors.search import Search, blank_search
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import kernel, unsigned
+from kentron.algorithms.runtime.execution import report
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     broadcast,
     lane_minimum,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, kernel
+from kentron.algorithms.runtime.compiler import inlined, kernel
 
 
 class Edges(NamedTuple):

@@ -4,16 +4,16 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.kmeans.nearest import Nearest, Sketched
-from kentron.algorithms.rows import squared_distances, take_rows
-from kentron.algorithms.totals import Tally
+from kentron.algorithms.matrix.rows import squared_distances, take_rows
+from kentron.algorithms.matrix.totals import Tally
 
 
 class LocalAssignment:
-    def __init__(self, points: Sketched, centers: Floats, has_gaps: bool) -> None:
+    def __init__(self, points: Sketched, centers: Floats, has_missing: bool) -> None:
         self.nearest = Nearest(points, centers)
         self.labels = self.nearest.labels
         self._rows = points.rows
-        self._tally = Tally(points.rows, len(centers), has_gaps)
+        self._tally = Tally(points.rows, len(centers), has_missing)
         self.totals = self._tally.totals
         self._tally.update(self.labels, centers)
 

@@ -7,11 +7,11 @@ missed. Lloyd's algorithm runs after both.
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.execution import report, stage
 from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.labels import order_by_label
-from kentron.algorithms.rows import as_rows, distinct_rows, squared_distances
+from kentron.algorithms.matrix.labels import order_by_label
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows, squared_distances
+from kentron.algorithms.runtime.execution import report, stage
 from kentron.errors import TooFewRowsError
 
 _MAX_ITER = 5

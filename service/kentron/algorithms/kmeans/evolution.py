@@ -9,9 +9,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.execution import report, stage
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.seeding import seed_centers
+from kentron.algorithms.runtime.execution import report, stage
 
 Candidate: TypeAlias = tuple[Floats, float]  # centers and their cost
 

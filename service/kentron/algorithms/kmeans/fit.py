@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
-from kentron.algorithms.kmeans.line import Line, Partition
+from kentron.algorithms.kmeans.data import KMeansData, Sample, sample_of
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
+from kentron.algorithms.kmeans.one_column import Partition, SortedValues
 from kentron.algorithms.kmeans.points import Points, check_magnitude
-from kentron.algorithms.kmeans.population import Population, Sample, sample_of
 from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
-from kentron.algorithms.labels import in_order
-from kentron.algorithms.rows import as_rows, distinct_rows, weighty_rows
-from kentron.algorithms.totals import Totals, cost_removed
+from kentron.algorithms.matrix.labels import in_order
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows, weighty_rows
+from kentron.algorithms.matrix.totals import Totals, cost_removed
 from kentron.errors import TooFewRowsError, too_few_distinct
 
 TINY = 1e-100
@@ -73,7 +73,7 @@ class Fitter(ABC):
     def check_distinct(self, k: int) -> None: ...
 
     @abstractmethod
-    def _population(self, k: int) -> Population[Any]:
+    def _population(self, k: int) -> KMeansData[Any]:
         """The rows, if k of them are distinct."""
 
     def fit(
@@ -105,7 +105,7 @@ class Fitter(ABC):
             yield from fits
 
     def _fitted(
-        self, points: Population[Any], solution: Solution, tol: float, order: Indices | None = None
+        self, points: KMeansData[Any], solution: Solution, tol: float, order: Indices | None = None
     ) -> Fit:
         totals, labels = solution.totals, solution.labels
         if order is None:
@@ -181,13 +181,13 @@ class KMeans(Fitter):
         self.check_distinct(k)
         return points
 
-    def _line(self, k: int) -> Line:
-        line = Line.of(self.values[:, 0], self.weights)
+    def _line(self, k: int) -> SortedValues:
+        line = SortedValues.of(self.values[:, 0], self.weights)
         check_distinct(k, len(line.values))
         check_magnitude(float(line.values[-1]) - float(line.values[0]), float(line.weights.sum()))
         return line
 
-    def _exact(self, line: Line, partition: Partition) -> Fit:
+    def _exact(self, line: SortedValues, partition: Partition) -> Fit:
         centers, weights = partition.centers[:, None], partition.weights
         fit = Fit(
             centers,

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel, unsigned
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.rows import Rows, aligned, cell_of, weight_of
-from kentron.algorithms.vectors import (
+from kentron.algorithms.matrix.rows import Rows, aligned, cell_of, weight_of
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     Vector,
     bits,

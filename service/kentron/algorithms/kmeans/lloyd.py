@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
-from kentron.algorithms.execution import report
-from kentron.algorithms.kmeans.population import Population
+from kentron.algorithms.kmeans.data import KMeansData
 from kentron.algorithms.kmeans.steps import take_step
-from kentron.algorithms.totals import Totals
+from kentron.algorithms.matrix.totals import Totals
+from kentron.algorithms.runtime.execution import report
 from kentron.errors import TooFewRowsError
 
-Rows = TypeVar("Rows", bound=Population[Any])
+Rows = TypeVar("Rows", bound=KMeansData[Any])
 
 _CRAWL = 1e-3
 _TINY = 1e-300
@@ -71,7 +71,7 @@ class Lloyd(Generic[Rows]):
             costs = self.totals.costs.copy()
             converged, hurry = self._step(hurry=False) <= tol, False
         # One step's rounding errors matter only where it cancelled much of a cluster's cost.
-        if self.points.has_gaps or (self.totals.costs < costs / 2).any():
+        if self.points.has_missing or (self.totals.costs < costs / 2).any():
             self.assignment.recount(self.centers)
         totals = Totals(*(sums.copy() for sums in self.totals))
         labels = None if self.assignment.labels is None else self.assignment.labels.copy()

@@ -10,14 +10,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Listed, Singles
-from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.execution import spread
-from kentron.algorithms.kmeans.contest import DOWN, UP, Block, Seating, has_one_panel, scan
-from kentron.algorithms.kmeans.grouping import seat
-from kentron.algorithms.memory import lasting
-from kentron.algorithms.rows import Rows, aligned, as_rows
-from kentron.algorithms.sketch import Sketch, blank_sketch, draw, place, vacant_panels
-from kentron.algorithms.vectors import (
+from kentron.algorithms.distances.sketch import Sketch, blank_sketch, draw, place, vacant_panels
+from kentron.algorithms.kmeans.center_layout import seat
+from kentron.algorithms.kmeans.scan import DOWN, UP, Block, CenterLayout, has_one_panel, scan
+from kentron.algorithms.matrix.rows import Rows, aligned, as_rows
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.memory import spillable_zeros
+from kentron.algorithms.runtime.vectors import (
     LANES,
     WIDE_LANES,
     bits,
@@ -72,7 +72,7 @@ class Nearest:
         group_of = np.empty(k, np.int32)
         group_of[seats.ravel()[:k]] = np.arange(k) // (lanes * per_group)
         panels = vacant_panels(sketch, len(seats), lanes)
-        self._seating = Seating(centers.copy(), seats, panels, group_of, per_group)
+        self._seating = CenterLayout(centers.copy(), seats, panels, group_of, per_group)
         self._center_rows = as_rows(self._seating.centers)
         self._center_sketch = blank_sketch(k, sketch.origin, sketch.scale)
 
@@ -80,8 +80,8 @@ class Nearest:
         length = -(-length // _WORD) * _WORD
         blocks = -(-points.count // length)
         self._bounds = _Bounds(
-            lasting((blocks * length,), np.int32),
-            lasting((blocks * length,), np.float32),
+            spillable_zeros((blocks * length,), np.int32),
+            spillable_zeros((blocks * length,), np.float32),
             aligned((blocks, groups, length), np.float32),
             np.zeros(k, np.float32),
             np.zeros(groups, np.float32),
@@ -96,7 +96,7 @@ class Nearest:
         rows, sketch, bounds = self._points.rows, self._points.sketch, self._bounds
         scans = _move(centers, self._seating, self._center_rows, self._center_sketch, bounds)
         work = bounds.lower.size + scans * (sketch.words.shape[1] + 30)
-        spread(_assign, len(bounds.lower), work, rows, sketch, self._seating, bounds)
+        parallel_for(_assign, len(bounds.lower), work, rows, sketch, self._seating, bounds)
 
     def runner_up_distances(self) -> Floats:
         """Each row's squared distance to its second nearest center, to the sketch's precision."""
@@ -115,7 +115,9 @@ class Nearest:
 
 
 @kernel
-def _move(centers: Floats, seating: Seating, rows: Rows, sketch: Sketch, bounds: _Bounds) -> int:
+def _move(
+    centers: Floats, seating: CenterLayout, rows: Rows, sketch: Sketch, bounds: _Bounds
+) -> int:
     """`rows` is a view of the seated centers, and `sketch` is theirs. Returns the last scans."""
     bounds.group_drift[:] = 0
     lanes = seating.seats.shape[1]
@@ -142,7 +144,7 @@ def _move(centers: Floats, seating: Seating, rows: Rows, sketch: Sketch, bounds:
 
 @kernel
 def _assign(
-    rows: Rows, sketch: Sketch, seating: Seating, bounds: _Bounds, start: int, stop: int
+    rows: Rows, sketch: Sketch, seating: CenterLayout, bounds: _Bounds, start: int, stop: int
 ) -> None:
     listed = scratch(_LONGEST_LIST, np.uint32)
     home = scratch(_LONGEST_BLOCK, np.int32)  # a row's own group, or -1 if its label stands

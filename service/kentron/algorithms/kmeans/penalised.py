@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     broadcast,
     lane_numbers,
@@ -31,7 +31,7 @@ _Sums = tuple[float, float, float, float]  # weight, moment, mean, cost
 _NOTHING = (0.0, 0.0, 0.0, 0.0)
 
 
-class _Arm(NamedTuple):
+class RunningCosts(NamedTuple):
     """The values on one side of an edge. Entry i describes the nearest i."""
 
     cost: Floats
@@ -47,7 +47,7 @@ class Cuts(NamedTuple):
 def cheapest_cuts(values: Floats, weights: Floats, penalty: float) -> Cuts:
     size = len(values) + 1
     best, starts = np.empty(size), np.empty(size, np.int32)
-    left, right = (_Arm(*np.zeros((3, size + WIDE_LANES))) for _ in range(2))
+    left, right = (RunningCosts(*np.zeros((3, size + WIDE_LANES))) for _ in range(2))
     _solve(values, weights, best, starts, left, right, penalty)
     edges = np.empty(size, np.int64)
     return Cuts(edges[_trace_back(starts, edges) :].copy(), best)
@@ -69,8 +69,8 @@ def _solve(
     weights: Floats,
     best: Floats,
     starts: Labels,
-    left: _Arm,
-    right: _Arm,
+    left: RunningCosts,
+    right: RunningCosts,
     penalty: float,
 ) -> None:
     count = len(values)
@@ -105,7 +105,7 @@ def _extend_left(
     done: int,
     length: int,
     sums: _Sums,
-    arm: _Arm,
+    arm: RunningCosts,
 ) -> _Sums:
     """From the entry `done`, whose sums are given. An entry's cost includes the best before it."""
     _record(arm, done, sums, best[edge - done])
@@ -118,7 +118,7 @@ def _extend_left(
 
 @inlined
 def _extend_right(
-    values: Floats, weights: Floats, edge: int, length: int, dearest: float, arm: _Arm
+    values: Floats, weights: Floats, edge: int, length: int, dearest: float, arm: RunningCosts
 ) -> int:
     """Returns the length reached. It stops before a cost so high, across a wide gap, that
     rounding would pick that end's start, which bounds the search for the other ends.
@@ -157,14 +157,20 @@ def _joined(sums: _Sums, offset: float, weight: float) -> _Sums:
 
 
 @inlined
-def _record(arm: _Arm, entry: int, sums: _Sums, earlier_cost: float) -> None:
+def _record(arm: RunningCosts, entry: int, sums: _Sums, earlier_cost: float) -> None:
     at = unsigned(entry)
     arm.lightness[at], arm.reach[at], arm.cost[at] = 1 / sums[0], sums[2], sums[3] + earlier_cost
 
 
 @inlined
 def _solve_block(
-    best: Floats, starts: Labels, edge: int, length: int, left: _Arm, right: _Arm, penalty: float
+    best: Floats,
+    starts: Labels,
+    edge: int,
+    length: int,
+    left: RunningCosts,
+    right: RunningCosts,
+    penalty: float,
 ) -> None:
     """Solve the last end, then each middle one between the starts that its neighbours chose."""
     _solve_end(best, starts, edge, length, whole(starts[edge]), edge, left, right, penalty)
@@ -194,8 +200,8 @@ def _solve_end(
     entry: int,
     earliest: int,
     latest: int,
-    left: _Arm,
-    right: _Arm,
+    left: RunningCosts,
+    right: RunningCosts,
     penalty: float,
 ) -> None:
     at, end = unsigned(entry), unsigned(edge + entry)
@@ -206,7 +212,7 @@ def _solve_end(
 
 @inlined
 def _cheapest(
-    left: _Arm, first: int, last: int, reach: float, lightness: float
+    left: RunningCosts, first: int, last: int, reach: float, lightness: float
 ) -> tuple[float, int]:
     """The entry from `first` to `last` that costs least when joined to a right part."""
     if first == last:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.distances.sketch import UNSKETCHED, sketch_of
 from kentron.algorithms.kmeans.assignment import LocalAssignment
+from kentron.algorithms.kmeans.data import Sample, sample_of
 from kentron.algorithms.kmeans.nearest import Nearest
-from kentron.algorithms.kmeans.population import Sample, sample_of
-from kentron.algorithms.kmeans.urn import LocalUrn
-from kentron.algorithms.rows import as_rows, distinct_rows, take_rows
-from kentron.algorithms.sketch import UNSKETCHED, sketch_of
+from kentron.algorithms.kmeans.sampler import LocalSampler
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows, take_rows
 from kentron.errors import DataError
 
 _LARGEST_COST = 1e300
@@ -35,7 +35,7 @@ class Points:
         self.rows = as_rows(values, weights, factors)
         self.sketch = sketch_of(self.rows)
         self.origin = self.sketch.origin
-        self.has_gaps = self.sketch.has_gaps
+        self.has_missing = self.sketch.has_missing
         self.total_weight = float(self.count if weights is None else weights.sum())
         self.heaviest = 1.0 if weights is None else float(weights.max())
         self.extent = max(float(self.sketch.norms.max()), 0) ** 0.5 / self.sketch.scale
@@ -52,21 +52,21 @@ class Points:
             self.extent = max(self.extent, 2 * float(np.fmax.reduce(halves, axis=None, initial=0)))
 
     def assign(self, centers: Floats) -> LocalAssignment:
-        return LocalAssignment(self, centers, self.has_gaps)
+        return LocalAssignment(self, centers, self.has_missing)
 
     def labels_for(self, centers: Floats) -> Labels:
         return Nearest(self, centers).labels
 
-    def urn(self) -> LocalUrn:
-        return LocalUrn(self)
+    def urn(self) -> LocalSampler:
+        return LocalSampler(self)
 
     def distinct(self, enough: int) -> Sample:
         return sample_of(self.rows, distinct_rows(self.rows, enough))
 
-    def as_centers(self, rows: Indices, filler: Floats) -> Floats:
+    def as_centers(self, rows: Indices, imputer: Floats) -> Floats:
         """The given rows, with `filler` in their gaps."""
         centers = take_rows(self.rows, rows).astype(np.float64)
-        return np.where(np.isnan(centers), filler, centers) if self.has_gaps else centers
+        return np.where(np.isnan(centers), imputer, centers) if self.has_missing else centers
 
     def weighted(self, amounts: Floats) -> Floats:
         return amounts if self.weights is None else amounts * self.weights

@@ -10,15 +10,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.execution import stage
+from kentron.algorithms.distances.sketch import words_in_a_row
 from kentron.algorithms.kmeans.breathing import breathe, settled, with_splits
+from kentron.algorithms.kmeans.coreset import Summariser
+from kentron.algorithms.kmeans.data import KMeansData
 from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.kmeans.population import Population
 from kentron.algorithms.kmeans.seeding import seed_centers
-from kentron.algorithms.kmeans.summary import Summariser
-from kentron.algorithms.sketch import words_in_a_row
+from kentron.algorithms.runtime.execution import stage
 
 Effort: TypeAlias = Literal["fast", "balanced", "best"]
 
@@ -40,7 +40,7 @@ class Stopping(NamedTuple):
     max_iter: int = 300
     tol: float | None = None
 
-    def tol_for(self, points: Population[Any], effort: Effort = "balanced") -> float:
+    def tol_for(self, points: KMeansData[Any], effort: Effort = "balanced") -> float:
         if self.tol is not None:
             return self.tol
         if points.count <= _EXACT_CONVERGENCE:
@@ -49,7 +49,7 @@ class Stopping(NamedTuple):
 
 
 def search(
-    points: Population[Any], k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
+    points: KMeansData[Any], k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
 ) -> Solution:
     with stage("seeding", 0, 0.2):
         start, summaries = _start(points, k, effort, random)
@@ -84,7 +84,7 @@ def search(
 
 
 def ascend(
-    points: Population[Any], k: int, effort: Effort, random: np.random.Generator
+    points: KMeansData[Any], k: int, effort: Effort, random: np.random.Generator
 ) -> Iterator[tuple[Solution, float]]:
     """A solution for each k from `k` on, each grown from the last, and the tolerance it met."""
     max_iter, tol = Stopping().max_iter, Stopping().tol_for(points, effort)
@@ -117,7 +117,7 @@ def ascend(
 
 
 def _start(
-    points: Population[Any], k: int, effort: Effort, random: np.random.Generator
+    points: KMeansData[Any], k: int, effort: Effort, random: np.random.Generator
 ) -> tuple[Floats, list[Points]]:
     """The first centers, and the rows that each round of the search will run on."""
     if whole := _few_enough(points, k):
@@ -184,22 +184,22 @@ def _swaps(points: Points, k: int, thoroughness: float) -> float:
 
 
 def _suits_hartigan(points: Points, k: int) -> bool:
-    plain = points.fully_sketched and not points.has_gaps and not points.spherical
+    plain = points.fully_sketched and not points.has_missing and not points.spherical
     return plain and Hartigan.pass_work(points, k) <= _LONGEST_HARTIGAN_PASS
 
 
-def _few_enough(points: Population[Any], k: int) -> Points | None:
+def _few_enough(points: KMeansData[Any], k: int) -> Points | None:
     """The rows themselves, if they are in memory and a sample would save little."""
     is_quick = points.count <= _ALWAYS_WHOLE and _pass_work(points, k) < _SUMMARY_WORK
     is_small = is_quick or points.count <= 2 * _summary_size(points, k)
     return points if is_small and isinstance(points, Points) else None
 
 
-def _summary_size(points: Population[Any], k: int) -> int:
+def _summary_size(points: KMeansData[Any], k: int) -> int:
     affordable = _SUMMARY_WORK * points.count / _pass_work(points, k)
     ample = max(points.count / 25, min(_AMPLE_ROWS_PER_CENTER * k, _ALWAYS_WHOLE / 2), _FEWEST_ROWS)
     return int(max(_SUMMARY_ROWS_PER_CENTER * k, min(affordable, ample)))
 
 
-def _pass_work(points: Population[Any], k: int) -> float:
+def _pass_work(points: KMeansData[Any], k: int) -> float:
     return float(points.count * (k * (words_in_a_row(points.width) + 4) / 16 + 25))

@@ -10,11 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Singles
-from kentron.algorithms.compiler import inlined, kernel
-from kentron.algorithms.execution import report, spread
-from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.rows import Rows, cell_of, squared_distance, weight_of
-from kentron.algorithms.sketch import (
+from kentron.algorithms.distances.sketch import (
     UNSKETCHED,
     Panels,
     Sketch,
@@ -24,7 +20,11 @@ from kentron.algorithms.sketch import (
     skip_gaps,
     vacant_panels,
 )
-from kentron.algorithms.vectors import (
+from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.matrix.rows import Rows, cell_of, squared_distance, weight_of
+from kentron.algorithms.runtime.compiler import inlined, kernel
+from kentron.algorithms.runtime.execution import parallel_for, report
+from kentron.algorithms.runtime.vectors import (
     LANES,
     bits,
     broadcast,
@@ -71,7 +71,7 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
     work = points.count * (sketch.words.shape[1] + 12)
     for center, draws in enumerate(random.random((k, LANES))):
         if center:
-            spread(_try_out, blocks, work, rows, sketch, state)
+            parallel_for(_try_out, blocks, work, rows, sketch, state)
         _adopt_best(rows, sketch, state, centers, center, draws)
         report(center / k)
     return centers, float(state.block_costs.sum())
@@ -87,7 +87,7 @@ def _try_out(rows: Rows, sketch: Sketch, state: _Round, start: int, stop: int) -
             for entry in range(LANES):
                 listed[entry] = min(top + entry, end - 1)
             multiply(sketch, listed, size, state.panels.words[0], products)
-            if sketch.has_gaps:
+            if sketch.has_missing:
                 skip_gaps(rows, sketch, listed[:size], state.panels.squares[0], products)
             for entry in range(size):
                 row, product = listed[entry], load(products, entry * LANES)

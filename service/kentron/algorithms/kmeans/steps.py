@@ -8,9 +8,9 @@ disagree (momentum with restarts: O'Donoghue and Candès 2015).
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.compiler import inlined, kernel
-from kentron.algorithms.rows import dot
-from kentron.algorithms.totals import Totals, weight_behind
+from kentron.algorithms.matrix.rows import dot
+from kentron.algorithms.matrix.totals import Totals, weight_behind
+from kentron.algorithms.runtime.compiler import inlined, kernel
 
 _STRIDE = 1.6
 _MOMENTUM = 0.8

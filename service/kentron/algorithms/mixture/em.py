@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.execution import report
+from kentron.algorithms.matrix.rows import Rows
 from kentron.algorithms.mixture.sweep import Components, Sums, sweep
-from kentron.algorithms.rows import Rows
+from kentron.algorithms.runtime.execution import report
 
 Covariance: TypeAlias = Literal["full", "diag", "tied", "spherical"]
 
@@ -17,22 +17,22 @@ class Mixture(NamedTuple):
     means: Floats
     covariances: Floats  # k by d by d, or k by 1 by d for diagonals
 
-    def posteriors(self, rows: Rows, has_gaps: bool) -> tuple[Floats, float]:
+    def posteriors(self, rows: Rows, has_missing: bool) -> tuple[Floats, float]:
         """And the log-likelihood."""
         posteriors = np.empty((rows.height, len(self.means)))
-        sums = sweep(rows, self.components(has_gaps), posteriors)
+        sums = sweep(rows, self.components(has_missing), posteriors)
         return posteriors, float(sums.log_likelihood[0])
 
-    def components(self, has_gaps: bool) -> Components:
+    def components(self, has_missing: bool) -> Components:
         _, depth, width = self.covariances.shape
         if depth == 1:
             roots = self.covariances**-0.5
             diagonals = roots[:, 0]
-            square = roots * np.eye(width) if has_gaps else roots
+            square = roots * np.eye(width) if has_missing else roots
         else:
             roots = square = np.linalg.inv(np.linalg.cholesky(self.covariances))
             diagonals = roots.diagonal(axis1=1, axis2=2)
-        precisions = square.transpose(0, 2, 1) @ square if has_gaps else np.empty((0, 0, 0))
+        precisions = square.transpose(0, 2, 1) @ square if has_missing else np.empty((0, 0, 0))
         log_volumes = np.log(diagonals).sum(axis=1)
         constants = np.log(self.proportions) + log_volumes - width / 2 * np.log(2 * np.pi)
         parts = self.means, roots, precisions, constants
@@ -46,9 +46,9 @@ class Run(NamedTuple):
     converged: bool
 
 
-def climb(
+def run_em(
     rows: Rows,
-    has_gaps: bool,
+    has_missing: bool,
     mixture: Mixture,
     kind: Covariance,
     floor: Floats,
@@ -58,7 +58,7 @@ def climb(
     """Until a step adds under `tol` to the log-likelihood per unit of weight."""
     previous = -np.inf
     for iteration in range(max_iter + 1):
-        sums = sweep(rows, mixture.components(has_gaps))
+        sums = sweep(rows, mixture.components(has_missing))
         reached = float(sums.log_likelihood[0])
         converged = bool(abs(reached - previous) < tol * sums.masses.sum())
         if converged or iteration == max_iter:

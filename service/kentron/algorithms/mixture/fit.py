@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.columns import rounding_variances
-from kentron.algorithms.execution import stage
 from kentron.algorithms.kmeans.search import Effort
-from kentron.algorithms.memory import require_memory
-from kentron.algorithms.mixture.em import Covariance, Mixture, Run, climb, parameter_count
+from kentron.algorithms.matrix.columns import rounding_variances
+from kentron.algorithms.matrix.rows import Rows, as_rows, distinct_rows
+from kentron.algorithms.mixture.em import Covariance, Mixture, Run, parameter_count, run_em
 from kentron.algorithms.mixture.starts import Starts
-from kentron.algorithms.rows import Rows, as_rows, distinct_rows
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import TooFewRowsError
 
 _MOST_STARTS = 8
@@ -27,7 +27,7 @@ _PATIENCE = 4
 class MixtureProblem:
     values: Matrix
     weights: Floats | None
-    has_gaps: bool
+    has_missing: bool
     kind: Covariance
     max_iter: int
     tol: float
@@ -41,7 +41,7 @@ class MixtureProblem:
     def fit(self, k: int, most_starts: int = _MOST_STARTS) -> Run:
         """From k-means on the rows and on sphered rows, and from more starts if they are cheap."""
         height, width = self.values.shape
-        depth = width if self.kind in ("full", "tied") or self.has_gaps else 1
+        depth = width if self.kind in ("full", "tied") or self.has_missing else 1
         require_memory(
             8 * k * (2 * height + 30 * depth * width),
             f"A mixture of {k:,} in {width:,} columns",
@@ -113,8 +113,8 @@ class MixtureProblem:
 
     def _climb(self, mixture: Mixture, floor: Floats, max_iter: int) -> Run:
         floor = floor + self.rounding
-        return climb(self.rows, self.has_gaps, mixture, self.kind, floor, max_iter, self.tol)
+        return run_em(self.rows, self.has_missing, mixture, self.kind, floor, max_iter, self.tol)
 
     @cached_property
     def _starts(self) -> Starts:
-        return Starts(self.values, self.weights, self.has_gaps, self.kind)
+        return Starts(self.values, self.weights, self.has_missing, self.kind)

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Matrix
-from kentron.algorithms.columns import ColumnStats, column_stats
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.points import check_magnitude
 from kentron.algorithms.kmeans.search import Effort
-from kentron.algorithms.labels import cluster_means
-from kentron.algorithms.linear import principal_components, project, scatter_matrix
+from kentron.algorithms.matrix.columns import ColumnStats, column_stats
+from kentron.algorithms.matrix.labels import cluster_means
+from kentron.algorithms.matrix.linear import principal_components, project, scatter_matrix
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows
+from kentron.algorithms.matrix.sampling import far_reaching_sample
+from kentron.algorithms.matrix.scaling import rescaled
 from kentron.algorithms.mixture.em import Covariance, Mixture
-from kentron.algorithms.rows import as_rows, distinct_rows
-from kentron.algorithms.sampling import far_reaching_sample
-from kentron.algorithms.scaling import rescaled
 from kentron.errors import DataError
 
 _FLOOR = 1e-6  # of the variance within the starting clusters
@@ -26,14 +26,14 @@ _DRAWS_PER_CLUSTER, _DRAWS_PER_COLUMN, _ROWS_PER_DRAW = 128, 20, 8
 class Starts:
     values: Matrix
     weights: Floats | None
-    has_gaps: bool
+    has_missing: bool
     kind: Covariance
 
     def thinned(self, k: int, seed: int) -> "Starts":
         """On a sample if the rows are many, since EM on all of them will make up the difference."""
         height, width = self.values.shape
         size = max(_DRAWS_PER_CLUSTER * k, _DRAWS_PER_COLUMN * width, height // _ROWS_PER_DRAW)
-        if self.has_gaps or height < 2 * size:
+        if self.has_missing or height < 2 * size:
             return self
         check_magnitude(float((self._stats.high / 2 - self._stats.low / 2).max()), height)
         weights = np.ones(height) if self.weights is None else self.weights
@@ -49,7 +49,7 @@ class Starts:
         fit = kmeans.fit(k, effort, seed=seed)
         labels, middle = fit.label_rows(), np.tile(self._middle, (k, 1))
         origins = middle if sphered else fit.centers
-        means = cluster_means(self.values, self.weights, labels, origins, self.has_gaps)
+        means = cluster_means(self.values, self.weights, labels, origins, self.has_missing)
         means = np.where(np.isnan(means), middle, means)
         offsets = self._without_gaps(self.values - means.take(labels, axis=0))
         # A column that is constant within the clusters, or everywhere, borrows a scale.
@@ -103,4 +103,4 @@ class Starts:
         return project(scores, origin, axes / np.sqrt(shares[:, None] + 1e-9))
 
     def _without_gaps(self, offsets: Floats) -> Floats:
-        return np.nan_to_num(offsets, copy=False) if self.has_gaps else offsets
+        return np.nan_to_num(offsets, copy=False) if self.has_missing else offsets

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel, unsigned
-from kentron.algorithms.elementary import exponential, logarithm
-from kentron.algorithms.execution import spread
 from kentron.algorithms.gaussian import add_uncertainty, condition
-from kentron.algorithms.rows import Rows, aligned, cell_of, weight_of
-from kentron.algorithms.vectors import (
+from kentron.algorithms.matrix.rows import Rows, aligned, cell_of, weight_of
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
+from kentron.algorithms.runtime.elementary import exponential, logarithm
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     Vector,
     broadcast,
@@ -74,7 +74,7 @@ def sweep(rows: Rows, components: Components, posteriors: Floats | None = None) 
     def run(start: int, stop: int) -> None:
         _sweep(rows, components, sums, posteriors, _workspace(components), start, stop)
 
-    spread(run, parts, rows.height * k * (depth * width / 7 + width / 2 + 4))
+    parallel_for(run, parts, rows.height * k * (depth * width / 7 + width / 2 + 4))
     return Sums(*(each.sum(axis=0) for each in sums))
 
 

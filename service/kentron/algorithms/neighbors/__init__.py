@@ -7,9 +7,8 @@ last bit. A few trial queries tell which takes the least work.
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import kernel
-from kentron.algorithms.distances import Distances, RowDistances
-from kentron.algorithms.metric_kernel import SQUARES
+from kentron.algorithms.distances.metric_kernel import SQUARES
+from kentron.algorithms.distances.spaces import Distances, RowDistances
 from kentron.algorithms.neighbors.heap import (
     NOBODY,
     Heap,
@@ -21,7 +20,8 @@ from kentron.algorithms.neighbors.heap import (
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
 from kentron.algorithms.neighbors.search import blank_search
-from kentron.algorithms.vectors import LANES
+from kentron.algorithms.runtime.compiler import kernel
+from kentron.algorithms.runtime.vectors import LANES
 
 __all__ = ["NOBODY", "Index", "best_index", "nearest_neighbors"]
 
@@ -55,7 +55,7 @@ def best_index(distances: Distances, count: int) -> Index | None:
         return None
     budget = distances.width * distances.cost + sifting_work(count, distances.width)
     screening = Screen.expected_work(distances, count)
-    if distances.recipe.kind != SQUARES:
+    if distances.params.kind != SQUARES:
         screening = np.inf
     if distances.targets.shape[1] <= _WIDEST_TREE:
         tree = KdTree(distances)

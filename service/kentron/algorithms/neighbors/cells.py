@@ -6,9 +6,9 @@ Rows are halved along their widest column, always at a power of two.
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.execution import spread
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.vectors import (
     LANES,
     WIDE_LANES,
     Vector,
@@ -34,7 +34,9 @@ def cell_order(values: Floats) -> Indices:
     while size > LANES:
         # A cell that fits the cache is divided to the end while it is there.
         levels = 1 if size > _CACHED_ROWS else (size // LANES).bit_length() - 1
-        spread(_divide, -(-count // size), 20 * count * levels, values, size, levels, order, keys)
+        parallel_for(
+            _divide, -(-count // size), 20 * count * levels, values, size, levels, order, keys
+        )
         size >>= levels
     return order
 

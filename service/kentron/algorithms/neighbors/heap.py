@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.compiler import inlined, unsigned, whole
-from kentron.algorithms.rows import aligned
-from kentron.algorithms.vectors import (
+from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.runtime.compiler import inlined, unsigned, whole
+from kentron.algorithms.runtime.vectors import (
     WIDE_LANES,
     Vector,
     bits,

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Listed
-from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.distances import RowDistances, packed
-from kentron.algorithms.execution import spread
-from kentron.algorithms.metric_kernel import as_length, box_totals, total_beyond
+from kentron.algorithms.distances.metric_kernel import as_length, box_totals, total_beyond
+from kentron.algorithms.distances.spaces import RowDistances, packed
+from kentron.algorithms.matrix.rows import aligned
 from kentron.algorithms.neighbors.cells import cell_order, enclose
 from kentron.algorithms.neighbors.heap import (
     NOBODY,
@@ -31,8 +30,9 @@ from kentron.algorithms.neighbors.search import (
     limit_of,
     offer_panel,
 )
-from kentron.algorithms.rows import aligned
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.vectors import (
     LANES,
     WIDE_LANES,
     bits,
@@ -60,7 +60,7 @@ class _Nodes(NamedTuple):
     groups: Labels
 
 
-class _Party(NamedTuple):
+class QueryBatch(NamedTuple):
     """Up to 16 queries, one to a lane."""
 
     rows: Listed
@@ -99,12 +99,12 @@ class KdTree:
             own, party = places[start:stop], _blank_party(width, count)
             visits.append(_descend(search, self.query_order, own, targets, nodes, party))
 
-        spread(descend, len(places), len(places) * self.work)
+        parallel_for(descend, len(places), len(places) * self.work)
         return sum(visits) / max(len(places), 1) * (45 + 3 * width) + 100 * count + 300
 
 
-def _blank_party(width: int, count: int) -> _Party:
-    return _Party(
+def _blank_party(width: int, count: int) -> QueryBatch:
+    return QueryBatch(
         np.zeros(LANES, np.uint32),
         np.zeros(LANES, np.int32),
         np.zeros((width, LANES)),
@@ -158,7 +158,12 @@ def _mark_groups(targets: Targets, nodes: _Nodes) -> None:
 
 @kernel
 def _descend(
-    search: Search, order: Indices, places: Indices, targets: Targets, nodes: _Nodes, party: _Party
+    search: Search,
+    order: Indices,
+    places: Indices,
+    targets: Targets,
+    nodes: _Nodes,
+    party: QueryBatch,
 ) -> int:
     """Returns how many times a query or a party looked at a box."""
     visits = size = 0
@@ -178,7 +183,7 @@ def _descend(
 
 
 @inlined
-def _assemble(search: Search, party: _Party, size: int) -> int:
+def _assemble(search: Search, party: QueryBatch, size: int) -> int:
     """Returns the group of them all, if there is one."""
     group = whole(search.groups[party.rows[0]])
     party.low[:], party.high[:] = np.inf, -np.inf
@@ -196,7 +201,7 @@ def _assemble(search: Search, party: _Party, size: int) -> int:
 
 
 @inlined
-def _walk(search: Search, targets: Targets, nodes: _Nodes, party: _Party, group: int) -> int:
+def _walk(search: Search, targets: Targets, nodes: _Nodes, party: QueryBatch, group: int) -> int:
     path, waiting = scratch(_DEPTH, np.uint32), scratch(_DEPTH, np.int64)
     bounds, totals = scratch(_PATH_BOXES, np.float64), scratch(LANES, np.float64)
     depth, visits, path[0], waiting[0] = 0, 0, len(nodes.lows) - 1, _UNOPENED
@@ -204,12 +209,12 @@ def _walk(search: Search, targets: Targets, nodes: _Nodes, party: _Party, group:
         level, node = unsigned(depth), path[unsigned(depth)]
         if waiting[level] == _UNOPENED:
             lows, highs = nodes.lows[node], nodes.highs[node]
-            left, right = box_totals(party.low, party.high, lows, highs, search.recipe.kind)
+            left, right = box_totals(party.low, party.high, lows, highs, search.params.kind)
             store(bounds, depth * LANES, left)
             store(bounds, depth * LANES + WIDE_LANES, right)
             waiting[level] = bits(load(nodes.groups, (node, 0)) != group)
         tops = maximum(load(party.top_lengths, 0), load(party.top_lengths, WIDE_LANES))
-        beyond = total_beyond(-lane_minimum(tops * -1.0), search.recipe)
+        beyond = total_beyond(-lane_minimum(tops * -1.0), search.params)
         lane = _nearest_box(bounds[depth * LANES :], nodes.firsts[node], waiting[level], beyond)
         if lane < 0:
             depth -= 1
@@ -249,13 +254,13 @@ def _nearest_box(bounds: Floats, firsts: Labels, waiting: int, beyond: float) ->
 
 
 @inlined
-def _entrants(search: Search, party: _Party, nodes: _Nodes, node: int, lane: int) -> int:
+def _entrants(search: Search, party: QueryBatch, nodes: _Nodes, node: int, lane: int) -> int:
     """A bit for each query that may find a neighbour in the box."""
     low, high = nodes.lows[node, :, unsigned(lane)], nodes.highs[node, :, unsigned(lane)]
-    left, right = box_totals(low, high, party.panel, party.panel, search.recipe.kind)
+    left, right = box_totals(low, high, party.panel, party.panel, search.params.kind)
     first, members = nodes.firsts[node, unsigned(lane)], 0
     for at, totals in ((0, left), (WIDE_LANES, right)):
         lengths, rows = load(party.top_lengths, at), load(party.top_rows, at)
-        members |= bits(follows(lengths, rows, as_length(totals, search.recipe), first)) << at
+        members |= bits(follows(lengths, rows, as_length(totals, search.params), first)) << at
     strangers: int = bits(load(party.groups, 0) != nodes.groups[node, unsigned(lane)])
     return members & strangers

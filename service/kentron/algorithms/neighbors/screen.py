@@ -7,10 +7,20 @@ those are measured. If the bounds of the rest do not rule them out, every target
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.distances import RowDistances
-from kentron.algorithms.execution import spread
-from kentron.algorithms.metric_kernel import as_length
+from kentron.algorithms.distances.metric_kernel import as_length
+from kentron.algorithms.distances.sketch import (
+    Panels,
+    Sketch,
+    blank_sketch,
+    draw,
+    lower_bounds,
+    multiply,
+    place,
+    sketch_of,
+    vacant_panels,
+)
+from kentron.algorithms.distances.spaces import RowDistances
+from kentron.algorithms.matrix.rows import aligned, as_rows
 from kentron.algorithms.neighbors.heap import (
     NOBODY,
     Heap,
@@ -22,19 +32,9 @@ from kentron.algorithms.neighbors.heap import (
     sifting_work,
 )
 from kentron.algorithms.neighbors.search import Search, Targets, in_lanes, limit_of, offer_panel
-from kentron.algorithms.rows import aligned, as_rows
-from kentron.algorithms.sketch import (
-    Panels,
-    Sketch,
-    blank_sketch,
-    draw,
-    lower_bounds,
-    multiply,
-    place,
-    sketch_of,
-    vacant_panels,
-)
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.vectors import (
     LANES,
     bits,
     load,
@@ -58,7 +58,7 @@ class Screen:
         if distances.queries is not distances.targets:
             self._sketch = blank_sketch(distances.height, sketch.origin, sketch.scale)
             queries = as_rows(distances.queries)
-            spread(draw, queries.height, 2 * distances.queries.size, queries, self._sketch)
+            parallel_for(draw, queries.height, 2 * distances.queries.size, queries, self._sketch)
 
     @staticmethod
     def expected_work(distances: RowDistances, count: int) -> float:
@@ -86,7 +86,7 @@ class Screen:
                     _confirm(search, block, lists, scale, values, targets, gathered, heap)
                 )
 
-        spread(run_blocks, len(rows), len(rows) * max(work, self.work))
+        parallel_for(run_blocks, len(rows), len(rows) * max(work, self.work))
         return work + sum(misses) / max(len(rows), 1) * distances.targets.size / 2
 
 
@@ -156,7 +156,7 @@ def _confirm(
             offer_panel(search, row, gathered, unsigned(0), heap, totals)
         # No target off the list is nearer than this, even after float64's own rounding.
         square = max(lists.lengths[at, 0] / scale / scale * (1 - 1e-9) - 1e-300, 0.0)
-        if not as_length(square, search.recipe) > heap.lengths[0]:
+        if not as_length(square, search.params) > heap.lengths[0]:
             clear(heap, limit_of(search, row))
             for panel in range(len(targets.panels)):
                 offer_panel(search, row, targets, unsigned(panel), heap, totals)

@@ -5,11 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.compiler import inlined, unsigned, whole
-from kentron.algorithms.distances import RowDistances
-from kentron.algorithms.metric_kernel import Recipe, as_length, panel_totals, total_beyond
+from kentron.algorithms.distances.metric_kernel import (
+    KernelParams,
+    as_length,
+    panel_totals,
+    total_beyond,
+)
+from kentron.algorithms.distances.spaces import RowDistances
 from kentron.algorithms.neighbors.heap import Heap, sift_in
-from kentron.algorithms.vectors import (
+from kentron.algorithms.runtime.compiler import inlined, unsigned, whole
+from kentron.algorithms.runtime.vectors import (
     LANES,
     WIDE_LANES,
     Vector,
@@ -28,7 +33,7 @@ class Search(NamedTuple):
     """Each query looks for targets outside its own group, and nearer than that group's limit."""
 
     queries: Floats
-    recipe: Recipe
+    params: KernelParams
     groups: Labels
     limits: Floats  # empty if there are none
     neighbors: Indices
@@ -46,11 +51,11 @@ class Targets(NamedTuple):
 def blank_search(distances: RowDistances, count: int, groups: Labels) -> Search:
     shape = distances.height, count
     found = np.empty(shape, np.int64), np.empty(shape)
-    return Search(distances.queries, distances.recipe, groups, np.empty(0), *found)
+    return Search(distances.queries, distances.params, groups, np.empty(0), *found)
 
 
-def in_lanes(values: Indices | Labels, filler: int = 0, lanes: int = LANES) -> Labels:
-    padded = np.full(-(-len(values) // lanes) * lanes, filler, np.int32)
+def in_lanes(values: Indices | Labels, imputer: int = 0, lanes: int = LANES) -> Labels:
+    padded = np.full(-(-len(values) // lanes) * lanes, imputer, np.int32)
     padded[: len(values)] = values
     return padded.reshape(-1, LANES)
 
@@ -65,20 +70,20 @@ def offer_panel(
     search: Search, row: int, targets: Targets, panel: int, heap: Heap, totals: Floats
 ) -> None:
     """`totals` is room for 16."""
-    left, right = panel_totals(search.queries[row], targets.panels[panel], search.recipe.kind)
+    left, right = panel_totals(search.queries[row], targets.panels[panel], search.params.kind)
     store(totals, 0, left)
     store(totals, WIDE_LANES, right)
-    recipe, strangers = search.recipe, bits(load(targets.groups, (panel, 0)) != search.groups[row])
-    lanes = strangers & lanes_below(left, right, total_beyond(heap.lengths[0], recipe))
+    params, strangers = search.params, bits(load(targets.groups, (panel, 0)) != search.groups[row])
+    lanes = strangers & lanes_below(left, right, total_beyond(heap.lengths[0], params))
     if heap.size == 1 and lanes:  # only the nearest, and any that tie with it, need be sifted
-        nearest = as_length(least_among(left, right, lanes), recipe)
-        lanes &= lanes_below(left, right, total_beyond(nearest, recipe))
+        nearest = as_length(least_among(left, right, lanes), params)
+        lanes &= lanes_below(left, right, total_beyond(nearest, params))
     if heap.lengths[0] == 0:  # among copies, only an earlier row can enter
         lanes &= bits(load(targets.numbers, (panel, 0)) < heap.rows[0])
     while lanes:
         lane = unsigned(lowest_bit(lanes))
         lanes &= lanes - 1
-        sift_in(heap, whole(targets.numbers[panel, lane]), as_length(totals[lane], recipe))
+        sift_in(heap, whole(targets.numbers[panel, lane]), as_length(totals[lane], params))
 
 
 @inlined

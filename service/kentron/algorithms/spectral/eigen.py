@@ -14,11 +14,11 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from kentron.algorithms.arrays import Floats, Indices, Listed, Matrix
-from kentron.algorithms.compiler import kernel, unsigned
-from kentron.algorithms.execution import report, spread
-from kentron.algorithms.rows import aligned
+from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.runtime.compiler import kernel, unsigned
+from kentron.algorithms.runtime.execution import parallel_for, report
+from kentron.algorithms.runtime.vectors import LANES, WIDE_LANES, load, multiply_add, store
 from kentron.algorithms.spectral.graph import Graph, entries_of
-from kentron.algorithms.vectors import LANES, WIDE_LANES, load, multiply_add, store
 
 _DENSE_ROWS = 200
 _SPARE_VECTORS = 4
@@ -146,7 +146,7 @@ class _Laplacian:
             return
         entries = self._starts, self._columns, self._ties[block.dtype.type]
         terms, work = (float(factor), float(shift)), len(self._columns) * block[0].nbytes / 20
-        spread(_sparse_step, len(block), work, *entries, block, terms, pushes, gains, out)
+        parallel_for(_sparse_step, len(block), work, *entries, block, terms, pushes, gains, out)
 
     def prefers_solving(self, cutoff: float) -> bool:
         """From now on. The work of factoring is cubic in the width of a front across the graph."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Listed
-from kentron.algorithms.compiler import kernel, unsigned
 from kentron.algorithms.neighbors.heap import follows
+from kentron.algorithms.runtime.compiler import kernel, unsigned
 
 Graph = sparse.csr_array | Floats
 
@@ -16,7 +16,7 @@ _SPARSEST = 10
 _WEAKEST_TIE = 1e-9
 
 
-class Lens(NamedTuple):
+class AffinityParams(NamedTuple):
     """One way to weigh the ties between neighbours."""
 
     neighbors: int
@@ -25,7 +25,7 @@ class Lens(NamedTuple):
 
 
 def similarity_graphs(
-    neighbors: Indices, lengths: Floats, lenses: Sequence[Lens]
+    neighbors: Indices, lengths: Floats, lenses: Sequence[AffinityParams]
 ) -> list[sparse.csr_array]:
     """exp(-d² / (s_i s_j)), where s is a row's mean distance to its nearest few (after Zelnik-Manor
     and Perona 2004). That alone hides density, and would sooner cut a long band across than along

@@ -11,19 +11,24 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances import Space
-from kentron.algorithms.execution import stage
+from kentron.algorithms.distances.spaces import Space
 from kentron.algorithms.hierarchy.spanning import spanning_tree
 from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.kmeans.fit import KMeans, check_distinct
-from kentron.algorithms.labels import first_rows
-from kentron.algorithms.memory import require_memory
+from kentron.algorithms.matrix.labels import first_rows
+from kentron.algorithms.matrix.scaling import unit_rows
 from kentron.algorithms.neighbors import nearest_neighbors
-from kentron.algorithms.scaling import unit_rows
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
-from kentron.algorithms.spectral.graph import Graph, Lens, normalised_cut, similarity_graphs
+from kentron.algorithms.spectral.graph import (
+    AffinityParams,
+    Graph,
+    normalised_cut,
+    similarity_graphs,
+)
 
-_LENSES = (Lens(15, 7, 8), Lens(10, 4, 4), Lens(30, 15, 8))
+_LENSES = (AffinityParams(15, 7, 8), AffinityParams(10, 4, 4), AffinityParams(30, 15, 8))
 _ROWS_FOR_FEWER_LENSES = (100_000, 3000)
 _EIGENGAP_RANGE = 36
 _CLEAR_GAP, _DECISIVE_GAP = 12, 300  # ratios of one eigenvalue to the one before

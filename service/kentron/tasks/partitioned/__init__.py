@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
-from kentron.algorithms.execution import stage
+from kentron.algorithms.runtime.execution import stage
 from kentron.errors import IndivisibleError
 from kentron.schemas.fields import ColumnKey
-from kentron.tables.pieces import cut
+from kentron.tables.splitting.planning import plan_split
 from kentron.tasks.work import Work
 
 if TYPE_CHECKING:
@@ -24,10 +24,12 @@ def in_partitions(
     from kentron.tasks.partitioned.table import PartitionedTable  # it loads polars
 
     try:
-        cutting = cut(work.source(), work.read_options(), cluster.piece_bytes, work.most_unpacked)
-        if cutting:
+        plan = plan_split(
+            work.source(), work.read_options(), cluster.partition_bytes, work.max_unpacked_bytes
+        )
+        if plan:
             with stage("reading", 0, 0.05):
-                table = PartitionedTable(work, cluster, cutting, list(typed))
+                table = PartitionedTable(work, cluster, plan, list(typed))
             return job(table)
     except IndivisibleError as reason:
         work.whole_because, work.whole_above = str(reason), 0

@@ -12,21 +12,21 @@ import numpy as np
 import orjson
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.columns import ColumnStats, column_stats
-from kentron.algorithms.kmeans.partitioned import Share
-from kentron.algorithms.memory import kept
-from kentron.algorithms.ranks import Keys, sorted_keys
+from kentron.algorithms.kmeans.partitioned import PartitionData
+from kentron.algorithms.matrix.columns import ColumnStats, column_stats
+from kentron.algorithms.matrix.ranks import Keys, sorted_keys
+from kentron.algorithms.runtime.memory import spillable_copy
 from kentron.errors import DataError, OptionError
-from kentron.jobs.blobs import Part
+from kentron.jobs.storage.blobs import Part
 from kentron.models.assigners import NearestCenter
+from kentron.preprocessing.prepared import Prepared, complete, encode_like, matching_columns
+from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.preprocessing.selection import row_weights
 from kentron.schemas.fields import ColumnKey
-from kentron.tables.mapping import Mapping
-from kentron.tables.pieces import Cutting
-from kentron.tables.prepared import Prepared, complete, encode_like, matching_columns
-from kentron.tables.selection import row_weights
-from kentron.tables.survey import Survey, survey
-from kentron.tables.table import Column, Notices, Reading, Table, rows_numbered
-from kentron.tables.text_pieces import TextCutting
+from kentron.tables.splitting.plan import SplitPlan
+from kentron.tables.splitting.summaries import PartitionSummary, summarize_partition
+from kentron.tables.splitting.text import TextSplitPlan
+from kentron.tables.table import Column, Notices, ReaderOptions, Table, rows_numbered
 from kentron.tasks.clustering import for_every_row
 from kentron.tasks.digests import Digest, digest_of
 from kentron.tasks.models import load_model
@@ -35,14 +35,14 @@ from kentron.tasks.work import Work, as_bytes
 
 
 class Placing(NamedTuple):
-    cutting: Cutting
-    options: Reading
+    plan: SplitPlan
+    options: ReaderOptions
     typed: list[ColumnKey]  # columns whose cells may be needed although they are numbers
     first_rows: dict[int, int]  # of each piece, as far as they are known
 
 
 class Recipe(NamedTuple):
-    mapping: Mapping
+    preprocessor: Preprocessor
     weights: ColumnKey | None = None
     id_column: str | None = None
 
@@ -68,7 +68,7 @@ class _Encoded(NamedTuple):
     def measure(self) -> Measure:
         """Before the rows are completed, which fills their gaps."""
         rows, table, stats = self.rows, self.rows.table, self.stats_as_read
-        if len(rows.codes) and (rows.rows is not None or rows.mapping.log1p):
+        if len(rows.codes) and (rows.rows is not None or rows.preprocessor.log1p):
             stats = column_stats(rows.codes, rows.weights)
         profiled = [column.name for column in profiled_columns(rows)]
         filled = {column.name for column in table.columns if column.kind != "empty"}
@@ -91,16 +91,16 @@ class Output(NamedTuple):
 
 
 class Partition:
-    """Between questions it holds only `lasting` arrays, and its parsed piece in a local file."""
+    """Between steps it holds only spillable arrays, and its parsed rows in a local file."""
 
     def __init__(self, work: Work, number: int) -> None:
         self._work, self._number = work, number
         self._shelf: IO[bytes] | None = None
-        self._share: Share | None = None
+        self._share: PartitionData | None = None
         self._sorted: list[Keys] = []
 
-    def count_quotes(self, cutting: TextCutting) -> int:
-        return cutting.count_quotes(self._work.source(), self._number)
+    def count_quotes(self, plan: TextSplitPlan) -> int:
+        return plan.count_quotes(self._work.source(), self._number)
 
     def place(self, placing: Placing, is_read_anew: bool = False) -> None:
         self._placing = placing
@@ -108,8 +108,8 @@ class Partition:
         if is_read_anew:
             self._shelf = None
 
-    def survey(self, size: int) -> Survey | DataError | None:
-        """An error names the right row only once this piece's first is known, so it is returned."""
+    def survey(self, size: int) -> PartitionSummary | DataError | None:
+        """An error is returned, since its row number is not known yet."""
         try:
             with self._numbering():
                 table = self._read()
@@ -118,7 +118,7 @@ class Partition:
         if table is None:
             return None
         typed = self._typed(table)
-        found = survey(table, size, typed)
+        found = summarize_partition(table, size, typed)
         self._shelve(table, typed)
         return found
 
@@ -147,7 +147,9 @@ class Partition:
     def sort_columns(self, recipe: Recipe) -> None:
         with self._encoded(recipe) as found:
             self._sorted = (
-                [kept(sorted_keys(column)) for column in found.rows.codes.T] if found else []
+                [spillable_copy(sorted_keys(column)) for column in found.rows.codes.T]
+                if found
+                else []
             )
 
     def load(self, recipe: Recipe) -> Measure | None:
@@ -158,9 +160,11 @@ class Partition:
             measure = found.measure()
             complete(rows := found.rows)
             if len(rows.values):
-                weights = None if rows.weights is None else kept(rows.weights)
-                spherical = recipe.mapping.metric_name == "cosine"
-                self._share = Share(self._number, kept(rows.values), weights, spherical)
+                weights = None if rows.weights is None else spillable_copy(rows.weights)
+                spherical = recipe.preprocessor.metric_name == "cosine"
+                self._share = PartitionData(
+                    self._number, spillable_copy(rows.values), weights, spherical
+                )
             return measure._replace(height=len(rows.values))
 
     def relay(self, question: Callable[..., Any], *arguments: Any) -> Any:
@@ -186,7 +190,7 @@ class Partition:
                 labels, distances = rule.assign(rows.values)
                 columns = [rows.table.find(name, "") for name in profiled]
                 digest = digest_of(rows, labels, distances, len(rule.centers), columns, self._top)
-            self._sorted = [kept(sorted_keys(distances))]
+            self._sorted = [spillable_copy(sorted_keys(distances))]
             self._write(rows, "arrays/labels", labels, -1)
             self._write(rows, "rows/distances", distances, np.nan)
             if rows.id_column:
@@ -196,7 +200,7 @@ class Partition:
 
     def predict(self) -> Output | None:
         model = load_model(self._work)
-        with self._encoded(Recipe(model.mapping)) as found:
+        with self._encoded(Recipe(model.preprocessor)) as found:
             if not found:
                 return None
             measure = found.measure()
@@ -224,8 +228,8 @@ class Partition:
             weights: Floats | None = None
             if recipe.weights is not None:
                 weights = row_weights(table.height, table.find(recipe.weights, "weights"))
-            columns = matching_columns(table, recipe.mapping)
-            found = _Encoded(*encode_like(table, recipe.mapping, columns, weights))
+            columns = matching_columns(table, recipe.preprocessor)
+            found = _Encoded(*encode_like(table, recipe.preprocessor, columns, weights))
             found.rows.id_column = table.named(recipe.id_column) if recipe.id_column else None
             yield found
 
@@ -242,8 +246,8 @@ class Partition:
             yield table and replace(table, notices=Notices())
 
     def _read(self) -> Table | None:
-        cutting, options, *_ = self._placing
-        return cutting.read(self._work.source(), cutting.spans[self._number], options)
+        plan, options, *_ = self._placing
+        return plan.read(self._work.source(), plan.spans[self._number], options)
 
     def _shelve(self, table: Table, typed: list[Column]) -> None:
         """So that it is fetched and parsed once. Not with a fault, whose row is not known yet."""

@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.columns import ColumnStats, merged_stats
 from kentron.algorithms.kmeans.fit import TINY, Fit
 from kentron.algorithms.kmeans.partitioned import PartitionedKMeans
-from kentron.algorithms.memory import require_memory
-from kentron.algorithms.ranks import values_at
+from kentron.algorithms.matrix.columns import ColumnStats, merged_stats
+from kentron.algorithms.matrix.ranks import values_at
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, IndivisibleError, quoted
 from kentron.models.assigners import NearestCenter
+from kentron.preprocessing.preparation import Extent, Requirements, choose_columns, fit_columns
+from kentron.preprocessing.prepared import encode_like
+from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.preprocessing.scales import QUARTILES
 from kentron.schemas.kmeans import CentroidOptions
-from kentron.tables.mapping import Mapping
-from kentron.tables.preparation import Extent, Purpose, choose_columns, fit_columns
-from kentron.tables.prepared import encode_like
-from kentron.tables.scales import QUARTILES
-from kentron.tables.survey import MOST_LEVELS, StandIn
+from kentron.tables.source import TableSample
+from kentron.tables.splitting.summaries import MOST_LEVELS
 from kentron.tables.table import Notices, rows_numbered
 from kentron.tasks.clustering import clustering_fields, usual_rank
 from kentron.tasks.digests import merged_digests
@@ -39,7 +40,7 @@ class PartitionedRows:
         self,
         work: Work,
         options: CentroidOptions,
-        purpose: Purpose,
+        requirements: Requirements,
         k: int,
         table: PartitionedTable,
     ) -> None:
@@ -47,33 +48,33 @@ class PartitionedRows:
         sample, numbers, identity, *_ = table.stand_in
         _check_options(options, table)
         with rows_numbered(numbers.item):
-            selection, mapping = choose_columns(sample, options, purpose, identity)
-        check_features(mapping, table.stand_in)
-        _check_method(mapping, options)
+            selection, preprocessor = choose_columns(sample, options, requirements, identity)
+        check_features(preprocessor, table.stand_in)
+        _check_method(preprocessor, options)
         require_memory(
-            _BYTES_A_CENTER_CELL * min(k, table.height) * sum(mapping.widths()),
+            _BYTES_A_CENTER_CELL * min(k, table.height) * sum(preprocessor.widths()),
             f"The summary for {k:,} centers",
             "Ask for fewer, or use fewer columns.",
         )
         assert not isinstance(options.weights, list)
         id_column = selection.id_column.name if selection.id_column else None
-        self._recipe = Recipe(mapping, options.weights, id_column)
+        self._recipe = Recipe(preprocessor, options.weights, id_column)
 
         measures = self._measured(self._crew.ask(Partition.measure, self._recipe))
         stats = merged_stats([measure.stats for measure in measures])
-        _check_values(mapping, stats, measures)
+        _check_values(preprocessor, stats, measures)
         height = sum(measure.height for measure in measures)
-        extent = Extent(height, stats, lambda: self._quartiles(height - stats.gaps))
+        extent = Extent(height, stats, lambda: self._quartiles(height - stats.missing))
         unheard = replace(sample, notices=Notices())  # the partitions have told of their own rows
-        rows, _, _ = encode_like(unheard, mapping, list(selection.used), selection.weights)
+        rows, _, _ = encode_like(unheard, preprocessor, list(selection.used), selection.weights)
         rows.table = sample
-        self.fitted = fit_columns(rows, extent, selection, options, purpose)
+        self.fitted = fit_columns(rows, extent, selection, options, requirements)
 
         self._measured(self._crew.tell(Partition.load, self._recipe))
         shown = {name for measure in measures for name in measure.profiled}
         shown -= {name for measure in measures for name in measure.unprofiled}
         self._profiled = [column.name for column in sample.columns if column.name in shown]
-        self.kmeans = PartitionedKMeans(self._ask_shares, mapping.metric_name == "cosine")
+        self.kmeans = PartitionedKMeans(self._ask_shares, preprocessor.metric_name == "cosine")
 
     def center_codes(self, fit: Fit) -> Floats:
         digests = self._crew.ask(Partition.digest, self._recipe, NearestCenter(fit.centers, True))
@@ -121,9 +122,9 @@ class PartitionedRows:
         return values_at(ranks, lambda keys: np.sum(self._crew.ask(Partition.count_up_to, keys), 0))
 
 
-def check_features(mapping: Mapping, stand_in: StandIn) -> None:
+def check_features(preprocessor: Preprocessor, stand_in: TableSample) -> None:
     """Refuse columns whose reading depends on all their cells at once."""
-    for feature in mapping.features:
+    for feature in preprocessor.features:
         column, name = stand_in.table.named(feature.name), quoted(feature.name)
         if column is None:  # matched by position
             continue
@@ -152,22 +153,24 @@ def _check_options(options: CentroidOptions, table: PartitionedTable) -> None:
             )
 
 
-def _check_method(mapping: Mapping, options: CentroidOptions) -> None:
-    is_cosine = mapping.metric_name == "cosine"
-    if sum(mapping.widths()) == 1 and not is_cosine and not getattr(options, "init", None):
+def _check_method(preprocessor: Preprocessor, options: CentroidOptions) -> None:
+    is_cosine = preprocessor.metric_name == "cosine"
+    if sum(preprocessor.widths()) == 1 and not is_cosine and not getattr(options, "init", None):
         raise IndivisibleError("one column is solved exactly, from all its values in order")
-    if is_cosine and any(feature.type == "nominal" for feature in mapping.features):
+    if is_cosine and any(feature.type == "nominal" for feature in preprocessor.features):
         raise IndivisibleError("it has both cosine and categories")
 
 
-def _check_values(mapping: Mapping, stats: ColumnStats, measures: list[Measure]) -> None:
+def _check_values(preprocessor: Preprocessor, stats: ColumnStats, measures: list[Measure]) -> None:
     if unseen := [name for measure in measures for name in measure.unseen]:
         raise IndivisibleError(f"{quoted(unseen[0])} has over {MOST_LEVELS:,} categories")
-    gappy = [feature for feature, gaps in zip(mapping.features, stats.gaps, strict=True) if gaps]
-    needs_modes = mapping.missing == "mean" and any(feature.is_category for feature in gappy)
-    if needs_modes or (gappy and mapping.missing in ("knn", "em")):
+    gappy = [
+        feature for feature, gaps in zip(preprocessor.features, stats.missing, strict=True) if gaps
+    ]
+    needs_modes = preprocessor.missing == "mean" and any(feature.is_category for feature in gappy)
+    if needs_modes or (gappy and preprocessor.missing in ("knn", "em")):
         raise IndivisibleError(
-            f"missing={mapping.missing} is not partitioned for {quoted(gappy[0].name)} "
+            f"missing={preprocessor.missing} is not partitioned for {quoted(gappy[0].name)} "
             "(`skip` and `drop_rows` are, and `mean` for numbers)"
         )
     if 0 < np.maximum(stats.high, -stats.low).max() < TINY:

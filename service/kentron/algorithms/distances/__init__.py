@@ -1,0 +1,1 @@
+"""The metrics, their exact kernels, and fast approximations with a proven error."""

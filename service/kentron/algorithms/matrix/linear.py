@@ -1,0 +1,68 @@
+"""Linear algebra on tall matrices. BLAS gets fixed blocks, so threads cannot change a sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Matrix
+from kentron.algorithms.runtime.execution import parallel_for
+
+_BLOCK_ROWS = 2048
+_MOST_PARTS = 8
+
+
+class Components(NamedTuple):
+    mean: Floats
+    axes: Floats  # one to a row
+    shares: Floats  # of the variance
+
+
+def scatter_matrix(values: Matrix, mean: Floats, weights: Floats | None) -> Floats:
+    """Σ weight · (row - mean)ᵀ (row - mean)."""
+    height, width = values.shape
+    parts = np.zeros((min(_MOST_PARTS, height // max(_BLOCK_ROWS, 2 * width) + 1), width, width))
+
+    def run(start: int, stop: int) -> None:
+        for part in range(start, stop):
+            for top in range(part * _BLOCK_ROWS, height, len(parts) * _BLOCK_ROWS):
+                block = values[top : top + _BLOCK_ROWS] - mean
+                if weights is not None:
+                    block *= np.sqrt(weights[top : top + _BLOCK_ROWS, None])
+                parts[part] += block.T @ block
+
+    parallel_for(run, len(parts), values.size * (4 + width / 32))
+    return np.asarray(parts.sum(axis=0))
+
+
+def principal_components(
+    values: Matrix, mean: Floats, weights: Floats | None, wanted: int | float
+) -> Components:
+    """A count of components, or as many as hold a share of the variance."""
+    if len(values) >= values.shape[1]:
+        variances, vectors = np.linalg.eigh(scatter_matrix(values, mean, weights))
+        variances, axes = np.maximum(variances[::-1], 0), vectors.T[::-1]
+    else:
+        roots = 1.0 if weights is None else np.sqrt(weights[:, None])
+        _, singular, axes = np.linalg.svd((values - mean) * roots, full_matrices=False)
+        variances = singular**2
+    shares = variances / (variances.sum() or 1)
+    count = (
+        wanted if isinstance(wanted, int) else int(shares.cumsum().searchsorted(wanted - 1e-12)) + 1
+    )
+    axes = axes[:count]
+    # An axis has no direction of its own: its largest entry is made positive.
+    signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return Components(mean, axes * signs, shares[:count])
+
+
+def project(values: Matrix, mean: Floats, axes: Floats) -> Floats:
+    scores = np.empty((len(values), len(axes)))
+
+    def run(start: int, stop: int) -> None:
+        for top in range(start * _BLOCK_ROWS, stop * _BLOCK_ROWS, _BLOCK_ROWS):
+            np.matmul(
+                values[top : top + _BLOCK_ROWS] - mean, axes.T, out=scores[top : top + _BLOCK_ROWS]
+            )
+
+    parallel_for(run, -(-len(values) // _BLOCK_ROWS), values.size * (3 + len(axes) / 16))
+    return scores

@@ -1,0 +1,68 @@
+"""Rescaling the columns or the rows of a matrix, in float64."""
+
+import numpy as np
+
+from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.matrix.rows import Rows, as_rows, cells_of
+from kentron.algorithms.runtime.compiler import kernel
+from kentron.algorithms.runtime.execution import parallel_for
+from kentron.algorithms.runtime.vectors import (
+    WIDE_LANES,
+    absolute,
+    broadcast,
+    lane_minimum,
+    lane_sum,
+    load_wide,
+    multiply_add,
+    store_wide,
+    where,
+)
+
+
+def rescaled(values: Matrix, shifts: Floats, divisors: Floats) -> Floats:
+    return _rescaled(as_rows(values), shifts, divisors)
+
+
+def _rescaled(rows: Rows, shifts: Floats, divisors: Floats) -> Floats:
+    scaled = np.empty((rows.height, rows.width))
+    parallel_for(_rescale, rows.height, 4 * scaled.size, rows, shifts, divisors, scaled)
+    return scaled
+
+
+@kernel
+def _rescale(
+    rows: Rows, shifts: Floats, divisors: Floats, scaled: Floats, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        for column in range(0, rows.width, WIDE_LANES):
+            count = rows.width - column
+            cells = cells_of(rows, row, column) - load_wide(shifts, column, count)
+            store_wide(scaled, (row, column), cells / load_wide(divisors, column, count), count)
+
+
+def unit_rows(values: Matrix) -> tuple[Floats, Flags]:
+    """Rows scaled to length 1, and which ones have a length. Gaps stay gaps."""
+    factors, width = inverse_lengths(values), values.shape[1]
+    return _rescaled(as_rows(values, None, factors), np.zeros(width), np.ones(width)), factors > 0
+
+
+def inverse_lengths(values: Matrix) -> Floats:
+    """0 for a row that has no length."""
+    factors = np.empty(len(values))
+    parallel_for(_invert_lengths, len(values), 2 * values.size, as_rows(values), factors)
+    return factors
+
+
+@kernel
+def _invert_lengths(rows: Rows, factors: Floats, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        largest = squares = broadcast(0.0)
+        for column in range(0, rows.width, WIDE_LANES):
+            sizes = absolute(cells_of(rows, row, column))
+            largest = where(sizes > largest, sizes, largest)
+        peak = -lane_minimum(largest * -1.0)
+        shrink = 1 / max(peak, 1e-300)
+        for column in range(0, rows.width, WIDE_LANES):
+            cells = cells_of(rows, row, column) * shrink
+            squares = where(cells == cells, multiply_add(cells, cells, squares), squares)  # noqa: PLR0124
+        factors[row] = shrink / np.sqrt(lane_sum(squares)) if peak > 0 else 0.0

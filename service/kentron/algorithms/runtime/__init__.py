@@ -1,0 +1,1 @@
+"""How kernels are compiled and run: vector instructions, threads, progress and memory."""

@@ -1,0 +1,98 @@
+"""exp and log on float64 vectors, accurate to a few ulps. LLVM would call libm per lane."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from kentron.algorithms.runtime.compiler import inlined
+from kentron.algorithms.runtime.vectors import (
+    INT64,
+    WIDE_LANES,
+    Vector,
+    broadcast,
+    intrinsic,
+    maximum,
+    minimum,
+    multiply_add,
+    rounded,
+    where,
+)
+
+_WORDS = ir.VectorType(INT64, WIDE_LANES)
+_LN2 = math.log(2)
+_LN2_HIGH = float(np.float32(_LN2))
+_LN2_LOW = -1.904654299957768e-09
+_EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / degree for degree in range(19, 0, -2))
+
+
+@intrinsic
+def power_of_two(typing: Any, exponents: Any) -> Any:
+    """For float64 lanes that hold whole numbers from -1022 to 1023."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Adding 2⁵² leaves a small whole number in the lowest bits.
+        biased = builder.fadd(arguments[0], arguments[0].type([2.0**52 + 1023] * WIDE_LANES))
+        words = builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * WIDE_LANES))
+        return builder.bitcast(words, arguments[0].type)
+
+    return exponents(exponents), emit
+
+
+@intrinsic
+def split_exponent(typing: Any, values: Any) -> Any:
+    """Positive float64 lanes as m · 2ᵉ with m in [1, 2): the m, and the e."""
+    pair = types.UniTuple(values, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, words = arguments[0].type, builder.bitcast(arguments[0], _WORDS)
+        fraction = builder.and_(words, _WORDS([2**52 - 1] * WIDE_LANES))
+        mantissas = builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES))
+        biased = builder.sitofp(builder.lshr(words, _WORDS([52] * WIDE_LANES)), floats)
+        exponents = builder.fsub(biased, floats([1023.0] * WIDE_LANES))
+        return context.make_tuple(builder, pair, [builder.bitcast(mantissas, floats), exponents])
+
+    return pair(values), emit
+
+
+@inlined
+def exponential(powers: Vector) -> Vector:
+    """Zero below -708. No lane may be NaN."""
+    bounded = minimum(maximum(powers, -708.0), 709.0)
+    twos = rounded(bounded * (1 / _LN2))
+    rest = multiply_add(twos, -_LN2_LOW, multiply_add(twos, -_LN2_HIGH, bounded))
+    series = broadcast(0.0)
+    for coefficient in _EXP_SERIES:
+        series = multiply_add(series, rest, broadcast(coefficient))
+    return where(powers >= -708.0, series * power_of_two(twos), 0.0)
+
+
+@inlined
+def logarithm(values: Vector) -> Vector:
+    """Of positive values, by log m = 2 atanh((m - 1) / (m + 1)). Zero gives about -709."""
+    mantissas, twos = split_exponent(values)
+    large = mantissas > math.sqrt(2)
+    mantissas, twos = where(large, mantissas * 0.5, mantissas), where(large, twos + 1.0, twos)
+    ratio = (mantissas - 1.0) / (mantissas + 1.0)
+    series = broadcast(0.0)
+    for coefficient in _ATANH_SERIES:
+        series = multiply_add(series, ratio * ratio, broadcast(coefficient))
+    return multiply_add(twos, _LN2, series * ratio)
+
+
+@inlined
+def power(bases: Vector, exponent: float) -> Vector:
+    """Of bases that are not negative, for a positive exponent."""
+    if exponent == 3:
+        return bases * bases * bases
+    if exponent == int(exponent) and exponent < 1024:
+        result, remaining = broadcast(1.0), int(exponent)
+        while remaining:
+            if remaining & 1:
+                result = result * bases
+            bases, remaining = bases * bases, remaining >> 1
+        return result
+    return where(bases > 0.0, exponential(logarithm(bases) * exponent), 0.0)

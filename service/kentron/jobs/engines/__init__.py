@@ -1,0 +1,1 @@
+"""Where calls run: in this machine's worker processes, or on a Dask cluster."""

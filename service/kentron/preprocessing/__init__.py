@@ -1,0 +1,1 @@
+"""From a table's columns to the matrix that a method needs, and back to the user's units."""

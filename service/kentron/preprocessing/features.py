@@ -1,0 +1,171 @@
+"""How each used column becomes numbers: as it is, as ranks, or as the codes of its categories."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Matrix
+from kentron.errors import DataError, OptionError, listed, nearest_hint, quoted
+from kentron.schemas.options import Binary, ColumnType, Level, Ordinal
+from kentron.tables.table import Column, cell_name, level_key, level_text
+
+_PRESENT = {"1", "true", "yes", "y"}
+_ABSENT = {"0", "false", "no", "n"}
+
+
+class Feature(msgspec.Struct, omit_defaults=True):
+    name: str
+    type: Literal["ratio", "date", "ordinal", "binary", "nominal"] = "ratio"
+    levels: list[str] = []  # by code. A binary feature's last level is 1, and the others are 0
+    numeric_levels: bool = False
+    presence_known: bool = False
+
+    @property
+    def is_category(self) -> bool:
+        return self.type not in ("ratio", "date")
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.type not in ("binary", "nominal")
+
+    def encode(self, column: Column) -> tuple[Matrix, list[str]]:
+        """The column's numbers, and its values that are not among the levels, which become gaps."""
+        if self.type == "date":
+            from kentron.tables.inference.dates import days_since_1970
+
+            return days_since_1970(column) if column.numbers is None else column.numbers, []
+        if self.type == "ratio":
+            return _numbers(column), []
+        if self.type == "ordinal" and self.numeric_levels and column.kind == "number":
+            values = np.array(self.levels, _numbers(column).dtype)
+            if (np.diff(values) > 0).all():  # a new value ranks between its neighbours
+                return np.interp(_numbers(column), values, np.arange(len(values))), []
+        codes, levels = column.categories
+        last = len(self.levels) - 1
+        known = {
+            level_key(level): float(code == last if self.type == "binary" else code)
+            for code, level in enumerate(self.levels)
+        }
+        lookup = np.array([*(known.get(level_key(level), np.nan) for level in levels), np.nan])
+        return lookup[codes], [level for level in levels if level_key(level) not in known]
+
+    def decode(self, values: Floats) -> list[float | str | None]:
+        """A binary feature's value is the share of rows that have it."""
+        if self.type in ("ordinal", "nominal"):
+            levels = [float(level) if self.numeric_levels else level for level in self.levels]
+            codes = np.rint(values).clip(0, len(levels) - 1)
+            return [None if np.isnan(code) else levels[int(code)] for code in codes]
+        return [None if np.isnan(value) else value for value in values.tolist()]
+
+
+def feature_of(column: Column, declared: ColumnType | None) -> Feature:
+    name = column.name
+    if column.kind in ("empty", "nested"):
+        raise DataError(f"Column {quoted(name)} has no plain values. Leave it out.")
+    if declared in (None, "ratio") and column.kind == "date":
+        return Feature(name, "date")
+    if declared == "ratio" or (declared is None and column.kind == "number"):
+        return Feature(name)
+    levels = column.categories.levels
+    numeric = (
+        column.kind == "number"
+        and not column.fault
+        and all(level_text(float(level)) == level for level in levels)
+    )
+    if isinstance(declared, Ordinal):
+        return Feature(
+            name,
+            "ordinal",
+            _ordered(column, declared.ordinal),
+            numeric and not any(isinstance(level, str | bool) for level in declared.ordinal),
+        )
+    if declared == "ordinal":
+        if column.fault:
+            raise DataError(column.fault)
+        if column.numbers is None:
+            raise OptionError(
+                f"Give the order of {quoted(name)} in `types`, lowest first, as "
+                f'{{"ordinal": [...]}}. Its values are {listed(levels)}.'
+            )
+        return Feature(
+            name,
+            "ordinal",
+            levels if column.kind == "boolean" else sorted(levels, key=float),
+            numeric,
+        )
+    if declared == "nominal" or (declared is None and column.kind == "text"):
+        return Feature(name, "nominal", levels, numeric)
+    return _binary(column, declared.binary if isinstance(declared, Binary) else None)
+
+
+def _numbers(column: Column) -> Matrix:
+    if column.fault:
+        raise DataError(column.fault)
+    if column.numbers is None:
+        texts = column.texts()
+        row = (texts.is_not_null() & texts.cast(float, strict=False).is_null()).arg_max() or 0
+        if column.kind == "empty":
+            return np.full(len(texts), np.nan)
+        raise DataError(f"{quoted(texts[row])} in {cell_name(column.name, row)} is not a number.")
+    return column.numbers
+
+
+def _as_level(column: Column, value: Level) -> str:
+    """A declared value, spelt as the column's levels are."""
+    if column.kind == "number" and isinstance(value, str):
+        try:
+            return level_text(float(value))
+        except ValueError:
+            pass
+    return level_text(value)
+
+
+def _ordered(column: Column, declared: list[Level]) -> list[str]:
+    levels = [_as_level(column, level) for level in declared]
+    keys = set(map(level_key, levels))
+    if len(keys) < len(levels):
+        raise OptionError(f"The ordinal levels of {quoted(column.name)} repeat one.")
+    for code, level in enumerate(column.categories.levels):
+        if level_key(level) not in keys:
+            row = int(np.argmax(column.categories.codes == code))
+            raise DataError(
+                f"{quoted(level)} in {cell_name(column.name, row)} is not among its ordinal "
+                f"levels. {nearest_hint(level, levels)}"
+            )
+    return levels
+
+
+def _binary(column: Column, declared: Level | None) -> Feature:
+    levels = column.categories.levels
+    if declared is not None:
+        present = _as_level(column, declared)
+        absent = [level for level in levels if level_key(level) != level_key(present)]
+        if len(absent) == len(levels) > 1:
+            raise OptionError(
+                f"Column {quoted(column.name)} never has the value {quoted(present)}. "
+                f"{nearest_hint(present, levels)}"
+            )
+        return Feature(column.name, "binary", [*absent, present], presence_known=True)
+    if len(levels) > 2:
+        raise DataError(
+            f"Column {quoted(column.name)} is not binary: it has {listed(levels, 4)}. Name the "
+            f'value that means present, as {{"binary": VALUE}}.'
+        )
+    if column.kind == "boolean" or set(levels) <= {"0", "1"}:
+        return Feature(
+            column.name,
+            "binary",
+            ["false", "true"] if column.kind == "boolean" else ["0", "1"],
+            presence_known=True,
+        )
+    if {level.lower() for level in levels} <= _PRESENT | _ABSENT and any(
+        level.lower() in _PRESENT for level in levels
+    ):
+        return Feature(
+            column.name,
+            "binary",
+            sorted(levels, key=lambda level: level.lower() in _PRESENT),
+            presence_known=True,
+        )
+    return Feature(column.name, "binary", levels)

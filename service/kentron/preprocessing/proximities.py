@@ -1,0 +1,184 @@
+"""A table that is itself a matrix of similarities or dissimilarities."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.errors import DataError, OptionError
+from kentron.tables.table import Column, Table, level_key
+
+Form = Literal["dissimilarity", "similarity"]
+
+_ROUNDING = 1e-5
+_BLOCK = 256
+
+
+class Proximities(NamedTuple):
+    matrix: Floats  # exactly symmetric
+    names: list[str] | None
+
+    def dissimilarities(self) -> Floats:
+        """From similarities, in place: d = (s_ii + s_jj) / 2 - s_ij."""
+        matrix, halves = self.matrix, self.matrix.diagonal() / 2
+        for top in range(0, len(matrix), _BLOCK):
+            rows = slice(top, top + _BLOCK)
+            np.maximum((halves[rows, None] + halves) - matrix[rows], 0, out=matrix[rows])
+        return matrix
+
+
+def refuse_unannounced_proximities(table: Table) -> None:
+    if table.height < 3 or len(table.columns) - table.height not in (0, 1):
+        return
+    first, second = (column.numbers for column in table.columns[-table.height :][:2])
+    # Most square tables are no such thing, and their corner shows it.
+    if first is not None and second is not None:
+        below, above = first[1], second[0]
+        slack = _ROUNDING * 10 * max(abs(below), abs(first[0]))
+        if abs(below) > 0 and abs(above) > 0 and abs(below - above) > slack:
+            return
+    forms: tuple[Form, ...] = ("dissimilarity", "similarity")
+    for form in forms:
+        try:
+            matrix = read_proximities(table, form, zeros_are_blank=form == "dissimilarity").matrix
+        except DataError:
+            continue
+        if matrix.min() < matrix.max():
+            raise OptionError(
+                f"The table looks like a {form} matrix. If it is, set input={form} and use "
+                "`kmedoids`, `hierarchical` or `spectral`. "
+                "If its columns are features, set input=pattern."
+            )
+
+
+def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> Proximities:
+    columns, names = _split_names(table)
+    for column in columns:
+        if column.fault or (column.numbers is None and column.kind != "empty"):
+            message = f"Column '{column.name[:60]}' of the {form} matrix is not numeric."
+            raise DataError(column.fault or message)
+    count = len(columns)
+    condensed = count != table.height and 1 in (count, table.height)
+    condensed |= count == table.height == 1 and form == "dissimilarity"
+    if count != table.height and not condensed:
+        raise DataError(
+            f"A {form} matrix is square or condensed, "
+            f"but this one has {table.height:,} rows and {count:,} columns."
+        )
+    size = (16 if condensed else 8) * count * table.height
+    require_memory(size, f"This {form} matrix", "Send the rows themselves, or a sample.")
+    if table.matrix is not None and columns == table.columns:
+        values = table.matrix.astype(np.float64)
+    else:
+        blank = np.full(table.height, np.nan)
+        cells = [blank if column.numbers is None else column.numbers for column in columns]
+        values = np.array(cells, np.float64).T.copy()
+    if condensed:
+        return _checked(_expanded(values.ravel(), form), None, form)
+    _complete(values, form, zeros_are_blank)
+    return _checked(values, names, form)
+
+
+def _split_names(table: Table) -> tuple[list[Column], list[str] | None]:
+    first, *rest = table.columns
+    if len(rest) != table.height or table.height == 1:
+        return table.columns, [column.name for column in table.columns] if first.named else None
+    names = [name or "" for name in first.texts()]
+    heads = [level_key(column.name) for column in rest]
+    keys = [level_key(" ".join(name.split())) for name in names]
+    if first.kind != "text" and first.named == rest[0].named and keys != heads:
+        return table.columns, None
+    if keys != heads and sorted(keys) == sorted(heads):
+        by_head = dict(zip(heads, rest, strict=True))
+        rest = [by_head[key] for key in keys]
+    return rest, names
+
+
+def _expanded(condensed: Floats, form: Form) -> Floats:
+    count = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
+    if count * (count - 1) // 2 != len(condensed):
+        raise DataError(
+            f"A condensed matrix has n(n-1)/2 values, such as {count * (count - 1) // 2:,} or "
+            f"{count * (count + 1) // 2:,}, not {len(condensed):,}."
+        )
+    matrix, start = np.zeros((count, count)), 0
+    for row in range(count - 1):
+        matrix[row, row + 1 :] = condensed[start : start + count - row - 1]
+        start += count - row - 1
+    _mirror(matrix)
+    np.fill_diagonal(matrix, _diagonal(condensed, form))
+    return matrix
+
+
+def _diagonal(values: Matrix, form: Form) -> float:
+    """For a matrix that came without one."""
+    return 0.0 if form == "dissimilarity" else float(np.fmax.reduce(values, axis=None, initial=1))
+
+
+def _complete(matrix: Floats, form: Form, zeros_are_blank: bool) -> None:
+    """Fill an empty triangle, and an empty diagonal."""
+    for view in (matrix, matrix.T):
+        below = (view[row, :row] for row in range(1, len(view)))
+        blank = all((np.isnan(cells) | ((cells == 0) & zeros_are_blank)).all() for cells in below)
+        if blank and not np.isnan(view[0, 1:]).all():
+            _mirror(view)
+            break
+    if np.isnan(matrix.diagonal()).all():
+        np.fill_diagonal(matrix, _diagonal(matrix, form))
+
+
+def _mirror(matrix: Floats) -> None:
+    """Copy the upper triangle over the lower."""
+    for top in range(0, len(matrix), _BLOCK):
+        rows = slice(top, top + _BLOCK)
+        matrix[top + _BLOCK :, rows] = matrix[rows, top + _BLOCK :].T
+        corner = matrix[rows, rows]
+        corner[:] = np.where(np.tri(len(corner), dtype=bool), corner.T, corner)
+
+
+def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities:
+    def entry(row: int, column: int) -> str:
+        place = f"row {row + 1}, column {column + 1}"
+        if names:
+            place = f"{names[row][:60]}, {names[column][:60]}"
+        return f"({place}) is {matrix[row, column]:g}"
+
+    def refuse(bad: Flags, rule: str, corner: tuple[int, int] | None = None) -> None:
+        """A `corner` says where `bad` begins, and that the mirrored entry is to be named too."""
+        if bad.any():
+            row, column = np.add(np.unravel_index(bad.argmax(), bad.shape), corner or 0)
+            mirrored = f" and {entry(column, row)}" if corner else ""
+            raise DataError(f"{rule}, but entry {entry(row, column)}{mirrored}.")
+
+    low, high = float(matrix.min()), float(matrix.max())
+    if not -1e300 < low <= high < 1e300:
+        refuse(~(np.abs(matrix) < 1e300), "Every proximity must be given, and be below 1e300")
+    slack, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
+    if form == "dissimilarity":
+        if (odd := np.abs(diagonal) > slack).any():
+            row = int(odd.argmax())
+            raise DataError(
+                f"Dissimilarities have a zero diagonal, but entry {entry(row, row)}. "
+                "For similarities set input=similarity."
+            )
+        if low < -slack:
+            refuse(matrix < -slack, "Dissimilarities are not negative")
+    elif (matrix.max(axis=1) > diagonal + slack).any():
+        advice = "for distances set input=dissimilarity"
+        rule = f"No similarity exceeds its row's diagonal entry ({advice})"
+        refuse(matrix > diagonal[:, None] + slack, rule)
+    for top in range(0, len(matrix), _BLOCK):
+        for left in range(top, len(matrix), _BLOCK):
+            rows, columns = slice(top, top + _BLOCK), slice(left, left + _BLOCK)
+            upper, lower = matrix[rows, columns], matrix[columns, rows].T
+            if (upper != lower).any():
+                is_uneven = np.abs(upper - lower) > slack
+                refuse(is_uneven, "A proximity matrix is symmetric", corner=(top, left))
+                upper[:] = lower[:] = (upper + lower) / 2
+    if form == "dissimilarity":
+        np.fill_diagonal(matrix, 0)
+        if low < 0:
+            np.maximum(matrix, 0, out=matrix)
+    return Proximities(matrix, names)

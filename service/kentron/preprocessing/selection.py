@@ -1,0 +1,154 @@
+"""Which columns are used, which names the rows, and why the others are left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.errors import DataError, OptionError, counted, listed, quoted
+from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
+from kentron.tables.inference.identifiers import Identifiers, find_counters, find_identifiers
+from kentron.tables.table import Column, Table, cell_name
+
+_MOST_DEFAULT_LEVELS = 200
+_REASONS = {
+    "text": "text: give it a type to use it",
+    "date": "dates: name it in `columns` to use it as a number",
+    "nested": "lists or objects",
+    "empty": "no values",
+}
+
+
+@dataclass
+class Selection:
+    used: dict[Column, ColumnType | None]
+    ignored: dict[str, str]
+    id_column: Column | None
+    weights: Floats | None
+    column_weights: dict[Column, float]
+
+
+def select(
+    table: Table, options: TableOptions, with_categories: bool, identity: Identifiers | None = None
+) -> Selection:
+    """`identity` is for a table that is only a sample."""
+    types = {table.find(key, "types"): kind for key, kind in (options.types or {}).items()}
+    factors = {
+        table.find(key, "column_weights"): factor
+        for key, factor in (options.column_weights or {}).items()
+    }
+    asked = [table.find(key, "columns") for key in options.columns or ()]
+    if len(set(asked)) < len(asked):
+        raise OptionError("`columns` names a column twice. To stress one, use `column_weights`.")
+
+    reasons = {table.find(key, "exclude"): "excluded" for key in options.exclude or ()}
+    id_column = None if options.id_column is None else table.find(options.id_column, "id_column")
+    weights = options.weights if isinstance(options, WeightedOptions) else None
+    weight_column = table.find(weights, "weights") if isinstance(weights, str | int) else None
+    for column, role in ((id_column, "names the rows"), (weight_column, "holds the row weights")):
+        if column and column not in asked:
+            reasons[column] = role
+    if torn := [column.name for column in types if reasons.get(column) == "excluded"]:
+        raise OptionError(f"{listed(torn)} is excluded, but typing a column uses it. Drop one.")
+    reasons |= {
+        column: "its column weight is 0" for column, factor in factors.items() if factor == 0
+    }
+
+    identity = identity or find_identifiers(table, find_counters(table))
+    identifiers = {table.find(name, ""): reason for name, reason in identity.identifiers.items()}
+    if asked:
+        chosen = list(dict.fromkeys([*asked, *types]))
+        reasons = dict.fromkeys(set(table.columns) - set(chosen), "not in `columns`") | reasons
+    else:
+        chosen = table.columns
+        free = [column for column in chosen if column not in reasons and column not in types]
+        reasons |= _default_reasons(table, free, identifiers, bool(types), with_categories)
+    used = {column: types.get(column) for column in chosen if column not in reasons}
+    ignored = {column.name: reasons[column] for column in table.columns if column in reasons}
+    if not used:
+        causes = "; ".join(
+            f"{quoted(name)}: {reason}" for name, reason in list(ignored.items())[:5]
+        )
+        raise DataError(f"No column is left to use. {causes}.")
+    if idle := [column.name for column, factor in factors.items() if factor and column not in used]:
+        raise OptionError(
+            f"`column_weights` names {listed(idle)}, which is not used: {ignored[idle[0]]}."
+        )
+    if left_out := [
+        column.name for column in identifiers if reasons.get(column) == identifiers[column]
+    ]:
+        table.notices.add(
+            "identifiers",
+            f"Left out {listed(left_out)}: identifiers, not measurements. Name one in `columns` to "
+            "use it.",
+        )
+
+    first = table.columns[0]
+    if (
+        id_column is None
+        and first not in used
+        and first is not weight_column
+        and identity.first_is_distinct
+    ):
+        id_column = first
+        if first.kind == "text" and reasons[first] != "excluded":
+            ignored[first.name] = "names the rows"
+    return Selection(
+        used, ignored, id_column, row_weights(table.height, weight_column or weights), factors
+    )
+
+
+def _default_reasons(
+    table: Table,
+    free: list[Column],
+    identifiers: dict[Column, str],
+    any_typed: bool,
+    with_categories: bool,
+) -> dict[Column, str]:
+    reasons = {column: _REASONS[column.kind] for column in free if column.kind in _REASONS}
+    if any(column.named for column in table.columns):
+        reasons |= {
+            column: "stray notes: no name, and mostly empty"
+            for column in free
+            if not column.named and column.kind != "empty" and column.is_missing().mean() > 0.5
+        }
+    remaining = [column for column in free if column not in reasons and column not in identifiers]
+    if with_categories or not (remaining or any_typed):
+        for column in free:
+            if reasons.get(column) == _REASONS["text"] and column not in identifiers:
+                levels = len(column.categories.levels)
+                names_rows = column is table.columns[0] and len(free) > 1 and levels == table.height
+                if (
+                    names_rows
+                    or levels > _MOST_DEFAULT_LEVELS
+                    or levels > max(10, table.height / 2)
+                ):
+                    reasons[column] = "free text or names: too many different values for a category"
+                else:
+                    del reasons[column]
+                    remaining.append(column)
+    if remaining or any_typed:
+        reasons |= {column: identifiers[column] for column in free if column in identifiers}
+    return reasons
+
+
+def row_weights(count: int, source: Column | list[float] | str | int | None) -> Floats | None:
+    if isinstance(source, list):
+        if len(source) != count:
+            raise OptionError(
+                f"`weights` has {counted(len(source), 'value')}, but the data has "
+                f"{counted(count, 'row')}."
+            )
+        return np.array(source, np.float64)
+    if not isinstance(source, Column):
+        return None
+    if source.numbers is None or source.fault:
+        raise DataError(
+            source.fault or f"The `weights` column {quoted(source.name)} is not numeric."
+        )
+    weights = source.numbers.astype(np.float64)
+    if len(bad := np.flatnonzero(~(weights >= 0) | np.isinf(weights))):
+        raise DataError(
+            f"The weight in {cell_name(source.name, bad[0])} is missing, negative or infinite."
+        )
+    return weights

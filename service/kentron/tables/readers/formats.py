@@ -1,0 +1,135 @@
+"""From bytes to a table. The format is told from the content."""
+
+import io
+import math
+import re
+from tokenize import TokenError
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.errors import DataError, UnsupportedFormatError
+from kentron.tables.readers.documents import read_json
+from kentron.tables.readers.unpacking import as_utf8, gunzipped
+from kentron.tables.table import EXACT_INTEGERS, ReaderOptions, Table, check_width
+
+_JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[-\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN))')
+_BYTES_A_CHARACTER = 6
+NPY_HEADER_BYTES = 1 << 16
+
+Format: TypeAlias = Literal[
+    "gzip", "npy", "xls", "xlsx", "Parquet", "Arrow", "Arrow stream", "text"
+]
+_SIGNATURES: dict[bytes, Format] = {
+    b"\x1f\x8b": "gzip",
+    npy.MAGIC_PREFIX: "npy",
+    b"\xd0\xcf\x11\xe0": "xls",
+    b"PK\x03\x04": "xlsx",
+    b"PAR1\x15": "Parquet",
+    b"ARROW1\0": "Arrow",
+    b"\xff\xff\xff\xff": "Arrow stream",
+}
+_SIGNATURE = re.compile(b"|".join(map(re.escape, _SIGNATURES)))
+
+
+def format_of(content: memoryview) -> Format:
+    signature = _SIGNATURE.match(content)
+    return _SIGNATURES[signature[0]] if signature else "text"
+
+
+def looks_like_json(content: bytes | memoryview) -> bool:
+    return bool(_JSON.match(content))
+
+
+def read_table(content: memoryview, options: ReaderOptions, most_bytes: int) -> Table:
+    if format_of(content) == "gzip":
+        content = gunzipped(content, most_bytes)
+    match format_of(content):
+        case "npy":
+            return array_table(read_npy(content), options)
+        case "xls":
+            raise UnsupportedFormatError(
+                "The file is an old .xls workbook, or has a password. Save it as .xlsx or CSV."
+            )
+        case "xlsx":
+            from kentron.tables.readers.workbooks import read_workbook
+
+            return read_workbook(bytes(content), options, most_bytes)
+        case "Parquet" | "Arrow" | "Arrow stream" as kind:
+            from kentron.tables.readers.frames import read_columnar
+
+            return read_columnar(bytes(content), kind, options, most_bytes)
+    require_memory(
+        _BYTES_A_CHARACTER * len(content), "Reading this much text", "Send Parquet or .npy."
+    )
+    if looks_like_json(content) and not options.encoding:
+        return read_json(content, options)  # JSON is UTF-8 by definition
+    text = as_utf8(bytes(content), options.encoding)
+    if looks_like_json(text):
+        return read_json(text, options)
+    from kentron.tables.readers.delimited import read_delimited
+
+    return read_delimited(text, options)
+
+
+class NpyHeader(NamedTuple):
+    shape: tuple[int, ...]
+    is_by_column: bool
+    dtype: np.dtype[Any]
+    length: int
+
+    @classmethod
+    def of(cls, head: memoryview, file_size: int) -> Self:
+        stream = io.BytesIO(head[:NPY_HEADER_BYTES])
+        try:
+            version, _ = npy.read_magic(stream)
+            read = npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0
+            shape, is_by_column, dtype = read(stream, max_header_size=NPY_HEADER_BYTES)
+            if version == 3 and dtype.names:  # which is version 2 in UTF-8
+                dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        except (ValueError, TypeError, SyntaxError, TokenError):
+            raise DataError("The .npy file's header is damaged, or over 64 KiB.") from None
+        if dtype.hasobject:
+            raise DataError("The .npy file holds pickled Python objects. Save an array of numbers.")
+        size = stream.tell() + math.prod(shape) * dtype.itemsize
+        if min(shape, default=1) < 0 or size != file_size:
+            raise DataError(f"The .npy file is cut short, or longer than its shape {shape} allows.")
+        return cls(shape, is_by_column, dtype, stream.tell())
+
+
+def read_npy(content: memoryview) -> NDArray[Any]:
+    """A view of the bytes. Nothing is ever unpickled."""
+    shape, is_by_column, dtype, offset = NpyHeader.of(content, len(content))
+    return np.ndarray(shape, dtype, content, offset, order="F" if is_by_column else "C")
+
+
+def array_table(array: NDArray[Any], options: ReaderOptions) -> Table:
+    if array.ndim not in (1, 2) or (array.dtype.names and array.ndim == 2):
+        raise DataError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
+    if not array.nbytes:
+        raise DataError("The data has no rows, or no columns.")
+    fields = [(name, array[name]) for name in array.dtype.names or ()]
+    if not fields:
+        array = array.reshape(len(array), -1)
+        check_width(array.shape[1])
+        long = (
+            array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS
+        )
+        if array.dtype.kind in "fiub" and not long and not options.na_values:
+            single = array.dtype.kind == "f" and array.itemsize <= 4
+            if array.dtype.kind != "f":
+                require_memory(8 * array.size, "The array as float64", "Send less of it.")
+            return Table.of_matrix(
+                np.require(array, np.float32 if single else np.float64, ["C", "A"])
+            )
+        fields = [("", values) for values in array.T]
+    if odd := [
+        values.dtype for _, values in fields if values.dtype.kind not in "fiubU" or values.ndim > 1
+    ]:
+        raise DataError(f"The array holds {odd[0]}. Save real numbers, booleans or text.")
+    from kentron.tables.readers.frames import table_of_values
+
+    return table_of_values([(name, values.tolist()) for name, values in fields], options)

@@ -1,0 +1,1 @@
+"""Splitting a large file into partitions that are read separately."""
