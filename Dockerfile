@@ -9,7 +9,7 @@ RUN python3 -m venv /opt/kentron \
  && /opt/kentron/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source${EXTRAS}" \
  && /opt/kentron/bin/pip uninstall --yes pip setuptools
 # A new volume starts as a copy of /data, so a processor of the same kind has nothing to compile.
-RUN KENTRON_CACHE_DIR=/data/cache /opt/kentron/bin/python -m kentron.tasks.rehearsal
+RUN KENTRON_CACHE_DIR=/data/cache /opt/kentron/bin/python -m kentron.worker.warmup
 
 FROM ${BASE}
 COPY --from=build /opt/kentron /opt/kentron

@@ -45,7 +45,7 @@ class Bench(ExitStack):
 
     @cached_property
     def server(self):
-        compile_kernels = [sys.executable, "-m", "kentron.tasks.rehearsal"]
+        compile_kernels = [sys.executable, "-m", "kentron.worker.warmup"]
         subprocess.run(compile_kernels, check=True)
         server = self.enter_context(Server(self.folder()))
         server.wait_for_workers(Settings().workers + 1)

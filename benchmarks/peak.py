@@ -87,7 +87,7 @@ def run(bench):
         np.float32: _peak(bench, np.float32, 16),
         np.int16: _peak(bench, np.int32, 32),
     }
-    header("Work", "Type", "Billion operations a second", "Peak", "PartitionData")
+    header("Work", "Type", "Billion operations a second", "Peak", "Share")
     with supervised(Control(threads=1)):
         for name, kind, operations, call in _cases(bench):
             rate, peak = operations / bench.time(call, warm_up=True)[0], peaks[kind]

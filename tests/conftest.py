@@ -1,5 +1,4 @@
 import shutil
-from importlib import import_module
 
 import numpy as np
 import orjson
@@ -10,7 +9,9 @@ from kentron.jobs.messages import read_arrays
 from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.schemas.registry import TASKS
 from kentron.tables.readers.formats import read_npy
-from kentron.tasks.work import Work
+from kentron.worker.context import CallContext
+from kentron.worker.execution import run_call
+from kentron.worker.files import CallFiles
 from tests import backends
 from tests.server import Server, npy
 
@@ -105,8 +106,7 @@ def run(tmp_path_factory):
         }
         parts |= {f"source/{name}": part for name, part in (source.parts if source else {}).items()}
         parts |= {} if second is None else {"second": encoded(second)}
-        work = Work(parts, blobs)
-        done = work.finish(import_module(f"kentron.tasks.{task}").run(work))
+        done = run_call(task, CallContext(CallFiles(parts, blobs), 1 << 30))
         result = Result(orjson.loads(done.result))
         result.parts, result.options = done.parts, orjson.loads(done.options)
         for name, info in read_arrays(done.arrays).items():

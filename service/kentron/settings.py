@@ -9,8 +9,10 @@ from urllib.parse import unquote, urlsplit
 
 import platformdirs
 import psutil
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+JOB_MEMORY_SHARE = 0.8  # of `memory_bytes`; the rest is for the interpreter and its libraries
 
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -57,9 +59,17 @@ def _bucket_or_folder(url: str) -> str:
     raise ValueError("should be s3://bucket/prefix, file:///folder or a folder's path")
 
 
-class Settings(BaseSettings):
+class ComputeSettings(BaseSettings):
+    """The settings that also apply to the library."""
+
     model_config = SettingsConfigDict(env_prefix="KENTRON_", env_ignore_empty=True, frozen=True)
 
+    threads: PositiveInt = Field(default_factory=usable_cores)
+    memory_bytes: PositiveInt = Field(default_factory=usable_memory)
+    max_unpacked_bytes: PositiveInt = 4 << 30
+
+
+class Settings(ComputeSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     data_dir: Path = Path("kentron-data")
@@ -73,13 +83,10 @@ class Settings(BaseSettings):
     partition_bytes: Annotated[int, Field(ge=1 << 10)] = 128 << 20
     takeover_seconds: Annotated[float, Field(ge=1)] = 10
 
-    threads: PositiveInt = Field(default_factory=usable_cores)
     workers: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 4))
-    memory_bytes: PositiveInt = Field(default_factory=usable_memory)
     drain_seconds: Annotated[float, Field(ge=0)] = 5
 
     max_upload_bytes: PositiveInt = 4 << 30
-    max_unpacked_bytes: PositiveInt = 4 << 30
     max_queued_jobs: PositiveInt = 10_000
     max_job_seconds: PositiveFloat = 3600
 
@@ -87,3 +94,7 @@ class Settings(BaseSettings):
     def storage(self) -> str:
         """Where blobs are kept: an S3 URL, or an absolute path."""
         return self.storage_url or str(self.data_dir.resolve() / "blobs")
+
+
+def explain_settings(error: ValidationError) -> str:
+    return "\n".join(f"KENTRON_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())

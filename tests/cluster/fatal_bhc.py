@@ -3,6 +3,6 @@
 import os
 import signal
 
-from kentron.tasks import bhc
+from kentron.methods import bhc
 
-bhc.run = lambda work: os.kill(os.getpid(), signal.SIGKILL)
+bhc.bhc = lambda source, options: os.kill(os.getpid(), signal.SIGKILL)

@@ -1,6 +1,6 @@
 """The `kentron` command."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +34,7 @@ def serve(
     """Run the service. Every setting is also a KENTRON_* variable."""
     from kentron.jobs.engines.launch import launch
     from kentron.logs import configure_logging
-    from kentron.settings import Settings
+    from kentron.settings import Settings, explain_settings
 
     given = {"host": host, "port": port, "data_dir": data_dir}
     try:
@@ -45,10 +45,7 @@ def serve(
 
         serve(settings, early)
     except ValidationError as error:
-        faults = (
-            f"KENTRON_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
-        )
-        raise SystemExit("\n".join(faults)) from None
+        raise SystemExit(explain_settings(error)) from None
     except (SetupError, OSError) as error:
         raise SystemExit(str(error)) from None
     except ModuleNotFoundError as error:
@@ -85,21 +82,23 @@ def run(
     Exit status: 1 if the data or the job fails, 2 for a wrong option, 3 if the server cannot be
     used, 130 after Ctrl-C.
     """
-    from kentron.cli.private import PrivateServer
-
     words = context.args
     if str(output) in ("similarity", "dissimilarity"):
         words, output = [*words, "--output", str(output)], None  # proximity's own option
     try:
-        with nullcontext() if url else PrivateServer(data_dir) as private:
-            from kentron.cli import running
-            from kentron.client import Client
+        with ExitStack() as stack:
+            private = None
+            if data_dir and not url:
+                from kentron.cli.private_server import PrivateServer
+
+                private = stack.enter_context(PrivateServer(data_dir))
+            from kentron.cli import running  # after the server's worker has begun to load
 
             options = running.parse_options(task, words)
             running.check_output(task, output)
-            address, key = private.start() if private else (str(url), api_key)
-            with Client(address, key, patience=5) as client:
-                running.run_task(client, task, file, options, output, report, as_json)
+            server = private.start() if private else (url, api_key) if url else None
+            job = running.start_job(stack, task, file, options, server)
+            running.finish_job(job, output, report, as_json)
     except (KentronError, SetupError, OSError) as error:
         typer.echo(f"kentron: {printable(str(error))}", err=True)
         raise typer.Exit(_EXIT_STATUS.get(getattr(error, "code", ""), 1)) from None

@@ -1,23 +1,26 @@
 """`kentron run`: one task on one file."""
 
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from kentron.cli.summary import print_summary
-from kentron.client import Client
-from kentron.client.jobs import Job
 from kentron.errors import OptionError, RelayedError, nearest_hint, quoted
 from kentron.schemas.fields import options_from_text
 from kentron.schemas.registry import TASKS
 
+if TYPE_CHECKING:
+    from kentron.cli.local import LocalJob
+    from kentron.client.jobs import Job
+
 _TABLES, _ARRAYS = (".csv", ".parquet"), (".csv", ".parquet", ".npy", ".json")
-_MAIN_ARRAYS = ("data", "matrix", "neighbors")
+_OUTPUTS = {"preprocess": "arrays/data", "proximity": "arrays/matrix"}  # the others' is the table
 
 
 def parse_options(task: str, words: list[str]) -> dict[str, Any]:
@@ -39,17 +42,31 @@ def check_output(task: str, output: Path | None) -> None:
         raise OptionError(f"--output must end in {' or '.join(formats)}.")
 
 
-def run_task(
-    client: Client,
+def start_job(
+    stack: ExitStack,
     task: str,
     file: Path,
     options: dict[str, Any],
-    output: Path | None,
-    report: Path | None,
-    as_json: bool,
+    server: tuple[str, str | None] | None,
+) -> "Job[Any] | LocalJob":
+    """Submit to the `server`, a URL and a key. Without one, the library will run the task."""
+    stdin = sys.stdin.buffer.read() if str(file) == "-" else None
+    if server:
+        from kentron.client import Client
+
+        client = stack.enter_context(Client(*server, patience=5))
+        job: Job[Any] = getattr(client, task).submit(file if stdin is None else stdin, **options)
+        return job
+    from kentron.cli.local import LocalJob
+
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kentron-")))
+    return LocalJob(task, file.read_bytes() if stdin is None else stdin, options, folder)
+
+
+def finish_job(
+    job: "Job[Any] | LocalJob", output: Path | None, report: Path | None, as_json: bool
 ) -> None:
-    data = sys.stdin.buffer.read() if str(file) == "-" else file
-    job: Job[Any] = getattr(client, task).submit(data, **options)
+    """Wait for the job, save what was asked for, and print the result."""
     try:
         _watch(job)
     except KeyboardInterrupt:
@@ -57,8 +74,9 @@ def run_task(
             job.cancel()
         raise
     if output:
-        arrays = [f"arrays/{name}" for name in _MAIN_ARRAYS if name in job.record["links"]]
-        job.save((arrays[0] if arrays else "table") + output.suffix.lower(), output)
+        name = _OUTPUTS.get(job.record["task"], "table")
+        name = "arrays/neighbors" if job.record["options"].get("nearest") else name
+        job.save(name + output.suffix.lower(), output)
     if report:
         job.save("report", report)
     if as_json:
@@ -69,7 +87,7 @@ def run_task(
         print_summary(job.record)
 
 
-def _watch(job: Job[Any]) -> None:
+def _watch(job: "Job[Any] | LocalJob") -> None:
     """Wait for the job, with a progress bar on a terminal."""
     errors = Console(stderr=True)
     if not errors.is_terminal:

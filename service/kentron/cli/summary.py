@@ -27,7 +27,7 @@ def print_summary(job: dict[str, Any]) -> None:
     if result["ignored"]:
         say(f"Ignored {listed(result['ignored'], 12)}.")
     if "profile" in result:
-        table = Table("Cluster", "Rows", "PartitionData", "What sets it apart", box=box.SIMPLE_HEAD)
+        table = Table("Cluster", "Rows", "Share", "What sets it apart", box=box.SIMPLE_HEAD)
         for cluster in result["profile"]:
             size, share = f"{cluster['size']:,}", f"{cluster['share']:.0%}"
             table.add_row(str(cluster["cluster"]), size, share, printable(cluster["description"]))
@@ -37,4 +37,4 @@ def print_summary(job: dict[str, Any]) -> None:
     for notice in result["notices"]:
         say(f"Note: {notice['message']}", "yellow")
     hint = "--output saves the rows, --report a page, and --json prints everything."
-    say(f"Job {job['id']}. {hint}", "dim")
+    say(f"Job {job['id']}. {hint}" if job["links"] else hint, "dim")  # only a stored job has links

@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from kentron.client.connection import Connection
 from kentron.client.jobs import Job
-from kentron.client.payloads import Data, form_fields, payload
 from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
@@ -16,6 +15,7 @@ from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.schemas.mixture import MixtureOptions, MixtureResult
 from kentron.schemas.options import JobOptions, ReadOptions
+from kentron.schemas.payloads import Data, form_fields, payload
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
 from kentron.schemas.proximity import ProximityOptions, ProximityResult

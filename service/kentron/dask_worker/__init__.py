@@ -1,1 +1,1 @@
-"""What runs inside a Dask worker."""
+"""What runs inside a Dask worker: calls, and the actors that hold their partitions."""

@@ -74,3 +74,8 @@ class HighestPredictive(msgspec.Struct):
 
 
 Assigner = NearestCenter | NearestRow | HighestPosterior | HighestPredictive
+
+
+def assign(assigner: Assigner, values: Matrix) -> tuple[Labels, Floats]:
+    """Each row's cluster and its distance from it. There may be no rows."""
+    return assigner.assign(values) if len(values) else (np.empty(0, np.int32), np.empty(0))

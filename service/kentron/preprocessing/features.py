@@ -5,10 +5,11 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Matrix
+from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.runtime.execution import parallel_for
 from kentron.errors import DataError, OptionError, listed, nearest_hint, quoted
 from kentron.schemas.options import Binary, ColumnType, Level, Ordinal
-from kentron.tables.table import Column, cell_name, level_key, level_text
+from kentron.tables.table import Column, Table, cell_name, level_key, level_text
 
 _PRESENT = {"1", "true", "yes", "y"}
 _ABSENT = {"0", "false", "no", "n"}
@@ -97,6 +98,35 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
     if declared == "nominal" or (declared is None and column.kind == "text"):
         return Feature(name, "nominal", levels, numeric)
     return _binary(column, declared.binary if isinstance(declared, Binary) else None)
+
+
+def encode_columns(
+    table: Table, features: list[Feature], positions: list[int]
+) -> tuple[Matrix, dict[str, list[str]]]:
+    """The codes, which are the table's own array if nothing changes, and any unknown levels."""
+    is_whole = positions == list(range(len(table.columns)))
+    if table.matrix is not None and is_whole and all(each.type == "ratio" for each in features):
+        return table.matrix, {}
+    pairs = zip(features, positions, strict=True)
+    columns, unknown = zip(*(each.encode(table.columns[at]) for each, at in pairs), strict=True)
+    codes = np.empty((table.height, len(features)), np.result_type(*{c.dtype for c in columns}))
+    step = max(16, 32_768 // len(features))  # rows that the cache holds while they are transposed
+
+    def transpose(start: int, stop: int) -> None:
+        for top in range(start * step, stop * step, step):
+            block = slice(top, top + step)
+            np.stack([column[block] for column in columns], axis=1, out=codes[block])
+
+    parallel_for(transpose, -(-table.height // step), 8 * codes.size)
+    return codes, {each.name: new for each, new in zip(features, unknown, strict=True) if new}
+
+
+def refuse_cells(bad: Flags, codes: Matrix, features: list[Feature], complaint: str) -> None:
+    """Raise for the first cell that is `bad`, if there is one."""
+    if bad.any():
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        place = cell_name(features[column].name, int(row))
+        raise DataError(f"{quoted(codes[row, column])} in {place} {complaint}")
 
 
 def _numbers(column: Column) -> Matrix:

@@ -1,7 +1,5 @@
 """What becomes of missing cells."""
 
-from dataclasses import replace
-
 import msgspec
 import numpy as np
 
@@ -11,11 +9,10 @@ from kentron.algorithms.imputation import fill_from_neighbors
 from kentron.algorithms.matrix.columns import ColumnStats
 from kentron.errors import DataError, OptionError, counted, listed
 from kentron.preprocessing.features import Feature
-from kentron.preprocessing.selection import Selection
 from kentron.schemas.options import Missing
 from kentron.tables.table import Notices, cell_name
 
-FILLING = ("mean", "knn", "em")
+IMPUTING = ("mean", "knn", "em")
 
 _NEIGHBOR_WORK = 1e11  # cells compared
 _FEWEST_DONORS = 2000
@@ -100,25 +97,7 @@ def fit_imputer(
     return imputer
 
 
-def without_gappy_columns(selection: Selection, notices: Notices) -> Selection:
-    gappy = [column.name for column in selection.used if column.is_missing().any()]
-    if len(gappy) == len(selection.used):
-        raise DataError(
-            "Every used column has gaps, so missing=drop_columns leaves none. Try `skip` or `knn`."
-        )
-    if gappy:
-        notices.add("dropped_columns", f"Left out {listed(gappy)}, for having gaps.")
-    ignored = selection.ignored | dict.fromkeys(gappy, "has gaps")
-    return replace(
-        selection,
-        used={
-            column: kind for column, kind in selection.used.items() if column.name not in ignored
-        },
-        ignored=ignored,
-    )
-
-
-def refuse_gaps(values: Matrix, features: list[Feature]) -> None:
+def refuse_missing(values: Matrix, features: list[Feature]) -> None:
     if len(cells := np.argwhere(np.isnan(values))):
         row, column = cells[0]
         raise DataError(
@@ -128,18 +107,16 @@ def refuse_gaps(values: Matrix, features: list[Feature]) -> None:
         )
 
 
-def explain_gaps(
-    method: Missing, features: list[Feature], stats: ColumnStats, notices: Notices
+def explain_missing(
+    policy: Missing, features: list[Feature], counts: Floats, notices: Notices
 ) -> None:
-    if names := [
-        feature.name for feature, gaps in zip(features, stats.missing, strict=True) if gaps
-    ]:
-        fate = {
+    """Add a notice of what became of the missing cells, whose `counts` are given by feature."""
+    if names := [feature.name for feature, count in zip(features, counts, strict=True) if count]:
+        action = {
             "mean": "Filled with the column's mean, or a category's mode",
             "knn": "Filled from the nearest rows",
             "em": "Filled from a Gaussian model, or with a category's mode",
-        }.get(method, "Skipped in distances and centers")
-        code = "gaps_filled" if method in FILLING else "gaps_skipped"
-        notices.add(
-            code, f"{fate}: {counted(int(stats.missing.sum()), 'missing cell')} in {listed(names)}."
-        )
+        }.get(policy, "Skipped in distances and centers")
+        cells = counted(int(counts.sum()), "missing cell")
+        code = "gaps_filled" if policy in IMPUTING else "gaps_skipped"
+        notices.add(code, f"{action}: {cells} in {listed(names)}.")

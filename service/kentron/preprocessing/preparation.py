@@ -1,215 +1,224 @@
-"""From a table and its options to a method's matrix, with an account of what was done.
+"""Fitting a preprocessor to a table, and preparing that table's rows with it.
 
-The order is: columns, types, drop, encode, transform, scale, impute, column weights, PCA.
+The steps are: choose columns and types, encode, transform, leave out rows, scale, impute, weight
+the columns, PCA. Columns are chosen from the source's sample; scales come from all its rows.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats
-from kentron.algorithms.matrix.columns import ColumnStats, column_stats
+from kentron.algorithms.distances.metrics import METRICS
+from kentron.algorithms.matrix.columns import ColumnStats, column_stats, merged_stats
 from kentron.algorithms.matrix.linear import principal_components
-from kentron.algorithms.runtime.memory import require_memory
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory, spillable_copy
 from kentron.errors import DataError, OptionError, counted, quoted
+from kentron.preprocessing import partition_limits
 from kentron.preprocessing.advice import advise
 from kentron.preprocessing.features import feature_of
-from kentron.preprocessing.missing import (
-    FILLING,
-    explain_gaps,
-    fit_imputer,
-    without_gappy_columns,
-)
-from kentron.preprocessing.prepared import (
-    Prepared,
-    clean,
-    fill_and_widen,
-    finish,
-    finish_with_factors,
-)
-from kentron.preprocessing.preprocessor import ON_CODES, Preprocessor, encode
+from kentron.preprocessing.missing import IMPUTING, explain_missing, fit_imputer
+from kentron.preprocessing.prepared import Prepared
+from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.proximities import refuse_unannounced_proximities
-from kentron.preprocessing.scales import fit_scale, quartiles_of, reason_to_scale
+from kentron.preprocessing.quantiles import quartiles
+from kentron.preprocessing.rows import PrepareArgs, PreparedRows, complete, impute_and_expand
+from kentron.preprocessing.scales import fit_scale, reason_to_scale
 from kentron.preprocessing.selection import Selection, select
 from kentron.schemas.metrics import MetricName
-from kentron.schemas.options import Missing, Scale, TableOptions
-from kentron.tables.inference.identifiers import Identifiers
-from kentron.tables.table import Notices, Table
+from kentron.schemas.options import Missing, TableOptions
+from kentron.tables.source import Partition, TableSample, TableSource
+from kentron.tables.table import Notices, rows_numbered
+
+_PCA_BYTES = 100  # for each cell of the covariance matrix, with its partial sums and LAPACK's work
+_MAX_PCA_VALUE = 1e140  # sums of squares of such values still fit float64
 
 
 @dataclass(frozen=True)
 class Requirements:
-    """What a task asks of the preparation."""
+    """What a method needs of the preparation, and its defaults."""
 
-    metric: MetricName | None = "euclidean"  # None: Gower if there are categories
+    metric: MetricName | None = "euclidean"  # None: Gower if there are categories, else Euclidean
     r: float | None = None
     missing: Missing = "skip"
-    euclidean_missing: Missing | None = None  # instead, if the metric turns out Euclidean
-    scales_unasked: bool = True
+    euclidean_missing: Missing | None = None  # replaces `missing` if the metric is Euclidean
+    auto_scale: bool = True  # whether to z-score when the user gives no `scale`
     keeps_empty_rows: bool = False
     takes_factors: bool = False  # for cosine, instead of a copy of the rows at unit length
 
 
-@dataclass
-class Fitted(Prepared):
-    stats: ColumnStats = field(kw_only=True)  # of the codes, before their gaps were filled
-    resolved: dict[str, Any] = field(kw_only=True)  # the options that had defaults
+class _PartitionStats(NamedTuple):
+    height: int  # the rows that are kept
+    has_weight: bool
+    notices: Notices
+    columns: ColumnStats | None = None
 
 
-class Extent(NamedTuple):
-    """What is known of all the rows that are kept, wherever they are."""
+def prepare(
+    source: TableSource, options: TableOptions, requirements: Requirements, progress: float = 0.1
+) -> Prepared:
+    """`progress` is the fraction of the job that is done when this returns."""
+    if source.is_partitioned:
+        partition_limits.check_options(options)
+    id_columns = [] if options.id_column is None else [options.id_column]
+    sample = source.sample([*(options.types or ()), *id_columns])
+    with stage("preparing", 0.05, progress):
+        selection, prepared = _choose_columns(source, sample, options, requirements)
 
-    height: int
-    stats: ColumnStats
-    quartiles: Callable[[], Floats]
+        partitions = _check_rows_left(prepared, prepared.map(_measure))
+        stats = [partition.columns for partition in partitions if partition.columns]
+        prepared.stats = stats[0] if len(stats) == 1 else merged_stats(stats)
+        if source.is_partitioned:
+            partition_limits.check_values(prepared)
+
+        _fit(prepared, selection, sum(each.height for each in partitions), requirements)
+        as_factors = requirements.takes_factors and not source.is_partitioned
+        _check_rows_left(prepared, prepared.map(_complete, as_factors, replay=True))
+    prepared.is_fitted = True
+    return prepared
 
 
-def prepare(table: Table, options: TableOptions, requirements: Requirements) -> Fitted:
-    if options.input is None:
+def _choose_columns(
+    source: TableSource, sample: TableSample, options: TableOptions, requirements: Requirements
+) -> tuple[Selection, Prepared]:
+    table = sample.table
+    if source.is_partitioned:
+        partition_limits.check_sample(sample, source.height, options)
+    elif options.input is None:
         refuse_unannounced_proximities(table)
-    selection, preprocessor = choose_columns(table, options, requirements)
-    codes, _ = encode(table, preprocessor.features, list(selection.used))
-    stats = column_stats(codes, selection.weights)
-    rows = Prepared(table, preprocessor, codes, codes, weights=selection.weights)
-    clean(rows, stats, requirements.keeps_empty_rows)
-    check_something_is_left(len(rows.codes), rows.weights, table.notices)
-    if rows.codes is not codes:
-        stats = column_stats(rows.codes, rows.weights)
-    extent = Extent(len(rows.codes), stats, partial(quartiles_of, rows.codes))
-    fitted = fit_columns(rows, extent, selection, options, requirements)
-    fill_and_widen(fitted)
-    if options.components:
-        _fit_components(fitted, options.components)
-    if requirements.takes_factors and preprocessor.metric_name == "cosine":
-        finish_with_factors(fitted)
-    else:
-        finish(fitted, requirements.keeps_empty_rows)
-    check_something_is_left(len(fitted.codes), fitted.weights, table.notices)
-    return fitted
+    with_text = requirements.metric is not None and METRICS[requirements.metric].by_range
+    with rows_numbered(int if sample.rows is None else sample.rows.item):
+        selection = select(table, options, with_text, sample.identifiers)
+        preprocessor = _unfitted_preprocessor(selection, options, requirements)
+    if source.is_partitioned:
+        partition_limits.check_features(preprocessor, sample)
+        partition_limits.check_kmeans(preprocessor, options)
+
+    positions = {column: position for position, column in enumerate(table.columns)}
+    weights, id_column = selection.weights, selection.id_column
+    args = PrepareArgs(
+        preprocessor,
+        [positions[column] for column in selection.used],
+        weights if weights is None or isinstance(weights, list) else positions[weights],
+        positions[id_column] if id_column else None,
+        requirements.keeps_empty_rows,
+        is_training=True,
+    )
+    return selection, Prepared(source, table, options, args, selection.ignored)
 
 
-def choose_columns(
-    table: Table,
-    options: TableOptions,
-    requirements: Requirements,
-    identity: Identifiers | None = None,
-) -> tuple[Selection, Preprocessor]:
-    selection = select(table, options, requirements.metric == "gower", identity)
-    if options.missing == "drop_columns":
-        selection = without_gappy_columns(selection, table.notices)
-    return selection, _unfitted_mapping(selection, options, requirements)
-
-
-def fit_columns(
-    rows: Prepared,
-    extent: Extent,
-    selection: Selection,
-    options: TableOptions,
-    requirements: Requirements,
-) -> Fitted:
-    """Fit the scales and the filler of the rows' mapping. `rows` may be a sample of `extent`."""
-    preprocessor, stats, notices = rows.preprocessor, extent.stats, rows.table.notices
-    features, missing = preprocessor.features, preprocessor.missing
-    if (blank := stats.missing == extent.height).any():
-        raise DataError(
-            f"Column {quoted(features[int(blank.argmax())].name)} has no values. Leave it out."
-        )
-    reason = reason_to_scale(features, stats, named=not preprocessor.by_position)
-    scale = options.scale or _default_scale(reason, preprocessor, requirements, notices)
-    preprocessor.shifts, preprocessor.divisors = fit_scale(scale, stats, extent.quartiles, features)
-    if missing in FILLING:
-        preprocessor.imputer = fit_imputer(
-            missing,
-            rows.codes,
-            rows.weights,
-            features,
-            stats,
-            options.impute_neighbors,
-            bool(reason),
-            notices,
-        )
-    explain_gaps(missing, features, stats, notices)
-    if preprocessor.metric_name not in (*ON_CODES, "cosine"):
-        inferred = {column.name for column, kind in selection.used.items() if kind is None}
-        divisors = preprocessor.divisors / np.sqrt(preprocessor.weights)
-        advise(features, stats, divisors, extent.height, inferred, notices)
-    resolved = {
-        "input": "pattern",
-        "columns": [feature.name for feature in features],
-        "missing": missing,
-        "scale": scale,
-        "id_column": selection.id_column and selection.id_column.name,
-    }
-    rows.ignored, rows.id_column = selection.ignored, selection.id_column
-    return Fitted(**vars(rows), stats=stats, resolved=resolved)
-
-
-def _unfitted_mapping(
+def _unfitted_preprocessor(
     selection: Selection, options: TableOptions, requirements: Requirements
 ) -> Preprocessor:
-    features = [feature_of(column, kind) for column, kind in selection.used.items()]
-    reshaped = options.components or options.scale not in (None, "none")
-    mixed = any(feature.is_category for feature in features)
-    metric: MetricName = requirements.metric or ("gower" if mixed and not reshaped else "euclidean")
-    if metric in ON_CODES and reshaped:
+    features = [feature_of(column, declared) for column, declared in selection.used.items()]
+    is_rescaled = options.components or options.scale not in (None, "none")
+    suits_gower = not is_rescaled and any(feature.is_category for feature in features)
+    metric: MetricName = requirements.metric or ("gower" if suits_gower else "euclidean")
+    if METRICS[metric].on_codes and is_rescaled:
         raise OptionError(
             f"The {metric} metric has its own scale, so `scale` and `components` have no meaning "
             "with it."
         )
-    usual = (metric == "euclidean" and requirements.euclidean_missing) or requirements.missing
-    missing = options.missing or ("knn" if options.components and usual == "skip" else usual)
-    width = len(features)
+    default = (metric == "euclidean" and requirements.euclidean_missing) or requirements.missing
     return Preprocessor(
         features,
         by_position=not any(column.named for column in selection.used),
         metric_name=metric,
         r=requirements.r,
-        missing=missing,
+        missing=options.missing or ("knn" if options.components and default == "skip" else default),
         log1p=options.transform == "log1p",
-        shifts=np.zeros(width),
-        divisors=np.ones(width),
+        shifts=np.zeros(len(features)),
+        divisors=np.ones(len(features)),
         weights=np.array([selection.column_weights.get(column, 1.0) for column in selection.used]),
         table_width=len(selection.used) + len(selection.ignored),
     )
 
 
-def check_something_is_left(height: int, weights: Floats | None, notices: Notices) -> None:
-    if not height:
-        raise DataError(f"No row is left. {notices[-1].message}")
-    if weights is not None and not weights.any():
+def _measure(partition: Partition, rows: PreparedRows) -> _PartitionStats:
+    stats = rows.raw_stats
+    if len(rows.codes) and (rows.kept is not None or rows.args.preprocessor.log1p):
+        stats = column_stats(rows.codes, rows.weights)
+    return _count_rows(rows, stats)
+
+
+def _complete(partition: Partition, rows: PreparedRows, as_factors: bool) -> _PartitionStats:
+    """Leave the values and weights in the partition's state, for the algorithm's many passes."""
+    partition.state.clear()
+    complete(rows, as_factors)
+    if len(rows.codes):
+        weights = None if rows.weights is None else spillable_copy(rows.weights)
+        partition.state["rows"] = spillable_copy(rows.values), weights
+    return _count_rows(rows)
+
+
+def _count_rows(rows: PreparedRows, stats: ColumnStats | None = None) -> _PartitionStats:
+    has_weight = rows.weights is None or bool(rows.weights.any())
+    return _PartitionStats(len(rows.codes), has_weight, rows.notices, stats)
+
+
+def _check_rows_left(prepared: Prepared, answers: list[_PartitionStats]) -> list[_PartitionStats]:
+    """Add the notices about rows that were left out, and return the partitions that have rows."""
+    if any(answer.notices for answer in answers):
+        (merged := Notices()).merge(answer.notices for answer in answers)
+        prepared.notices.extend(notice for notice in merged if notice not in prepared.notices)
+    if not (answers := [answer for answer in answers if answer.height]):
+        raise DataError(f"No row is left. {prepared.notices[-1].message}")
+    if not any(answer.has_weight for answer in answers):
         raise DataError("Every row has a weight of 0.")
+    return answers
 
 
-def _default_scale(
-    reason: str | None, preprocessor: Preprocessor, requirements: Requirements, notices: Notices
-) -> Scale:
-    if (
-        not reason
-        or not requirements.scales_unasked
-        or preprocessor.metric_name in (*ON_CODES, "cosine")
-    ):
-        return "none"
-    notices.add(
-        "scaled", f"Numbers were z-scored, because {reason}. To keep their units, set scale=none."
+def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Requirements) -> None:
+    """Fit the scales, the imputer and PCA, and note what was decided."""
+    preprocessor, options = prepared.preprocessor, prepared.options
+    features, stats, notices = preprocessor.features, prepared.stats, prepared.notices
+    if (is_empty := stats.missing == height).any():
+        name = features[int(is_empty.argmax())].name
+        raise DataError(f"Column {quoted(name)} has no values. Leave it out.")
+
+    reason = reason_to_scale(features, stats, named=not preprocessor.by_position)
+    scale, has_units = options.scale or "none", not preprocessor.metric_type.is_bounded
+    if not options.scale and reason and requirements.auto_scale and has_units:
+        scale = "zscore"
+        message = f"Numbers were z-scored, because {reason}. To keep their units, set scale=none."
+        notices.add("scaled", message)
+    preprocessor.shifts, preprocessor.divisors = fit_scale(
+        scale, stats, lambda: quartiles(prepared, height), features
     )
-    return "zscore"
+    if (policy := preprocessor.missing) in IMPUTING:
+        codes, weights = prepared.rows.codes, prepared.rows.weights
+        preprocessor.imputer = fit_imputer(
+            policy, codes, weights, features, stats, options.impute_neighbors, bool(reason), notices
+        )
+    explain_missing(policy, features, stats.missing, notices)
+    if has_units:
+        inferred = {column.name for column, declared in selection.used.items() if declared is None}
+        divisors = preprocessor.divisors / np.sqrt(preprocessor.weights)
+        advise(features, stats, divisors, height, inferred, notices)
+    if options.components:
+        _fit_components(prepared, options.components)
+
+    prepared.resolved = {
+        "input": "pattern",
+        "columns": [feature.name for feature in features],
+        "missing": policy,
+        "scale": scale,
+        "id_column": selection.id_column and selection.id_column.name,
+    } | ({"metric": preprocessor.metric_name} if hasattr(options, "metric") else {})
 
 
-def _fit_components(fitted: Fitted, wanted: int | float) -> None:
-    most = min(fitted.values.shape)
-    if isinstance(wanted, int) and wanted > most:
-        raise OptionError(f"`components` is {wanted}, but the data has only {most}.")
-    require_memory(100 * most**2, f"PCA of {most:,} columns", "Use fewer columns.")
-    stats = column_stats(fitted.values, fitted.weights)
-    if not np.maximum(stats.high, -stats.low).max() < 1e140:
+def _fit_components(prepared: Prepared, wanted: int | float) -> None:
+    impute_and_expand(rows := prepared.rows)
+    available = min(rows.values.shape)
+    if isinstance(wanted, int) and wanted > available:
+        raise OptionError(f"`components` is {wanted}, but the data has only {available}.")
+    require_memory(_PCA_BYTES * available**2, f"PCA of {available:,} columns", "Use fewer columns.")
+    stats = column_stats(rows.values, rows.weights)
+    if not np.maximum(stats.high, -stats.low).max() < _MAX_PCA_VALUE:
         raise DataError("The values are too large for PCA. Set scale=zscore.")
-    fitted.preprocessor.components = components = principal_components(
-        fitted.values, stats.mean, fitted.weights, wanted
-    )
+    components = principal_components(rows.values, stats.mean, rows.weights, wanted)
+    prepared.preprocessor.components = components
     kept = counted(len(components.axes), "principal component")
-    fitted.table.notices.add(
-        "components", f"Kept {kept}, with {components.shares.sum():.1%} of the variance."
-    )
+    message = f"Kept {kept}, with {components.shares.sum():.1%} of the variance."
+    prepared.notices.add("components", message)

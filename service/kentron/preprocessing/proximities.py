@@ -1,14 +1,15 @@
 """A table that is itself a matrix of similarities or dissimilarities."""
 
 import math
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, OptionError
-from kentron.tables.table import Column, Table, level_key
+from kentron.tables.table import Column, Notices, Table, level_key
 
 Form = Literal["dissimilarity", "similarity"]
 
@@ -27,6 +28,15 @@ class Proximities(NamedTuple):
             rows = slice(top, top + _BLOCK)
             np.maximum((halves[rows, None] + halves) - matrix[rows], 0, out=matrix[rows])
         return matrix
+
+
+@dataclass
+class PreparedMatrix:
+    """Proximity-matrix input, as far as a result describes it. It has no columns and no model."""
+
+    names: list[str] | None
+    notices: Notices
+    resolved: dict[str, Any] = field(default_factory=dict)
 
 
 def refuse_unannounced_proximities(table: Table) -> None:

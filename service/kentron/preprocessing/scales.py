@@ -5,13 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Matrix
+from kentron.algorithms.arrays import Floats
 from kentron.algorithms.matrix.columns import ColumnStats
 from kentron.errors import DataError, quoted
 from kentron.preprocessing.features import Feature
 from kentron.schemas.options import Scale
-
-QUARTILES = (0.25, 0.5, 0.75)
 
 _LARGEST_SPREAD_RATIO = 5
 _NUMBERED = re.compile(r"(.*?)\d+")
@@ -39,11 +37,6 @@ def _share_a_unit(names: list[str]) -> bool:
     folded = {name.casefold() for name in names}
     stems = {match[1] if (match := _NUMBERED.fullmatch(name)) else None for name in folded}
     return (len(stems) == 1 and None not in stems) or any(folded <= axes for axes in _COORDINATES)
-
-
-def quartiles_of(values: Matrix) -> Floats:
-    """A row for each of the three."""
-    return np.array([np.nanquantile(column.astype(np.float64), QUARTILES) for column in values.T]).T
 
 
 def fit_scale(

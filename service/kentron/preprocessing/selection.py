@@ -8,7 +8,7 @@ from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, OptionError, counted, listed, quoted
 from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
 from kentron.tables.inference.identifiers import Identifiers, find_counters, find_identifiers
-from kentron.tables.table import Column, Table, cell_name
+from kentron.tables.table import Column, Notices, Table, cell_name
 
 _MOST_DEFAULT_LEVELS = 200
 _REASONS = {
@@ -24,7 +24,7 @@ class Selection:
     used: dict[Column, ColumnType | None]
     ignored: dict[str, str]
     id_column: Column | None
-    weights: Floats | None
+    weights: Column | list[float] | None
     column_weights: dict[Column, float]
 
 
@@ -93,9 +93,26 @@ def select(
         id_column = first
         if first.kind == "text" and reasons[first] != "excluded":
             ignored[first.name] = "names the rows"
-    return Selection(
-        used, ignored, id_column, row_weights(table.height, weight_column or weights), factors
-    )
+    if options.missing == "drop_columns":
+        _drop_incomplete_columns(used, ignored, table.notices)
+    given = weights if isinstance(weights, list) else weight_column
+    return Selection(used, ignored, id_column, given, factors)
+
+
+def _drop_incomplete_columns(
+    used: dict[Column, ColumnType | None], ignored: dict[str, str], notices: Notices
+) -> None:
+    incomplete = [column for column in used if column.is_missing().any()]
+    if len(incomplete) == len(used):
+        raise DataError(
+            "Every used column has missing values, so missing=drop_columns leaves none. "
+            "Try `skip` or `knn`."
+        )
+    for column in incomplete:
+        del used[column]
+        ignored[column.name] = "has gaps"
+    if names := [column.name for column in incomplete]:
+        notices.add("dropped_columns", f"Left out {listed(names)}, for having gaps.")
 
 
 def _default_reasons(
@@ -132,7 +149,7 @@ def _default_reasons(
     return reasons
 
 
-def row_weights(count: int, source: Column | list[float] | str | int | None) -> Floats | None:
+def row_weights(count: int, source: Column | list[float] | None) -> Floats | None:
     if isinstance(source, list):
         if len(source) != count:
             raise OptionError(
@@ -140,7 +157,7 @@ def row_weights(count: int, source: Column | list[float] | str | int | None) -> 
                 f"{counted(count, 'row')}."
             )
         return np.array(source, np.float64)
-    if not isinstance(source, Column):
+    if source is None:
         return None
     if source.numbers is None or source.fault:
         raise DataError(

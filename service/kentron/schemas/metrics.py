@@ -40,6 +40,10 @@ class MetricOptions(TableOptions):
     """Minkowski's order. Giving it implies that metric."""
 
     @property
+    def metric_name(self) -> MetricName | None:
+        return "minkowski" if self.r else self.metric
+
+    @property
     def is_matrix(self) -> bool:
         return self.input in ("dissimilarity", "similarity")
 

@@ -1,4 +1,4 @@
-"""The tasks. Each is run by the module of its name in `kentron.tasks`."""
+"""The tasks. Each is run by the function of its name in `kentron.methods`."""
 
 from typing import Any, NamedTuple
 

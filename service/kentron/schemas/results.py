@@ -1,5 +1,7 @@
 """Results that several tasks share."""
 
+from typing import Any
+
 from pydantic import Field
 
 from kentron.schemas.fields import Cells, Integers, RowIntegers, RowTexts, Schema
@@ -21,6 +23,7 @@ class Result(Schema):
     row_names: RowTexts = None
 
     _job_id: str = ""
+    _model: Any = None  # in the library: the fitted model, in its stored format
 
     @property
     def job_id(self) -> str:

@@ -1,0 +1,99 @@
+"""A task run by the library, with the same record and downloads as a server's job."""
+
+import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from kentron.api.arrays import as_csv, as_json
+from kentron.errors import OptionError
+from kentron.jobs.messages import read_arrays
+from kentron.jobs.storage.blobs import Blobs, inline
+from kentron.library.limits import settings
+from kentron.library.running import run_task
+from kentron.schemas.jobs import Progress
+from kentron.schemas.registry import TASKS
+from kentron.schemas.results import Result
+from kentron.worker.context import CallContext
+from kentron.worker.execution import run_call
+from kentron.worker.files import CallFiles
+
+
+class LocalJob:
+    def __init__(self, task: str, data: bytes, options: dict[str, Any], folder: Path) -> None:
+        """The result's arrays go to `folder`, so that a large matrix is never held in memory."""
+        parsed = TASKS[task].options.parse(options)
+        if parsed.dataset or parsed.source_job() or parsed.second_dataset():
+            raise OptionError(
+                "An id names something that a server stored. Give --url or --data-dir."
+            )
+        self._task, self._options, self._blobs = task, options, Blobs(folder)
+        self._parts = {"input": inline(data), "options": inline(orjson.dumps(options))}
+        self.record: dict[str, Any] = {"id": secrets.token_hex(16), "task": task}
+        self.record["options"] = parsed.model_dump()
+
+    def wait(self, on_progress: Callable[[Progress], object] | None = None) -> None:
+        """Run the task."""
+
+        def report(stage: str, fraction: float) -> None:
+            if on_progress:
+                on_progress(Progress(stage=stage, fraction=fraction))
+
+        started, data, store = (
+            _now(),
+            self._parts["input"].content,
+            CallFiles({}, self._blobs).finish,
+        )
+        self._done = done = run_task(self._task, data, self._options, store, report)
+        self._parts |= done.parts
+        self.record |= {
+            "status": "succeeded",
+            "progress": {"stage": "succeeded", "fraction": 1.0},
+            **dict.fromkeys(("created_at", "started_at"), started),
+            "finished_at": _now(),
+            "options": self.record["options"] | orjson.loads(done.options),
+            "result": orjson.loads(done.result),
+            "error": None,
+            "links": {},
+        }
+
+    def cancel(self) -> None:
+        """Ctrl-C has already stopped the call."""
+
+    def result(self) -> Result:
+        files, fields = CallFiles(self._parts, self._blobs), dict(self.record["result"])
+        for name, info in read_arrays(self._done.arrays).items():
+            read = files.read_json if info.dtype == "json" else files.read_array
+            fields[name] = read(f"arrays/{name}")
+        return TASKS[self._task].result.model_validate(fields)
+
+    def save(self, name: str, path: Path) -> None:
+        """`name` is "report", "table.FORMAT" or "arrays/NAME.FORMAT", as in a job's links."""
+        stem, _, format = name.partition(".")
+        entry, _, array = stem.partition("/")
+        chunks: Any
+        if array and format != "parquet":
+            chunks, info = (
+                [self._blobs.read(self._parts[stem])],
+                read_arrays(self._done.arrays)[array],
+            )
+            if format != "npy":
+                chunks = (as_json if format == "json" else as_csv)(chunks, info)
+        else:
+            request = {"name": array, "format": format, "task": self._task}
+            request |= {"result": self._done.result, "arrays": self._done.arrays}
+            request["options"] = orjson.dumps(self.record["options"]).decode()
+            files = CallFiles(self._parts | {"request": inline(orjson.dumps(request))}, self._blobs)
+            context = CallContext(files, settings().max_unpacked_bytes)
+            chunks = [
+                self._blobs.read(run_call("array" if array else entry, context).parts["file"])
+            ]
+        with path.open("wb") as file:
+            file.writelines(chunks)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat().replace("+00:00", "Z")

@@ -1,0 +1,106 @@
+"""From a caller's data and keywords to a method's arguments, and from its output to a result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from kentron.algorithms.runtime.execution import stage
+from kentron.errors import JobStateError, OptionError
+from kentron.library.limits import limited, settings
+from kentron.methods import method_of
+from kentron.models.model import Model
+from kentron.models.serialization import decode_model, encode_model
+from kentron.results.output import LazyArray, Output
+from kentron.schemas.fields import array_fields
+from kentron.schemas.options import JobOptions, ReadOptions
+from kentron.schemas.payloads import Data, checked_options, is_numeric_array, payload
+from kentron.schemas.registry import TASKS
+from kentron.schemas.results import Result
+from kentron.tables.readers.formats import array_table, read_table
+from kentron.tables.source import Answer, MemorySource
+from kentron.tables.table import ReaderOptions, Table
+
+_PLACEHOLDER_ID = "0" * 32  # satisfies a schema where the caller gave the object itself
+
+
+def run_task(
+    task: str,
+    data: Data,
+    keywords: dict[str, Any],
+    finish: Callable[[Output[Any]], Answer],
+    on_progress: Callable[[str, float], None] | None = None,
+) -> Answer:
+    """`finish` gets the output within the call's limits, since it computes any lazy array."""
+    earlier = {name: value for name, value in keywords.items() if isinstance(value, Result)}
+    against = keywords.get("against")
+    ids = dict.fromkeys([*earlier, *([] if against is None else ["against"])], _PLACEHOLDER_ID)
+    options = checked_options(TASKS[task].options, keywords | ids)
+    if options.dataset:
+        raise OptionError("`dataset` names data on a server. Pass the data itself.")
+    if options.source_job() and not earlier:
+        raise OptionError("A job's id names a result on a server. Pass the earlier result itself.")
+    if stray := earlier.keys() - {"init", "job"}:
+        raise OptionError(f"`{stray.pop()}` does not take an earlier result.")
+    models, method = list(map(_model_of, earlier.values())), method_of(task)
+    with limited(task, options.timeout, on_progress):
+        source = MemorySource(_read(data, options))
+        tables = [] if against is None else [_read(against, options)]
+        return finish(method(source, options, *models, *tables))
+
+
+def plain_result(output: Output[Any]) -> Any:
+    """The result as the client would receive it, with its model attached."""
+    schema: type[Result] = type(output.result)
+    names = array_fields(schema)
+    fields = orjson.loads(output.result.model_dump_json(exclude=set(names)))
+    fields |= {name: _owned(getattr(output.result, name)) for name in names}
+    result = schema.model_validate(fields)
+    if output.model:
+        # The stored format shares nothing with the caller's arrays, and unpickles in any release.
+        document, arrays = encode_model(output.model)
+        result._model = document, {name: array.copy() for name, array in arrays.items()}
+    return result
+
+
+def _model_of(result: Result) -> Model:
+    if result._model is None:
+        raise JobStateError(
+            "That result is a server's job. Give its `job_id` to the client."
+            if result.job_id
+            else "That result has no model. Only a clustering of rows has one."
+        )
+    document, arrays = result._model
+    return decode_model(document, arrays.__getitem__)
+
+
+def _read(data: Data, options: JobOptions) -> Table:
+    """An array is used in place. Other data becomes the very bytes that the client would send."""
+    reading = {name: getattr(options, name) for name in ReadOptions.model_fields}
+    has_names = getattr(options, "id_column", None) is not None
+    reader_options = ReaderOptions(**reading, verbatim=has_names)
+    with stage("reading", 0, 0.05):
+        if is_numeric_array(data):
+            view = np.asarray(data).view()
+            view.flags.writeable = False
+            return array_table(view, reader_options)
+        with payload(data) as file:
+            content = memoryview(file.read())
+        return read_table(content, reader_options, settings().max_unpacked_bytes)
+
+
+def _owned(values: Any) -> Any:
+    """Compute a lazy array, and copy one that is a read-only view of the caller's data."""
+    if isinstance(values, LazyArray):
+        array = np.empty(values.shape, values.dtype)
+        rest = array.reshape(-1)
+
+        def append(block: NDArray[Any]) -> None:
+            nonlocal rest
+            rest[: block.size], rest = block.reshape(-1), rest[block.size :]
+
+        values.write_to(append)
+        return array
+    return np.require(values, requirements=["C", "W"]) if isinstance(values, np.ndarray) else values

@@ -1,0 +1,17 @@
+"""One function for each task: from a `TableSource` and options to an `Output`.
+
+These are the whole computation. They know nothing of jobs, blobs or Dask, and the workers and the
+library both call them.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from kentron.results.output import Output
+
+
+def method_of(task: str) -> Callable[..., Output[Any]]:
+    """Each is imported on first use, since some need SciPy, which is slow to load."""
+    method: Callable[..., Output[Any]] = getattr(import_module(f"{__name__}.{task}"), task)
+    return method

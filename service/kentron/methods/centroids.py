@@ -1,0 +1,145 @@
+"""What `kmeans` and `elbow` share: preparing rows for k-means, and summarizing a fit."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.distances.metrics import METRICS
+from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans
+from kentron.algorithms.kmeans.partitioned import PartitionData, PartitionedKMeans
+from kentron.algorithms.matrix.labels import (
+    Means,
+    first_rows,
+    in_order,
+    least_in_each,
+    merged_means,
+)
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.models.assigners import NearestCenter
+from kentron.preprocessing.preparation import Requirements, prepare
+from kentron.preprocessing.prepared import Prepared
+from kentron.preprocessing.rows import PreparedRows
+from kentron.results.cluster_stats import center_codes, mean_codes
+from kentron.results.output import Output
+from kentron.results.summary import Clustering, summarize
+from kentron.schemas.kmeans import CentroidOptions, KMeansResult
+from kentron.tables.source import Partition, TableSource
+
+Result = TypeVar("Result", bound=KMeansResult)
+
+_ROW_BYTES = 80  # a row's labels, bounds and distances
+_CENTER_CELL_BYTES = 150  # the search holds several solutions, each with its sums
+_CORESET_CELL_BYTES = 1000  # a coreset has 40 rows for each center, and is copied
+
+
+def prepare_kmeans(
+    source: TableSource, options: CentroidOptions, max_k: int, auto_scale: bool = True
+) -> tuple[Prepared, Fitter]:
+    metric = options.metric or "euclidean"
+    is_cosine = METRICS[metric].unit_rows
+    requirements = Requirements(
+        metric, missing="knn" if is_cosine else "skip", auto_scale=auto_scale, takes_factors=True
+    )
+    prepared = prepare(source, options, requirements)
+    if source.is_partitioned:
+        cells = min(max_k, source.height) * sum(prepared.preprocessor.widths())
+        advice = "Ask for fewer, or use fewer columns."
+        require_memory(_CORESET_CELL_BYTES * cells, f"The sample for {max_k:,} centers", advice)
+        return prepared, PartitionedKMeans(partial(source.map, _kmeans_step, is_cosine), is_cosine)
+    rows = prepared.rows
+    height, width = rows.values.shape
+    size = 1.5 * rows.values.nbytes + _ROW_BYTES * height  # with a sketch of half the rows' size
+    size += _CENTER_CELL_BYTES * min(max_k, height) * width
+    advice = "Send float32, fewer rows, or fewer columns."
+    require_memory(size, f"k-means on {height:,} rows", advice)
+    return prepared, KMeans(rows.values, rows.weights, is_cosine, rows.factors)
+
+
+def _kmeans_step(partition: Partition, cosine: bool, step: Callable[..., Any], *args: Any) -> Any:
+    """Run a step of the k-means loop on the rows that `prepare` left in a partition, if any."""
+    state = partition.state
+    if "rows" in state:
+        values, weights = state.pop("rows")
+        state["kmeans"] = PartitionData(partition.number, values, weights, cosine)
+    return step(state["kmeans"], *args) if "kmeans" in state else None
+
+
+def integer_steps(prepared: Prepared) -> Floats | None:
+    """How far apart consecutive integers lie in each coordinate of counts or ratings, else 0."""
+    preprocessor, stats = prepared.preprocessor, prepared.stats
+    if preprocessor.components or preprocessor.metric_type.unit_rows:
+        return None
+    is_scaled = [feature.is_scaled for feature in preprocessor.features]
+    is_count = stats.whole & (stats.high - stats.low > 1) & is_scaled
+    steps = is_count * np.sqrt(preprocessor.weights) / preprocessor.divisors
+    return np.repeat(steps, preprocessor.widths())
+
+
+def summarize_fit(
+    prepared: Prepared, fit: Fit, schema: type[Result], renumber: bool = True, **own: Any
+) -> Output[Result]:
+    """With `renumber`, clusters ascend by the centers that the user sees."""
+    preprocessor = prepared.preprocessor
+    is_cosine = preprocessor.metric_type.unit_rows
+    with stage("describing", 0.95, 1):
+        codes, order = preprocessor.to_codes(fit.centers)[0], np.arange(fit.k)
+        # The fit is sorted by its coordinates, whose order only these can change.
+        may_reorder = bool(preprocessor.components or preprocessor.categorical_columns())
+        if is_cosine and (
+            preprocessor.log1p or preprocessor.shifts.any() or preprocessor.components
+        ):
+            codes, may_reorder = _mean_centers(prepared, fit), True  # a direction has no units
+        if renumber and may_reorder:
+            order = np.lexsort(preprocessor.round_ordinals(codes).T[::-1])
+        assigner = NearestCenter(fit.centers[order], is_cosine)
+
+        labels = distances = breaks = None
+        if not prepared.source.is_partitioned:
+            labels = fit.label_rows()
+            if order.tolist() != list(range(fit.k)):
+                labels = in_order(labels, order)
+            distances = assigner.distances(prepared.rows.values, labels, prepared.rows.factors)
+            breaks = _breaks(prepared.rows, fit, labels)
+        return summarize(
+            prepared,
+            Clustering(labels, distances, codes[order], assigner),
+            schema,
+            cost=fit.cost,
+            cluster_costs=fit.costs[order],
+            explained=fit.explained,
+            iterations=fit.iterations,
+            converged=fit.converged,
+            exact=fit.breaks is not None or (fit.k == 1 and fit.converged),
+            breaks=breaks,
+            **own,
+        )
+
+
+def _mean_centers(prepared: Prepared, fit: Fit) -> Floats:
+    if not prepared.source.is_partitioned:
+        return center_codes(prepared.rows, fit.label_rows(), fit.k)
+    means: list[Means] = prepared.map(_partition_means, NearestCenter(fit.centers, cosine=True))
+    return reduce(merged_means, means).values
+
+
+def _partition_means(_: Partition, rows: PreparedRows, assigner: NearestCenter) -> Means | None:
+    if not len(rows.values):
+        return None
+    labels, _distances = assigner.assign(rows.values)
+    return mean_codes(rows, labels, first_rows(labels, len(assigner.centers)))
+
+
+def _breaks(rows: PreparedRows, fit: Fit, labels: Labels) -> Floats | None:
+    """Breaks are read from the input: undoing a scale would round them, and so misplace rows."""
+    feature, *others = rows.args.preprocessor.features
+    if fit.breaks is None or others or feature.is_category:
+        return None
+    if rows.values is rows.codes and rows.weights is None and not rows.args.preprocessor.log1p:
+        return fit.breaks
+    given = feature.encode(rows.table.columns[rows.args.columns[0]])[0].astype(np.float64)
+    given = given if rows.kept is None else given[rows.kept]
+    return given[np.r_[given.argmin(), least_in_each(-given, labels, fit.k)]]

@@ -1,0 +1,110 @@
+"""What the methods that need only distances share, whether given rows or a proximity matrix."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
+from kentron.algorithms.matrix.labels import renumbered
+from kentron.algorithms.medoids import central_rows
+from kentron.algorithms.neighbors import nearest_neighbors
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
+from kentron.errors import OptionError, TooFewRowsError
+from kentron.models.assigners import NearestRow
+from kentron.preprocessing.preparation import Requirements, prepare
+from kentron.preprocessing.prepared import Prepared
+from kentron.preprocessing.proximities import PreparedMatrix, read_proximities
+from kentron.preprocessing.selection import row_weights
+from kentron.results.cluster_stats import center_codes
+from kentron.results.summary import Clustering
+from kentron.schemas.metrics import MetricOptions
+from kentron.tables.source import TableSource
+
+_MAX_CHOSEN_K = 100  # as in `elbow`
+_NEIGHBOR_SAMPLE = 1000  # rows, of which ten lie beyond the 99th percentile that is sought
+
+
+class DistanceInput(NamedTuple):
+    prepared: Prepared | PreparedMatrix
+    space: Space
+    weights: Floats | None
+    similarities: Floats | None = None  # a similarity matrix as it was given, if that was asked for
+
+
+def prepare_distances(
+    source: TableSource,
+    options: MetricOptions,
+    requirements: Requirements | None = None,
+    keep_similarities: bool = False,
+) -> DistanceInput:
+    if options.input is None or options.input == "pattern":
+        requirements = requirements or Requirements(options.metric_name, options.r)
+        rows = (prepared := prepare(source, options, requirements)).rows
+        metric = prepared.preprocessor.metric().fitted_to(rows.values, with_missing_costs=True)
+        return DistanceInput(prepared, RowSpace(rows.values, metric), rows.weights)
+    if isinstance(weights := getattr(options, "weights", None), str | int):
+        raise OptionError("With a proximity matrix, `weights` is a list.")
+    table, is_similarity = source.sample().table, options.input == "similarity"
+    with stage("preparing", 0.05, 0.1):
+        given = read_proximities(table, options.input)
+        similarities = given.matrix.copy() if keep_similarities and is_similarity else None
+        space = MatrixSpace(given.dissimilarities() if is_similarity else given.matrix)
+    matrix = PreparedMatrix(given.names, table.notices)
+    return DistanceInput(matrix, space, row_weights(space.count, weights), similarities)
+
+
+def choose_k_by_silhouette(
+    data: DistanceInput, labels_for: Callable[[int], Labels], max_k: int, batch: int, seed: int
+) -> int:
+    """Try k from 2 upward, `batch` at a time, until a whole batch brings nothing better."""
+    max_k = min(max_k, data.space.count - 1, _MAX_CHOSEN_K)
+    sample = sample_for_silhouettes(data.space.count, data.space.cost, seed)
+    space = data.space if sample is None else data.space.subset(sample)
+    rows = slice(None) if sample is None else sample
+    weights = data.weights[rows] if data.weights is not None and data.weights[rows].any() else None
+    best, best_score, first = 1, -np.inf, 2
+    while first <= min(max_k, best + batch):
+        labellings = []
+        with suppress(TooFewRowsError):
+            for k in range(first, min(first + batch, max_k + 1)):
+                labellings.append(labels_for(k)[rows])
+        scores = mean_silhouettes(space, labellings, weights) if labellings else ()
+        for k, score in enumerate(scores, first):
+            if score > best_score:
+                best, best_score = k, score
+        first += batch
+    basis = "" if sample is None else f" on a sample of {len(sample):,} rows"
+    reason = f"it has the best silhouette{basis}, {best_score:.2f}"
+    if best == 1:
+        reason = "there are too few distinct rows to compare others"
+    data.prepared.notices.add("k_chosen", f"No `k` was given, so {best} was chosen: {reason}.")
+    return best
+
+
+def clustering_from_labels(
+    data: DistanceInput, labels: Labels, neighbor_distances: Floats | None = None
+) -> Clustering:
+    """For a method that has no centers. A new row will join its nearest training row's cluster.
+
+    `neighbor_distances` are those from each row to its nearest other, if the method knows them.
+    """
+    prepared, space, k, codes = data.prepared, data.space, int(labels.max()) + 1, None
+    with stage("describing", 0.95, 1):
+        if isinstance(prepared, Prepared):
+            codes = prepared.preprocessor.round_ordinals(center_codes(prepared.rows, labels, k))
+        labels, order = renumbered(labels, codes)
+        typical, distances = central_rows(space, labels, k)
+        if codes is None or not isinstance(space, RowSpace):
+            return Clustering(labels, distances, typical=typical)
+        if neighbor_distances is None:
+            sample = np.random.default_rng(0).permutation(space.count)[:_NEIGHBOR_SAMPLE]
+            _, nearest = nearest_neighbors(
+                space.between(sample), min(2, space.count), skip_self=False
+            )
+            neighbor_distances = nearest[:, -1]  # the first is the row itself
+    assigner = NearestRow(space.values, labels, space.metric)
+    return Clustering(labels, distances, codes[order], assigner, typical, neighbor_distances)

@@ -1,0 +1,57 @@
+from functools import partial
+
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
+from kentron.algorithms.hierarchy import chains
+from kentron.algorithms.hierarchy.genie import genie
+from kentron.algorithms.hierarchy.spanning import spanning_tree
+from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.errors import too_few_distinct
+from kentron.methods.distance_input import (
+    choose_k_by_silhouette,
+    clustering_from_labels,
+    prepare_distances,
+)
+from kentron.preprocessing.preparation import Requirements
+from kentron.results.output import Output
+from kentron.results.summary import summarize
+from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
+from kentron.tables.source import TableSource
+
+_FROM_SPANNING_TREE = ("single", "genie")
+_K_BATCH = 20  # cutting the tree is cheap, so many k share one pass over the distances
+
+
+def hierarchical(source: TableSource, options: HierarchicalOptions) -> Output[HierarchicalResult]:
+    metric = "euclidean" if options.linkage == "ward" else options.metric_name
+    may_be_ward = options.linkage in (None, "ward") and options.missing != "skip"
+    requirements = Requirements(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
+    data = prepare_distances(source, options, requirements)
+    resolved = data.prepared.resolved
+    default = "ward" if may_be_ward and resolved.get("metric") == "euclidean" else "average"
+    linkage = resolved["linkage"] = options.linkage or default
+
+    with stage("merging", 0.1, 0.9):
+        edges = _edges(data.space, linkage)
+        shortest = edges.shortest_at_each_row() if linkage in _FROM_SPANNING_TREE else None
+        merges = linkage_matrix(genie(edges) if linkage == "genie" else edges)
+    k, distinct = options.k, 1 + int((merges[:, 2] > 0).sum())
+    if options.height is not None:
+        k = 1 + int((merges[:, 2] > options.height).sum())
+    k = k or choose_k_by_silhouette(data, partial(cut, merges), distinct, _K_BATCH, options.seed)
+    if k > distinct:
+        raise too_few_distinct(k, distinct)
+    clustering = clustering_from_labels(data, cut(merges, k), shortest)
+    return summarize(data.prepared, clustering, HierarchicalResult, merges=merges)
+
+
+def _edges(space: Space, linkage: str) -> Edges:
+    if linkage == "ward" and isinstance(space, RowSpace):
+        return chains.ward(space.values)
+    if linkage in _FROM_SPANNING_TREE:
+        return spanning_tree(space)
+    size = (16 if isinstance(space, MatrixSpace) else 8) * space.count**2  # a given one is copied
+    advice = "Ward, single and genie linkage need no matrix."
+    require_memory(size, f"{linkage.capitalize()} linkage of {space.count:,} rows", advice)
+    return chains.from_matrix(space.between().matrix(), complete=linkage == "complete")

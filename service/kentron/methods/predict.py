@@ -1,0 +1,92 @@
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.algorithms.runtime.execution import stage
+from kentron.errors import listed, quoted
+from kentron.methods.kmeans import kmeans
+from kentron.models.assigners import assign
+from kentron.models.model import Model
+from kentron.preprocessing.missing import explain_missing
+from kentron.preprocessing.partition_limits import check_features
+from kentron.preprocessing.rows import PrepareArgs, complete, encode_rows
+from kentron.results.output import Output
+from kentron.schemas.kmeans import KMeansOptions
+from kentron.schemas.predict import PredictOptions, PredictResult
+from kentron.schemas.registry import TASKS
+from kentron.tables.source import MemorySource, Partition, TableSource
+from kentron.tables.table import Notices, Table
+
+_MAX_UNSEEN = 100  # levels listed for each column, in case one is full of identifiers
+
+
+class _Predicted(NamedTuple):
+    """One partition's answer."""
+
+    stored: dict[str, Any]
+    unseen: dict[str, list[str]]
+    missing: Floats  # how many cells of each feature are missing
+    has_missing: bool  # whether any such cell is in a row that was kept
+    notices: tuple[Notices, Notices]  # about rows left out before imputation, and after it
+
+
+def predict(
+    source: TableSource, options: PredictOptions, model: Model | None = None
+) -> Output[PredictResult]:
+    """Without a `model`, this uses that of the k-means example, as `job="example"` asks."""
+    model = model or _example_model()
+    preprocessor = model.preprocessor
+    sample = source.sample(preprocessor.categorical_columns())
+    columns, notices = preprocessor.find_columns(sample.table), sample.table.notices
+    if source.is_partitioned:
+        check_features(preprocessor, sample)
+    with stage("assigning", 0.05, 1):
+        answers = source.map(_predict_partition, model, columns)
+
+    notices.merge(answer.notices[0] for answer in answers)
+    if any(answer.has_missing for answer in answers):
+        missing = np.sum([answer.missing for answer in answers], axis=0)
+        explain_missing(preprocessor.missing, preprocessor.features, missing, notices)
+    notices.merge(answer.notices[1] for answer in answers)
+    unseen = reduce(_merged_levels, (answer.unseen for answer in answers))
+    for name, levels in unseen.items():
+        message = f"Training never saw {listed(levels)} in {quoted(name)}: counted as gaps."
+        notices.add("unseen_categories", message)
+    used = set(columns)
+    unused = [each.name for at, each in enumerate(sample.table.columns) if at not in used]
+    result = PredictResult(
+        columns=[feature.name for feature in preprocessor.features],
+        ignored=dict.fromkeys(unused, "not used by the model"),
+        notices=notices,
+        unseen_categories={name: levels[:_MAX_UNSEEN] for name, levels in unseen.items()},
+        **source.join([answer.stored for answer in answers]),
+    )
+    return Output(result, {})
+
+
+def _predict_partition(partition: Partition, model: Model, columns: list[int]) -> _Predicted:
+    rows = encode_rows(partition.table(), PrepareArgs(model.preprocessor, columns))
+    has_missing, before, rows.notices = rows.has_missing, rows.notices, Notices()
+    complete(rows)
+    labels, distances = assign(model.assigner, rows.values)
+    arrays = {
+        "labels": rows.for_every_row(labels, -1),
+        "distances": rows.for_every_row(distances, np.nan),
+        "unusual": rows.for_every_row(distances > model.usual_distance, False),
+    }
+    stored, missing = partition.store(arrays), rows.raw_stats.missing
+    return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices))
+
+
+def _merged_levels(one: dict[str, list[str]], other: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {name: sorted({*one.get(name, ()), *other.get(name, ())}) for name in one | other}
+
+
+def _example_model() -> Model:
+    example = TASKS["kmeans"].example
+    source = MemorySource(Table.of_matrix(np.array(example["data"], np.float64)))
+    model = kmeans(source, KMeansOptions(k=example["k"])).model
+    assert model
+    return model

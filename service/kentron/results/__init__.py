@@ -1,0 +1,1 @@
+"""From an algorithm's labels to the result that the caller gets."""

@@ -1,0 +1,148 @@
+"""The statistics from which clusters are described. Those of a table's partitions can be merged."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.matrix.labels import (
+    Means,
+    Pairs,
+    count_pairs,
+    first_rows,
+    label_stats,
+    merged_means,
+    weighed_means,
+)
+from kentron.algorithms.matrix.rows import missing_counts
+from kentron.preprocessing.rows import PreparedRows
+from kentron.tables.table import Column, level_key
+
+_MAX_PROFILED_COLUMNS = 20  # bounds the time and the result's size on a table of many texts
+_MAX_LEVELS = 1000  # a column with more is free text
+_MAX_DISTINCT_SHARE = 0.7  # where more of the values are distinct, they are names
+
+
+class TypicalRow(NamedTuple):
+    """A candidate for a cluster's typical row. The one that sorts first wins."""
+
+    missing: float  # complete rows are preferred: skipping missing cells understates distance
+    distance: float
+    row: int
+    name: str | None
+
+
+class CategoryCounts(NamedTuple):
+    levels: list[str]
+    pairs: Pairs
+
+
+class ClusterStats(NamedTuple):
+    sizes: Indices
+    means: Means  # of the codes
+    typical: list[TypicalRow]
+    categories: dict[str, CategoryCounts]
+    uncounted: set[str]  # the columns that have values, but are not in `categories`
+
+
+def cluster_stats(
+    rows: PreparedRows,
+    first_row: int,
+    labels: Labels,
+    distances: Floats,
+    k: int,
+    typical: Indices | None,
+) -> ClusterStats:
+    """Unless `typical` is given, each cluster's typical row is the one at the least distance."""
+    scores, missing = distances, np.zeros(k)
+    if rows.has_missing and typical is None:
+        scores = distances + missing_counts(rows.codes) * (np.ptp(distances) + 1)
+    sizes, first, nearest = label_stats(scores, labels, k)
+    typical = nearest if typical is None else typical
+    if rows.has_missing:
+        missing += missing_counts(rows.codes[typical])
+    missing[sizes == 0] = np.inf
+    in_table = rows.in_table(typical)
+    names = rows.id_column.take(in_table).texts() if rows.id_column else [None] * k
+    facts = missing.tolist(), distances[typical].tolist(), (in_table + first_row).tolist(), names
+    categories = {each.name: _count_categories(each, rows, labels) for each in _categorical(rows)}
+    uncounted = {each.name for each in rows.table.columns if each.kind != "empty"} - {*categories}
+    means = mean_codes(rows, labels, first)
+    return ClusterStats(sizes, means, list(map(TypicalRow, *facts)), categories, uncounted)
+
+
+def merged_cluster_stats(one: ClusterStats, other: ClusterStats) -> ClusterStats:
+    uncounted, categories = one.uncounted | other.uncounted, one.categories | other.categories
+    for name in one.categories.keys() & other.categories.keys():
+        categories[name] = _merged_counts(one.categories[name], other.categories[name])
+    return ClusterStats(
+        one.sizes + other.sizes,
+        merged_means(one.means, other.means),
+        [
+            min(pair, key=lambda row: row[:3])
+            for pair in zip(one.typical, other.typical, strict=True)
+        ],
+        {name: counts for name, counts in categories.items() if name not in uncounted},
+        uncounted,
+    )
+
+
+def mean_codes(rows: PreparedRows, labels: Labels, members: Indices) -> Means:
+    """Sums are taken about one member of each cluster, so a column constant there stays exact."""
+    origins = rows.codes.take(members, axis=0).astype(np.float64)
+    if rows.has_missing:
+        np.nan_to_num(origins, copy=False)
+    return weighed_means(rows.codes, rows.weights, labels, origins, rows.has_missing)
+
+
+def center_codes(rows: PreparedRows, labels: Labels, k: int) -> Floats:
+    """Each cluster's mean code, or for a nominal feature its commonest level: k by features."""
+    centers = mean_codes(rows, labels, first_rows(labels, k)).values
+    for column, feature in enumerate(rows.args.preprocessor.features):
+        if feature.type == "nominal":
+            seen = ~np.isnan(rows.codes[:, column])
+            pairs = count_pairs(labels[seen], rows.codes[seen, column].astype(np.int32))
+            clusters, codes, _ = pairs.commonest(1)
+            centers[clusters, column] = codes
+    return centers
+
+
+def _categorical(rows: PreparedRows) -> list[Column]:
+    """The columns whose top categories are shown, whether or not they were used."""
+    features = rows.args.preprocessor.features
+    coded = {feature.name for feature in features if feature.type in ("nominal", "ordinal")}
+    return [
+        column
+        for column in rows.table.columns
+        if column.name in coded
+        or (
+            column.kind in ("text", "boolean") and column is not rows.id_column and _repeats(column)
+        )
+    ][:_MAX_PROFILED_COLUMNS]
+
+
+def _repeats(column: Column) -> bool:
+    """Names and free text, in which hardly a value repeats, say nothing about a cluster."""
+    if column.cells is None:
+        return True
+    sample = column.cells.drop_nulls().head(10 * _MAX_LEVELS)
+    return sample.n_unique() <= min(_MAX_LEVELS, max(len(sample) * _MAX_DISTINCT_SHARE, 2))
+
+
+def _count_categories(column: Column, rows: PreparedRows, labels: Labels) -> CategoryCounts:
+    codes, levels = column.categories
+    codes = codes if rows.kept is None else codes[rows.kept]
+    seen = codes >= 0
+    return CategoryCounts(levels, count_pairs(labels[seen], codes[seen]))
+
+
+def _merged_counts(one: CategoryCounts, other: CategoryCounts) -> CategoryCounts:
+    """Each partition numbers its own levels, so both are recoded to the union."""
+    spellings = {level_key(level): level for level in other.levels + one.levels}
+    code_of = {key: code for code, key in enumerate(sorted(spellings))}
+    recoded = []
+    for levels, pairs in (one, other):
+        new_codes = np.array([code_of[level_key(level)] for level in levels], int)
+        recoded.append(pairs._replace(codes=new_codes[pairs.codes]))
+    pairs = count_pairs(*map(np.concatenate, zip(*recoded, strict=True)))
+    return CategoryCounts([spellings[key] for key in code_of], pairs)

@@ -1,0 +1,143 @@
+"""`summarize`: the one way from any method's clustering to its result and its model."""
+
+import math
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.models.assigners import Assigner, assign
+from kentron.models.model import Model
+from kentron.preprocessing.prepared import Prepared
+from kentron.preprocessing.proximities import PreparedMatrix
+from kentron.preprocessing.quantiles import keep_sorted, order_statistics
+from kentron.preprocessing.rows import PreparedRows
+from kentron.results.cluster_stats import ClusterStats, cluster_stats, merged_cluster_stats
+from kentron.results.output import Output
+from kentron.results.profiles import distinguishing_traits, profiles, top_categories
+from kentron.schemas.results import ClusteringResult
+from kentron.tables.source import Partition
+
+Result = TypeVar("Result", bound=ClusteringResult)
+
+_USUAL_SHARE = 0.99  # `predict` calls a row unusual if it is farther than this share of training
+_INHERITED = {"types", "column_weights", "impute_neighbors", "transform", "components", "metric"}
+
+
+class Clustering(NamedTuple):
+    """What a method found. Arrays of rows cover the kept rows only, and every cluster has one."""
+
+    labels: Labels | None  # None: each partition labels its own rows with the assigner
+    distances: Floats | None  # from each row to its cluster; None with the labels
+    centers: Floats | None = None  # k by features, as codes; None for a proximity matrix
+    assigner: Assigner | None = None  # None for a proximity matrix
+    typical: Indices | None = None  # a row for each cluster; by default that at the least distance
+    assigned_distances: Floats | None = None  # as the assigner measures them, if that differs
+
+
+def summarize(
+    prepared: Prepared | PreparedMatrix, clustering: Clustering, schema: type[Result], **own: Any
+) -> Output[Result]:
+    """Describe the clusters. `own` are the fields that `schema` adds to `ClusteringResult`."""
+    if isinstance(prepared, PreparedMatrix):
+        return _summarize_matrix(prepared, clustering, schema, own)
+    centers, assigner = clustering.centers, clustering.assigner
+    assert centers is not None
+    assert assigner is not None
+    answers = prepared.map(_summarize_partition, clustering, len(centers), replay=True)
+    arrays = prepared.source.join([stored for stored, _ in answers])
+    stats = reduce(merged_cluster_stats, (stats for _, stats in answers if stats))
+    *_, typical_rows, typical_names = zip(*stats.typical, strict=True)
+    result = schema(
+        columns=prepared.resolved["columns"],
+        ignored=prepared.ignored,
+        notices=prepared.notices,
+        row_names=arrays.get("row_names"),
+        k=len(centers),
+        labels=arrays["labels"],
+        sizes=stats.sizes,
+        centers=prepared.preprocessor.decode(centers),
+        profile=profiles(
+            stats.sizes,
+            typical_rows,
+            None if prepared.args.id_column is None else typical_names,
+            distinguishing_traits(prepared, stats.means.values),
+            top_categories(prepared, stats),
+        ),
+        **own,
+    )
+    usual = _usual_distance(prepared, clustering, int(stats.sizes.sum()))
+    model = Model(prepared.preprocessor, assigner, usual, _inherited_options(prepared))
+    return Output(result, prepared.resolved | {"k": result.k}, model, arrays["distances"])
+
+
+def _summarize_partition(
+    partition: Partition, rows: PreparedRows, clustering: Clustering, k: int
+) -> tuple[dict[str, Any], ClusterStats | None]:
+    partition.state.clear()  # the algorithm is done with its copy of the rows
+    labels, distances = clustering.labels, clustering.distances
+    if labels is None or distances is None:
+        assert clustering.assigner is not None
+        labels, distances = assign(clustering.assigner, rows.values)
+        keep_sorted(partition, [distances])
+    stats = None
+    if len(labels):
+        stats = cluster_stats(rows, partition.first_row, labels, distances, k, clustering.typical)
+    arrays = {
+        "labels": rows.for_every_row(labels, -1),
+        "distances": rows.for_every_row(distances, np.nan),
+    }
+    return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
+
+
+def _usual_distance(prepared: Prepared, clustering: Clustering, count: int) -> float:
+    distances = clustering.assigned_distances
+    distances = clustering.distances if distances is None else distances
+    rank = math.ceil(_USUAL_SHARE * (count if distances is None else len(distances))) - 1
+    if distances is None:
+        return float(order_statistics(prepared.source, np.array([[rank]])).item())
+    return float(np.partition(distances, rank)[rank])
+
+
+def _inherited_options(prepared: Prepared) -> dict[str, Any]:
+    """The options that a refit takes over from this fit, so that it prepares its rows alike."""
+    inherited = prepared.options.model_dump(include=_INHERITED, exclude_none=True)
+    if isinstance(weights := getattr(prepared.options, "weights", None), str | int):
+        inherited["weights"] = weights
+    return inherited | {name: prepared.resolved[name] for name in ("columns", "missing", "scale")}
+
+
+def _summarize_matrix(
+    prepared: PreparedMatrix, clustering: Clustering, schema: type[Result], own: dict[str, Any]
+) -> Output[Result]:
+    assert clustering.labels is not None
+    assert clustering.typical is not None
+    sizes, typical = np.bincount(clustering.labels), clustering.typical.tolist()
+    k, typical_names = len(typical), prepared.names and [prepared.names[row] for row in typical]
+    result = schema(
+        columns=[],
+        ignored={},
+        notices=prepared.notices,
+        row_names=prepared.names,
+        k=k,
+        labels=clustering.labels,
+        sizes=sizes,
+        profile=profiles(sizes, typical, typical_names, [[]] * k, [{}] * k),
+        **own,
+    )
+    return Output(result, prepared.resolved | {"k": k}, distances=clustering.distances)
+
+
+def matrix_fields(prepared: Prepared, has_every_row: bool = False) -> dict[str, Any]:
+    """The common fields of a result that is a matrix, which normally omits rows left out."""
+    rows, names = prepared.rows, prepared.rows.names()
+    if names and rows.kept is not None and not has_every_row:
+        names = [names[row] for row in rows.kept]
+    return {
+        "columns": prepared.resolved["columns"],
+        "ignored": prepared.ignored,
+        "notices": prepared.notices,
+        "row_names": names,
+        "dropped_rows": None if has_every_row else rows.dropped(),
+    }

@@ -1,0 +1,59 @@
+"""An array of a result, in a format that the server does not write itself."""
+
+import io
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from kentron.errors import UnsupportedFormatError
+from kentron.jobs.messages import ArrayInfo, read_arrays
+from kentron.tables.readers.frames import series_of
+from kentron.tables.table import check_width
+from kentron.tables.writing import stream_parquet, write_frame
+from kentron.worker.context import CallContext
+from kentron.worker.files import CallFiles
+
+_BLOCK_ROWS = 1 << 20  # at most 8 MiB of numbers
+
+
+def run(context: CallContext) -> None:
+    files = context.files
+    request = files.read_json("request")
+    name, format = request["name"], request["format"]
+    info = read_arrays(request["arrays"])[name]
+    if format == "npy":
+        raise UnsupportedFormatError(
+            f"`{name}` holds text, which .npy cannot. Ask for .json, .csv or .parquet."
+        )
+    if info.dtype != "json" and len(info.shape) == 1:  # it may exceed this worker's memory
+        with files.writing("file") as writer:
+            stream_parquet(_scan(files, name, *info.shape), writer.write)
+    else:
+        write_frame(_frame(files, name, info), format, file := io.BytesIO(), header=False)
+        files.write("file", file.getbuffer())
+
+
+def _scan(files: CallFiles, name: str, height: int) -> pl.LazyFrame:
+    def block(rows: range) -> pl.DataFrame:
+        return pl.DataFrame({name: files.read_rows(f"arrays/{name}", rows)}, nan_to_null=True)
+
+    def blocks(*_: object) -> Iterator[pl.DataFrame]:
+        for top in range(0, height, _BLOCK_ROWS):
+            yield block(range(height)[top : top + _BLOCK_ROWS])
+
+    return register_io_source(blocks, schema=block(range(0)).schema)
+
+
+def _frame(files: CallFiles, name: str, info: ArrayInfo) -> pl.DataFrame:
+    check_width(width := math.prod(info.shape[1:]))
+    if info.dtype == "json":
+        cells = np.array(files.read_json(f"arrays/{name}"), object).reshape(info.shape[0], width)
+        columns = [series_of(values.tolist()) for values in cells.T]
+    else:
+        numbers = files.read_array(f"arrays/{name}").reshape(info.shape[0], width)
+        columns = [pl.Series(values, nan_to_null=True) for values in numbers.T]
+    names = [name] if len(info.shape) == 1 else map(str, range(width))
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))

@@ -1,0 +1,19 @@
+"""The page on a finished job."""
+
+from kentron.jobs.messages import read_arrays
+from kentron.report.page import render_page
+from kentron.schemas.plots import plots_of
+from kentron.worker.context import CallContext
+from kentron.worker.plot_data import plot_data
+
+
+def run(context: CallContext) -> None:
+    files = context.files
+    scene, arrays = plot_data(context), read_arrays(files.read_json("request")["arrays"])
+    centers = None
+    if "centers" in arrays and arrays["centers"].dtype == "json":
+        centers = files.read_json("arrays/centers")
+    elif "centers" in arrays:
+        centers = files.read_array("arrays/centers").tolist()
+    plots = plots_of(scene.task, {name: info.shape for name, info in arrays.items()})
+    files.write("file", render_page(scene, plots, centers))

@@ -1,0 +1,107 @@
+"""A large stored file as a `TableSource`, in the call that coordinates its partitions."""
+
+from collections.abc import Callable, Iterable
+from itertools import accumulate, takewhile
+from typing import Any
+
+from kentron.algorithms.arrays import Indices
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.errors import DataError, IndivisibleError
+from kentron.models.model import Model
+from kentron.schemas.fields import ColumnKey
+from kentron.tables.readers.sheets import refuse_totals
+from kentron.tables.source import Answer, Partition, RowArray, TableSample
+from kentron.tables.splitting.plan import SplitPlan
+from kentron.tables.splitting.planning import plan_split
+from kentron.tables.splitting.summaries import (
+    PartitionSummary,
+    agreed_reader_options,
+    sample_table,
+    stacked,
+)
+from kentron.tables.splitting.text import TextSplitPlan
+from kentron.tables.table import Notices, Table
+from kentron.worker.actors import READING_MEMORY, Cluster
+from kentron.worker.files import CallFiles, SegmentedArray
+from kentron.worker.partition import FilePartition, ReadPlan
+
+_SAMPLE_ROWS = 4096  # in all: enough to infer types, and quick to send
+_MIN_SAMPLE_ROWS = 16  # from each partition, however many there are
+
+
+class PartitionedSource:
+    is_partitioned, height = True, 0
+
+    def __init__(self, files: CallFiles, cluster: Cluster, split: SplitPlan) -> None:
+        self._files, self._cluster, self._split = files, cluster, split
+
+    def sample(self, categorical: Iterable[ColumnKey] = ()) -> TableSample:
+        """Start an actor for each partition, have it read its rows, and combine what they saw."""
+        size = READING_MEMORY * min(self._cluster.partition_bytes, self._files.stored_file().size)
+        advice = "Lower KENTRON_PARTITION_BYTES, or give the Dask workers more."
+        require_memory(size, "Reading a partition", advice)
+        with stage("reading", 0, 0.05):
+            split, header_notices = self._split, Notices()
+            self._actors = self._cluster.start(FilePartition, len(split.spans))
+            if isinstance(split, TextSplitPlan):
+                split = split.counted(self._actors.map(FilePartition.count_quotes, split))
+                header_notices = split.notices
+            plan = ReadPlan(split, self._files.reader_options(), list(categorical), {})
+            summaries = self._read(plan)
+            if agreed := agreed_reader_options(plan.options, summaries):
+                summaries = self._read(plan._replace(options=agreed))
+        self.height, sample = sum(each.height for each in summaries), sample_table(summaries)
+        self._kinds, notices = [each.kind for each in sample.table.columns], sample.table.notices
+        if isinstance(split, TextSplitPlan):
+            refuse_totals(stacked([each.outline for each in summaries], self._kinds))
+        notices.merge([header_notices, *(each.sample.notices for each in summaries)])
+        notices.add("partitioned", f"The rows were handled in {len(summaries):,} partitions.")
+        return sample
+
+    def map(
+        self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
+    ) -> list[Answer]:
+        # A model can be as large as its training rows, so each partition loads it from storage.
+        sent = [Model if isinstance(argument, Model) else argument for argument in arguments]
+        answers = self._actors.map(FilePartition.apply, step, sent, replay=replay)
+        return [answer for answer in answers if answer is not None]
+
+    def join(self, stored: list[dict[str, Any]]) -> dict[str, RowArray]:
+        return {
+            name: SegmentedArray([segments[name][0] for segments in stored], self.height, dtype)
+            for name, (_, dtype) in stored[0].items()
+        }
+
+    def take(self, rows: Indices) -> Table:
+        return stacked(self.map(_take, rows), self._kinds)
+
+    def _read(self, plan: ReadPlan) -> list[PartitionSummary]:
+        sample_size = max(_MIN_SAMPLE_ROWS, _SAMPLE_ROWS // len(plan.split.spans))
+        self._actors.map(FilePartition.set_plan, plan, replay=True)
+        answers = self._actors.map(FilePartition.summarize, sample_size)
+        readable = takewhile(lambda answer: not isinstance(answer, DataError), answers)
+        heights = [each.height if isinstance(each, PartitionSummary) else 0 for each in readable]
+        plan = plan._replace(first_rows=dict(enumerate(accumulate(heights, initial=0))))
+        self._actors.map(FilePartition.set_plan, plan, replay=True)
+        if len(heights) < len(answers):
+            self._actors.map(FilePartition.raise_error, len(heights))
+        if not (summaries := [each for each in answers if isinstance(each, PartitionSummary)]):
+            raise DataError("The data has no rows.")
+        if len({tuple(summary.columns) for summary in summaries}) > 1:
+            raise IndivisibleError("a column of lists reads differently from part to part")
+        return summaries
+
+
+def split_input(files: CallFiles, cluster: Cluster, max_bytes: int) -> PartitionedSource | None:
+    """Returns None if the call's input fits in one partition."""
+    split = plan_split(
+        files.stored_file(), files.reader_options(), cluster.partition_bytes, max_bytes
+    )
+    return PartitionedSource(files, cluster, split) if split else None
+
+
+def _take(partition: Partition, rows: Indices) -> Table | None:
+    table, rows = partition.table(), rows - partition.first_row
+    own = rows[(rows >= 0) & (rows < table.height)]
+    return table.take(own) if len(own) else None

@@ -1,0 +1,191 @@
+"""From a finished job to what its plots show."""
+
+import math
+
+import numpy as np
+import orjson
+
+from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
+from kentron.algorithms.matrix.columns import column_stats
+from kentron.algorithms.matrix.labels import cluster_means
+from kentron.algorithms.matrix.linear import principal_components, project
+from kentron.jobs.messages import read_arrays
+from kentron.preprocessing.features import Feature
+from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.preprocessing.proximities import read_proximities
+from kentron.preprocessing.rows import prepare_new_rows
+from kentron.report.plots import HEAT_ROWS
+from kentron.report.scene import Scene, Tree
+from kentron.tables.source import TableSource
+from kentron.tables.table import Table
+from kentron.worker.context import CallContext
+from kentron.worker.files import CallFiles
+
+_SAMPLE_ROWS, _SAMPLE_CELLS, _MATRIX_ROWS = 6000, 1 << 21, 1000
+_MOST_LEVELS = 12
+_MAP_AXES = ["map of the distances, first axis", "second axis"]
+_MOST_NAMES = 1_000_000  # only plots of far fewer rows show them
+_LABELS_AT_ONCE = 1 << 22
+
+
+def plot_data(context: CallContext) -> Scene:
+    files = context.files
+    request = files.read_json("request")
+    scene = Scene(
+        request["task"], orjson.loads(request["result"]), orjson.loads(request["options"])
+    )
+    shapes = {name: info.shape for name, info in read_arrays(request["arrays"]).items()}
+    has_names = shapes.get("row_names", (math.inf,))[0] <= _MOST_NAMES
+    names = files.read_json("arrays/row_names") if has_names else None
+    if "arrays/matrix" in files.parts:
+        _sample_matrix(scene, files.read_array("arrays/matrix"), names)
+    if "arrays/sizes" not in files.parts:
+        return scene
+
+    k, scene.population = scene.result["k"], int(files.read_array("arrays/sizes").sum())
+    preprocessor = files.read_model("").preprocessor if "model/model.json" in files.parts else None
+    size = (
+        min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(preprocessor.widths()))
+        if preprocessor
+        else _MATRIX_ROWS
+    )
+    rows, scene.labels = _sample_rows(files, scene, shapes["labels"][0], size)
+    scene.names = _names_of(rows, names)
+    if preprocessor:
+        _view_rows(scene, context, preprocessor, rows, k)
+    else:
+        _view_proximities(scene, context.read_table(), rows, k)
+    if "arrays/merges" in files.parts:
+        labels = files.read_array("arrays/labels")
+        is_sampled = "arrays/tree_rows" in files.parts
+        leaves = files.read_array("arrays/tree_rows") if is_sampled else np.flatnonzero(labels >= 0)
+        merges = files.read_array("arrays/merges")
+        scene.tree = Tree(merges, leaves, labels[leaves], _names_of(leaves, names))
+    return scene
+
+
+def _names_of(rows: Indices, names: list[str] | None) -> list[str] | None:
+    return names and [names[row] or "" for row in rows]
+
+
+def _sample_rows(files: CallFiles, scene: Scene, height: int, size: int) -> tuple[Indices, Labels]:
+    """About `size` of the rows that have a cluster, and their labels."""
+    # One row of each cluster is certain, so that a small one is not missing from the picture.
+    typical = [cluster["typical_row"] for cluster in scene.result["profile"][:_SAMPLE_ROWS]]
+    draws = min(height, size * height // scene.population)
+    rows = np.union1d(typical, np.random.default_rng(0).choice(height, draws, replace=False))
+    blocks = np.split(rows, np.flatnonzero(np.diff(rows // _LABELS_AT_ONCE)) + 1)
+    labels = np.concatenate(
+        [
+            files.read_rows("arrays/labels", range(block[0], block[-1] + 1))[block - block[0]]
+            for block in blocks
+        ]
+    )
+    return rows[labels >= 0], labels[labels >= 0]
+
+
+def _view_rows(
+    scene: Scene, context: CallContext, preprocessor: Preprocessor, rows: Indices, k: int
+) -> None:
+    def take(source: TableSource) -> Table:
+        source.sample(preprocessor.categorical_columns())
+        return source.take(rows)
+
+    files, features = context.files, preprocessor.features
+    prepared = prepare_new_rows(context.with_source(take, may_split=True), preprocessor)
+    values, codes = prepared.values.astype(np.float64), prepared.codes.astype(np.float64)
+    scene.space = RowSpace(values, preprocessor.metric().fitted_to(values, with_missing_costs=True))
+
+    is_as_given = len(features) <= 2 and not any(feature.is_category for feature in features)
+    if is_as_given:
+        scene.view = preprocessor.untransform(_filled(codes, scene.labels, k))
+        scene.axes = [feature.name for feature in features]
+        scene.breaks = files.read_array("arrays/breaks") if "arrays/breaks" in files.parts else None
+    elif preprocessor.metric_type.order == 2 and min(values.shape) > 1:
+        values = _filled(values, scene.labels, k)
+        values /= np.abs(values).max() or 1
+        mean, axes, shares = principal_components(values, values.mean(axis=0), None, 2)
+        scene.view = project(values, mean, axes)
+        scene.axes = [
+            f"principal component {at + 1} ({share:.0%} of the variance)"
+            for at, share in enumerate(shares)
+        ]
+    else:
+        anchors = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
+        scene.view = _laid_out(scene.space.between(None, anchors).matrix(), anchors)
+        scene.axes = _MAP_AXES
+    scene.centers = (
+        files.read_array("arrays/centers") if is_as_given else _means(scene.view, scene.labels, k)
+    )
+    _add_traits(scene, features, codes, k)
+
+
+def _view_proximities(scene: Scene, table: Table, rows: Indices, k: int) -> None:
+    given = read_proximities(table, kind := scene.options["input"])
+    matrix = given.matrix if kind == "dissimilarity" else given.dissimilarities()
+    scene.space = MatrixSpace(matrix).subset(rows)
+    scene.view, scene.axes = _laid_out(scene.space.matrix), _MAP_AXES
+    scene.centers = _means(scene.view, scene.labels, k)
+
+
+def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) -> None:
+    for feature, cells in zip(features, codes.T, strict=True):
+        columns = {feature.name: cells}
+        if feature.type == "nominal":
+            common = np.argsort(
+                -np.bincount(cells[~np.isnan(cells)].astype(int), minlength=1), kind="stable"
+            )
+            shown = common[: 1 if len(common) == 2 else _MOST_LEVELS]
+            columns = {
+                f"{feature.name} = {feature.levels[code]}": np.where(
+                    np.isnan(cells), np.nan, cells == code
+                )
+                for code in shown
+            }
+        for name, column in columns.items():
+            stats = column_stats(column[:, None])
+            with np.errstate(all="ignore"):
+                scores = (
+                    _means(column[:, None], scene.labels, k)[:, 0] - stats.mean
+                ) / stats.deviation
+            scene.traits[name] = np.nan_to_num(scores, posinf=0, neginf=0)
+
+
+def _means(values: Floats, labels: Labels, k: int) -> Floats:
+    return cluster_means(values, None, labels, np.zeros((k, values.shape[1])), has_missing=True)
+
+
+def _filled(values: Floats, labels: Labels, k: int) -> Floats:
+    """A gap is drawn at its cluster's mean."""
+    return np.nan_to_num(np.where(np.isnan(values), _means(values, labels, k)[labels], values))
+
+
+def _laid_out(distances: Floats, anchors: Indices | None = None) -> Floats:
+    """Classical scaling, from each row's distances to some of the rows (de Silva and Tenenbaum
+    2004).
+    """
+    squares = (distances / (distances.max() or 1)) ** 2
+    among = squares if anchors is None else squares[anchors]
+    means = among.mean(axis=0)
+    values, vectors = np.linalg.eigh((means + means[:, None] - among - means.mean()) / 2)
+    axes = np.zeros((len(among), 2))
+    axes[:, : len(among)] = (
+        vectors * np.where(values > 1e-12, np.abs(values) + 1e-300, np.inf) ** -0.5
+    )[:, :-3:-1]
+    return np.asarray((means - squares) @ axes / 2 * distances.max())
+
+
+def _sample_matrix(scene: Scene, matrix: Floats, names: list[str] | None) -> None:
+    count = len(matrix) if matrix.ndim == 2 else int((1 + (1 + 8 * len(matrix)) ** 0.5) / 2)
+    rows = np.arange(0, count, count // HEAT_ROWS + 1)
+    if matrix.ndim == 2:
+        scene.matrix = matrix[:: count // HEAT_ROWS + 1, :: matrix.shape[1] // HEAT_ROWS + 1]
+    elif count > 1:
+        low, high = np.minimum(rows[:, None], rows), np.maximum(rows[:, None], rows)
+        entries = matrix[
+            np.where(low < high, low * count - low * (low + 1) // 2 + high - low - 1, 0)
+        ]
+        scene.matrix = np.where(low < high, entries, float(scene.options["output"] == "similarity"))
+    scene.population = count
+    scene.names = _names_of(rows, names) if names and len(names) == count else None

@@ -1,0 +1,108 @@
+"""Small jobs that compile the kernels, or load them from the cache.
+
+A worker runs the k-means ones before it reports ready. `python -m kentron.worker.warmup` runs
+them all: once in the background on a first start, and when an image is built.
+"""
+
+import fcntl
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import orjson
+
+from kentron.algorithms.runtime.compiler import CACHE_FOLDER
+from kentron.jobs.storage.blobs import Blobs, inline
+from kentron.worker.context import CallContext
+from kentron.worker.execution import run_call
+from kentron.worker.files import CallFiles
+
+_ROWS = [[row % 7, row * row % 11] for row in range(40)]
+_INCOMPLETE = [[1, None], *_ROWS]
+# These are ordered so that two workers, starting from opposite ends, have about equal work.
+_KMEANS_JOBS: list[dict[str, Any]] = [
+    {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
+    {"data": _ROWS, "k": 3, "effort": "fast"},
+    {"data": _ROWS * 420, "k": 2},
+    {"data": _ROWS, "init": _ROWS[:2]},
+]
+_OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
+    ("elbow", {"data": _ROWS, "metric": "cosine"}),
+    ("kmeans", {"data": _INCOMPLETE, "k": 2}),
+    ("preprocess", {"data": _INCOMPLETE, "missing": "knn"}),
+    ("preprocess", {"data": _INCOMPLETE, "missing": "em"}),
+    ("proximity", {"data": [[0, 1], [1, 1]], "metric": "jaccard"}),
+    ("kmedoids", {"data": _ROWS}),
+    ("hierarchical", {"data": _ROWS}),
+    ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
+    ("mixture", {"data": _ROWS, "k": 2}),
+    ("bhc", {"data": _ROWS}),
+]
+ALL_COMPILED = CACHE_FOLDER / "all"
+
+
+def warm_up(slot: int = 0) -> None:
+    """Load the k-means kernels. Alternate workers go in reverse, and so share the compiling."""
+    for number in sorted(range(len(_KMEANS_JOBS)), reverse=slot % 2 == 1):
+        with _compiled_once(f"kmeans-{number}"):
+            _run("kmeans", _KMEANS_JOBS[number])
+
+
+def compile_the_rest() -> "subprocess.Popen[bytes] | None":
+    """Start a low-priority process, which ends early if its standard input closes."""
+    if ALL_COMPILED.exists() and ALL_COMPILED.stat().st_size:
+        return None
+    command = [sys.executable, "-P", "-m", __name__, "--background"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE)
+
+
+def _run(task: str, request: dict[str, Any]) -> None:
+    options = {name: value for name, value in request.items() if name != "data"}
+    parts = {
+        "input": inline(orjson.dumps(request["data"])),
+        "options": inline(orjson.dumps(options)),
+    }
+    run_call(task, CallContext(CallFiles(parts, Blobs(None)), sys.maxsize))
+
+
+def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Jobs that reach the kernels which are used only on many rows."""
+    random = np.random.default_rng(0).random
+    yield "hierarchical", {"data": random((2000, 2)).tolist(), "linkage": "single", "k": 2}
+    yield "proximity", {"data": random((1000, 40)).tolist(), "nearest": 1}
+    yield "spectral", {"data": random((300, 2)).tolist(), "k": 2}
+    yield "kmeans", {"data": random(40_000).tolist(), "k": 2}
+
+
+@contextmanager
+def _compiled_once(name: str) -> Iterator[None]:
+    """Hold a lock while compiling, so that other processes wait and then load from the cache."""
+    CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
+    with (CACHE_FOLDER / name).open("a+") as marker:
+        fcntl.flock(marker, fcntl.LOCK_EX)
+        marker.seek(0)
+        if compiled := marker.read():
+            fcntl.flock(marker, fcntl.LOCK_UN)
+        yield
+        marker.write("" if compiled else "compiled")
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    if "--background" in sys.argv:
+        os.nice(19)
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+    else:
+        warm_up()
+    with _compiled_once(ALL_COMPILED.name):
+        for task, request in (*_OTHER_JOBS, *_larger_jobs()):
+            _run(task, request)
