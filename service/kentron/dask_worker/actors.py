@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError as FutureCancelledError
 from contextlib import suppress
@@ -22,6 +23,7 @@ from kentron.worker.execution import explain_error
 from kentron.worker.files import CallFiles
 
 _POLL_SECONDS = 0.2  # how soon a wait notices a cancellation or a lost worker
+_START_POLL_SECONDS = 0.001  # an actor starts in a few of these
 _MAX_ATTEMPTS = 3  # at one step, as for a whole job
 _RESIDENT_SHARE = 0.8  # of a job's memory for partitions' arrays; the rest is for temporary ones
 # What Dask raises, depending on the moment, when an actor's worker is gone.
@@ -162,10 +164,11 @@ class DaskActorGroup:
                 self._wait_for_actor(self._handles[number])
 
     def _wait_for_actor(self, handle: ActorHandle) -> None:
-        while handle.actor is None:
+        # `result` gets no timeout: that would cancel a fetch which other calls may be sharing.
+        while not handle.future.done():
             check_cancelled()
-            with suppress(TimeoutError):
-                handle.actor = handle.future.result(_POLL_SECONDS)
+            time.sleep(_START_POLL_SECONDS)
+        handle.actor = handle.future.result()
         # This attribute is internal to Dask. The public `who_has` would ask the scheduler.
         handle.worker = handle.actor._address
 
