@@ -63,7 +63,7 @@ def _blas_libraries(task: str) -> list[Any]:
 
 @contextmanager
 def limited(
-    task: str, timeout: float | None, on_progress: Callable[[str, float], None] | None
+    task: str, timeout: float | None = None, on_progress: Callable[[str, float], None] | None = None
 ) -> Iterator[None]:
     control = Control(settings().threads, memory=settings().memory_bytes * JOB_MEMORY_SHARE)
     timer = threading.Timer(timeout, setattr, (control, "cancelled", True)) if timeout else None

@@ -1,0 +1,14 @@
+"""scikit-learn estimators around the library's functions. They need the `estimators` extra."""
+
+from kentron.estimators.from_distances import AgglomerativeClustering, KMedoids, SpectralClustering
+from kentron.estimators.kmeans import KMeans
+from kentron.estimators.probabilistic import BayesianHierarchicalClustering, GaussianMixture
+
+__all__ = [
+    "AgglomerativeClustering",
+    "BayesianHierarchicalClustering",
+    "GaussianMixture",
+    "KMeans",
+    "KMedoids",
+    "SpectralClustering",
+]
