@@ -1,4 +1,4 @@
-"""Faults that a caller is told about. Each becomes an RFC 9457 problem."""
+"""Errors that a caller is told about. Each becomes an RFC 9457 problem."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -108,31 +108,31 @@ class RelayedError(KentronError):
 
 
 class SetupError(Exception):
-    """The server cannot start as it is configured. The message is for its operator."""
+    """Kentron cannot start as it is configured. The message is for its operator."""
 
 
 class IndivisibleError(Exception):
-    """A job cannot run in partitions. The message says why, to follow "because"."""
+    """A job cannot run in partitions. The message is a clause that follows "because"."""
 
 
 class TooFewRowsError(DataError):
-    """For the k in hand. A search over k ends here."""
+    """There are fewer distinct rows than k. A search over k stops at this error."""
 
 
 def too_few_distinct(k: int, distinct: int) -> TooFewRowsError:
     return TooFewRowsError(
-        f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')} with weight. Ask "
-        "for at most that many clusters."
+        f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')}, not counting any "
+        "with a weight of 0. Ask for at most that many clusters."
     )
 
 
 @contextmanager
-def json_faults(subject: str, fault: type[KentronError]) -> Iterator[None]:
-    """Turn what the decoder raises into what a caller is told."""
+def json_faults(subject: str, kind: type[KentronError]) -> Iterator[None]:
+    """Turn the JSON decoder's exceptions into errors for the caller."""
     try:
         yield
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise fault(
+        raise kind(
             f"{subject} is not valid JSON: {error}. A missing value is null, not NaN."
         ) from None
     except RecursionError:
@@ -144,19 +144,19 @@ def nearest_hint(name: str, known: Iterable[str]) -> str:
     by_folded = {option.casefold(): option for option in known}
     if close := get_close_matches(name[:100].casefold(), by_folded, n=1):
         return f"Did you mean {quoted(by_folded[close[0]])}?"
-    return f"Choose from: {listed(by_folded.values(), most=30)}."
+    return f"Choose from: {listed(by_folded.values(), limit=30)}."
 
 
 def quoted(value: object) -> str:
-    """A user's value in a message: never more than a line of it."""
+    """Quote a user's value for a message, shortened to fit a line."""
     text = str(value)
     return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
 
 
-def listed(values: Iterable[object], most: int = 8) -> str:
+def listed(values: Iterable[object], limit: int = 8) -> str:
     items = list(values)
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(quoted, items[:most])) + rest
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(map(quoted, items[:limit])) + rest
 
 
 def counted(count: int, noun: str) -> str:
@@ -164,5 +164,5 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Without the control characters that a terminal would obey, or that XML forbids."""
+    """Replace the control characters that a terminal would obey, or that XML forbids."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -47,9 +47,9 @@ class Task(Generic[Options, Outcome]):
         return self._start(data, args, options, wait=False)
 
     def _start(
-        self, data: Data | Dataset, stray: tuple[Any, ...], options: dict[str, Any], wait: bool
+        self, data: Data | Dataset, positional: tuple[Any, ...], options: dict[str, Any], wait: bool
     ) -> Job[Outcome]:
-        if stray:
+        if positional:
             raise TypeError("Options are given by name, as in kmeans(data, k=3).")
         if isinstance(data, Dataset):
             options = options | {"dataset": data.id}
@@ -60,7 +60,7 @@ class Task(Generic[Options, Outcome]):
 
 
 class Client:
-    """`Client(url).kmeans(data, k=3).labels`. A fault raises `KentronError`."""
+    """`Client(url).kmeans(data, k=3).labels`. A failure raises `KentronError`."""
 
     def __init__(
         self, url: str = "http://127.0.0.1:8000", api_key: str | None = None, patience: float = 30

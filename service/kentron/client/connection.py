@@ -1,4 +1,4 @@
-"""Requests that outlast a restart or a full queue, and problems as exceptions."""
+"""HTTP requests that are retried through a restart or a full queue. Problems become errors."""
 
 import time
 import uuid
@@ -14,7 +14,7 @@ from kentron.errors import RelayedError, UnreachableError
 Body = TypeVar("Body")
 
 _TRY_AGAIN = (429, 502, 503, 504)
-_LONGEST_PAUSE = 2
+_MAX_PAUSE = 2  # seconds between tries, so that a restarted server is noticed soon
 
 
 class Connection:
@@ -34,14 +34,14 @@ class Connection:
             return self.request("POST", path, headers=headers, files=parts)
 
     def request(self, method: str, path: str, **details: Any) -> Any:
-        """The answer's JSON, if it has a body."""
+        """Returns the response's JSON, or None if it has no body."""
         content = self.stream(method, path, b"".join, **details)
         return orjson.loads(content) if content else None
 
     def stream(
         self, method: str, path: str, read: Callable[[Iterator[bytes]], Body], **details: Any
     ) -> Body:
-        """What `read` makes of the answer's pieces. It begins anew if the connection breaks."""
+        """Pass the response's chunks to `read`, and start again if the connection breaks."""
         pause, waited = 0.05, 0.0
         while True:
             try:
@@ -49,20 +49,20 @@ class Connection:
                     if response.is_success:
                         return read(response.iter_bytes())
                     if response.status_code not in _TRY_AGAIN or waited >= self._patience:
-                        raise _fault(response)
+                        raise _error_of(response)
             except httpx.TransportError as error:
                 if waited >= self._patience or isinstance(error, httpx.UnsupportedProtocol):
                     message = f"Kentron at {self._http.base_url} did not answer: {error}"
                     raise UnreachableError(message) from error
             time.sleep(pause)
-            pause, waited = min(2 * pause, _LONGEST_PAUSE), waited + pause
+            pause, waited = min(2 * pause, _MAX_PAUSE), waited + pause
 
     def close(self) -> None:
         self._http.close()
 
 
-def _fault(response: httpx.Response) -> Exception:
+def _error_of(response: httpx.Response) -> Exception:
     if response.headers.get("content-type") == "application/problem+json":
         return RelayedError(orjson.loads(response.read()))
-    message = f"{response.url} answered {response.status_code}, and not as Kentron would."
+    message = f"{response.url} answered {response.status_code}, and is not Kentron."
     return UnreachableError(message)

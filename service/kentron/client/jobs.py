@@ -33,7 +33,7 @@ class Job(Generic[Outcome]):
         return cast(Status, self.record["status"])
 
     def wait(self, on_progress: Callable[[Progress], object] | None = None) -> None:
-        """Until the job has succeeded. Any other end raises."""
+        """Wait until the job has succeeded. If it fails or is cancelled, raise."""
         while self.status(wait=0.1 if on_progress else 30) in ("queued", "running"):
             if on_progress:
                 on_progress(Progress(**self.record["progress"]))
@@ -43,7 +43,7 @@ class Job(Generic[Outcome]):
             raise JobStateError("The job was cancelled.")
 
     def result(self) -> Outcome:
-        """Wait for it. Arrays of numbers come as NumPy arrays."""
+        """Wait for the result. Arrays of numbers come as NumPy arrays."""
         self.wait()
         schema, fields = TASKS[self.record["task"]].result, dict(self.record["result"])
         for name, marker in array_fields(schema).items():
@@ -54,7 +54,7 @@ class Job(Generic[Outcome]):
         return cast(Outcome, result)
 
     def download(self, name: str) -> bytes:
-        """Such as "table.csv", "report" or "plots/clusters.png"."""
+        """`name` is a path such as "table.csv", "report" or "plots/clusters.png"."""
         return self._read(name, b"".join)
 
     def save(self, name: str, path: str | Path) -> None:
@@ -85,25 +85,25 @@ class Job(Generic[Outcome]):
         return np.array(values, float)
 
 
-class _Pieces:
+class _ChunkReader:
     """A download as a file, so that NumPy fills an array as the bytes arrive."""
 
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._rest = pieces, b""
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, b""
 
     def read(self, size: int = sys.maxsize, /) -> bytes:
-        """At most one piece."""
-        piece = self._rest or next(self._pieces, b"")
-        self._rest = piece[size:]
-        return piece[:size]
+        """Returns at most one chunk, which may be less than `size`."""
+        chunk = self._rest or next(self._chunks, b"")
+        self._rest = chunk[size:]
+        return chunk[:size]
 
 
-def _read_npy(pieces: Iterator[bytes]) -> Any:
-    array = npy.read_array(_Pieces(pieces))
-    next(pieces, None)  # a connection is reused only once its answer has ended
+def _read_npy(chunks: Iterator[bytes]) -> Any:
+    array = npy.read_array(_ChunkReader(chunks))
+    next(chunks, None)  # a connection is reused only once its answer has ended
     return array
 
 
-def _write(path: Path, pieces: Iterator[bytes]) -> None:
+def _write(path: Path, chunks: Iterator[bytes]) -> None:
     with path.open("wb") as file:
-        file.writelines(pieces)
+        file.writelines(chunks)

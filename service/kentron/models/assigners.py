@@ -15,11 +15,10 @@ from kentron.algorithms.neighbors import nearest_neighbors
 
 
 class NearestCenter(msgspec.Struct):
-    centers: Floats
-    cosine: bool
+    centers: Floats  # k by coordinates
+    cosine: bool  # rows and centers have unit length, so 1 - cos is half the squared distance
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
-        """Each row's cluster, and its distance from it."""
         labels = nearest_centers(values, self.centers)
         return labels, self.distances(values, labels)
 
@@ -29,7 +28,7 @@ class NearestCenter(msgspec.Struct):
 
 
 class NearestRow(msgspec.Struct):
-    """The rows are medoids, or all the training rows."""
+    """A new row takes the label of the nearest of `rows`: the medoids, or all training rows."""
 
     rows: Matrix
     labels: Labels
@@ -42,6 +41,8 @@ class NearestRow(msgspec.Struct):
 
 
 class HighestPosterior(msgspec.Struct):
+    """A row joins its likeliest component. Its distance is that to the component's mean."""
+
     mixture: Mixture
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
@@ -50,27 +51,23 @@ class HighestPosterior(msgspec.Struct):
         return labels, self.distances(values, labels)
 
     def distances(self, values: Matrix, labels: Labels) -> Floats:
-        return np.sqrt(
-            squared_distances(as_rows(values), np.ascontiguousarray(self.mixture.means), labels)
-        )
+        means = np.ascontiguousarray(self.mixture.means)
+        return np.sqrt(squared_distances(as_rows(values), means, labels))
 
 
 class HighestPredictive(msgspec.Struct):
-    """The distance is minus the log of a row's density in its cluster."""
+    """For `bhc`. A row's distance is minus the log of its predictive density in its cluster."""
 
-    columns: Indices
+    columns: Indices  # these three standardise the coordinates, as in training
     shifts: Floats
     divisors: Floats
-    clusters: Floats
+    clusters: Floats  # each cluster's sufficient statistics
     prior: Prior
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
         rows = (values[:, self.columns] - self.shifts) / self.divisors
-        return likeliest_clusters(
-            rows.clip(0, 1) if self.prior.family == BERNOULLI else rows.clip(-1e6, 1e6),
-            self.clusters,
-            self.prior,
-        )
+        low, high = (0, 1) if self.prior.family == BERNOULLI else (-1e6, 1e6)  # against overflow
+        return likeliest_clusters(rows.clip(low, high), self.clusters, self.prior)
 
 
 Assigner = NearestCenter | NearestRow | HighestPosterior | HighestPredictive

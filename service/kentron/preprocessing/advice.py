@@ -11,9 +11,9 @@ from kentron.errors import listed, quoted
 from kentron.preprocessing.features import Feature
 from kentron.tables.table import Notices
 
-_FEWEST_ROWS = 20
-_LARGEST_CODE = 10
-_HEAVY_SKEW = 2
+_MIN_ROWS = 20  # fewer say little about a column's distribution
+_MAX_CODE = 10  # ratings and category codes seldom go higher
+_HEAVY_SKEW = 2  # the skewness of an exponential distribution
 
 
 class _Column(NamedTuple):
@@ -25,7 +25,7 @@ class _Column(NamedTuple):
 
     @property
     def may_be_codes(self) -> bool:
-        return self.whole and 0 <= self.low < self.high and 1 < self.high <= _LARGEST_CODE
+        return self.whole and 0 <= self.low < self.high and 1 < self.high <= _MAX_CODE
 
     @property
     def is_skewed(self) -> bool:
@@ -41,22 +41,18 @@ def advise(
     inferred: set[str],
     notices: Notices,
 ) -> None:
-    """`inferred` names the columns whose type nobody gave."""
+    """Add the notices that apply. `inferred` names the columns that are not in `types`."""
     if len(features) < 2:
         return
+    facts = (each.tolist() for each in (stats.low, stats.high, stats.whole, stats.skew))
+    described = zip(features, *facts, strict=True)
     columns = [
-        _Column(feature.name, *facts)
-        for feature, *facts in zip(
-            features,
-            *(each.tolist() for each in (stats.low, stats.high, stats.whole, stats.skew)),
-            strict=True,
-        )
-        if not feature.is_category
+        _Column(feature.name, *own) for feature, *own in described if not feature.is_category
     ]
     if len(columns) == len(features):
         with np.errstate(all="ignore"):
             _advise_on_dominance(features, (stats.deviation / divisors).tolist(), notices)
-    if height < _FEWEST_ROWS:
+    if height < _MIN_ROWS:
         return
     if codes := [each.name for each in columns if each.name in inferred and each.may_be_codes]:
         notices.add(
@@ -75,7 +71,7 @@ def advise(
 def _advise_on_dominance(features: list[Feature], spreads: list[float], notices: Notices) -> None:
     widest = max(spreads)
     share = widest and (widest / math.hypot(*spreads)) ** 2
-    # Of two columns, one always holds over half.
+    # The bar is higher for two columns, since one of them always holds over half.
     if share > (0.5 if len(features) > 2 else 0.9):
         notices.add(
             "dominant_column",

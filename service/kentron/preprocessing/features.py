@@ -1,5 +1,6 @@
 """How each used column becomes numbers: as it is, as ranks, or as the codes of its categories."""
 
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -15,12 +16,14 @@ _PRESENT = {"1", "true", "yes", "y"}
 _ABSENT = {"0", "false", "no", "n"}
 
 
-class Feature(msgspec.Struct, omit_defaults=True):
+class Feature(msgspec.Struct):
+    """A used column, and how its cells become codes."""
+
     name: str
     type: Literal["ratio", "date", "ordinal", "binary", "nominal"] = "ratio"
-    levels: list[str] = []  # by code. A binary feature's last level is 1, and the others are 0
-    numeric_levels: bool = False
-    presence_known: bool = False
+    levels: list[str] = []  # in code order; a binary feature codes its last as 1, others as 0
+    numeric_levels: bool = False  # the levels are numbers, and are shown as such
+    presence_known: bool = False  # the last level is known to mean present, as Jaccard needs
 
     @property
     def is_category(self) -> bool:
@@ -31,7 +34,7 @@ class Feature(msgspec.Struct, omit_defaults=True):
         return self.type not in ("binary", "nominal")
 
     def encode(self, column: Column) -> tuple[Matrix, list[str]]:
-        """The column's numbers, and its values that are not among the levels, which become gaps."""
+        """The column's codes, and its values that are not among the levels, coded as missing."""
         if self.type == "date":
             from kentron.tables.inference.dates import days_since_1970
 
@@ -52,7 +55,7 @@ class Feature(msgspec.Struct, omit_defaults=True):
         return lookup[codes], [level for level in levels if level_key(level) not in known]
 
     def decode(self, values: Floats) -> list[float | str | None]:
-        """A binary feature's value is the share of rows that have it."""
+        """Convert centers' codes to levels. A binary feature stays a share from 0 to 1."""
         if self.type in ("ordinal", "nominal"):
             levels = [float(level) if self.numeric_levels else level for level in self.levels]
             codes = np.rint(values).clip(0, len(levels) - 1)
@@ -61,6 +64,7 @@ class Feature(msgspec.Struct, omit_defaults=True):
 
 
 def feature_of(column: Column, declared: ColumnType | None) -> Feature:
+    """`declared` is the column's entry in the option `types`. Without one, its kind decides."""
     name = column.name
     if column.kind in ("empty", "nested"):
         raise DataError(f"Column {quoted(name)} has no plain values. Leave it out.")
@@ -75,12 +79,8 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
         and all(level_text(float(level)) == level for level in levels)
     )
     if isinstance(declared, Ordinal):
-        return Feature(
-            name,
-            "ordinal",
-            _ordered(column, declared.ordinal),
-            numeric and not any(isinstance(level, str | bool) for level in declared.ordinal),
-        )
+        numeric &= not any(isinstance(level, str | bool) for level in declared.ordinal)
+        return Feature(name, "ordinal", _ordered(column, declared.ordinal), numeric)
     if declared == "ordinal":
         if column.fault:
             raise DataError(column.fault)
@@ -89,12 +89,8 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
                 f"Give the order of {quoted(name)} in `types`, lowest first, as "
                 f'{{"ordinal": [...]}}. Its values are {listed(levels)}.'
             )
-        return Feature(
-            name,
-            "ordinal",
-            levels if column.kind == "boolean" else sorted(levels, key=float),
-            numeric,
-        )
+        ascending = levels if column.kind == "boolean" else sorted(levels, key=float)
+        return Feature(name, "ordinal", ascending, numeric)
     if declared == "nominal" or (declared is None and column.kind == "text"):
         return Feature(name, "nominal", levels, numeric)
     return _binary(column, declared.binary if isinstance(declared, Binary) else None)
@@ -142,12 +138,10 @@ def _numbers(column: Column) -> Matrix:
 
 
 def _as_level(column: Column, value: Level) -> str:
-    """A declared value, spelt as the column's levels are."""
+    """Write a value from `types` as the column's levels are written, so that 1.0 matches 1."""
     if column.kind == "number" and isinstance(value, str):
-        try:
+        with suppress(ValueError):
             return level_text(float(value))
-        except ValueError:
-            pass
     return level_text(value)
 
 
@@ -155,7 +149,7 @@ def _ordered(column: Column, declared: list[Level]) -> list[str]:
     levels = [_as_level(column, level) for level in declared]
     keys = set(map(level_key, levels))
     if len(keys) < len(levels):
-        raise OptionError(f"The ordinal levels of {quoted(column.name)} repeat one.")
+        raise OptionError(f"The ordinal levels of {quoted(column.name)} contain a duplicate.")
     for code, level in enumerate(column.categories.levels):
         if level_key(level) not in keys:
             row = int(np.argmax(column.categories.codes == code))
@@ -183,19 +177,9 @@ def _binary(column: Column, declared: Level | None) -> Feature:
             f'value that means present, as {{"binary": VALUE}}.'
         )
     if column.kind == "boolean" or set(levels) <= {"0", "1"}:
-        return Feature(
-            column.name,
-            "binary",
-            ["false", "true"] if column.kind == "boolean" else ["0", "1"],
-            presence_known=True,
-        )
-    if {level.lower() for level in levels} <= _PRESENT | _ABSENT and any(
-        level.lower() in _PRESENT for level in levels
-    ):
-        return Feature(
-            column.name,
-            "binary",
-            sorted(levels, key=lambda level: level.lower() in _PRESENT),
-            presence_known=True,
-        )
-    return Feature(column.name, "binary", levels)
+        levels = ["false", "true"] if column.kind == "boolean" else ["0", "1"]
+        return Feature(column.name, "binary", levels, presence_known=True)
+    words = {level.lower() for level in levels}
+    if is_yes_no := words <= _PRESENT | _ABSENT and bool(words & _PRESENT):
+        levels = sorted(levels, key=lambda level: level.lower() in _PRESENT)
+    return Feature(column.name, "binary", levels, presence_known=is_yes_no)

@@ -1,4 +1,4 @@
-"""What becomes of missing cells."""
+"""Imputing missing values, refusing them, and telling the user what became of them."""
 
 import msgspec
 import numpy as np
@@ -14,21 +14,21 @@ from kentron.tables.table import Notices, cell_name
 
 IMPUTING = ("mean", "knn", "em")
 
-_NEIGHBOR_WORK = 1e11  # cells compared
-_FEWEST_DONORS = 2000
-_STANDBY_CELLS = 1 << 18  # kept, when training had no gaps, in case new rows do
-_WIDEST_GAUSSIAN = 1000
+_MAX_COMPARISONS = 1e11  # cells compared in kNN imputation: some seconds of work
+_MIN_DONORS = 2000  # rows, so that neighbours stay near however many rows need them
+_STANDBY_CELLS = 1 << 18  # 2 MiB of donors, kept for new rows when training had no missing values
+_MAX_EM_COLUMNS = 1000  # EM's work for each incomplete row grows with the cube of this
 
 
 class Imputer(msgspec.Struct):
-    """Fills gaps in a matrix of codes. What the method cannot fill gets the mean, or the mode."""
+    """Fills the missing codes. A cell that its method cannot fill gets the `typical` value."""
 
     method: Missing
-    typical: Floats
-    divisors: Floats
+    typical: Floats  # each feature's mean, or a category's mode
+    divisors: Floats  # put the features on one scale, for kNN and EM
     neighbors: int
-    donors: Floats | None = None
-    gaussian: Gaussian | None = None
+    donors: Floats | None = None  # for kNN: the training rows that values are taken from
+    gaussian: Gaussian | None = None  # for EM: fitted to the z-scores of the numeric features
 
     def fill(self, values: Matrix, features: list[Feature]) -> Floats:
         filled = values.astype(np.float64)
@@ -61,38 +61,28 @@ def fit_imputer(
     """`standardise` says whether neighbours are found among z-scores."""
     typical = np.nan_to_num(stats.mean)
     discrete = np.array([feature.is_category for feature in features])
-    for at in np.flatnonzero(discrete):
-        seen = ~np.isnan(values[:, at])
-        typical[at] = np.bincount(
-            values[seen, at].astype(int), None if weights is None else weights[seen]
-        ).argmax()
-    scaled = (
-        np.array([feature.is_scaled for feature in features])
-        & (stats.deviation > 0)
-        & (standardise or method == "em")
-    )
-    imputer = Imputer(method, typical, np.where(scaled, stats.deviation, 1.0), neighbors)
-    height, width = values.shape
+    for column in np.flatnonzero(discrete):
+        seen = ~np.isnan(values[:, column])
+        seen_weights = None if weights is None else weights[seen]
+        typical[column] = np.bincount(values[seen, column].astype(int), seen_weights).argmax()
+    is_scaled = np.array([feature.is_scaled for feature in features]) & (stats.deviation > 0)
+    divisors = np.where(is_scaled & (standardise or method == "em"), stats.deviation, 1.0)
+    imputer, (height, width) = Imputer(method, typical, divisors, neighbors), values.shape
     if method == "knn":
-        receivers = min(height, stats.missing.sum())
-        most = (
-            max(_FEWEST_DONORS, int(_NEIGHBOR_WORK / (receivers * (width + 8))))
-            if receivers
-            else max(50, _STANDBY_CELLS // width)
-        )
-        if most < height:
-            values = values[np.sort(np.random.default_rng(0).choice(height, most, replace=False))]
-            if receivers:
-                notices.add(
-                    "sampled", f"Gaps were filled from the nearest of a sample of {most:,} rows."
-                )
+        donors = max(50, _STANDBY_CELLS // width)
+        if incomplete := min(height, stats.missing.sum()):  # at most this many rows
+            donors = max(_MIN_DONORS, int(_MAX_COMPARISONS / (incomplete * (width + 8))))
+        if donors < height:
+            values = values[np.sort(np.random.default_rng(0).choice(height, donors, replace=False))]
+            if incomplete:
+                message = f"Gaps were filled from the nearest of a sample of {donors:,} rows."
+                notices.add("sampled", message)
         imputer.donors = values.astype(np.float64)
     elif method == "em" and not discrete.all():
-        if width > _WIDEST_GAUSSIAN:
-            raise OptionError(
-                f"missing=em takes at most {_WIDEST_GAUSSIAN:,} columns. Use `knn` or `mean`."
-            )
-        standard = np.ascontiguousarray(((values - typical) / imputer.divisors)[:, ~discrete])
+        if width > _MAX_EM_COLUMNS:
+            advice = "Use `knn` or `mean`."
+            raise OptionError(f"missing=em takes at most {_MAX_EM_COLUMNS:,} columns. {advice}")
+        standard = np.ascontiguousarray(((values - typical) / divisors)[:, ~discrete])
         imputer.gaussian = fit_gaussian(standard, weights)
     return imputer
 
@@ -101,9 +91,8 @@ def refuse_missing(values: Matrix, features: list[Feature]) -> None:
     if len(cells := np.argwhere(np.isnan(values))):
         row, column = cells[0]
         raise DataError(
-            f"A value is missing in {cell_name(features[column].name, row)}; there "
-            f"{'is' if len(cells) == 1 else 'are'} {counted(len(cells), 'gap')} in all. Fill them, "
-            "or change `missing`."
+            f"A value is missing in {cell_name(features[column].name, row)}, and "
+            f"{counted(len(cells), 'cell')} in all. Fill them, or change `missing`."
         )
 
 

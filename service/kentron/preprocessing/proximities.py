@@ -13,8 +13,8 @@ from kentron.tables.table import Column, Notices, Table, level_key
 
 Form = Literal["dissimilarity", "similarity"]
 
-_ROUNDING = 1e-5
-_BLOCK = 256
+_ROUNDING = 1e-5  # of the largest entry: the error in a matrix that was saved with six digits
+_BLOCK = 256  # rows, so that a square block and its mirror image fit the cache together
 
 
 class Proximities(NamedTuple):
@@ -22,7 +22,7 @@ class Proximities(NamedTuple):
     names: list[str] | None
 
     def dissimilarities(self) -> Floats:
-        """From similarities, in place: d = (s_ii + s_jj) / 2 - s_ij."""
+        """Convert similarities in place: d = (s_ii + s_jj) / 2 - s_ij."""
         matrix, halves = self.matrix, self.matrix.diagonal() / 2
         for top in range(0, len(matrix), _BLOCK):
             rows = slice(top, top + _BLOCK)
@@ -40,14 +40,15 @@ class PreparedMatrix:
 
 
 def refuse_unannounced_proximities(table: Table) -> None:
+    """Clustering a proximity matrix's rows as features would give a plausible, wrong answer."""
     if table.height < 3 or len(table.columns) - table.height not in (0, 1):
         return
     first, second = (column.numbers for column in table.columns[-table.height :][:2])
-    # Most square tables are no such thing, and their corner shows it.
+    # Most square tables are not symmetric, which their first two rows show cheaply.
     if first is not None and second is not None:
         below, above = first[1], second[0]
-        slack = _ROUNDING * 10 * max(abs(below), abs(first[0]))
-        if abs(below) > 0 and abs(above) > 0 and abs(below - above) > slack:
+        tolerance = _ROUNDING * 10 * max(abs(below), abs(first[0]))
+        if abs(below) > 0 and abs(above) > 0 and abs(below - above) > tolerance:
             return
     forms: tuple[Form, ...] = ("dissimilarity", "similarity")
     for form in forms:
@@ -86,12 +87,13 @@ def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> 
         cells = [blank if column.numbers is None else column.numbers for column in columns]
         values = np.array(cells, np.float64).T.copy()
     if condensed:
-        return _checked(_expanded(values.ravel(), form), None, form)
-    _complete(values, form, zeros_are_blank)
+        return _checked(_from_condensed(values.ravel(), form), None, form)
+    _fill_blanks(values, form, zeros_are_blank)
     return _checked(values, names, form)
 
 
 def _split_names(table: Table) -> tuple[list[Column], list[str] | None]:
+    """Separate a first column of row names, and put the other columns in the rows' order."""
     first, *rest = table.columns
     if len(rest) != table.height or table.height == 1:
         return table.columns, [column.name for column in table.columns] if first.named else None
@@ -106,7 +108,7 @@ def _split_names(table: Table) -> tuple[list[Column], list[str] | None]:
     return rest, names
 
 
-def _expanded(condensed: Floats, form: Form) -> Floats:
+def _from_condensed(condensed: Floats, form: Form) -> Floats:
     count = (1 + math.isqrt(1 + 8 * len(condensed))) // 2
     if count * (count - 1) // 2 != len(condensed):
         raise DataError(
@@ -123,11 +125,11 @@ def _expanded(condensed: Floats, form: Form) -> Floats:
 
 
 def _diagonal(values: Matrix, form: Form) -> float:
-    """For a matrix that came without one."""
+    """The diagonal's value for a matrix that came without it."""
     return 0.0 if form == "dissimilarity" else float(np.fmax.reduce(values, axis=None, initial=1))
 
 
-def _complete(matrix: Floats, form: Form, zeros_are_blank: bool) -> None:
+def _fill_blanks(matrix: Floats, form: Form, zeros_are_blank: bool) -> None:
     """Fill an empty triangle, and an empty diagonal."""
     for view in (matrix, matrix.T):
         below = (view[row, :row] for row in range(1, len(view)))
@@ -156,7 +158,7 @@ def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities
         return f"({place}) is {matrix[row, column]:g}"
 
     def refuse(bad: Flags, rule: str, corner: tuple[int, int] | None = None) -> None:
-        """A `corner` says where `bad` begins, and that the mirrored entry is to be named too."""
+        """With a `corner`, `bad` is a block that starts there, and both mirror cells are named."""
         if bad.any():
             row, column = np.add(np.unravel_index(bad.argmax(), bad.shape), corner or 0)
             mirrored = f" and {entry(column, row)}" if corner else ""
@@ -165,27 +167,27 @@ def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities
     low, high = float(matrix.min()), float(matrix.max())
     if not -1e300 < low <= high < 1e300:
         refuse(~(np.abs(matrix) < 1e300), "Every proximity must be given, and be below 1e300")
-    slack, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
+    tolerance, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
     if form == "dissimilarity":
-        if (odd := np.abs(diagonal) > slack).any():
-            row = int(odd.argmax())
+        if (nonzero := np.abs(diagonal) > tolerance).any():
+            row = int(nonzero.argmax())
             raise DataError(
                 f"Dissimilarities have a zero diagonal, but entry {entry(row, row)}. "
                 "For similarities set input=similarity."
             )
-        if low < -slack:
-            refuse(matrix < -slack, "Dissimilarities are not negative")
-    elif (matrix.max(axis=1) > diagonal + slack).any():
+        if low < -tolerance:
+            refuse(matrix < -tolerance, "Dissimilarities are not negative")
+    elif (matrix.max(axis=1) > diagonal + tolerance).any():
         advice = "for distances set input=dissimilarity"
         rule = f"No similarity exceeds its row's diagonal entry ({advice})"
-        refuse(matrix > diagonal[:, None] + slack, rule)
+        refuse(matrix > diagonal[:, None] + tolerance, rule)
     for top in range(0, len(matrix), _BLOCK):
         for left in range(top, len(matrix), _BLOCK):
             rows, columns = slice(top, top + _BLOCK), slice(left, left + _BLOCK)
             upper, lower = matrix[rows, columns], matrix[columns, rows].T
             if (upper != lower).any():
-                is_uneven = np.abs(upper - lower) > slack
-                refuse(is_uneven, "A proximity matrix is symmetric", corner=(top, left))
+                is_asymmetric = np.abs(upper - lower) > tolerance
+                refuse(is_asymmetric, "A proximity matrix is symmetric", corner=(top, left))
                 upper[:] = lower[:] = (upper + lower) / 2
     if form == "dissimilarity":
         np.fill_diagonal(matrix, 0)

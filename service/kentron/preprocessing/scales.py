@@ -1,4 +1,4 @@
-"""Putting columns on a common scale, and when that happens unasked."""
+"""Putting columns on a common scale, and when that is done by default."""
 
 import re
 from collections.abc import Callable
@@ -11,13 +11,13 @@ from kentron.errors import DataError, quoted
 from kentron.preprocessing.features import Feature
 from kentron.schemas.options import Scale
 
-_LARGEST_SPREAD_RATIO = 5
+_MAX_SPREAD_RATIO = 5  # beyond it, one column counts over 25 times as much as another
 _NUMBERED = re.compile(r"(.*?)\d+")
 _COORDINATES = ({"x", "y", "z"}, {"lat", "latitude", "lon", "long", "lng", "longitude"})
 
 
 def reason_to_scale(features: list[Feature], stats: ColumnStats, named: bool) -> str | None:
-    """Why one column would decide everything, if it would."""
+    """Why the columns should be z-scored, in words for a notice, or None if they should not."""
     numbers = [at for at, feature in enumerate(features) if not feature.is_category]
     if numbers and len(numbers) < len(features):
         return "the table mixes numbers and categories"
@@ -26,7 +26,7 @@ def reason_to_scale(features: list[Feature], stats: ColumnStats, named: bool) ->
     if len(varying := [at for at in numbers if stats.deviation[at] > 0]) < 2:
         return None
     widest, narrowest = (pick(varying, key=lambda at: stats.deviation[at]) for pick in (max, min))
-    if stats.deviation[widest] <= _LARGEST_SPREAD_RATIO * stats.deviation[narrowest]:
+    if stats.deviation[widest] <= _MAX_SPREAD_RATIO * stats.deviation[narrowest]:
         return None
     ratio = float(stats.deviation[widest]) / float(stats.deviation[narrowest])
     wide, narrow = (quoted(features[at].name) for at in (widest, narrowest))
@@ -34,6 +34,7 @@ def reason_to_scale(features: list[Feature], stats: ColumnStats, named: bool) ->
 
 
 def _share_a_unit(names: list[str]) -> bool:
+    """Numbered names, such as pixel1 and pixel2, and coordinates suggest a common unit."""
     folded = {name.casefold() for name in names}
     stems = {match[1] if (match := _NUMBERED.fullmatch(name)) else None for name in folded}
     return (len(stems) == 1 and None not in stems) or any(folded <= axes for axes in _COORDINATES)
@@ -51,7 +52,7 @@ def fit_scale(
             shifts, spreads = stats.low, stats.high - stats.low
         elif scale == "robust":
             low, shifts, high = quartiles()
-            spreads = np.where(high > low, high - low, stats.deviation)  # mostly one value
+            spreads = np.where(high > low, high - low, stats.deviation)  # if the IQR is 0
     scaled = np.array([feature.is_scaled for feature in features])
     if not np.isfinite(spreads[scaled]).all():
         name = features[int(np.argmax(scaled & ~np.isfinite(spreads)))].name

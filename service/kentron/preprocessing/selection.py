@@ -10,8 +10,8 @@ from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
 from kentron.tables.inference.identifiers import Identifiers, find_counters, find_identifiers
 from kentron.tables.table import Column, Notices, Table, cell_name
 
-_MOST_DEFAULT_LEVELS = 200
-_REASONS = {
+_MAX_DEFAULT_LEVELS = 200  # about the number of countries; a text column with more is no category
+_REASONS = {  # why a column of each kind is not used by default
     "text": "text: give it a type to use it",
     "date": "dates: name it in `columns` to use it as a number",
     "nested": "lists or objects",
@@ -21,17 +21,17 @@ _REASONS = {
 
 @dataclass
 class Selection:
-    used: dict[Column, ColumnType | None]
-    ignored: dict[str, str]
+    used: dict[Column, ColumnType | None]  # with the type that the user gave, if any
+    ignored: dict[str, str]  # each other column's name, and the reason
     id_column: Column | None
     weights: Column | list[float] | None
     column_weights: dict[Column, float]
 
 
 def select(
-    table: Table, options: TableOptions, with_categories: bool, identity: Identifiers | None = None
+    table: Table, options: TableOptions, with_text: bool, found: Identifiers | None = None
 ) -> Selection:
-    """`identity` is for a table that is only a sample."""
+    """If `table` is a sample, `found` has the identifier columns of the whole table."""
     types = {table.find(key, "types"): kind for key, kind in (options.types or {}).items()}
     factors = {
         table.find(key, "column_weights"): factor
@@ -39,7 +39,9 @@ def select(
     }
     asked = [table.find(key, "columns") for key in options.columns or ()]
     if len(set(asked)) < len(asked):
-        raise OptionError("`columns` names a column twice. To stress one, use `column_weights`.")
+        raise OptionError(
+            "`columns` names a column twice. To weight one more, use `column_weights`."
+        )
 
     reasons = {table.find(key, "exclude"): "excluded" for key in options.exclude or ()}
     id_column = None if options.id_column is None else table.find(options.id_column, "id_column")
@@ -48,48 +50,39 @@ def select(
     for column, role in ((id_column, "names the rows"), (weight_column, "holds the row weights")):
         if column and column not in asked:
             reasons[column] = role
-    if torn := [column.name for column in types if reasons.get(column) == "excluded"]:
-        raise OptionError(f"{listed(torn)} is excluded, but typing a column uses it. Drop one.")
-    reasons |= {
-        column: "its column weight is 0" for column, factor in factors.items() if factor == 0
-    }
+    if conflicts := [column.name for column in types if reasons.get(column) == "excluded"]:
+        raise OptionError(f"{listed(conflicts)} is in both `exclude` and `types`. Choose one.")
+    reasons |= {column: "its column weight is 0" for column in factors if not factors[column]}
 
-    identity = identity or find_identifiers(table, find_counters(table))
-    identifiers = {table.find(name, ""): reason for name, reason in identity.identifiers.items()}
+    found = found or find_identifiers(table, find_counters(table))
+    identifiers = {table.find(name, ""): reason for name, reason in found.identifiers.items()}
     if asked:
         chosen = list(dict.fromkeys([*asked, *types]))
         reasons = dict.fromkeys(set(table.columns) - set(chosen), "not in `columns`") | reasons
     else:
         chosen = table.columns
         free = [column for column in chosen if column not in reasons and column not in types]
-        reasons |= _default_reasons(table, free, identifiers, bool(types), with_categories)
+        reasons |= _default_reasons(table, free, identifiers, bool(types), with_text)
     used = {column: types.get(column) for column in chosen if column not in reasons}
     ignored = {column.name: reasons[column] for column in table.columns if column in reasons}
     if not used:
-        causes = "; ".join(
-            f"{quoted(name)}: {reason}" for name, reason in list(ignored.items())[:5]
-        )
+        causes = "; ".join(f"{quoted(name)}: {why}" for name, why in list(ignored.items())[:5])
         raise DataError(f"No column is left to use. {causes}.")
-    if idle := [column.name for column, factor in factors.items() if factor and column not in used]:
+    if unused := [
+        column.name for column, factor in factors.items() if factor and column not in used
+    ]:
         raise OptionError(
-            f"`column_weights` names {listed(idle)}, which is not used: {ignored[idle[0]]}."
+            f"`column_weights` names {listed(unused)}, which is not used: {ignored[unused[0]]}."
         )
     if left_out := [
-        column.name for column in identifiers if reasons.get(column) == identifiers[column]
+        column.name for column, why in identifiers.items() if reasons.get(column) == why
     ]:
-        table.notices.add(
-            "identifiers",
-            f"Left out {listed(left_out)}: identifiers, not measurements. Name one in `columns` to "
-            "use it.",
-        )
+        message = f"Left out {listed(left_out)}: identifiers, not measurements."
+        table.notices.add("identifiers", f"{message} Name one in `columns` to use it.")
 
     first = table.columns[0]
-    if (
-        id_column is None
-        and first not in used
-        and first is not weight_column
-        and identity.first_is_distinct
-    ):
+    is_spare = first not in used and first is not weight_column
+    if id_column is None and is_spare and found.first_is_distinct:
         id_column = first
         if first.kind == "text" and reasons[first] != "excluded":
             ignored[first.name] = "names the rows"
@@ -120,8 +113,12 @@ def _default_reasons(
     free: list[Column],
     identifiers: dict[Column, str],
     any_typed: bool,
-    with_categories: bool,
+    with_text: bool,
 ) -> dict[Column, str]:
+    """Which of the `free` columns, those that no option names, are left out, and why.
+
+    Text is used only if `with_text`, or if nothing else is left. Identifiers are the last resort.
+    """
     reasons = {column: _REASONS[column.kind] for column in free if column.kind in _REASONS}
     if any(column.named for column in table.columns):
         reasons |= {
@@ -130,16 +127,12 @@ def _default_reasons(
             if not column.named and column.kind != "empty" and column.is_missing().mean() > 0.5
         }
     remaining = [column for column in free if column not in reasons and column not in identifiers]
-    if with_categories or not (remaining or any_typed):
+    if with_text or not (remaining or any_typed):
         for column in free:
             if reasons.get(column) == _REASONS["text"] and column not in identifiers:
                 levels = len(column.categories.levels)
                 names_rows = column is table.columns[0] and len(free) > 1 and levels == table.height
-                if (
-                    names_rows
-                    or levels > _MOST_DEFAULT_LEVELS
-                    or levels > max(10, table.height / 2)
-                ):
+                if names_rows or levels > min(_MAX_DEFAULT_LEVELS, max(10, table.height / 2)):
                     reasons[column] = "free text or names: too many different values for a category"
                 else:
                     del reasons[column]
@@ -152,10 +145,8 @@ def _default_reasons(
 def row_weights(count: int, source: Column | list[float] | None) -> Floats | None:
     if isinstance(source, list):
         if len(source) != count:
-            raise OptionError(
-                f"`weights` has {counted(len(source), 'value')}, but the data has "
-                f"{counted(count, 'row')}."
-            )
+            given, rows = counted(len(source), "value"), counted(count, "row")
+            raise OptionError(f"`weights` has {given}, but the data has {rows}.")
         return np.array(source, np.float64)
     if source is None:
         return None

@@ -16,7 +16,7 @@ class BhcOptions(PatternOptions):
     @model_validator(mode="after")
     def _needs_whole_rows(self) -> Self:
         if self.missing == "skip":
-            raise ValueError("`bhc` cannot skip gaps: use missing=knn, or `mixture`")
+            raise ValueError("`bhc` cannot skip missing values: use missing=knn, or `mixture`")
         if self.column_weights:
             raise ValueError(
                 "`bhc` learns each column's spread, so `column_weights` has no meaning: use "

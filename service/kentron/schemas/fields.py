@@ -11,8 +11,8 @@ from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from kentron.errors import OptionError, nearest_hint, quoted
 
-MOST_COLUMNS = 65_536
-MOST_CLUSTERS = 65_536
+MOST_COLUMNS = 65_536  # well above the widest embeddings and gene tables
+MOST_CLUSTERS = 65_536  # so that a label fits 16 bits
 
 
 def _not_boolean(value: Any) -> Any:
@@ -26,8 +26,7 @@ def _as_list(value: Any) -> Any:
 
 
 NotBoolean = BeforeValidator(_not_boolean)
-# Or a long list of bad entries would cost a report on each.
-FirstFault = Field(fail_fast=True)
+FirstFault = Field(fail_fast=True)  # otherwise each bad entry of a long list costs a report
 OneOrMany = BeforeValidator(_as_list)
 Count: TypeAlias = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
 ClusterCount: TypeAlias = Annotated[int, Field(ge=1, le=MOST_CLUSTERS), NotBoolean]
@@ -42,11 +41,11 @@ ColumnKey: TypeAlias = Annotated[
 
 @dataclass(frozen=True)
 class Array:
-    """Marks a result field that is stored apart, has a link, and stands inline only if small."""
+    """Marks a result field that is stored as a file, has a link, and is inline only if small."""
 
-    item: tuple[str, ...]
-    depth: tuple[int, ...] = (1,)
-    per_row: bool = False
+    item: tuple[str, ...]  # the JSON types of its entries
+    depth: tuple[int, ...] = (1,)  # how many axes it may have
+    per_row: bool = False  # it grows with the input, so `inline=false` leaves it out
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
         return core_schema.any_schema()
@@ -75,13 +74,13 @@ class Schema(BaseModel):
 
 
 class StrictSchema(Schema):
-    """What callers send: nothing unknown is let through."""
+    """The base of what callers send. Unknown fields are refused."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:
-        """Validate, where null stands for an option left out."""
+        """Validate the options. A value of null counts as leaving the option out."""
         if unknown := next((name for name in values if name not in cls.model_fields), None):
             raise OptionError(
                 f"Unknown option {quoted(unknown)}. {nearest_hint(unknown, cls.model_fields)}"
@@ -94,18 +93,18 @@ class StrictSchema(Schema):
             raise OptionError(explain(error.errors(include_url=False))) from None
 
 
-def explain(faults: list[ErrorDetails]) -> str:
-    """One sentence for each option at fault. Of a union's faults, the deepest is the likeliest."""
+def explain(errors: list[ErrorDetails]) -> str:
+    """One sentence for each invalid option. Of a union's errors, the deepest is the most apt."""
     deepest: dict[object, ErrorDetails] = {}
-    for fault in sorted(faults[:100], key=lambda fault: -len(fault["loc"])):
-        deepest.setdefault(fault["loc"][:1], fault)
+    for error in sorted(errors[:100], key=lambda error: -len(error["loc"])):
+        deepest.setdefault(error["loc"][:1], error)
     sentences = []
-    for fault in list(deepest.values())[:5]:
-        name, *inner = fault["loc"] or ("",)
-        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    for error in list(deepest.values())[:5]:
+        name, *inner = error["loc"] or ("",)
+        message = error["msg"].removeprefix("Value error, ").rstrip(".")
         if name:
             place = "".join(f"[{step}]" for step in inner if isinstance(step, int))
-            given = fault["input"]
+            given = error["input"]
             shown = f" (got {quoted(given)})" if isinstance(given, str | int | float) else ""
             sentences.append(f"Option `{name}{place}`: {message}{shown}.")
         else:
@@ -124,7 +123,7 @@ def array_fields(schema: type[Schema]) -> dict[str, Array]:
 def options_from_text(
     fields: Iterable[tuple[str, str | bytearray]], known: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """From a form, a query or a command line. Lists and objects come as JSON."""
+    """Parse the fields of a form, a query or a command line. Lists and objects come as JSON."""
     options = dict(known or {})
     for name, value in fields:
         if not value:

@@ -16,7 +16,7 @@ class HierarchicalOptions(MetricOptions):
     """Default: `ward` for Euclidean rows, otherwise `average`."""
 
     @model_validator(mode="after")
-    def _one_cut_and_a_fitting_linkage(self) -> Self:
+    def _check_cut_and_linkage(self) -> Self:
         if self.k and self.height is not None:
             raise ValueError("Give `k` or `height`, not both")
         if self.linkage == "ward" and (
@@ -26,7 +26,9 @@ class HierarchicalOptions(MetricOptions):
                 "linkage=ward needs rows and the Euclidean metric: use linkage=average"
             )
         if self.linkage == "ward" and self.missing == "skip":
-            raise ValueError("linkage=ward cannot skip gaps: use missing=knn, or linkage=average")
+            raise ValueError(
+                "linkage=ward cannot skip missing values: use missing=knn, or linkage=average"
+            )
         return self
 
 

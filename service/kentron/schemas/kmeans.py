@@ -29,7 +29,9 @@ class CentroidOptions(PatternOptions, WeightedOptions):
     @model_validator(mode="after")
     def _cosine_needs_whole_rows(self) -> Self:
         if self.metric == "cosine" and self.missing == "skip":
-            raise ValueError("Cosine cannot skip gaps: use missing=knn, em, mean or drop_rows")
+            raise ValueError(
+                "Cosine cannot skip missing values: use missing=knn, em, mean or drop_rows"
+            )
         return self
 
 
@@ -52,7 +54,7 @@ class KMeansOptions(CentroidOptions):
                 f"`k` is {self.k}, but `init` has {len(self.init)} centers: leave `k` out"
             )
         if self.init and self.effort == "best":
-            raise ValueError("`init` runs plain Lloyd, so effort=best has no meaning: drop one")
+            raise ValueError("`init` runs plain Lloyd, so effort=best does not apply: drop one")
         return self
 
 

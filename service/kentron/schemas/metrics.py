@@ -19,7 +19,7 @@ MetricName: TypeAlias = Literal[
     "gower",
 ]
 
-_OF_PATTERNS = {
+_ONLY_FOR_ROWS = {
     "metric",
     "r",
     "columns",
@@ -53,9 +53,9 @@ class MetricOptions(TableOptions):
             raise ValueError("metric=minkowski needs `r`: 1 is Manhattan, 2 is Euclidean")
         if self.r is not None and self.metric not in (None, "minkowski"):
             raise ValueError(f"`r` has no meaning with metric={self.metric}: use metric=minkowski")
-        if self.is_matrix and (idle := sorted(self.model_fields_set & _OF_PATTERNS)):
+        if self.is_matrix and (unusable := sorted(self.model_fields_set & _ONLY_FOR_ROWS)):
             raise ValueError(
-                f"`{idle[0]}` has no meaning for a {self.input} matrix: leave it out, or send the "
-                "rows"
+                f"`{unusable[0]}` has no meaning for a {self.input} matrix: leave it out, or send "
+                "the rows"
             )
         return self

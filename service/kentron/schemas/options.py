@@ -31,7 +31,7 @@ def _text_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _spelled_out(delimiter: Any) -> Any:
+def _tab_by_name(delimiter: Any) -> Any:
     return "\t" if delimiter in ("\\t", "tab") else delimiter
 
 
@@ -57,7 +57,7 @@ class ReadOptions(StrictSchema):
     """Each overrides what is read from the file itself."""
 
     delimiter: (
-        Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$"), BeforeValidator(_spelled_out)]
+        Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$"), BeforeValidator(_tab_by_name)]
         | None
     ) = None
     """One character. A space stands for any run of spaces and tabs."""
@@ -120,9 +120,11 @@ class TableOptions(JobOptions):
     seed: Annotated[int, Field(ge=0, lt=2**63), NotBoolean] = 0
 
     @model_validator(mode="after")
-    def _gaps_must_be_filled_for_pca(self) -> Self:
+    def _pca_needs_complete_rows(self) -> Self:
         if self.components and self.missing == "skip":
-            raise ValueError("PCA cannot skip gaps: use missing=knn, em, mean or drop_rows")
+            raise ValueError(
+                "PCA cannot skip missing values: use missing=knn, em, mean or drop_rows"
+            )
         return self
 
 

@@ -1,6 +1,7 @@
 """From a finished job to what its plots show."""
 
 import math
+from functools import partial
 
 import numpy as np
 import orjson
@@ -22,11 +23,13 @@ from kentron.tables.table import Table
 from kentron.worker.context import CallContext
 from kentron.worker.files import CallFiles
 
-_SAMPLE_ROWS, _SAMPLE_CELLS, _MATRIX_ROWS = 6000, 1 << 21, 1000
-_MOST_LEVELS = 12
+_SAMPLE_ROWS = 6000  # a scatter plot shows no more, and their silhouettes stay quick
+_SAMPLE_CELLS = 1 << 21  # 16 MiB, which makes the sample smaller for wide rows
+_MATRIX_ROWS = 1000  # of a proximity matrix, whose layout takes cubic time
+_MAX_LEVELS = 12  # of one column, so that others have room in the profile plot
+_MAX_NAMES = 1_000_000  # more are not worth loading, since only plots of few rows show names
+_BLOCK_LABELS = 1 << 22  # 16 MiB of labels are read at a time
 _MAP_AXES = ["map of the distances, first axis", "second axis"]
-_MOST_NAMES = 1_000_000  # only plots of far fewer rows show them
-_LABELS_AT_ONCE = 1 << 22
 
 
 def plot_data(context: CallContext) -> Scene:
@@ -36,7 +39,7 @@ def plot_data(context: CallContext) -> Scene:
         request["task"], orjson.loads(request["result"]), orjson.loads(request["options"])
     )
     shapes = {name: info.shape for name, info in read_arrays(request["arrays"]).items()}
-    has_names = shapes.get("row_names", (math.inf,))[0] <= _MOST_NAMES
+    has_names = shapes.get("row_names", (math.inf,))[0] <= _MAX_NAMES
     names = files.read_json("arrays/row_names") if has_names else None
     if "arrays/matrix" in files.parts:
         _sample_matrix(scene, files.read_array("arrays/matrix"), names)
@@ -45,11 +48,8 @@ def plot_data(context: CallContext) -> Scene:
 
     k, scene.population = scene.result["k"], int(files.read_array("arrays/sizes").sum())
     preprocessor = files.read_model("").preprocessor if "model/model.json" in files.parts else None
-    size = (
-        min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(preprocessor.widths()))
-        if preprocessor
-        else _MATRIX_ROWS
-    )
+    width = sum(preprocessor.widths()) if preprocessor else 0
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // width) if width else _MATRIX_ROWS
     rows, scene.labels = _sample_rows(files, scene, shapes["labels"][0], size)
     scene.names = _names_of(rows, names)
     if preprocessor:
@@ -71,17 +71,13 @@ def _names_of(rows: Indices, names: list[str] | None) -> list[str] | None:
 
 def _sample_rows(files: CallFiles, scene: Scene, height: int, size: int) -> tuple[Indices, Labels]:
     """About `size` of the rows that have a cluster, and their labels."""
-    # One row of each cluster is certain, so that a small one is not missing from the picture.
+    # Each cluster's typical row is always drawn, so that a small cluster still appears.
     typical = [cluster["typical_row"] for cluster in scene.result["profile"][:_SAMPLE_ROWS]]
     draws = min(height, size * height // scene.population)
     rows = np.union1d(typical, np.random.default_rng(0).choice(height, draws, replace=False))
-    blocks = np.split(rows, np.flatnonzero(np.diff(rows // _LABELS_AT_ONCE)) + 1)
-    labels = np.concatenate(
-        [
-            files.read_rows("arrays/labels", range(block[0], block[-1] + 1))[block - block[0]]
-            for block in blocks
-        ]
-    )
+    blocks = np.split(rows, np.flatnonzero(np.diff(rows // _BLOCK_LABELS)) + 1)
+    read = partial(files.read_rows, "arrays/labels")
+    labels = np.concatenate([read(range(b[0], b[-1] + 1))[b - b[0]] for b in blocks])
     return rows[labels >= 0], labels[labels >= 0]
 
 
@@ -112,8 +108,8 @@ def _view_rows(
             for at, share in enumerate(shares)
         ]
     else:
-        anchors = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
-        scene.view = _laid_out(scene.space.between(None, anchors).matrix(), anchors)
+        landmarks = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
+        scene.view = _landmark_mds(scene.space.between(None, landmarks).matrix(), landmarks)
         scene.axes = _MAP_AXES
     scene.centers = (
         files.read_array("arrays/centers") if is_as_given else _means(scene.view, scene.labels, k)
@@ -125,30 +121,23 @@ def _view_proximities(scene: Scene, table: Table, rows: Indices, k: int) -> None
     given = read_proximities(table, kind := scene.options["input"])
     matrix = given.matrix if kind == "dissimilarity" else given.dissimilarities()
     scene.space = MatrixSpace(matrix).subset(rows)
-    scene.view, scene.axes = _laid_out(scene.space.matrix), _MAP_AXES
+    scene.view, scene.axes = _landmark_mds(scene.space.matrix), _MAP_AXES
     scene.centers = _means(scene.view, scene.labels, k)
 
 
 def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) -> None:
+    """Add each cluster's mean z-score on each feature, and on each common level of a category."""
     for feature, cells in zip(features, codes.T, strict=True):
-        columns = {feature.name: cells}
+        columns, is_missing = {feature.name: cells}, np.isnan(cells)
         if feature.type == "nominal":
-            common = np.argsort(
-                -np.bincount(cells[~np.isnan(cells)].astype(int), minlength=1), kind="stable"
-            )
-            shown = common[: 1 if len(common) == 2 else _MOST_LEVELS]
-            columns = {
-                f"{feature.name} = {feature.levels[code]}": np.where(
-                    np.isnan(cells), np.nan, cells == code
-                )
-                for code in shown
-            }
+            counts = np.bincount(cells[~is_missing].astype(int), minlength=1)
+            shown = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else _MAX_LEVELS]
+            names = {f"{feature.name} = {feature.levels[code]}": code for code in shown}
+            columns = {name: np.where(is_missing, np.nan, cells == names[name]) for name in names}
         for name, column in columns.items():
-            stats = column_stats(column[:, None])
+            stats, means = column_stats(column[:, None]), _means(column[:, None], scene.labels, k)
             with np.errstate(all="ignore"):
-                scores = (
-                    _means(column[:, None], scene.labels, k)[:, 0] - stats.mean
-                ) / stats.deviation
+                scores = (means[:, 0] - stats.mean) / stats.deviation
             scene.traits[name] = np.nan_to_num(scores, posinf=0, neginf=0)
 
 
@@ -157,22 +146,19 @@ def _means(values: Floats, labels: Labels, k: int) -> Floats:
 
 
 def _filled(values: Floats, labels: Labels, k: int) -> Floats:
-    """A gap is drawn at its cluster's mean."""
+    """A missing value is drawn at its cluster's mean."""
     return np.nan_to_num(np.where(np.isnan(values), _means(values, labels, k)[labels], values))
 
 
-def _laid_out(distances: Floats, anchors: Indices | None = None) -> Floats:
-    """Classical scaling, from each row's distances to some of the rows (de Silva and Tenenbaum
-    2004).
-    """
+def _landmark_mds(distances: Floats, landmarks: Indices | None = None) -> Floats:
+    """Two coordinates from each row's distances to the landmarks (de Silva, Tenenbaum 2004)."""
     squares = (distances / (distances.max() or 1)) ** 2
-    among = squares if anchors is None else squares[anchors]
+    among = squares if landmarks is None else squares[landmarks]
     means = among.mean(axis=0)
     values, vectors = np.linalg.eigh((means + means[:, None] - among - means.mean()) / 2)
     axes = np.zeros((len(among), 2))
-    axes[:, : len(among)] = (
-        vectors * np.where(values > 1e-12, np.abs(values) + 1e-300, np.inf) ** -0.5
-    )[:, :-3:-1]
+    scales = np.where(values > 1e-12, np.abs(values) + 1e-300, np.inf) ** -0.5  # 0 for a flat axis
+    axes[:, : len(among)] = (vectors * scales)[:, :-3:-1]
     return np.asarray((means - squares) @ axes / 2 * distances.max())
 
 
@@ -183,9 +169,8 @@ def _sample_matrix(scene: Scene, matrix: Floats, names: list[str] | None) -> Non
         scene.matrix = matrix[:: count // HEAT_ROWS + 1, :: matrix.shape[1] // HEAT_ROWS + 1]
     elif count > 1:
         low, high = np.minimum(rows[:, None], rows), np.maximum(rows[:, None], rows)
-        entries = matrix[
-            np.where(low < high, low * count - low * (low + 1) // 2 + high - low - 1, 0)
-        ]
+        condensed = low * count - low * (low + 1) // 2 + high - low - 1
+        entries = matrix[np.where(low < high, condensed, 0)]
         scene.matrix = np.where(low < high, entries, float(scene.options["output"] == "similarity"))
     scene.population = count
     scene.names = _names_of(rows, names) if names and len(names) == count else None
