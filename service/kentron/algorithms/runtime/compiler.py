@@ -1,9 +1,11 @@
-"""How kernels are compiled, and where the machine code is kept.
+"""Compiles kernels, and caches their machine code without touching numba's global settings.
 
-Kernels run without numba's runtime: they cannot allocate, and pay for no reference counts.
+Kernels run without numba's runtime, so they cannot allocate and do no reference counting. The cache
+is optional: a kernel that cannot be loaded or saved is compiled in memory.
 """
 
 import hashlib
+import inspect
 import pickle
 import sys
 from collections.abc import Callable
@@ -13,7 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.registry import cpu_target
 
 from kentron.settings import cache_dir
@@ -22,45 +24,65 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-# Casts inside kernels. An unsigned index is not tested for being negative. A constant passed as
-# `whole` does not make numba compile the callee again for that value.
+# Casts for kernels. numba skips the check for negative indices if an index is `unsigned`. It
+# compiles a callee again for each literal argument, unless the literal is passed as `signed`.
 unsigned = cast(Callable[[Any], int], np.uint32)
 whole = cast(Callable[[Any], int], np.int64)
 
 
 def _cache_folder() -> Path:
-    """Named for all that numba tells apart, so that what is compiled in it suits every reader."""
-    sources, processor = (
-        Path(__file__).parents[1],
-        cpu_target.target_context.codegen().magic_tuple(),
-    )
-    digest = hashlib.sha256(
-        repr((numba.__version__, sys.version_info[:2], processor, str(sources))).encode()
-    )
+    """Return a folder named for everything that the machine code depends on."""
+    sources = Path(__file__).parents[1]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    environment = numba.__version__, sys.version_info[:2], processor, str(sources)
+    digest = hashlib.sha256(repr(environment).encode())
     # numba notices edits to a kernel's own file only, not to its helpers, types or constants.
     for path in sorted(sources.rglob("*.py")):
         digest.update(path.read_bytes())
-    return cache_dir() / digest.hexdigest()[:16]
+    folder = cache_dir() / digest.hexdigest()[:16]
+    with suppress(OSError):  # the working directory may have been deleted
+        folder = folder.absolute()  # the program may change its working directory later
+    return folder
 
 
 CACHE_FOLDER = _cache_folder()
-numba.config.CACHE_DIR = str(CACHE_FOLDER)
+
+
+class _Locator(InTreeCacheLocator):  # type: ignore[misc]
+    def get_cache_path(self) -> str:
+        return str(CACHE_FOLDER)
+
+
+class _CacheImpl(CompileResultCacheImpl):  # type: ignore[misc]
+    """Skips numba's choice of locator, which obeys global settings and needs a writable folder."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._lineno = function.__code__.co_firstlineno
+        self._locator = _Locator(function, inspect.getfile(function))
+        name = f"{function.__module__}.{function.__qualname__}"
+        self._filename_base = self.get_filename_base(name, sys.abiflags)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's own neither locks nor syncs its files, and fails the call if it cannot write them."""
+    """Tolerates I/O errors, and the damage that comes of numba neither locking nor syncing."""
+
+    _impl_class = _CacheImpl
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             compiled = super().load_overload(signature, context)
-        except (EOFError, pickle.UnpicklingError):  # cut short by a loss of power
-            self.flush()
+        except OSError:
             return None
-        # Two processes that compile for different types at once may take the same file for them.
+        except (EOFError, pickle.UnpicklingError):  # a power failure truncated a file
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Two processes that compile for different types at once may pick the same file name.
         return compiled if compiled and compiled.signature.args == signature else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
+        # Saving reads the index, which is still truncated if it could not be flushed.
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(signature, compiled)
 
 
