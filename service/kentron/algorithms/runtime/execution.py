@@ -1,18 +1,22 @@
-"""Threads, progress and cancellation for the computation in hand."""
+"""Threads, progress reports and cancellation for the current computation."""
 
 import math
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import Any, NamedTuple
 
-# Work is counted in rough processor cycles.
-_WORTH_A_THREAD = 600_000
-_LONGEST_PIECE = 100_000_000
-_PIECES_PER_THREAD = 4
+# Work is counted in estimated processor cycles. 3e6 cycles are about a millisecond.
+_WORK_PER_THREAD = 600_000  # less work would not repay waking a thread
+_MIN_CHUNK_WORK = 2e6  # extra chunks must be long enough to hide the cost of a call
+_MAX_CHUNK_WORK = 100_000_000  # bounds the delay before a cancellation takes effect
+_CHUNKS_PER_THREAD = 4  # lets fast threads take over work from slow ones
+_MAX_HELPERS = 256  # threads in the process, however many computations run at once
 
 
 class CancelledError(Exception):
@@ -21,16 +25,16 @@ class CancelledError(Exception):
 
 @dataclass
 class Control:
-    """Another thread may change these while the computation runs."""
+    """Limits and cancels a computation. Another thread may change the fields while it runs."""
 
     threads: int = os.cpu_count() or 1
     cancelled: bool = False
     memory: float = math.inf  # bytes
-    spill: Callable[[int], Any] | None = None  # gives zeroed buffers that are backed by a disk
+    spill: Callable[[int], Any] | None = None  # allocates a zeroed, disk-backed buffer of n bytes
 
 
 class _Stage(NamedTuple):
-    """Progress within it is progress from `start` over `length` of the whole."""
+    """Maps a stage's own progress, 0 to 1, onto `length` of the whole from `start` on."""
 
     control: Control
     on_progress: Callable[[str, float], None]
@@ -41,10 +45,9 @@ class _Stage(NamedTuple):
 
 _UNSUPERVISED = _Stage(Control(), lambda name, fraction: None)
 _current = ContextVar("stage", default=_UNSUPERVISED)
-_helpers = ThreadPoolExecutor(max_workers=256, thread_name_prefix="kernel")
 
 
-class _Entering:
+class _StageContext:
     def __init__(self, entered: _Stage) -> None:
         self._entered = entered
 
@@ -58,7 +61,8 @@ class _Entering:
 def supervised(
     control: Control, on_progress: Callable[[str, float], None] = _UNSUPERVISED.on_progress
 ) -> AbstractContextManager[None]:
-    return _Entering(_Stage(control, on_progress))
+    """Return a context in which computations obey `control` and call `on_progress`."""
+    return _StageContext(_Stage(control, on_progress))
 
 
 def stage(name: str, start: float, stop: float) -> AbstractContextManager[None]:
@@ -68,7 +72,7 @@ def stage(name: str, start: float, stop: float) -> AbstractContextManager[None]:
         raise CancelledError
     name, base = name or outer_name, base + start * length
     on_progress(name, base)
-    return _Entering(_Stage(control, on_progress, name, base, (stop - start) * length))
+    return _StageContext(_Stage(control, on_progress, name, base, (stop - start) * length))
 
 
 def current_control() -> Control:
@@ -81,41 +85,102 @@ def check_cancelled() -> None:
 
 
 def report(fraction: float) -> None:
-    """Say how far the enclosing stage has come. This is also where a computation is cancelled."""
+    """Report the progress of the current stage, from 0 to 1. Raise if it has been cancelled."""
     control, on_progress, name, start, length = _current.get()
     if control.cancelled:
         raise CancelledError
     on_progress(name, start + fraction * length)
 
 
-def parallel_for(kernel: Callable[..., object], count: int, work: float, *arguments: Any) -> None:
-    """Call `kernel(*arguments, start, stop)` on ranges that cover `range(count)`, in parallel.
+_Inbox = SimpleQueue[Callable[[], None]]
 
-    The ranges depend on the thread count, so a kernel treats each index on its own.
+
+class _HelperPool:
+    """Reuses threads. Unlike `ThreadPoolExecutor`, it is safe to interrupt and to fork."""
+
+    def __init__(self) -> None:
+        self._inboxes: list[_Inbox] = []  # one per thread
+        self._idle: list[_Inbox] = []
+        for inboxes in (self._inboxes, self._idle):  # a forked child inherits no threads
+            os.register_at_fork(after_in_child=inboxes.clear)
+
+    def offer(self, task: Callable[[], None]) -> None:
+        """Run `task` on an idle or new thread. If none is available, the task is dropped."""
+        with suppress(IndexError):
+            self._idle.pop().put(task)
+            return
+        if len(self._inboxes) < _MAX_HELPERS:
+            inbox = _Inbox()
+            inbox.put(task)
+            with suppress(RuntimeError):  # the system allows no more threads
+                Thread(target=self._serve, args=[inbox], name="kernel", daemon=True).start()
+                self._inboxes.append(inbox)
+
+    def _serve(self, inbox: _Inbox) -> None:
+        while True:
+            inbox.get()()
+            self._idle.append(inbox)
+
+
+_helpers = _HelperPool()
+
+
+def parallel_for(kernel: Callable[..., object], count: int, work: float, *arguments: Any) -> None:
+    """Call `kernel(*arguments, start, stop)` in parallel on chunks that cover `range(count)`.
+
+    `work` estimates the total cycles. The chunks depend on the thread count, so the kernel must
+    treat each index independently. After an exception in any thread, the others finish only their
+    current chunk. No chunk is still running when this function returns or raises.
     """
-    if work < _WORTH_A_THREAD:
+    if work < _WORK_PER_THREAD:
         kernel(*arguments, 0, count)
         return
     control = current_control()
-    threads = min(control.threads, count, int(work // _WORTH_A_THREAD) + 1)
-    pieces = int(work // _LONGEST_PIECE) + 1
+    threads = min(control.threads, count, int(work // _WORK_PER_THREAD) + 1)
+    chunks = int(work // _MAX_CHUNK_WORK) + 1
     if threads > 1:
-        pieces = max(pieces, threads, min(threads * _PIECES_PER_THREAD, int(work // 2e6)))
-    pieces = min(pieces, count)
-    remaining = iter(range(pieces))
+        balanced = min(threads * _CHUNKS_PER_THREAD, int(work // _MIN_CHUNK_WORK))
+        chunks = max(chunks, threads, balanced)
+    chunks = min(chunks, count)
+    remaining = iter(range(chunks))
+    errors: list[BaseException] = []
 
-    def take_pieces() -> None:
-        for piece in remaining:
-            if control.cancelled:
+    def run_chunks() -> None:
+        for chunk in remaining:
+            if errors or control.cancelled:
                 return
-            kernel(*arguments, count * piece // pieces, count * (piece + 1) // pieces)
+            kernel(*arguments, count * chunk // chunks, count * (chunk + 1) // chunks)
 
-    helpers = [_helpers.submit(take_pieces) for _ in range(threads - 1)]
+    def run_as_helper(lock: Lock) -> None:
+        with lock:
+            try:
+                run_chunks()
+            except BaseException as error:  # noqa: BLE001 (the calling thread raises it)
+                errors.append(error)
+
+    # A helper holds its lock while it runs chunks. One that starts late finds nothing to do.
+    locks = [Lock() for _ in range(threads - 1)]
     try:
-        take_pieces()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for lock in locks:
+            _helpers.offer(partial(run_as_helper, lock))
+        run_chunks()
+        _wait_for(locks)
+    except BaseException as error:
+        errors.append(error)
+        _wait_for(locks)
+        raise
+    if errors:
+        raise errors[0]
     if control.cancelled:
         raise CancelledError
+
+
+def _wait_for(locks: list[Lock]) -> None:
+    """Wait until each lock has been free. An interrupt is raised only after that."""
+    try:
+        for lock in locks:
+            with lock:
+                pass
+    except BaseException:
+        _wait_for(locks)
+        raise
