@@ -30,8 +30,8 @@ def test_kernels_give_right_answers_without_avx2(tmp_path):
 def check_kernels():
     assert cpu_target.target_context.codegen().magic_tuple()[1:] == tuple(BASELINE.values())
     random = np.random.default_rng(0)
-    for width, k in ((3, 5), (9, 30), (41, 70)):  # float32 and int16, and each width of panel
-        rows = random.integers(-9, 10, (301, width)) / 4  # exact, so that ties are ties
+    for width, k in ((3, 5), (9, 30), (41, 70)):  # both sketch types and all three panel widths
+        rows = random.integers(-9, 10, (301, width)) / 4  # exact in binary, so ties stay exact
         assert (Nearest(Points(rows), rows[:k]).labels == naive.nearest(rows, rows[:k])).all()
     for r in (1, 2, 2.5):
         found = RowSpace(rows, Metric("minkowski", r)).between().matrix()

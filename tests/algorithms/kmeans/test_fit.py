@@ -15,21 +15,21 @@ from tests.samples import HARDSHIPS, blobs, same_groups, seeds, with_gaps
 
 
 @given(seeds, st.sampled_from([2, 7, 30]), st.integers(1, 20), st.integers(1, 6), st.booleans())
-def test_lloyd_takes_the_textbook_steps(random, width, k, iterations, gaps):
-    whole = blobs(random, 400, width, 4, spread=1)[0]
-    rows = with_gaps(random, whole, 0.1 * gaps)
+def test_lloyd_takes_the_textbook_steps(random, width, k, iterations, has_missing):
+    complete = blobs(random, 400, width, 4, spread=1)[0]
+    rows = with_gaps(random, complete, 0.1 * has_missing)
     weights = random.integers(0, 4, len(rows)).astype(float)
-    expected = naive.lloyd(rows, weights, whole[:k], iterations)
+    expected = naive.lloyd(rows, weights, complete[:k], iterations)
     assume(expected)
-    fit = KMeans(rows, weights).fit_from(whole[:k], Stopping(iterations, tol=0))
+    fit = KMeans(rows, weights).fit_from(complete[:k], Stopping(iterations, tol=0))
     assert fit.centers == pytest.approx(expected[0], abs=1e-12)
     assert (fit.label_rows() == expected[1]).all()
 
 
-@pytest.mark.parametrize("hardship", HARDSHIPS)
+@pytest.mark.parametrize("variant", HARDSHIPS)
 @given(seeds, st.sampled_from([2, 5, 26]), st.integers(1, 24))
-def test_a_fit_is_what_it_says(hardship, random, width, k):
-    rows = HARDSHIPS[hardship](random, blobs(random, 120, width, 6)[0])
+def test_labels_costs_and_centers_of_a_fit_agree(variant, random, width, k):
+    rows = HARDSHIPS[variant](random, blobs(random, 120, width, 6)[0])
     assume(len(np.unique(np.nan_to_num(rows), axis=0)) >= k)
     before = rows.copy()
     fit = KMeans(rows).fit(k)
@@ -80,7 +80,7 @@ def test_the_thread_count_changes_nothing(random, count, width, k):
 
 
 @pytest.mark.parametrize("effort", ["fast", "balanced"])
-def test_a_few_far_rows_among_a_million_get_their_clusters(random, effort):
+def test_a_few_outliers_among_a_million_rows_get_their_own_clusters(random, effort):
     rows = blobs(random, 1_000_000, 2, 3, spread=100)[0]
     rows[[5, 777_777]] += 1e10
     rows[[123_457, 400_001, 999_999]] -= 1e5
@@ -88,9 +88,9 @@ def test_a_few_far_rows_among_a_million_get_their_clusters(random, effort):
     assert sorted(sizes)[:2] == [2, 3]
 
 
-def test_a_far_row_gets_the_center_that_a_split_has_less_use_for(random):
+def test_an_outlier_gets_a_center_if_that_saves_more_than_a_split(random):
     rows = random.normal(size=(15_000, 14)) * np.r_[3, np.ones(13)]
-    # Halving the crowd saves 2/π of its first column's 135,000. The last far row costs more.
+    # A split saves 2/π of the first column's cost of 135,000. The last outlier costs more.
     rows[:4] = np.eye(14)[1:5] * [[4000], [3000], [2000], [330]]
     for seed in range(12):
         assert sorted(KMeans(rows).fit(5, seed=seed).weights) == [1, 1, 1, 1, 14_996]
@@ -123,14 +123,14 @@ def test_identical_starts_are_spread_out(random):
     assert len(set(fit.label_rows())) == 40
 
 
-def test_rows_that_differ_only_in_their_gaps_are_not_distinct_enough():
+def test_rows_that_differ_only_in_missing_values_are_not_distinct():
     with pytest.raises(DataError, match="distinct"):
         KMeans(np.array([[1, 2], [1, np.nan], [np.nan, 2]])).fit(3)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("count", [40, 20_000])
-def test_factors_give_what_unit_rows_do(random, dtype, count):
+def test_row_factors_give_the_same_fit_as_normalized_rows(random, dtype, count):
     rows = (random.normal(size=(count, 30)) * 10.0 ** random.uniform(-30, 30, (count, 1))).astype(
         dtype
     )
@@ -153,7 +153,7 @@ def test_spherical_centers_have_unit_length_and_cost_one_minus_cosine(random):
 @pytest.mark.parametrize(("count", "width"), [(200, 1), (200, 3), (40_000, 3)])
 def test_the_cost_falls_with_each_k(random, count, width):
     rows = random.normal(size=(count, width))
-    fits = list(islice(KMeans(rows).ascend(1), 18))
+    fits = list(islice(KMeans(rows).fit_each_k(1), 18))
     assert [fit.k for fit in fits] == list(range(1, 19))
     assert (np.diff([fit.cost for fit in fits]) < 0).all()
     own = naive.squared_distances(rows, fits[6].centers)[np.arange(count), fits[6].label_rows()]
@@ -166,6 +166,19 @@ def test_pair_cost_sums_over_pairs(random):
     assert fit.pair_cost == pytest.approx(naive.pair_cost(rows, fit.label_rows()))
 
 
-def test_cancelling_interrupts_a_fit(random):
-    with supervised(Control(cancelled=True)), pytest.raises(CancelledError):
-        KMeans(random.normal(size=(50_000, 2))).fit(10)
+def test_cancelling_midway_stops_a_fit_early(random):
+    rows, control = random.normal(size=(50_000, 2)), Control()
+    complete, interrupted = [], []
+    with supervised(Control(), lambda *progress: complete.append(progress)):
+        KMeans(rows).fit(10)
+    iterating = [index for index, (stage, _) in enumerate(complete) if stage == "iterating"]
+    midway = iterating[len(iterating) // 2]
+    assert iterating[0] < midway < len(complete) - 1
+
+    def cancel_midway(*progress):
+        interrupted.append(progress)
+        control.cancelled = len(interrupted) > midway
+
+    with supervised(control, cancel_midway), pytest.raises(CancelledError):
+        KMeans(rows).fit(10)
+    assert interrupted == complete[: midway + 1]

@@ -15,20 +15,20 @@ def assert_nearest(rows, centers, labels):
     assert (distances[np.arange(len(rows)), labels] <= distances.min(axis=1) * (1 + 1e-14)).all()
 
 
-@pytest.mark.parametrize("hardship", HARDSHIPS)
+@pytest.mark.parametrize("variant", HARDSHIPS)
 @given(
     seeds,
     st.sampled_from([1, 2, 3, 9, 23, 24, 25, 70]),
     st.sampled_from([1, 2, 16, 17, 33, 65, 150]),
 )
-def test_labels_stay_nearest_as_centers_drift_and_jump(hardship, random, width, k):
-    rows = HARDSHIPS[hardship](random, blobs(random, random.integers(1, 300), width, 5)[0])
+def test_labels_stay_nearest_as_centers_drift_and_jump(variant, random, width, k):
+    rows = HARDSHIPS[variant](random, blobs(random, random.integers(1, 300), width, 5)[0])
     starts = np.nan_to_num(rows[random.integers(len(rows), size=2 * k)].astype(float))
     centers, targets = starts[:k], starts[k:]
     tracker = Nearest(Points(rows), centers)
-    for pace in (0, 1e-9, 1e-3, 0.3, 1e-2, 1):
-        centers = centers + (targets - centers) * pace * (random.random((k, 1)) < 0.5)
-        tracker.follow(centers)
+    for step in (0, 1e-9, 1e-3, 0.3, 1e-2, 1):
+        centers = centers + (targets - centers) * step * (random.random((k, 1)) < 0.5)
+        tracker.update(centers)
         assert_nearest(rows, centers, tracker.labels)
 
 
@@ -39,7 +39,7 @@ def test_exact_ties_go_to_the_center_that_sorts_first(random, width):
 
 
 @pytest.mark.parametrize("width", [2, 30, 1536])
-def test_rows_a_hair_from_the_boundary(random, width):
+def test_rows_very_close_to_the_boundary(random, width):
     centers = random.normal(size=(2, width))
     sides = random.integers(2, size=500)
     rows = centers.mean(axis=0) + np.outer(sides - 0.5, centers[1] - centers[0]) * 1e-11
@@ -52,7 +52,7 @@ def test_thousands_of_centers_with_room_for_few_bounds(random, monkeypatch):
     centers = random.random((2500, 3))
     tracker = Nearest(Points(rows), centers)
     centers += random.normal(size=centers.shape) * 0.01
-    tracker.follow(centers)
+    tracker.update(centers)
     assert_nearest(rows, centers, tracker.labels)
 
 

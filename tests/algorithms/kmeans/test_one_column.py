@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from kentron.algorithms.kmeans import one_column
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.one_column import SortedValues
-from kentron.algorithms.kmeans.penalised import cheapest_cuts
+from kentron.algorithms.kmeans.penalized import cheapest_cuts
 from tests import naive
 from tests.samples import seeds
 
@@ -42,9 +42,9 @@ def test_against_the_cubic_recurrence_at_every_k(shape, weighted, seed):
     )
     for k, expected in enumerate(naive.best_cuts_by_table(problem.values, problem.weights), 1):
         found = problem.optimum(k)
-        # Measured from the partition: at 1e15 a center itself cannot be stored exactly.
-        runs = zip(found.edges, found.edges[1:], strict=False)
-        cost = sum(naive.run_cost(problem.values[a:b], problem.weights[a:b]) for a, b in runs)
+        # The cost is computed from the edges, since at 1e15 a center cannot be stored exactly.
+        segments = zip(found.edges, found.edges[1:], strict=False)
+        cost = sum(naive.run_cost(problem.values[a:b], problem.weights[a:b]) for a, b in segments)
         assert (found.k, cost) == (k, pytest.approx(expected, rel=1e-9, abs=0))
 
 
@@ -54,7 +54,7 @@ def test_binning_changes_no_answer(random, shape, weighted, monkeypatch):
     weights = random.lognormal(0, 2, 80_000) if weighted else None
     problem = SortedValues.of(SHAPES[shape](random, 80_000), weights)
     binned = [problem.optimum(k).cost for k in (2, 9, 40)]
-    monkeypatch.setattr(one_column, "_FEWEST_BINS", 10**9)
+    monkeypatch.setattr(one_column, "_MIN_BINS", 10**9)
     assert binned == pytest.approx([problem.optimum(k).cost for k in (2, 9, 40)], rel=1e-12)
 
 
@@ -63,9 +63,9 @@ def test_binning_changes_no_answer(random, shape, weighted, monkeypatch):
 def test_ruling_out_bins_keeps_the_cheapest_cuts(shape, random, size, order):
     problem = SortedValues.of(SHAPES[shape](random, 400), random.integers(1, 4, 400).astype(float))
     count, penalty = len(problem.values), problem.optimum(4).cost * 10**order
-    places, weights = one_column.BinnedValues(problem, np.r_[:count:size, count]).thinned(penalty)
-    edges = cheapest_cuts(problem.values[places], weights, penalty).edges
-    found = problem.described(np.r_[places[edges[:-1]], count])
+    indices, weights = one_column.BinnedValues(problem, np.r_[:count:size, count]).pruned(penalty)
+    edges = cheapest_cuts(problem.values[indices], weights, penalty).edges
+    found = problem.describe(np.r_[indices[edges[:-1]], count])
     least = cheapest_cuts(problem.values, problem.weights, penalty).best[-1]
     assert found.cost + found.k * penalty == pytest.approx(least, rel=1e-12)
 
@@ -78,7 +78,7 @@ def test_k_may_be_almost_n(random):
 
 
 @given(seeds)
-def test_weightless_rows_take_the_nearest_center(random):
+def test_rows_of_zero_weight_take_the_nearest_center(random):
     values, weights = random.normal(size=(60, 1)), np.arange(60) % 2.0
     fit = KMeans(values, weights).fit(5)
     assert (fit.label_rows() == naive.nearest(values, fit.centers)).all()

@@ -1,4 +1,4 @@
-"""The rows on which fits are judged: all of them, or a sample."""
+"""The rows on which the fits of a sweep are scored: all of them, or a uniform sample."""
 
 from functools import cached_property
 
@@ -10,17 +10,17 @@ from kentron.algorithms.kmeans.fit import Fit, Fitter
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.matrix.columns import column_stats
 
-_MOST_ROWS, _FEWEST_ROWS = 8192, 3000
-_MOST_CELLS = 1 << 19
+_MAX_ROWS, _MIN_ROWS = 8192, 3000  # silhouettes take quadratic time; valleys need enough rows
+_MAX_CELLS = 1 << 19  # lowers the row limit beyond 64 columns, to bound the time
 
 
 class EvaluationSample:
     def __init__(self, kmeans: Fitter, steps: Floats | None, seed: int) -> None:
-        """`steps` is the distance between neighbouring values in columns of counts, otherwise 0."""
+        """`steps` holds the spacing of the values in each column of counts, and otherwise 0."""
         self.random, self.exponent = np.random.default_rng(seed), kmeans.exponent
-        self.population = kmeans.weighty
+        self.population = kmeans.weighted_count
         self.mean_weight = kmeans.total_weight / self.population
-        size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // kmeans.width))
+        size = min(_MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // kmeans.width))
         self.sampled = self.population > size
         positions = np.arange(min(size, self.population))
         if self.sampled:
@@ -40,26 +40,23 @@ class EvaluationSample:
         return self._labels[fit.k]
 
     def separations(self, fit: Fit) -> Floats:
-        return self.separations_of(
-            self.centers(fit), self.labels(fit), fit.weights / self.mean_weight
-        )
+        sizes = fit.weights / self.mean_weight
+        return self.separations_of(self.centers(fit), self.labels(fit), sizes)
 
     def separations_of(self, centers: Floats, labels: Labels, sizes: Floats) -> Floats:
         rows = self.rows + self._jitter[0]
         if self.points.has_missing:
-            # A gap takes its own center's value, blurred by the clusters' spread in that column.
+            # Fill a missing value from the row's center, plus noise of the within-cluster spread.
             own = centers[labels]
-            blur = np.nan_to_num(column_stats(rows - own).deviation) * self._jitter[1]
-            rows = np.where(np.isnan(rows), own + blur, rows)
+            noise = np.nan_to_num(column_stats(rows - own).deviation) * self._jitter[1]
+            rows = np.where(np.isnan(rows), own + noise, rows)
         return separations(rows, self.weights, labels, centers, sizes)
 
     @cached_property
     def _jitter(self) -> tuple[Floats | float, Floats | float]:
-        """The empty space between one count and the next is not a valley."""
+        """Return noise for counts, so that their spacing is no valley, and for missing values."""
         random, shape = np.random.default_rng(0), self.rows.shape
-        spread = (
-            0.0
-            if self._steps is None or not self._steps.any()
-            else random.uniform(-0.5, 0.5, shape) * self._steps
-        )
+        spread: Floats | float = 0.0
+        if self._steps is not None and self._steps.any():
+            spread = random.uniform(-0.5, 0.5, shape) * self._steps
         return spread, random.normal(size=shape) if self.points.has_missing else 0.0

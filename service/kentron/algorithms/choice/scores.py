@@ -16,12 +16,12 @@ from kentron.algorithms.matrix.rows import squared_distances
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.silhouette import mean_silhouettes
 
-_LABELLINGS_AT_ONCE = 50
+_SILHOUETTE_BATCH = 50  # fits that share one pass over all pairs of rows; bounds the memory
 
 
 class Scores(NamedTuple):
-    curves: dict[str, Floats]  # NaN where undefined
-    picks: dict[str, int]
+    curves: dict[str, Floats]  # each score at each k, NaN where it is undefined
+    picks: dict[str, int]  # the k that each score prefers
 
 
 def score(found: Sweep) -> Scores:
@@ -52,7 +52,7 @@ def score(found: Sweep) -> Scores:
         if not np.isnan(values).all()
     }
     if "gap" in picks:
-        # The least k within a standard error of the best (Dudoit and Fridlyand 2002).
+        # Pick the smallest k within a standard error of the best (Dudoit and Fridlyand 2002).
         best = int(np.nanargmax(curves["gap"]))
         good_enough = curves["gap"][best] - errors[found.in_range][best]
         picks["gap"] = int(ks[np.argmax(curves["gap"] >= good_enough)])
@@ -60,7 +60,7 @@ def score(found: Sweep) -> Scores:
 
 
 def _elbows(fits: list[Fit]) -> Floats:
-    """How much W_k's slope flattens at each k, on log-log axes, where noise is a straight line."""
+    """Return how much W_k's log-log slope flattens at each k. Noise gives a straight line."""
     log_costs, log_ks = np.log([fit.pair_cost for fit in fits]), np.log([fit.k for fit in fits])
     slopes = -np.diff(log_costs) / np.diff(log_ks)
     return np.concatenate([[np.nan], slopes[:-1] - slopes[1:], [np.nan]])[: len(fits)]
@@ -69,12 +69,12 @@ def _elbows(fits: list[Fit]) -> Floats:
 def _calinski_harabasz(fit: Fit, evaluation: EvaluationSample) -> float:
     if fit.k == 1:
         return np.nan
-    between = np.float64(fit.removed) / (fit.k - 1)
+    between = np.float64(fit.explained_cost) / (fit.k - 1)
     return float(between * (evaluation.population - fit.k) / np.float64(fit.cost))
 
 
 def _bic(fit: Fit, evaluation: EvaluationSample) -> float:
-    """Of round Gaussians with one variance, each row belonging to its own. Lower is better."""
+    """Return the BIC of hard-assigned spherical Gaussians with one variance. Lower is better."""
     count, width = evaluation.population, fit.centers.shape[1]
     sizes = fit.weights / evaluation.mean_weight
     variance = np.float64(fit.cost / evaluation.mean_weight) / (count * width)
@@ -88,21 +88,21 @@ def _davies_bouldin(evaluation: EvaluationSample, fit: Fit) -> float:
         return np.nan
     centers, labels = evaluation.centers(fit), evaluation.labels(fit)
     distances = np.sqrt(squared_distances(evaluation.points.rows, centers, labels))
-    reaches = cluster_weights(labels, distances * evaluation.weights, fit.k)
-    radii = np.nan_to_num(reaches / cluster_weights(labels, evaluation.weights, fit.k))
-    apart = np.sqrt(squares_between(centers, centers))
-    np.fill_diagonal(apart, np.inf)
-    return float(((radii[:, None] + radii) / apart).max(axis=1).mean())
+    distance_sums = cluster_weights(labels, distances * evaluation.weights, fit.k)
+    radii = np.nan_to_num(distance_sums / cluster_weights(labels, evaluation.weights, fit.k))
+    between = np.sqrt(squares_between(centers, centers))
+    np.fill_diagonal(between, np.inf)
+    return float(((radii[:, None] + radii) / between).max(axis=1).mean())
 
 
 def _silhouettes(evaluation: EvaluationSample, fits: list[Fit]) -> Floats:
     metric = Metric("cosine" if evaluation.points.spherical else "euclidean")
     metric = metric.fitted_to(evaluation.rows, with_missing_costs=evaluation.points.has_missing)
     space = RowSpace(evaluation.rows, metric)
-    defined = [at for at, fit in enumerate(fits) if 1 < fit.k < evaluation.population]
+    defined = [index for index, fit in enumerate(fits) if 1 < fit.k < evaluation.population]
     scores = np.full(len(fits), np.nan)
-    for start in range(0, len(defined), _LABELLINGS_AT_ONCE):
-        batch = defined[start : start + _LABELLINGS_AT_ONCE]
-        labellings: list[Labels] = [evaluation.labels(fits[at]) for at in batch]
-        scores[batch] = mean_silhouettes(space, labellings, evaluation.weights)
+    for start in range(0, len(defined), _SILHOUETTE_BATCH):
+        batch = defined[start : start + _SILHOUETTE_BATCH]
+        labelings: list[Labels] = [evaluation.labels(fits[index]) for index in batch]
+        scores[batch] = mean_silhouettes(space, labelings, evaluation.weights)
     return scores

@@ -1,9 +1,10 @@
-"""What the k-means loop and search ask of the rows, which may be in memory or in partitions."""
+"""The interface through which k-means reads its rows, whether in memory or in partitions."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.matrix.rows import Rows, take_rows
@@ -11,8 +12,8 @@ from kentron.algorithms.matrix.totals import Totals
 
 
 class Sample(NamedTuple):
-    values: Matrix
-    weights: Floats
+    values: Matrix  # (rows, columns)
+    weights: Floats  # (rows,)
 
 
 def sample_of(rows: Rows, chosen: Indices) -> Sample:
@@ -20,20 +21,20 @@ def sample_of(rows: Rows, chosen: Indices) -> Sample:
     return Sample(take_rows(rows, chosen), weights)
 
 
-def joined(samples: Iterable[Sample]) -> Sample:
+def concatenate_samples(samples: Iterable[Sample]) -> Sample:
     values, weights = zip(*samples, strict=True)
     return Sample(np.concatenate(values), np.concatenate(weights))
 
 
 class SamplingWeights(NamedTuple):
-    """A row's chance is its weight times (`by_cost` · its distance + `by_cluster` of its label)."""
+    """A row's probability is weight · (`by_cost` · squared distance + `by_cluster`[label])."""
 
     by_cost: float
     by_cluster: Floats
 
 
 class Assignment(Protocol):
-    """Each row at its nearest center, and what the clusters add up to about those centers."""
+    """Assigns each row to its nearest center, and keeps per-cluster sums about the centers."""
 
     @property
     def totals(self) -> Totals: ...
@@ -43,43 +44,43 @@ class Assignment(Protocol):
 
     @property
     def labels(self) -> Labels | None:
-        """None where they stay beside their partitions."""
+        """The labels are None if they are held by partitions."""
 
-    def follow(self, centers: Floats) -> int:
-        """Add to the totals the rows that change cluster, and return how many they are."""
+    def update(self, centers: Floats) -> int:
+        """Reassign the rows, update the totals, and return how many rows changed cluster."""
 
     def recount(self, centers: Floats) -> None:
-        """Sum every row anew, which drops the rounding errors that updates gather."""
+        """Recompute the totals, which discards the rounding errors that updates accumulate."""
 
     def costliest(self, centers: Floats, count: int) -> tuple[Floats, Floats]:
-        """Up to `count` costs above 0, in the order of their rows, and those rows as centers."""
+        """Return up to `count` highest positive row costs, in row order, and those rows."""
 
 
 class RowSampler(Protocol):
-    """Draws rows. Until they are weighed, they are one cluster at distance 0."""
+    """Draws rows at random. Before `weigh_by`, rows are drawn by weight alone."""
 
     def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
-        """Measure every row. Returns the cost, and each cluster's weight."""
+        """Assign every row to `centers`. Return the total cost and each cluster's weight."""
 
-    def draw(self, odds: SamplingWeights, size: int, random: np.random.Generator) -> Sample: ...
-
-
-Kind_co = TypeVar("Kind_co", bound=Assignment, covariant=True)
+    def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample: ...
 
 
-class KMeansData(Protocol[Kind_co]):
-    count: int
-    width: int
+Assignment_co = TypeVar("Assignment_co", bound=Assignment, covariant=True)
+
+
+class KMeansData(Protocol[Assignment_co]):
+    count: int  # rows
+    width: int  # columns
     total_weight: float
-    origin: Floats  # a point among the rows
+    origin: Floats  # (columns,): a typical point of the data
     spherical: bool
     has_missing: bool
 
-    def assign(self, centers: Floats) -> Kind_co: ...
+    def assign(self, centers: Floats) -> Assignment_co: ...
 
     def labels_for(self, centers: Floats) -> Labels: ...
 
-    def urn(self) -> RowSampler: ...
+    def sampler(self) -> RowSampler: ...
 
-    def distinct(self, enough: int) -> Sample:
-        """Rows with weight that differ from each other: all, or `enough` of them."""
+    def distinct(self, limit: int) -> Sample:
+        """Return up to `limit` distinct rows of positive weight."""

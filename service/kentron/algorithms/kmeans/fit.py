@@ -1,4 +1,4 @@
-"""k-means as the rest of Kentron calls it: one k, or every k from some start upward."""
+"""The entry points of k-means: fit one k, or every k from a given one upward."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -12,28 +12,28 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.kmeans.data import KMeansData, Sample, sample_of
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
-from kentron.algorithms.kmeans.one_column import Partition, SortedValues
+from kentron.algorithms.kmeans.one_column import Segmentation, SortedValues
 from kentron.algorithms.kmeans.points import Points, check_magnitude
-from kentron.algorithms.kmeans.search import Effort, Stopping, ascend, search
+from kentron.algorithms.kmeans.search import Effort, Stopping, search, search_each_k
 from kentron.algorithms.matrix.labels import in_order
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, weighty_rows
 from kentron.algorithms.matrix.totals import Totals, cost_removed
 from kentron.errors import TooFewRowsError, too_few_distinct
 
-TINY = 1e-100
+TINY = 1e-100  # data below this is scaled up, well before its squares underflow at 1e-154
 
 
 @dataclass(frozen=True)
 class Fit:
-    centers: Floats
-    costs: Floats
-    weights: Floats
-    removed: float  # from the one-cluster cost
-    label_rows: Callable[[], Labels]  # on demand, so that a sweep need not hold every labelling
+    centers: Floats  # (k, columns)
+    costs: Floats  # (k,): each cluster's weighted sum of squared distances
+    weights: Floats  # (k,)
+    explained_cost: float  # the cost of a single cluster, minus the cost of this fit
+    label_rows: Callable[[], Labels]  # lazy, so that a sweep need not hold labels for every k
     iterations: int = 0
     converged: bool = True
     tol: float = 0.0
-    breaks: Floats | None = None  # of an exact optimum on one column
+    breaks: Floats | None = None  # (k + 1,) class boundaries, if one column was solved exactly
 
     @property
     def k(self) -> int:
@@ -45,100 +45,95 @@ class Fit:
 
     @property
     def explained(self) -> float:
-        return self.removed / (self.removed + self.cost) if self.removed else 0.0
+        explained = self.explained_cost
+        return explained / (explained + self.cost) if explained else 0.0
 
     @property
     def pair_cost(self) -> float:
-        """W_k: the sum of squared distances over ordered pairs of rows in the same cluster."""
+        """W_k is the sum of squared distances over ordered pairs of rows in the same cluster."""
         return float(2 * (self.weights * self.costs).sum())
 
 
 class Fitter(ABC):
-    """Rows to be clustered. Each has at least one observed cell, and none is infinite.
+    """Fits k-means to rows that have no infinite values and at least one observed value each.
 
-    With `spherical` they have unit length, and costs are Σ weight · (1 - cos).
+    With `spherical`, the rows have unit length, and costs are Σ weight · (1 - cos).
     """
 
     spherical: bool
-    exponent: int  # of the power of two that the rows were multiplied by
+    exponent: int  # the rows have been multiplied by 2**exponent
     width: int
-    weighty: int  # rows that have weight
+    weighted_count: int  # rows of positive weight
     total_weight: float
 
     @abstractmethod
     def rows_at(self, positions: Indices) -> Sample:
-        """Positions ascend, and count only the rows that have weight."""
+        """Return the rows at these ascending positions among the rows of positive weight."""
 
     @abstractmethod
     def check_distinct(self, k: int) -> None: ...
 
     @abstractmethod
-    def _population(self, k: int) -> KMeansData[Any]:
-        """The rows, if k of them are distinct."""
+    def _data(self, k: int) -> KMeansData[Any]:
+        """Return the rows, or raise if fewer than k of them are distinct."""
 
     def fit(
         self, k: int, effort: Effort = "balanced", stopping: Stopping = Stopping(), seed: int = 0
     ) -> Fit:
-        """Clusters are numbered by ascending center."""
-        points = self._population(k)
+        """Search for the best k centers. Clusters are numbered in their centers' sort order."""
+        points = self._data(k)
         solution = search(points, k, effort, stopping, np.random.default_rng(seed))
-        return self._fitted(points, solution, stopping.tol_for(points, effort))
+        return self._to_fit(points, solution, stopping.tol_for(points, effort))
 
     def fit_from(self, centers: Matrix, stopping: Stopping = Stopping()) -> Fit:
-        """Plain Lloyd from `centers`, whose numbering is kept."""
-        points = self._population(len(centers))
+        """Run plain Lloyd from (k, columns) `centers`, keeping their numbering."""
+        points = self._data(len(centers))
         start = np.ldexp(centers.astype(np.float64), self.exponent)
         check_magnitude(float(np.abs(start / 2 - points.origin / 2).max()), points.count)
         tol = stopping.tol_for(points)
         solution = Lloyd(points, start).solve(stopping.max_iter, tol)
-        return self._fitted(points, solution, tol, order=np.arange(len(centers)))
+        return self._to_fit(points, solution, tol, order=np.arange(len(centers)))
 
-    def ascend(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
-        """A fit for each k in turn, until the distinct rows run out. The cost never rises."""
-        points = self._population(first_k)
+    def fit_each_k(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
+        """Yield a fit for each k in turn, until distinct rows run out. The cost never rises."""
+        points = self._data(first_k)
         fits = (
-            self._fitted(points, replace(solution, labels=None), tol)
-            for solution, tol in ascend(points, first_k, effort, np.random.default_rng(seed))
+            self._to_fit(points, replace(solution, labels=None), tol)
+            for solution, tol in search_each_k(points, first_k, effort, np.random.default_rng(seed))
         )
         yield next(fits)
         with suppress(TooFewRowsError):
             yield from fits
 
-    def _fitted(
+    def _to_fit(
         self, points: KMeansData[Any], solution: Solution, tol: float, order: Indices | None = None
     ) -> Fit:
         totals, labels = solution.totals, solution.labels
         if order is None:
             order = np.lexsort(solution.centers.T[::-1])
         centers = solution.centers.take(order, axis=0)
-        fit = Fit(
-            centers,
-            totals.costs[order],
-            totals.weights[order],
-            cost_removed(solution.centers, totals, self.spherical),
-            partial(points.labels_for, centers)
-            if labels is None
-            else partial(in_order, labels, order),
-            solution.iterations,
-            solution.converged,
-            tol,
-        )
-        return self._restored(fit)
+        if labels is None:
+            label_rows = partial(points.labels_for, centers)
+        else:
+            label_rows = partial(in_order, labels, order)
+        explained_cost = cost_removed(solution.centers, totals, self.spherical)
+        clusters = centers, totals.costs[order], totals.weights[order]
+        convergence = solution.iterations, solution.converged, tol
+        return self._unscaled(Fit(*clusters, explained_cost, label_rows, *convergence))
 
-    def _restored(self, fit: Fit) -> Fit:
+    def _unscaled(self, fit: Fit) -> Fit:
         exponent = -2 * self.exponent - self.spherical  # 1 - cos is half the squared chord
         if not exponent:
             return fit
-        costs, removed = np.ldexp(fit.costs, exponent), float(np.ldexp(fit.removed, exponent))
-        return replace(
-            fit, centers=np.ldexp(fit.centers, -self.exponent), costs=costs, removed=removed
-        )
+        centers, costs = np.ldexp(fit.centers, -self.exponent), np.ldexp(fit.costs, exponent)
+        explained_cost = float(np.ldexp(fit.explained_cost, exponent))
+        return replace(fit, centers=centers, costs=costs, explained_cost=explained_cost)
 
 
 class KMeans(Fitter):
-    """For rows in memory. One column is solved exactly.
+    """Fits (rows, columns) values in memory. A single column is solved exactly.
 
-    `factors` bring the rows to unit length, which a copy would do at up to twice their memory.
+    `factors` scale each row to unit length as it is read, which saves a float64 copy of the data.
     """
 
     def __init__(
@@ -148,27 +143,28 @@ class KMeans(Fitter):
         spherical: bool = False,
         factors: Floats | None = None,
     ) -> None:
-        self.exponent = 0 if spherical else _magnification(values)
+        self.exponent = 0 if spherical else _scaling_exponent(values)
         self.values = np.ldexp(values, self.exponent) if self.exponent else values
         self._rows, self._factors = as_rows(self.values, weights, factors), factors
         self.weights, self.spherical, self.width = weights, spherical, values.shape[1]
-        self.weighty = len(values) if weights is None else int(np.count_nonzero(weights))
+        self.weighted_count = len(values) if weights is None else int(np.count_nonzero(weights))
         self.total_weight = float(len(values) if weights is None else weights.sum())
-        self._is_line = self.width == 1 and not spherical
+        self._is_one_column = self.width == 1 and not spherical
 
     def fit(
         self, k: int, effort: Effort = "balanced", stopping: Stopping = Stopping(), seed: int = 0
     ) -> Fit:
-        if not self._is_line:
+        if not self._is_one_column:
             return super().fit(k, effort, stopping, seed)
-        line = self._line(k)
-        return self._exact(line, line.optimum(k))
+        column = self._sorted_column(k)
+        return self._exact_fit(column, column.optimum(k))
 
-    def ascend(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
-        if not self._is_line:
-            return super().ascend(first_k, effort, seed)
-        line = self._line(first_k)
-        return (self._exact(line, line.optimum(k)) for k in range(first_k, len(line.values) + 1))
+    def fit_each_k(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
+        if not self._is_one_column:
+            return super().fit_each_k(first_k, effort, seed)
+        column = self._sorted_column(first_k)
+        ks = range(first_k, len(column.values) + 1)
+        return (self._exact_fit(column, column.optimum(k)) for k in ks)
 
     def rows_at(self, positions: Indices) -> Sample:
         return sample_of(self._rows, weighty_rows(self.weights, positions))
@@ -176,28 +172,29 @@ class KMeans(Fitter):
     def check_distinct(self, k: int) -> None:
         check_distinct(k, len(distinct_rows(self._rows, k)))
 
-    def _population(self, k: int) -> Points:
+    def _data(self, k: int) -> Points:
         points = Points(self.values, self.weights, self.spherical, self._factors)
         self.check_distinct(k)
         return points
 
-    def _line(self, k: int) -> SortedValues:
-        line = SortedValues.of(self.values[:, 0], self.weights)
-        check_distinct(k, len(line.values))
-        check_magnitude(float(line.values[-1]) - float(line.values[0]), float(line.weights.sum()))
-        return line
+    def _sorted_column(self, k: int) -> SortedValues:
+        column = SortedValues.of(self.values[:, 0], self.weights)
+        check_distinct(k, len(column.values))
+        extent = float(column.values[-1]) - float(column.values[0])
+        check_magnitude(extent, float(column.weights.sum()))
+        return column
 
-    def _exact(self, line: SortedValues, partition: Partition) -> Fit:
-        centers, weights = partition.centers[:, None], partition.weights
+    def _exact_fit(self, column: SortedValues, segments: Segmentation) -> Fit:
+        centers, weights = segments.centers[:, None], segments.weights
         fit = Fit(
             centers,
-            partition.costs + weights * partition.rounding**2,
+            segments.costs + weights * segments.rounding**2,
             weights,
             cost_removed(centers, Totals.zeros(len(centers), 1, False)._replace(weights=weights)),
-            partial(line.labels, self.values[:, 0], partition),
-            breaks=np.ldexp(line.breaks(partition), -self.exponent),
+            partial(column.labels, self.values[:, 0], segments),
+            breaks=np.ldexp(column.breaks(segments), -self.exponent),
         )
-        return self._restored(fit)
+        return self._unscaled(fit)
 
 
 def check_distinct(k: int, distinct: int) -> None:
@@ -205,8 +202,8 @@ def check_distinct(k: int, distinct: int) -> None:
         raise too_few_distinct(k, distinct)
 
 
-def _magnification(values: Matrix) -> int:
-    """The power of two that keeps the squares of tiny values from vanishing."""
+def _scaling_exponent(values: Matrix) -> int:
+    """Return the power of two that keeps the squares of tiny values from underflowing, or 0."""
     if values.dtype == np.float32 or any(abs(cell) > TINY for cell in values[:64].flat):
         return 0
     largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
@@ -214,7 +211,7 @@ def _magnification(values: Matrix) -> int:
 
 
 def nearest_centers(values: Matrix, centers: Floats) -> Labels:
-    exponent = min(_magnification(values), _magnification(centers))
+    exponent = min(_scaling_exponent(values), _scaling_exponent(centers))
     if exponent:
         values, centers = np.ldexp(values, exponent), np.ldexp(centers, exponent)
     points = Points(values)

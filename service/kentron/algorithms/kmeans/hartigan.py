@@ -1,7 +1,7 @@
-"""Search on few rows, in one kernel: Hartigan's moves, inside random swaps (Fränti 2018).
+"""Local search for small inputs, in one kernel: Hartigan's method in random swaps (Fränti 2018).
 
-A row moves whenever that lowers the cost once both centers have followed, which escapes many
-of Lloyd's resting points (Telgarsky and Vattani 2010). A swap puts one center on a costly row.
+A row moves whenever that lowers the cost after both centers are updated, which escapes many of
+Lloyd's fixed points (Telgarsky and Vattani 2010). A swap moves one center to a costly row.
 """
 
 from typing import NamedTuple
@@ -28,40 +28,38 @@ from kentron.algorithms.runtime.vectors import (
     where,
 )
 
-_MOST_PASSES = 100
-_TRIAL_PASSES = 3
-_WORTHWHILE = 1 - 1e-11
-# A trial that is this close after its first passes may yet win.
-_PROMISING = 0.05
-# The search ends once trials have come back to the best solution k times, and this many more.
-_RETURNS = 4
+_MAX_PASSES = 100  # a safety limit; a descent normally ends when no row moves
+_TRIAL_PASSES = 3  # passes before a poor swap is abandoned; the first passes gain the most
+_TRIAL_MARGIN = 0.05  # share of one cluster's mean cost by which a swap may trail and continue
+_GAIN_FACTOR = 1 - 1e-11  # a new cost must be below this share of the old, to exceed rounding
+_RETURNS = 4  # the search ends when swaps have led back to the best solution over k + 4 times
 
 
 class _Problem(NamedTuple):
-    """Rows in blocks, one to a lane. Those that pad the last block have no weight."""
+    """Holds the rows in blocks of eight, one per lane. Padding rows have weight 0."""
 
-    cells: Floats  # block, column, lane
-    weights: Floats  # the heaviest is 1
+    cells: Floats  # (blocks, columns, lanes)
+    weights: Floats  # (rows,), scaled to a maximum of 1
 
 
 class _State(NamedTuple):
-    centers: Floats  # column, cluster
-    masses: Floats  # padded with NaN, which no comparison picks
-    members: Floats
-    labels: Indices
-    costs: Floats  # of each row
+    centers: Floats  # (columns, k padded to whole vectors)
+    masses: Floats  # cluster weights, padded with NaN so that no comparison picks the padding
+    members: Floats  # (k,): counts of rows with positive weight
+    labels: Indices  # (rows,)
+    costs: Floats  # (rows,)
 
 
 class Hartigan:
-    """For points without gaps, off the sphere. It works in the frame of their sketch."""
+    """Searches in the sketch's coordinates. It supports neither missing values nor cosine."""
 
     def __init__(self, points: Points) -> None:
         self._origin, self._scale = points.sketch.origin, points.sketch.scale
-        self._heaviest = points.heaviest
+        self._max_weight = points.max_weight
         blocks = -(-points.count // WIDE_LANES)
         cells = aligned((blocks, points.width, WIDE_LANES), np.float64)
         self._problem = _Problem(cells, np.zeros(blocks * WIDE_LANES))
-        _arrange(points.rows, self._origin, self._scale, self._heaviest, self._problem)
+        _pack(points.rows, self._origin, self._scale, self._max_weight, self._problem)
 
     @staticmethod
     def pass_work(points: Points, k: int) -> float:
@@ -70,13 +68,13 @@ class Hartigan:
     def improve(
         self, centers: Floats, swaps: int, random: np.random.Generator
     ) -> tuple[Floats, float]:
-        """Better centers and their cost."""
+        """Descend from (k, columns) `centers`, try `swaps` swaps, and return centers and cost."""
         k = len(centers)
         best, trial = self._blank_state(k), self._blank_state(k)
         best.centers[:, :k] = ((centers - self._origin) * self._scale).T
         cost = _search(self._problem, best, trial, random.random((swaps, 2)))
         found = best.centers[:, :k].T / self._scale + self._origin
-        return found, cost * self._heaviest / self._scale / self._scale
+        return found, cost * self._max_weight / self._scale / self._scale
 
     def _blank_state(self, k: int) -> _State:
         count, padded = len(self._problem.weights), -(-k // WIDE_LANES) * WIDE_LANES
@@ -90,9 +88,9 @@ class Hartigan:
 
 
 @kernel
-def _arrange(rows: Rows, origin: Floats, scale: float, heaviest: float, problem: _Problem) -> None:
+def _pack(rows: Rows, origin: Floats, scale: float, max_weight: float, problem: _Problem) -> None:
     for row in range(rows.height):
-        problem.weights[row] = weight_of(rows, row) / heaviest
+        problem.weights[row] = weight_of(rows, row) / max_weight
         for column in range(rows.width):
             cell = (cell_of(rows, row, column) - origin[column]) * scale
             problem.cells[row // WIDE_LANES, column, row % WIDE_LANES] = cell
@@ -101,7 +99,7 @@ def _arrange(rows: Rows, origin: Floats, scale: float, heaviest: float, problem:
 @kernel
 def _search(problem: _Problem, best: _State, trial: _State, draws: Floats) -> float:
     k, returns = len(best.members), 0
-    _start(problem, best)
+    _lloyd_step(problem, best)
     cost = _descend(problem, best, np.inf)
     for swap in range(len(draws)):
         row, remaining = 0, draws[swap, 0] * cost
@@ -111,16 +109,16 @@ def _search(problem: _Problem, best: _State, trial: _State, draws: Floats) -> fl
             for cluster in range(k):
                 trial.centers[column, cluster] = best.centers[column, cluster]
             trial.centers[column, int(draws[swap, 1] * k)] = _cell(problem, row, column)
-        _start(problem, trial)
-        found = _descend(problem, trial, cost * (1 + _PROMISING / k))
-        if found < cost * _WORTHWHILE:
+        _lloyd_step(problem, trial)
+        found = _descend(problem, trial, cost * (1 + _TRIAL_MARGIN / k))
+        if found < cost * _GAIN_FACTOR:
             cost, returns = found, 0
             for row in range(len(best.costs)):
                 best.costs[row] = trial.costs[row]
             for column in range(len(best.centers)):
                 for cluster in range(k):
                     best.centers[column, cluster] = trial.centers[column, cluster]
-        elif found * _WORTHWHILE <= cost:
+        elif found * _GAIN_FACTOR <= cost:
             returns += 1
             if returns > _RETURNS + k:
                 break
@@ -136,7 +134,7 @@ def _cell(problem: _Problem, row: int, column: int) -> float:
 
 @inlined
 def _block_squares(problem: _Problem, state: _State, block: int, cluster: int) -> Vector:
-    """From each row of a block to one center."""
+    """Return the squared distances from the rows of a block to one center."""
     squares = broadcast(0.0)
     for column in range(len(state.centers)):
         offsets = load(problem.cells, (block, column, 0)) - state.centers[column, cluster]
@@ -145,7 +143,7 @@ def _block_squares(problem: _Problem, state: _State, block: int, cluster: int) -
 
 
 @inlined
-def _start(problem: _Problem, state: _State) -> None:
+def _lloyd_step(problem: _Problem, state: _State) -> None:
     """Give each row to its nearest center, and move the centers to their means."""
     k = len(state.members)
     for block in range(len(problem.cells)):
@@ -168,29 +166,29 @@ def _start(problem: _Problem, state: _State) -> None:
 
 
 @inlined
-def _descend(problem: _Problem, state: _State, hopeless: float) -> float:
-    """Move rows until none gains, or the cost after a few passes is still above `hopeless`."""
-    for sweep in range(1, _MOST_PASSES + 1):
+def _descend(problem: _Problem, state: _State, cutoff: float) -> float:
+    """Move rows until none gains or a few passes end above `cutoff`. Return the cost."""
+    for pass_number in range(1, _MAX_PASSES + 1):
         moves, total = 0, broadcast(0.0)
         for block in range(len(problem.cells)):
-            costs, restless = _survey(problem, state, block)
+            costs, movable = _find_movable(problem, state, block)
             store(state.costs, block * WIDE_LANES, costs)
             total = total + costs
-            while restless and sweep < _MOST_PASSES:
-                moves += _move(problem, state, block * WIDE_LANES + lowest_bit(restless))
-                restless &= restless - 1
+            while movable and pass_number < _MAX_PASSES:
+                moves += _move(problem, state, block * WIDE_LANES + lowest_bit(movable))
+                movable &= movable - 1
         cost: float = lane_sum(total)
-        if not moves or (sweep >= _TRIAL_PASSES and cost > hopeless):
+        if not moves or (pass_number >= _TRIAL_PASSES and cost > cutoff):
             break
     return cost
 
 
 @inlined
-def _survey(problem: _Problem, state: _State, block: int) -> tuple[Vector, int]:
-    """The costs of a block's rows, and a bit for each that would gain by moving.
+def _find_movable(problem: _Problem, state: _State, block: int) -> tuple[Vector, int]:
+    """Return the costs of a block's rows, and a bit for each row that would gain by moving.
 
     At squared distance s from a center of mass m, a row of weight w saves w·s·m/(m - w) by leaving
-    it, and costs w·s·m/(m + w) by joining it. The test of that is multiplied out.
+    it, and costs w·s·m/(m + w) by joining it. The comparison is rearranged to avoid division.
     """
     labels = load(state.labels, block * WIDE_LANES)
     weights, own = load(problem.weights, block * WIDE_LANES), broadcast(0.0)
@@ -199,16 +197,16 @@ def _survey(problem: _Problem, state: _State, block: int) -> tuple[Vector, int]:
         own = multiply_add(offsets, offsets, own)
     masses = gather(state.masses, labels)
     saved = own * masses / (masses - weights)
-    allowance, restless = saved * weights, 0
+    threshold, movable = saved * weights, 0
     for cluster in range(len(state.members)):
         excess = _block_squares(problem, state, block, cluster) - saved
-        restless |= bits((excess * state.masses[cluster] < allowance) & (labels != cluster))
-    return own * weights, restless
+        movable |= bits((excess * state.masses[cluster] < threshold) & (labels != cluster))
+    return own * weights, movable
 
 
 @inlined
 def _move(problem: _Problem, state: _State, row: int) -> bool:
-    """Put a row where it costs least, now that the rows before it have moved."""
+    """Move a row to the cluster where it now costs least. Return whether its label changed."""
     own, weight = unsigned(state.labels[row]), problem.weights[row]
     rest = state.masses[own] - weight
     if weight == 0 or state.members[own] < 2 or rest < 1e-9 * weight:
@@ -220,13 +218,11 @@ def _move(problem: _Problem, state: _State, row: int) -> bool:
             offsets = load(state.centers, (column, first)) - _cell(problem, row, column)
             squares = multiply_add(offsets, offsets, squares)
         masses, numbers = load(state.masses, first), lane_numbers() + first
-        # Staying counts as leaving and joining again, a little cheaper so that rounding moves none.
-        after = where(numbers != own, masses + weight, rest / _WORTHWHILE)
+        # Staying is priced as leaving and rejoining, with a discount so that rounding moves no row.
+        after = where(numbers != own, masses + weight, rest / _GAIN_FACTOR)
         costs = squares * masses / after
-        least, clusters = (
-            where(costs < least, costs, least),
-            where(costs < least, numbers, clusters),
-        )
+        better = costs < least
+        least, clusters = where(better, costs, least), where(better, numbers, clusters)
     target = unsigned(least_lane(least, clusters)[1])
     if target == own:
         return False

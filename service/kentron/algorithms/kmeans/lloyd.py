@@ -12,18 +12,18 @@ from kentron.algorithms.matrix.totals import Totals
 from kentron.algorithms.runtime.execution import report
 from kentron.errors import TooFewRowsError
 
-Rows = TypeVar("Rows", bound=KMeansData[Any])
+Data = TypeVar("Data", bound=KMeansData[Any])
 
-_CRAWL = 1e-3
-_TINY = 1e-300
+_SLOW_GAIN = 1e-3  # share of the cost; momentum starts once a step saves less
+_MIN_GAIN = 1e-300  # stays above tol=0, so that a run continues while any row moves
 
 
 @dataclass(frozen=True)
 class Solution:
-    """Every label is the nearest center, and no cluster is empty."""
+    """In a solution, each row's label is its nearest center, and no cluster is empty."""
 
-    centers: Floats
-    labels: Labels | None  # None where they stay beside their partitions
+    centers: Floats  # (k, columns)
+    labels: Labels | None  # (rows,), or None if partitions hold the labels
     totals: Totals
     iterations: int
     converged: bool
@@ -33,8 +33,8 @@ class Solution:
         return float(self.totals.costs.sum())
 
 
-class Lloyd(Generic[Rows]):
-    def __init__(self, points: Rows, centers: Floats) -> None:
+class Lloyd(Generic[Data]):
+    def __init__(self, points: Data, centers: Floats) -> None:
         self.points = points
         self.centers = np.array(centers, np.float64, order="C")
         self.assignment = points.assign(self.centers)
@@ -51,49 +51,43 @@ class Lloyd(Generic[Rows]):
     def cost(self) -> float:
         return float(self.totals.costs.sum())
 
-    def descend(self, max_iter: int, tol: float, hurry: bool = False) -> int:
-        """Iterate until no row moves, or a step saves under `tol` of the cost. Counts the steps."""
+    def descend(self, max_iter: int, tol: float, accelerate: bool = False) -> int:
+        """Iterate until no row moves or a step saves under `tol` of the cost. Return the steps."""
         gain = np.inf
         for iteration in range(1, max_iter + 1):
-            # While steps are still long, longer ones would throw centers away from all their rows.
-            gain = self._step(hurry and gain < _CRAWL)
+            # Accelerating the long early steps could throw a center away from all its rows.
+            gain = self._step(accelerate and gain < _SLOW_GAIN)
             if gain <= tol:
                 return iteration
-            report(iteration / (iteration + 20))
+            report(iteration / (iteration + 20))  # the total is unknown, so this approaches 1
         return max_iter
 
-    def solve(self, max_iter: int, tol: float, hurry: bool = False) -> Solution:
-        """Descend, and take the last step and the costs from sums made anew."""
+    def solve(self, max_iter: int, tol: float, accelerate: bool = False) -> Solution:
+        """Descend, then confirm convergence with a plain step from recomputed totals."""
         iterations, converged = 0, False
         while not converged and iterations < max_iter:
-            iterations += self.descend(max_iter - iterations - 1, tol, hurry) + 1
+            iterations += self.descend(max_iter - iterations - 1, tol, accelerate) + 1
             self.assignment.recount(self.centers)
             costs = self.totals.costs.copy()
-            converged, hurry = self._step(hurry=False) <= tol, False
-        # One step's rounding errors matter only where it cancelled much of a cluster's cost.
+            converged, accelerate = self._step(accelerate=False) <= tol, False
+        # The last step's rounding errors matter only if it removed much of a cluster's cost.
         if self.points.has_missing or (self.totals.costs < costs / 2).any():
             self.assignment.recount(self.centers)
         totals = Totals(*(sums.copy() for sums in self.totals))
         labels = None if self.assignment.labels is None else self.assignment.labels.copy()
         return Solution(self.centers.copy(), labels, totals, iterations, converged)
 
-    def _step(self, hurry: bool) -> float:
-        """Returns the share of the cost that a plain step saves; 0 if no row moved."""
-        gain, cost = take_step(
-            self.centers,
-            self._last_step,
-            self.totals,
-            hurry,
-            self.points.spherical,
-            self._workspace,
-        )
-        moved = self.assignment.follow(self.centers)
+    def _step(self, accelerate: bool) -> float:
+        """Take a step. Return the share of the cost that a plain one saves; 0 if no row moved."""
+        centers, last, spherical = self.centers, self._last_step, self.points.spherical
+        gain, cost = take_step(centers, last, self.totals, accelerate, spherical, self._workspace)
+        moved = self.assignment.update(centers)
         if self._fill_empty_clusters():
             return np.inf
-        return max(gain / cost, _TINY) if moved and cost > 0 else 0.0
+        return max(gain / cost, _MIN_GAIN) if moved and cost > 0 else 0.0
 
     def _fill_empty_clusters(self) -> bool:
-        """Put idle centers on the rows that cost most. Returns whether there were any."""
+        """Move the centers of empty clusters to the costliest rows. Return whether any moved."""
         if not self.assignment.has_empty:
             return False
         while len(empty := np.flatnonzero(self.totals.members == 0)):
@@ -101,9 +95,9 @@ class Lloyd(Generic[Rows]):
             if not len(costly):
                 raise TooFewRowsError(
                     f"k is {len(self.centers)}, but the data has too few distinct rows: some "
-                    "differ only in their gaps, or by less than float64 can square. Lower k."
+                    "differ only in missing values, or by less than float64 can square. Lower k."
                 )
             self.centers[empty[: len(costly)]] = costly
-            self.assignment.follow(self.centers)
+            self.assignment.update(self.centers)
         self.assignment.recount(self.centers)
         return True

@@ -1,8 +1,8 @@
-"""Each row's nearest center, kept up to date as the centers move.
+"""Finds each row's nearest center, and keeps it up to date as the centers move.
 
-Yinyang bounds (Ding et al. 2015), with one or more panels as a group. Each row has an upper
-bound on the distance to its own center and, for each group, a lower bound on the distance to
-the group's other centers. A row is measured only against groups whose bound is not above its own.
+This uses Yinyang bounds (Ding et al. 2015), where a group is one or more panels of centers. Each
+row has an upper bound on the distance to its own center and, for each group, a lower bound on the
+distance to the group's other centers. A group is skipped if its bound exceeds the upper bound.
 """
 
 from typing import NamedTuple, Protocol
@@ -11,7 +11,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Listed, Singles
 from kentron.algorithms.distances.sketch import Sketch, blank_sketch, draw, place, vacant_panels
-from kentron.algorithms.kmeans.center_layout import seat
+from kentron.algorithms.kmeans.center_layout import arrange_centers
 from kentron.algorithms.kmeans.scan import DOWN, UP, Block, CenterLayout, has_one_panel, scan
 from kentron.algorithms.matrix.rows import Rows, aligned, as_rows
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
@@ -36,12 +36,12 @@ from kentron.algorithms.runtime.vectors import (
     where,
 )
 
-BOUNDS_BUDGET = 256 << 20
-_MOST_GROUPS = 128
-_WORD = 64
-_LONGEST_BLOCK = 1024
-_LONGEST_LIST = _LONGEST_BLOCK + LANES
-_BLOCK_WORDS = 1 << 17
+BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; on many rows, groups are merged to fit
+_MAX_GROUPS = 128  # every group costs each row one bound update per iteration
+_WORD_BITS = 64  # rows whose flags are packed into one integer
+_MAX_BLOCK_ROWS = 1024  # sizes the per-block arrays, which are on the stack
+_MAX_LISTED = _MAX_BLOCK_ROWS + LANES  # a list is padded so that its last batch is full
+_BLOCK_WORDS = 1 << 17  # 512 KiB of sketch per block, to stay in cache from panel to panel
 _INFINITY = np.float32(np.inf)
 
 
@@ -54,10 +54,10 @@ class Sketched(Protocol):
 class _Bounds(NamedTuple):
     labels: Labels
     upper: Singles
-    lower: Singles  # block, group, row in the block
-    drift: Singles  # how far each center last moved
-    group_drift: Singles
-    scans: Indices  # the work that each block last took
+    lower: Singles  # (blocks, groups, rows per block)
+    drift: Singles  # (k,): how far each center last moved
+    group_drift: Singles  # (groups,): the largest drift in each group
+    scans: Indices  # (blocks,): row-panel comparisons in the last update, to predict the work
 
 
 class Nearest:
@@ -65,19 +65,19 @@ class Nearest:
         self._points = points
         k, sketch = len(centers), points.sketch
         lanes = 16 if k <= 16 else 32 if k <= 32 else 64
-        seats = seat(centers, lanes)
-        groups = max(1, min(len(seats), _MOST_GROUPS, BOUNDS_BUDGET // (4 * points.count)))
-        per_group = -(-len(seats) // groups)
-        groups = -(-len(seats) // per_group)
+        center_at = arrange_centers(centers, lanes)
+        groups = max(1, min(len(center_at), _MAX_GROUPS, BOUNDS_BUDGET // (4 * points.count)))
+        per_group = -(-len(center_at) // groups)
+        groups = -(-len(center_at) // per_group)
         group_of = np.empty(k, np.int32)
-        group_of[seats.ravel()[:k]] = np.arange(k) // (lanes * per_group)
-        panels = vacant_panels(sketch, len(seats), lanes)
-        self._seating = CenterLayout(centers.copy(), seats, panels, group_of, per_group)
-        self._center_rows = as_rows(self._seating.centers)
+        group_of[center_at.ravel()[:k]] = np.arange(k) // (lanes * per_group)
+        panels = vacant_panels(sketch, len(center_at), lanes)
+        self._layout = CenterLayout(centers.copy(), center_at, panels, group_of, per_group)
+        self._center_rows = as_rows(self._layout.centers)
         self._center_sketch = blank_sketch(k, sketch.origin, sketch.scale)
 
-        length = min(_LONGEST_BLOCK, max(256, _BLOCK_WORDS // sketch.words.shape[1]), points.count)
-        length = -(-length // _WORD) * _WORD
+        length = min(_MAX_BLOCK_ROWS, max(256, _BLOCK_WORDS // sketch.words.shape[1]), points.count)
+        length = -(-length // _WORD_BITS) * _WORD_BITS
         blocks = -(-points.count // length)
         self._bounds = _Bounds(
             spillable_zeros((blocks * length,), np.int32),
@@ -88,123 +88,127 @@ class Nearest:
             np.empty(blocks, np.int64),
         )
         self.labels = self._bounds.labels[: points.count]
-        self._forget()
-        self.follow(centers)
+        self._reset_bounds()
+        self.update(centers)
 
-    def follow(self, centers: Floats) -> None:
-        """Update `labels` for the centers' new places."""
+    def update(self, centers: Floats) -> None:
+        """Update `labels` for new (k, columns) positions of the centers."""
         rows, sketch, bounds = self._points.rows, self._points.sketch, self._bounds
-        scans = _move(centers, self._seating, self._center_rows, self._center_sketch, bounds)
-        work = bounds.lower.size + scans * (sketch.words.shape[1] + 30)
-        parallel_for(_assign, len(bounds.lower), work, rows, sketch, self._seating, bounds)
+        scans = _move_centers(centers, self._layout, self._center_rows, self._center_sketch, bounds)
+        work = bounds.lower.size + scans * (sketch.words.shape[1] + 30)  # estimated cycles
+        parallel_for(_assign, len(bounds.lower), work, rows, sketch, self._layout, bounds)
 
     def runner_up_distances(self) -> Floats:
-        """Each row's squared distance to its second nearest center, to the sketch's precision."""
+        """Return each row's approximate squared distance to its second nearest center."""
         self._bounds.lower[:] = 0
-        self._forget()
-        self.follow(self._seating.centers)
+        self._reset_bounds()
+        self.update(self._layout.centers)
         nearest_other = self._bounds.lower.min(axis=1).ravel()[: self._points.count]
         distances: Floats = (nearest_other.astype(np.float64) / self._points.sketch.scale) ** 2
         return distances
 
-    def _forget(self) -> None:
+    def _reset_bounds(self) -> None:
         bounds = self._bounds
         bounds.upper[: self._points.count] = np.inf
-        bounds.upper[self._points.count :] = np.nan  # padding is never in doubt
-        bounds.scans[:] = bounds.lower.shape[2] * len(self._seating.seats)
+        bounds.upper[self._points.count :] = np.nan  # so that padding rows are never scanned
+        bounds.scans[:] = bounds.lower.shape[2] * len(self._layout.center_at)
 
 
 @kernel
-def _move(
-    centers: Floats, seating: CenterLayout, rows: Rows, sketch: Sketch, bounds: _Bounds
+def _move_centers(
+    centers: Floats, layout: CenterLayout, rows: Rows, sketch: Sketch, bounds: _Bounds
 ) -> int:
-    """`rows` is a view of the seated centers, and `sketch` is theirs. Returns the last scans."""
+    """Copy `centers` into the layout, record their drift, and return the last update's scans.
+
+    `rows` is a view of `layout.centers`, and `sketch` is the sketch of those.
+    """
     bounds.group_drift[:] = 0
-    lanes = seating.seats.shape[1]
+    lanes = layout.center_at.shape[1]
     for position in range(len(centers)):
         panel, lane = position // lanes, position % lanes
-        center = seating.seats[panel, lane]
+        center = layout.center_at[panel, lane]
         squares, moved = broadcast(0.0), 0
         for column in range(0, rows.width, WIDE_LANES):
-            at, count = (center, column), rows.width - column
-            cells = load_wide(centers, at, count)
-            shift = cells - load_wide(seating.centers, at, count)
+            index, count = (center, column), rows.width - column
+            cells = load_wide(centers, index, count)
+            shift = cells - load_wide(layout.centers, index, count)
             moved |= bits(shift != 0)
             squares = multiply_add(shift * sketch.scale, shift * sketch.scale, squares)
-            store_wide(seating.centers, at, cells, count)
+            store_wide(layout.centers, index, cells, count)
         distance = np.sqrt(lane_sum(squares))
         bounds.drift[center] = np.float32(distance) * UP
-        group, drift = seating.group_of[center], np.float32(min(distance, 1e38)) * UP
+        group, drift = layout.group_of[center], np.float32(min(distance, 1e38)) * UP
         bounds.group_drift[group] = max(bounds.group_drift[group], drift)
-        if moved or seating.panels.slack[panel, lane] == 0:  # only a vacant seat has none
+        if moved or layout.panels.slack[panel, lane] == 0:  # no slack means not yet sketched
             draw(rows, sketch, whole(center), center + 1)
-            place(sketch, center, seating.panels, panel, lane)
+            place(sketch, center, layout.panels, panel, lane)
     return int(bounds.scans.sum())
 
 
 @kernel
 def _assign(
-    rows: Rows, sketch: Sketch, seating: CenterLayout, bounds: _Bounds, start: int, stop: int
+    rows: Rows, sketch: Sketch, layout: CenterLayout, bounds: _Bounds, start: int, stop: int
 ) -> None:
-    listed = scratch(_LONGEST_LIST, np.uint32)
-    home = scratch(_LONGEST_BLOCK, np.int32)  # a row's own group, or -1 if its label stands
-    leading = scratch(_LONGEST_BLOCK, np.float32)
+    listed = scratch(_MAX_LISTED, np.uint32)
+    own_group = scratch(_MAX_BLOCK_ROWS, np.int32)  # -1 for a row whose label cannot change
+    own_lower = scratch(_MAX_BLOCK_ROWS, np.float32)
     _, groups, length = bounds.lower.shape
     for index in range(start, stop):
         base = index * length
         labels, upper = bounds.labels[base:], bounds.upper[base:]
-        block = Block(base, labels, upper, bounds.lower[index], leading)
+        block = Block(base, labels, upper, bounds.lower[index], own_lower)
         count = _loosen(bounds, block, listed)
         bounds.scans[index] = 0
         if count == 0:
             continue
-        if not has_one_panel(seating):
-            home[:length] = -1
+        if not has_one_panel(layout):
+            own_group[:length] = -1
             for row in listed[:count]:
                 slot = unsigned(row - base)
-                home[slot], leading[slot] = seating.group_of[unsigned(labels[slot])], _INFINITY
+                own_group[slot] = layout.group_of[unsigned(labels[slot])]
+                own_lower[slot] = _INFINITY
         # A row's own group comes first: it tightens the upper bound that prunes the others.
-        for visit in range(2 * groups if groups > 1 else 1):
-            group = visit % groups
-            if not has_one_panel(seating):
-                count = _list_visitors(block, home, group, visit < groups, listed)
+        for turn in range(2 * groups if groups > 1 else 1):
+            group = turn % groups
+            if not has_one_panel(layout):
+                count = _list_rows(block, own_group, group, turn < groups, listed)
             listed[count : count + LANES] = base
-            first = group * seating.panels_per_group
-            for panel in range(first, min(first + seating.panels_per_group, len(seating.seats))):
-                scan(rows, sketch, seating, unsigned(panel), block, listed, count)
+            first = group * layout.panels_per_group
+            for panel in range(first, min(first + layout.panels_per_group, len(layout.center_at))):
+                scan(rows, sketch, layout, unsigned(panel), block, listed, count)
                 bounds.scans[index] += count
 
 
 @inlined
 def _loosen(bounds: _Bounds, block: Block, listed: Listed) -> int:
-    """Widen a block's bounds by the drift, and list the rows whose label is now in doubt."""
+    """Widen a block's bounds by the drift, list the rows that may change label, and count them."""
     count, (groups, length) = whole(0), block.lower.shape
-    for first in range(0, length, _WORD):
+    for first in range(0, length, _WORD_BITS):
         word = 0
-        for slot in range(first, first + _WORD, LANES):
+        for slot in range(first, first + _WORD_BITS, LANES):
             upper = (load(block.upper, slot) + gather(bounds.drift, load(block.labels, slot))) * UP
             store(block.upper, slot, upper)
-            least = broadcast(_INFINITY)
+            min_lower = broadcast(_INFINITY)
             for group in range(groups):
                 lower = (load(block.lower, (group, slot)) - bounds.group_drift[group]) * DOWN
                 store(block.lower, (group, slot), maximum(lower, 0))
-                least = minimum(least, lower)
-            word |= bits(least <= upper) << (slot - first)
+                min_lower = minimum(min_lower, lower)
+            word |= bits(min_lower <= upper) << (slot - first)
         count = _append(listed, count, block.base + first, word)
     return count
 
 
 @inlined
-def _list_visitors(block: Block, home: Labels, group: int, residents: bool, listed: Listed) -> int:
-    """List the rows to measure against a group, and clear the bounds that this will replace."""
+def _list_rows(block: Block, own_group: Labels, group: int, is_own: bool, listed: Listed) -> int:
+    """List the rows to compare with a group, reset their bounds for it, and count them."""
     count = whole(0)
-    for first in range(0, block.lower.shape[1], _WORD):
+    for first in range(0, block.lower.shape[1], _WORD_BITS):
         word = 0
-        for slot in range(first, first + _WORD, LANES):
-            homes, lower = load(home, slot), load(block.lower, (group, slot))
-            wanted = homes == group
-            if not residents:
-                wanted = (lower <= load(block.upper, slot)) & (homes >= 0) & (homes != group)
+        for slot in range(first, first + _WORD_BITS, LANES):
+            groups, lower = load(own_group, slot), load(block.lower, (group, slot))
+            wanted = groups == group
+            if not is_own:
+                wanted = (lower <= load(block.upper, slot)) & (groups >= 0) & (groups != group)
             store(block.lower, (group, slot), where(wanted, broadcast(_INFINITY), lower))
             word |= bits(wanted) << (slot - first)
         count = _append(listed, count, block.base + first, word)
@@ -213,10 +217,11 @@ def _list_visitors(block: Block, home: Labels, group: int, residents: bool, list
 
 @inlined
 def _append(listed: Listed, count: int, first_row: int, word: int) -> int:
+    """Append the rows whose bits are set in `word`, and return the new length of the list."""
     if word == -1:
-        for offset in range(_WORD):
+        for offset in range(_WORD_BITS):
             listed[unsigned(count + offset)] = first_row + offset
-        return count + _WORD
+        return count + _WORD_BITS
     while word:
         listed[unsigned(count)] = first_row + lowest_bit(word)
         count += 1

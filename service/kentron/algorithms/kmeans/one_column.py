@@ -1,8 +1,8 @@
-"""Exact k-means on one column, in memory linear in n at any k.
+"""Exact k-means on one column, with memory linear in the rows at any k.
 
-The optimal cost is convex in k, so some penalty per cluster makes k clusters the cheapest of all
-partitions (Grønlund et al. 2017). A binned copy guesses that penalty, another proves that most
-bins hold no cut, and usually one pass over what is left confirms the guess.
+The optimal cost is convex in k, so at some penalty per cluster the cheapest segmentation has k
+clusters (Grønlund et al. 2017). One binned copy of the values estimates that penalty, and another
+proves that most bins contain no cut. One pass over the rest usually confirms the estimate.
 """
 
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
-from kentron.algorithms.kmeans.penalised import cheapest_cuts
+from kentron.algorithms.kmeans.penalized import cheapest_cuts
 from kentron.algorithms.matrix.rows import Rows, as_rows, cell_of
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for, report
@@ -25,21 +25,22 @@ from kentron.algorithms.runtime.vectors import (
     where,
 )
 
-_FEWEST_BINS = 2048
-_BINS_PER_CLUSTER = 48
-_WORTH_BINNING = 16
-_VALUES_PER_BIN = 128
-_ROUNDING = 1e-9
-# A penalty far above the cost would round away the differences between partitions.
-_LARGEST_PENALTY_RATIO = 1e3
+# Binning affects the speed only, never the optimal cost.
+_MIN_BINS, _BINS_PER_CLUSTER = 2048, 48  # quick to solve, yet fine enough to find the penalty
+_MIN_BINNING_RATIO = 16  # values per bin below which binning saves too little
+_VALUES_PER_BIN = 128  # when pruning; larger bins are quicker to solve but prune less
+_ROUNDING = 1e-9  # relative margin, so that rounding cannot prune an optimal cut
+_MAX_PENALTY_RATIO = 1e3  # penalty / cost; more would round away differences between solutions
 
 
-class Partition(NamedTuple):
-    edges: Indices
+class Segmentation(NamedTuple):
+    """Divides sorted values into k consecutive segments, which are the clusters."""
+
+    edges: Indices  # (k + 1,): the start of each segment, then the number of values
     centers: Floats
     costs: Floats
     weights: Floats
-    rounding: Floats  # from each center, as float64 holds it, to the true mean that costs are about
+    rounding: Floats  # the true mean, about which `costs` are taken, minus the float64 center
 
     @property
     def k(self) -> int:
@@ -51,7 +52,7 @@ class Partition(NamedTuple):
 
 
 class SortedValues:
-    """Distinct values in ascending order, each with a positive weight."""
+    """Holds distinct values in ascending order, each with a positive weight."""
 
     def __init__(self, values: Floats, weights: Floats) -> None:
         self.values, self.weights = values, weights
@@ -67,41 +68,43 @@ class SortedValues:
         count = _merge_repeats(values, merged)
         return cls(values[:count], merged[:count])
 
-    def optimum(self, k: int) -> Partition:
+    def optimum(self, k: int) -> Segmentation:
+        """Return the cheapest segmentation into k clusters, by searching for its penalty."""
         count = len(self.values)
         if k in (1, count):
-            return self.described(np.array([0, count]) if k == 1 else np.arange(count + 1))
-        # The nearest answers so far with too few and too many clusters, and their penalties.
-        few: Partition | None = None
-        many: Partition | None = None
+            return self.describe(np.array([0, count]) if k == 1 else np.arange(count + 1))
+        # The closest results with too few and too many clusters bracket the penalty.
+        few: Segmentation | None = None
+        many: Segmentation | None = None
         high, low = np.inf, 0.0
-        penalty, on_chord, passes = self._guess(k), False, 0
+        penalty, on_chord, passes = self._guess_penalty(k), False, 0
         while True:
-            found = self.described(self._cut(penalty))
+            found = self.describe(self._cut(penalty))
             passes += 1
             report(passes / (passes + 2))
-            if 0 < found.cost * _LARGEST_PENALTY_RATIO < penalty:
-                # Any penalty from the cost up to this one gives as many clusters.
+            if 0 < found.cost * _MAX_PENALTY_RATIO < penalty:
+                # Every penalty from the cost up to this one gives the same number of clusters.
                 penalty = 2 * found.cost
                 continue
             if found.k == k:
                 return found
             few = few or self.optimum(1)
-            if on_chord and not _improves(found, few if found.k < k else many, k, count):
-                return self.described(_spliced(few, many or self.optimum(count), k))
+            if on_chord and not _is_closer(found, few if found.k < k else many, k, count):
+                return self.describe(_spliced(few, many or self.optimum(count), k))
             if found.k < k:
                 few, high = found, penalty
             else:
                 many, low = found, penalty
-            # Costs fall about as 1/k², so penalties as 1/k³. The chord is slower, but cannot miss.
+            # Costs fall about as 1/k², so penalties fall as 1/k³. The fallback, the slope of the
+            # chord between `few` and `many`, converges more slowly but stays in the bracket.
             penalty *= (found.k / k) ** 3
             on_chord = not low < penalty < high or (passes > 2 and not on_chord)
             if on_chord:
-                most, least = (many.k, many.cost) if many else (count, 0.0)
-                penalty = (few.cost - least) / (most - few.k)
+                many_k, many_cost = (many.k, many.cost) if many else (count, 0.0)
+                penalty = (few.cost - many_cost) / (many_k - few.k)
 
-    def labels(self, column: Matrix, partition: Partition) -> Labels:
-        centers, inner = partition.centers, partition.edges[1:-1]
+    def labels(self, column: Matrix, segments: Segmentation) -> Labels:
+        centers, inner = segments.centers, segments.edges[1:-1]
         midpoints = centers[:-1] + np.diff(centers) / 2
         cuts = midpoints.clip(self.values[inner - 1], np.nextafter(self.values[inner], -np.inf))
         padded = np.full(1 << len(cuts).bit_length(), np.inf)
@@ -111,43 +114,43 @@ class SortedValues:
         parallel_for(_count_cuts_below, rows.height, 20 * rows.height, rows, padded, labels)
         return labels
 
-    def breaks(self, partition: Partition) -> Floats:
-        """The least value, then each cluster's greatest."""
-        return self.values[np.r_[0, partition.edges[1:] - 1]]
+    def breaks(self, segments: Segmentation) -> Floats:
+        """Return the minimum value, followed by each cluster's maximum."""
+        return self.values[np.r_[0, segments.edges[1:] - 1]]
 
     def _cut(self, penalty: float) -> Indices:
-        """The edges of the cheapest partition when each run also pays `penalty`."""
-        if len(self.values) < _WORTH_BINNING * _FEWEST_BINS:
+        """Return the edges of the cheapest segmentation if each segment also costs `penalty`."""
+        if len(self.values) < _MIN_BINNING_RATIO * _MIN_BINS:
             return cheapest_cuts(self.values, self.weights, penalty).edges
-        places, weights = self._outline.thinned(penalty)
-        edges = cheapest_cuts(self.values[places], weights, penalty).edges
-        return np.append(places[edges[:-1]], len(self.values))
+        indices, weights = self._binned.pruned(penalty)
+        edges = cheapest_cuts(self.values[indices], weights, penalty).edges
+        return np.append(indices[edges[:-1]], len(self.values))
 
     @cached_property
-    def _outline(self) -> "BinnedValues":
+    def _binned(self) -> "BinnedValues":
         even_bins = np.arange(0, len(self.values), _VALUES_PER_BIN)
-        return BinnedValues(self, _union(self._rough_bins(_FEWEST_BINS), even_bins))
+        return BinnedValues(self, _union(self._rough_bins(_MIN_BINS), even_bins))
 
-    def described(self, edges: Indices) -> Partition:
-        partition = Partition(edges, *np.empty((4, len(edges) - 1)))
-        _describe(self.values, self.weights, partition)
-        return partition
+    def describe(self, edges: Indices) -> Segmentation:
+        segments = Segmentation(edges, *np.empty((4, len(edges) - 1)))
+        _describe(self.values, self.weights, segments)
+        return segments
 
-    def _guess(self, k: int) -> float:
-        values, bins = self.values, max(_FEWEST_BINS, _BINS_PER_CLUSTER * k)
-        if len(values) < _WORTH_BINNING * bins:
+    def _guess_penalty(self, k: int) -> float:
+        values, bins = self.values, max(_MIN_BINS, _BINS_PER_CLUSTER * k)
+        if len(values) < _MIN_BINNING_RATIO * bins:
             return 2 * self.optimum(1).cost / k**3
         edges = self._rough_bins(bins)
-        binned = self.described(edges)
-        # Then finer bins, shared equally among the clusters that those suggest.
+        binned = self.describe(edges)
+        # Refine the bins, giving an equal number to each cluster of the rough solution.
         rough = SortedValues(binned.centers, binned.weights).optimum(k).edges
         ends = values[np.minimum(edges[rough], len(values) - 1)]
         fine = values.searchsorted(np.linspace(ends[:-1], ends[1:], bins // k, axis=1).ravel())
-        binned = self.described(_union(edges[rough], edges[::2], fine))
+        binned = self.describe(_union(edges[rough], edges[::2], fine))
         coarse = SortedValues(binned.centers, binned.weights)
-        before, at, after = (coarse.optimum(near).cost for near in (k - 1, k, k + 1))
-        between = np.sqrt(abs(before - at)) * np.sqrt(abs(at - after))
-        return float(min(between, 2 * (at + binned.cost)))
+        before, cost, after = (coarse.optimum(near).cost for near in (k - 1, k, k + 1))
+        between = np.sqrt(abs(before - cost)) * np.sqrt(abs(cost - after))
+        return float(min(between, 2 * (cost + binned.cost)))
 
     def _rough_bins(self, bins: int) -> Indices:
         values = self.values
@@ -158,107 +161,105 @@ class SortedValues:
 
 
 class BinnedValues:
-    """A line with each bin's weight spread to its first and last value, keeping its mean.
+    """Moves each bin's weight to its first and last value, keeping its mean, to rule out cuts.
 
-    The least (x - c)² over centers c is x² plus a concave function. So by Jensen's inequality,
-    spreading a bin adds a constant to the cost if one center has all of it, and otherwise less.
-    A cut inside a bin is ruled out if even here it costs more than some partition of whole bins.
+    The minimum of (x - c)² over centers c is x² plus a concave function. So by Jensen's inequality,
+    spreading a bin adds a constant to the cost if one center serves all of it, and otherwise less.
+    A cut inside a bin is ruled out if even then it costs more than some segmentation of whole bins.
     """
 
-    def __init__(self, line: SortedValues, bins: Indices) -> None:
-        self._weights, self._sizes = line.weights, np.diff(bins)
+    def __init__(self, column: SortedValues, bins: Indices) -> None:
+        self._weights, self._sizes = column.weights, np.diff(bins)
         shares = np.empty((len(self._sizes), 2))
-        _spread_to_ends(line.values, line.weights, bins, shares)
-        self._places, ends = np.unique(np.c_[bins[:-1], bins[1:] - 1], return_inverse=True)
+        _spread_to_ends(column.values, column.weights, bins, shares)
+        self._indices, ends = np.unique(np.c_[bins[:-1], bins[1:] - 1], return_inverse=True)
         self._firsts, self._lasts = ends.T
         weights = np.bincount(ends.ravel(), shares.ravel()).astype(np.float64)
-        self._line = SortedValues(line.values[self._places], weights)
+        self._ends = SortedValues(column.values[self._indices], weights)
 
-    def thinned(self, penalty: float) -> tuple[Indices, Floats]:
-        """The places and weights of values with the same cheapest cuts as all of them."""
+    def pruned(self, penalty: float) -> tuple[Indices, Floats]:
+        """Return the indices and weights of a subset of the values with the same optimal cuts."""
         is_open = self._may_be_cut(penalty)
         kept = np.repeat(is_open, self._sizes)
-        kept[self._places] = True
-        places = np.flatnonzero(kept)
-        weights, closed = (
-            self._weights[places],
-            np.r_[self._firsts[~is_open], self._lasts[~is_open]],
-        )
-        weights[places.searchsorted(self._places[closed])] = self._line.weights[closed]
-        return places, weights
+        kept[self._indices] = True
+        indices = np.flatnonzero(kept)
+        weights = self._weights[indices]
+        closed = np.r_[self._firsts[~is_open], self._lasts[~is_open]]
+        weights[indices.searchsorted(self._indices[closed])] = self._ends.weights[closed]
+        return indices, weights
 
     def _may_be_cut(self, penalty: float) -> Flags:
-        values, weights = self._line.values, self._line.weights
+        values, weights = self._ends.values, self._ends.weights
         edges, before = cheapest_cuts(values, weights, penalty)
         after = cheapest_cuts(-values[::-1], weights[::-1].copy(), penalty).best[::-1]
         between_bins = np.r_[self._firsts, len(values)]
-        known = self._line.described(np.unique(between_bins[between_bins.searchsorted(edges)]))
+        known = self._ends.describe(np.unique(between_bins[between_bins.searchsorted(edges)]))
         bound = (known.cost + known.k * penalty) * (1 + _ROUNDING)
         may_be_cut: Flags = (before + after)[self._lasts] <= bound
         return may_be_cut
 
 
-def _union(*places: Indices) -> Indices:
-    """`np.unique` would hash them, which is slower than sorting."""
-    ascending = np.sort(np.concatenate(places))
+def _union(*indices: Indices) -> Indices:
+    """Return the sorted distinct indices. `np.unique` would hash them, which is slower."""
+    ascending = np.sort(np.concatenate(indices))
     return np.compress(np.append(True, ascending[1:] > ascending[:-1]), ascending)
 
 
-def _improves(found: Partition, known: Partition | None, k: int, count: int) -> bool:
-    """Whether `found` is nearer to k than what is known on its side, or as near and cheaper."""
+def _is_closer(found: Segmentation, known: Segmentation | None, k: int, count: int) -> bool:
+    """Return whether `found` is closer to k clusters than `known`, or as close and cheaper."""
     size, cost = (known.k, known.cost) if known else (count, 0.0)
     return (abs(found.k - k), found.cost) < (abs(size - k), cost)
 
 
-def _spliced(few: Partition, many: Partition, k: int) -> Indices:
-    """Join two partitions that tie at one penalty into one of k clusters that ties with them.
+def _spliced(few: Segmentation, many: Segmentation, k: int) -> Indices:
+    """Splice two segmentations that tie at one penalty into an equally good one with k clusters.
 
-    They can cross over where a run of one lies within a run of the other (Aggarwal, Schieber
+    They can be joined where a segment of one lies within a segment of the other (Aggarwal, Schieber
     and Tokuyama 1994).
     """
     extra = k - few.k
-    run = np.argmax(many.edges[extra + 1 : k + 1] <= few.edges[1:])
-    return np.concatenate([many.edges[: run + extra + 1], few.edges[run + 1 :]])
+    segment = np.argmax(many.edges[extra + 1 : k + 1] <= few.edges[1:])
+    return np.concatenate([many.edges[: segment + extra + 1], few.edges[segment + 1 :]])
 
 
 @kernel
 def _merge_repeats(values: Floats, weights: Floats) -> int:
     last = 0
-    for at in range(1, len(values)):
-        if values[at] == values[last]:
-            weights[last] += weights[at]
+    for index in range(1, len(values)):
+        if values[index] == values[last]:
+            weights[last] += weights[index]
         else:
             last += 1
-            values[last], weights[last] = values[at], weights[at]
+            values[last], weights[last] = values[index], weights[index]
     return last + 1
 
 
 @kernel
-def _describe(values: Floats, weights: Floats, partition: Partition) -> None:
-    for run in range(len(partition.centers)):
-        start, stop = partition.edges[run], partition.edges[run + 1]
+def _describe(values: Floats, weights: Floats, segments: Segmentation) -> None:
+    for segment in range(len(segments.centers)):
+        start, stop = segments.edges[segment], segments.edges[segment + 1]
         masses = moments = costs = broadcast(0.0)
-        for at in range(start, stop, WIDE_LANES):
-            shares, offsets = _stretch(values, weights, start, at, stop)
+        for index in range(start, stop, WIDE_LANES):
+            shares, offsets = _load_offsets(values, weights, start, index, stop)
             masses, moments = masses + shares, multiply_add(shares, offsets, moments)
         weight = lane_sum(masses)
         mean = lane_sum(moments) / weight
-        for at in range(start, stop, WIDE_LANES):
-            shares, offsets = _stretch(values, weights, start, at, stop)
+        for index in range(start, stop, WIDE_LANES):
+            shares, offsets = _load_offsets(values, weights, start, index, stop)
             costs = multiply_add(shares * (offsets - mean), offsets - mean, costs)
         cost = lane_sum(costs)
-        partition.centers[run], partition.costs[run] = values[start] + mean, cost
-        partition.weights[run] = weight
-        partition.rounding[run] = mean - (partition.centers[run] - values[start])
+        segments.centers[segment], segments.costs[segment] = values[start] + mean, cost
+        segments.weights[segment] = weight
+        segments.rounding[segment] = mean - (segments.centers[segment] - values[start])
 
 
 @inlined
-def _stretch(
-    values: Floats, weights: Floats, start: int, at: int, stop: int
+def _load_offsets(
+    values: Floats, weights: Floats, start: int, index: int, stop: int
 ) -> tuple[Vector, Vector]:
-    """Eight weights, zero from `stop` on, and their values' offsets from the one at `start`."""
-    shares = load_wide(weights, at, stop - at)
-    return shares, where(shares > 0.0, load_wide(values, at, stop - at) - values[start], 0.0)
+    """Load eight weights (0 from `stop` on), and their values minus the value at `start`."""
+    shares = load_wide(weights, index, stop - index)
+    return shares, where(shares > 0.0, load_wide(values, index, stop - index) - values[start], 0.0)
 
 
 @kernel
@@ -267,14 +268,15 @@ def _spread_to_ends(values: Floats, weights: Floats, bins: Indices, shares: Floa
         first, last = unsigned(bins[bin_]), unsigned(bins[bin_ + 1] - 1)
         low, high = weights[first], 0.0
         length = values[last] - values[first]
-        for at in range(first + 1, last + 1):
-            low += weights[at] * ((values[last] - values[at]) / length)
-            high += weights[at] * ((values[at] - values[first]) / length)
+        for index in range(first + 1, last + 1):
+            low += weights[index] * ((values[last] - values[index]) / length)
+            high += weights[index] * ((values[index] - values[first]) / length)
         shares[bin_, 0], shares[bin_, 1] = low, high
 
 
 @kernel
 def _count_cuts_below(rows: Rows, cuts: Floats, labels: Labels, start: int, stop: int) -> None:
+    """Label rows by a branch-free binary search. `cuts` is padded to a power of two with inf."""
     for row in range(start, stop):
         value, below, step = cell_of(rows, row, 0), 0, len(cuts) // 2
         while step:

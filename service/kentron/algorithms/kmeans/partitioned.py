@@ -1,32 +1,33 @@
-"""k-means on rows that lie in partitions. Only centers, sums and samples travel.
+"""k-means on partitioned rows. Only centers, sums and samples travel between machines.
 
-The loop and the search are those for rows in memory. Each question to a partition names all that
-its answer depends on, so a partition that is lost and loaded again answers to the same bits.
-Answers are combined in the order of the partitions.
+Lloyd's loop and the search are the ones used in memory. Each call to a partition passes everything
+that its result depends on, so a partition that is lost and reloaded gives bit-identical results.
+Results are combined in partition order.
 """
 
 from collections.abc import Callable
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
-from kentron.algorithms.kmeans.assignment import LocalAssignment, greatest
-from kentron.algorithms.kmeans.data import Sample, SamplingWeights, joined, sample_of
+from kentron.algorithms.kmeans.assignment import LocalAssignment, top_indices
+from kentron.algorithms.kmeans.data import Sample, SamplingWeights, concatenate_samples, sample_of
 from kentron.algorithms.kmeans.fit import Fitter, check_distinct
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.sampler import LocalSampler
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, weighty_rows
 from kentron.algorithms.matrix.totals import Totals
 
-Answer = TypeVar("Answer")
-Question = ParamSpec("Question")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
 
 class RowStats(NamedTuple):
-    number: int
+    number: int  # the partition's index
     rows: int
-    weighty: int
+    weighted_count: int  # rows of positive weight
     weight: float
     has_missing: bool
     origin: Floats
@@ -34,33 +35,33 @@ class RowStats(NamedTuple):
 
 
 class PartitionData:
-    """One partition's rows, and the bounds kept beside them."""
+    """Holds one partition's rows, and caches their assignment between calls."""
 
     def __init__(self, number: int, values: Matrix, weights: Floats | None, spherical: bool):
         self._number = number
         self._points = Points(values, weights, spherical)
         self._assignment: LocalAssignment | None = None
-        self._urn = LocalSampler(self._points)
+        self._sampler = LocalSampler(self._points)
         self._assigned_to = self._weighed_by = np.empty(0)
 
-    def census(self) -> RowStats:
-        points = self._points
-        weighty = points.count if points.weights is None else np.count_nonzero(points.weights)
-        facts = points.total_weight, points.has_missing, points.origin, points.extent
-        return RowStats(self._number, points.count, int(weighty), *facts)
+    def stats(self) -> RowStats:
+        points, weights = self._points, self._points.weights
+        weighted_count = points.count if weights is None else np.count_nonzero(weights)
+        rest = points.total_weight, points.has_missing, points.origin, points.extent
+        return RowStats(self._number, points.count, int(weighted_count), *rest)
 
     def count(self, centers: Floats, has_missing: bool) -> Totals:
         if self._assignment and np.array_equal(centers, self._assigned_to):
             self._assignment.recount(centers)
         return self._assigned(centers, has_missing).totals
 
-    def follow(self, before: Floats, after: Floats, has_missing: bool) -> tuple[int, Totals]:
-        """How many rows change cluster between two sets of centers, and what they add."""
+    def update(self, before: Floats, after: Floats, has_missing: bool) -> tuple[int, Totals]:
+        """Return how many rows move between `before` and `after`, and the change in totals."""
         assignment = self._assigned(before, has_missing)
         for sums in assignment.totals:
             sums[:] = 0
         self._assigned_to = after.copy()
-        return assignment.follow(after), assignment.totals
+        return assignment.update(after), assignment.totals
 
     def costliest(self, centers: Floats, count: int, has_missing: bool) -> tuple[Floats, Floats]:
         return self._assigned(centers, has_missing).costliest(centers, count)
@@ -70,16 +71,17 @@ class PartitionData:
 
     def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
         self._weighed_by = centers
-        return self._urn.weigh_by(centers)
+        return self._sampler.weigh_by(centers)
 
-    def draw(self, centers: Floats | None, odds: SamplingWeights, size: int, seed: int) -> Sample:
+    def draw(self, centers: Floats | None, scheme: SamplingWeights, size: int, seed: int) -> Sample:
         if centers is not None and not np.array_equal(centers, self._weighed_by):
             self.weigh_by(centers)
-        urn = LocalSampler(self._points) if centers is None else self._urn
-        return urn.draw(odds, size, np.random.default_rng([seed, self._number]))
+        sampler = LocalSampler(self._points) if centers is None else self._sampler
+        return sampler.draw(scheme, size, np.random.default_rng([seed, self._number]))
 
-    def distinct(self, enough: int, last_asked: float) -> Sample:
-        return self._points.distinct(enough) if self._number <= last_asked else self.rows_at({})
+    def distinct(self, limit: int, last_partition: float) -> Sample:
+        is_included = self._number <= last_partition
+        return self._points.distinct(limit) if is_included else self.rows_at({})
 
     def rows_at(self, positions: dict[int, Indices]) -> Sample:
         own = positions.get(self._number, np.empty(0, np.int64))
@@ -87,85 +89,87 @@ class PartitionData:
 
     def _assigned(self, centers: Floats, has_missing: bool) -> LocalAssignment:
         if not self._assignment or not np.array_equal(centers, self._assigned_to):
-            self._assignment = None  # its bounds go before the next are made
+            self._assignment = None  # free its bounds before allocating new ones
             self._assignment = LocalAssignment(self._points, centers, has_missing)
             self._assigned_to = centers.copy()
         return self._assignment
 
 
-class Ask(Protocol):
+class MapPartitions(Protocol):
     def __call__(
         self,
-        question: Callable[Concatenate[PartitionData, Question], Answer],
-        *arguments: Question.args,
-        **named: Question.kwargs,
-    ) -> list[Answer]:
-        """The answer of each share that has rows."""
+        question: Callable[Concatenate[PartitionData, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> list[Result]:
+        """Call `function` on each non-empty partition, and return the results in order."""
 
 
 class PartitionedKMeans(Fitter):
-    def __init__(self, ask: Ask, spherical: bool) -> None:
-        self._rows = _PartitionedRows(ask, spherical)
+    def __init__(self, map_partitions: MapPartitions, spherical: bool) -> None:
+        self._rows = _PartitionedRows(map_partitions, spherical)
         self.spherical, self.exponent, self.width = spherical, 0, self._rows.width
         self.total_weight = self._rows.total_weight
-        self.weighty = sum(census.weighty for census in self._rows.censuses)
+        self.weighted_count = sum(stats.weighted_count for stats in self._rows.partitions)
 
     def rows_at(self, positions: Indices) -> Sample:
         own, first = {}, 0
-        for census in self._rows.censuses:
-            start, stop = positions.searchsorted([first, first + census.weighty])
-            own[census.number] = positions[start:stop] - first
-            first += census.weighty
-        return joined(self._rows.ask(PartitionData.rows_at, own))
+        for stats in self._rows.partitions:
+            start, stop = positions.searchsorted([first, first + stats.weighted_count])
+            own[stats.number] = positions[start:stop] - first
+            first += stats.weighted_count
+        return concatenate_samples(self._rows.map(PartitionData.rows_at, own))
 
     def check_distinct(self, k: int) -> None:
         check_distinct(k, len(self._rows.distinct(k).values))
 
-    def _population(self, k: int) -> "_PartitionedRows":
+    def _data(self, k: int) -> "_PartitionedRows":
         self.check_distinct(k)
         return self._rows
 
 
 class _PartitionedRows:
-    def __init__(self, ask: Ask, spherical: bool) -> None:
-        self.ask, self.spherical = ask, spherical
-        self.censuses = censuses = ask(PartitionData.census)
-        self.count = sum(census.rows for census in censuses)
-        self.total_weight = sum(census.weight for census in censuses)
-        self.has_missing = any(census.has_missing for census in censuses)
-        self.origin = censuses[0].origin
+    def __init__(self, map_partitions: MapPartitions, spherical: bool) -> None:
+        self.map, self.spherical = map_partitions, spherical
+        self.partitions = partitions = map_partitions(PartitionData.stats)
+        self.count = sum(stats.rows for stats in partitions)
+        self.total_weight = sum(stats.weight for stats in partitions)
+        self.has_missing = any(stats.has_missing for stats in partitions)
+        self.origin = partitions[0].origin
         self.width = len(self.origin)
-        self._distinct, self._sought = Sample(np.empty((0, self.width)), np.empty(0)), 0
-        for census in censuses:
-            apart = 2 * float(np.abs(census.origin / 2 - self.origin / 2).max())
-            check_magnitude(apart + census.extent, self.total_weight)
+        self._distinct, self._limit = Sample(np.empty((0, self.width)), np.empty(0)), 0
+        for stats in partitions:
+            offset = 2 * float(np.abs(stats.origin / 2 - self.origin / 2).max())
+            check_magnitude(offset + stats.extent, self.total_weight)
 
     def assign(self, centers: Floats) -> "_PartitionedAssignment":
-        return _PartitionedAssignment(self.ask, centers, self.has_missing)
+        return _PartitionedAssignment(self.map, centers, self.has_missing)
 
     def labels_for(self, centers: Floats) -> Labels:
-        return np.concatenate(self.ask(PartitionData.labels_for, centers))
+        return np.concatenate(self.map(PartitionData.labels_for, centers))
 
-    def urn(self) -> "_PartitionedSampler":
-        return _PartitionedSampler(self.ask)
+    def sampler(self) -> "_PartitionedSampler":
+        return _PartitionedSampler(self.map)
 
-    def distinct(self, enough: int) -> Sample:
-        if enough > self._sought:
-            self._sought = max(enough, 2 * self._sought)
-            for last_asked in (self.censuses[0].number, np.inf):  # the first usually has enough
-                values, weights = joined(self.ask(PartitionData.distinct, self._sought, last_asked))
-                rows = distinct_rows(as_rows(values), self._sought)
+    def distinct(self, limit: int) -> Sample:
+        if limit > self._limit:
+            self._limit = max(limit, 2 * self._limit)
+            # Try the first partition alone, since it usually has enough distinct rows.
+            for last_partition in (self.partitions[0].number, np.inf):
+                samples = self.map(PartitionData.distinct, self._limit, last_partition)
+                values, weights = concatenate_samples(samples)
+                rows = distinct_rows(as_rows(values), self._limit)
                 self._distinct = Sample(values[rows], weights[rows])
-                if len(rows) == self._sought:
+                if len(rows) == self._limit:
                     break
-        return Sample(self._distinct.values[:enough], self._distinct.weights[:enough])
+        return Sample(self._distinct.values[:limit], self._distinct.weights[:limit])
 
 
 class _PartitionedAssignment:
     labels = None
 
-    def __init__(self, ask: Ask, centers: Floats, has_missing: bool) -> None:
-        self._ask, self._has_missing = ask, has_missing
+    def __init__(self, map_partitions: MapPartitions, centers: Floats, has_missing: bool) -> None:
+        self._map, self._has_missing = map_partitions, has_missing
         self._centers: Floats
         self.totals: Totals
         self.recount(centers)
@@ -174,11 +178,9 @@ class _PartitionedAssignment:
     def has_empty(self) -> bool:
         return 0 in self.totals.members
 
-    def follow(self, centers: Floats) -> int:
-        moved = 0
-        for moves, change in self._ask(
-            PartitionData.follow, self._centers, centers, self._has_missing
-        ):
+    def update(self, centers: Floats) -> int:
+        moved, previous = 0, self._centers
+        for moves, change in self._map(PartitionData.update, previous, centers, self._has_missing):
             self.totals.add(change)
             moved += moves
         self._centers = centers.copy()
@@ -187,27 +189,27 @@ class _PartitionedAssignment:
     def recount(self, centers: Floats) -> None:
         self._centers = centers.copy()
         self.totals = Totals.zeros(len(centers), centers.shape[1], self._has_missing)
-        for share in self._ask(PartitionData.count, centers, self._has_missing):
-            self.totals.add(share)
+        for totals in self._map(PartitionData.count, centers, self._has_missing):
+            self.totals.add(totals)
 
     def costliest(self, centers: Floats, count: int) -> tuple[Floats, Floats]:
-        answers = self._ask(PartitionData.costliest, centers, count, self._has_missing)
-        costs, rows = (np.concatenate(arrays) for arrays in zip(*answers, strict=True))
-        chosen = greatest(costs, count)
+        results = self._map(PartitionData.costliest, centers, count, self._has_missing)
+        costs, rows = (np.concatenate(arrays) for arrays in zip(*results, strict=True))
+        chosen = top_indices(costs, count)
         return costs[chosen], rows[chosen]
 
 
 class _PartitionedSampler:
-    def __init__(self, ask: Ask) -> None:
-        self._ask = ask
+    def __init__(self, map_partitions: MapPartitions) -> None:
+        self._map = map_partitions
         self._centers: Floats | None = None
 
     def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
         self._centers = centers
-        costs, weights = zip(*self._ask(PartitionData.weigh_by, centers), strict=True)
+        costs, weights = zip(*self._map(PartitionData.weigh_by, centers), strict=True)
         return sum(costs), np.sum(weights, axis=0)
 
-    def draw(self, odds: SamplingWeights, size: int, random: np.random.Generator) -> Sample:
-        return joined(
-            self._ask(PartitionData.draw, self._centers, odds, size, int(random.integers(2**63)))
-        )
+    def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample:
+        seed = int(random.integers(2**63))
+        samples = self._map(PartitionData.draw, self._centers, scheme, size, seed)
+        return concatenate_samples(samples)

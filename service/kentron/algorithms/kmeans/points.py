@@ -1,4 +1,4 @@
-"""The rows that k-means works on, in memory."""
+"""The `KMeansData` for rows in memory."""
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from kentron.algorithms.kmeans.sampler import LocalSampler
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, take_rows
 from kentron.errors import DataError
 
-_LARGEST_COST = 1e300
-_CELLS_AT_ONCE = 1 << 20
+_MAX_COST = 1e300  # leaves a margin of 1e8 below float64's maximum
+_BATCH_CELLS = 1 << 20  # keeps each temporary array to about 8 MB
 
 
 class Points:
-    """Weighted rows, with the sketch that every run over them shares.
+    """Holds (rows, columns) values, their weights, and the sketch that all runs on them share.
 
-    With `spherical`, the rows have unit length, once multiplied by any `factors`, and so will the
-    centers.
+    With `spherical`, rows (times their `factors`, if given) and centers have unit length. `extent`
+    estimates the greatest distance of a row from `origin`.
     """
 
     def __init__(
@@ -37,15 +37,15 @@ class Points:
         self.origin = self.sketch.origin
         self.has_missing = self.sketch.has_missing
         self.total_weight = float(self.count if weights is None else weights.sum())
-        self.heaviest = 1.0 if weights is None else float(weights.max())
+        self.max_weight = 1.0 if weights is None else float(weights.max())
         self.extent = max(float(self.sketch.norms.max()), 0) ** 0.5 / self.sketch.scale
         self.fully_sketched = bool(self.sketch.norms.min() > UNSKETCHED)
         if not self.fully_sketched:
-            self._extend_to(np.flatnonzero(self.sketch.norms == UNSKETCHED))
+            self._widen_extent(np.flatnonzero(self.sketch.norms == UNSKETCHED))
         check_magnitude(self.extent, self.total_weight)
 
-    def _extend_to(self, unsketched: Indices) -> None:
-        step = _CELLS_AT_ONCE // self.width + 1
+    def _widen_extent(self, unsketched: Indices) -> None:
+        step = _BATCH_CELLS // self.width + 1
         for start in range(0, len(unsketched), step):
             values = take_rows(self.rows, unsketched[start : start + step])
             halves = np.abs(values / 2 - self.origin / 2)
@@ -57,23 +57,23 @@ class Points:
     def labels_for(self, centers: Floats) -> Labels:
         return Nearest(self, centers).labels
 
-    def urn(self) -> LocalSampler:
+    def sampler(self) -> LocalSampler:
         return LocalSampler(self)
 
-    def distinct(self, enough: int) -> Sample:
-        return sample_of(self.rows, distinct_rows(self.rows, enough))
+    def distinct(self, limit: int) -> Sample:
+        return sample_of(self.rows, distinct_rows(self.rows, limit))
 
-    def as_centers(self, rows: Indices, imputer: Floats) -> Floats:
-        """The given rows, with `filler` in their gaps."""
+    def as_centers(self, rows: Indices, fill_values: Floats) -> Floats:
+        """Return the given rows as float64, with missing values taken from `fill_values`."""
         centers = take_rows(self.rows, rows).astype(np.float64)
-        return np.where(np.isnan(centers), imputer, centers) if self.has_missing else centers
+        return np.where(np.isnan(centers), fill_values, centers) if self.has_missing else centers
 
     def weighted(self, amounts: Floats) -> Floats:
         return amounts if self.weights is None else amounts * self.weights
 
 
 def check_magnitude(extent: float, total_weight: float) -> None:
-    if not extent * extent * max(total_weight, 1) < _LARGEST_COST:
+    if not extent * extent * max(total_weight, 1) < _MAX_COST:
         raise DataError(
             "The values or weights are too large: their sum of squares would overflow float64. "
             "Divide them by a constant, or remove the extreme rows."

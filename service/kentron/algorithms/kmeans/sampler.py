@@ -1,6 +1,7 @@
-"""Drawing from rows in memory, each by its own chance."""
+"""The `RowSampler` for rows in memory."""
 
 import numpy as np
+from numpy.random import Generator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.kmeans.data import Sample, SamplingWeights
@@ -10,31 +11,30 @@ from kentron.algorithms.matrix.rows import Rows, squared_distances, take_rows, w
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 from kentron.algorithms.runtime.memory import spillable_copy
 
-_UNWEIGHED = np.empty(0, np.int32), np.empty(0)
+_UNASSIGNED = np.empty(0, np.int32), np.empty(0)
 
 
 class LocalSampler:
     def __init__(self, points: Sketched) -> None:
         self._points = points
-        self._labels, self._distances = _UNWEIGHED
+        self._labels, self._distances = _UNASSIGNED
 
     def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
         rows = self._points.rows
-        self._labels, self._distances = _UNWEIGHED  # frees the last round's
+        self._labels, self._distances = _UNASSIGNED  # free the old arrays first
         self._labels = Nearest(self._points, centers).labels
         self._distances = spillable_copy(squared_distances(rows, centers, self._labels))
         weights = rows.weights if len(rows.weights) else None
         costs = self._distances if weights is None else self._distances * weights
         return float(costs.sum()), cluster_weights(self._labels, weights, len(centers))
 
-    def draw(self, odds: SamplingWeights, size: int, random: np.random.Generator) -> Sample:
-        rows, clusters = self._points.rows, len(odds.by_cluster)
-        jitter = random.random(size + 3 * clusters)
+    def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample:
+        rows, clusters = self._points.rows, len(scheme.by_cluster)
+        jitter = random.random(size + 3 * clusters)  # each cluster may need a few extra
         drawn, weights = np.empty(len(jitter), np.int64), np.empty(len(jitter))
         workspace = np.empty((2, clusters))
-        count = _draw(
-            rows, self._labels, self._distances, odds, size, jitter, workspace, drawn, weights
-        )
+        labels, distances = self._labels, self._distances
+        count = _draw(rows, labels, distances, scheme, size, jitter, workspace, drawn, weights)
         return Sample(take_rows(rows, drawn[:count]), weights[:count])
 
 
@@ -43,33 +43,34 @@ def _draw(
     rows: Rows,
     labels: Labels,
     distances: Floats,
-    odds: SamplingWeights,
+    scheme: SamplingWeights,
     size: int,
     jitter: Floats,
     workspace: Floats,
     drawn: Indices,
     weights: Floats,
 ) -> int:
-    """Each cluster's rows are cut into strata worth one draw, and one falls at random in each.
+    """Fill `drawn` and `weights` by stratified sampling, and return the number of rows drawn.
 
-    So no cluster is missed, and no period in the data can fall in step with the draws.
+    Each cluster's rows are cut into strata of one expected draw, which falls at a random place in
+    its stratum. So no cluster is missed, and periodic data cannot align with the draws.
     """
     until_draw, rest_of_stratum = workspace[0], workspace[1]
     for cluster in range(len(until_draw)):
         until_draw[cluster], rest_of_stratum[cluster] = jitter[cluster], 1 - jitter[cluster]
     used, count = len(until_draw), 0
     for row in range(rows.height):
-        cluster, chance = unsigned(0), odds.by_cluster[0]
+        cluster, probability = unsigned(0), scheme.by_cluster[0]
         if len(labels):
             cluster = unsigned(labels[row])
-            chance = odds.by_cluster[cluster] + odds.by_cost * distances[row]
-        until_draw[cluster] -= size * chance * weight_of(rows, row)
+            probability = scheme.by_cluster[cluster] + scheme.by_cost * distances[row]
+        until_draw[cluster] -= size * probability * weight_of(rows, row)
         draws = 0
         while until_draw[cluster] < 0 and used < len(jitter):
             until_draw[cluster] += rest_of_stratum[cluster] + jitter[used]
             rest_of_stratum[cluster] = 1 - jitter[used]
             used, draws = used + 1, draws + 1
         if draws:
-            drawn[count], weights[count] = row, draws / (size * chance)
+            drawn[count], weights[count] = row, draws / (size * probability)
             count += 1
     return count

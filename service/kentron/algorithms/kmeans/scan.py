@@ -1,7 +1,7 @@
-"""A panel's centers challenge the nearest center that each row has met so far.
+"""Compares rows with a panel of up to 64 centers, and updates each row's label and bounds.
 
-The sketch decides when its intervals are apart, and float64 when they overlap. An exact tie goes
-to the center whose coordinates sort first, so labels depend on the centers alone.
+The sketch gives an interval for each distance. Where intervals overlap, float64 decides. An exact
+tie goes to the center whose coordinates sort first, so labels depend on the centers alone.
 """
 
 from typing import NamedTuple
@@ -35,143 +35,145 @@ from kentron.algorithms.runtime.vectors import (
     where,
 )
 
-# Factors that keep a bound true through a rounding, and through the lane tags.
+# These factors keep a bound valid after float32 rounding, and after tagging its six lowest bits.
 UP, DOWN = np.float32(1 + 2.0**-22), np.float32(1 - 2.0**-22)
 _UP_TAGGED, _DOWN_TAGGED = np.float32(1 + 2.0**-16), np.float32(1 - 2.0**-17)
 _INFINITY = np.float32(np.inf)
-_PRODUCTS, _BRACKET = LANES * TAGS, 2 * LANES * LANES
+_PRODUCTS_SIZE, _QUEUE_SIZE = LANES * TAGS, 2 * LANES * LANES  # float32s of scratch space
 
 
 class CenterLayout(NamedTuple):
-    centers: Floats
-    seats: Labels  # panel, lane: the center there, or -1
+    centers: Floats  # (k, columns)
+    center_at: Labels  # (panels, lanes): the center's index, or -1 in an unused lane
     panels: Panels
-    group_of: Labels
+    group_of: Labels  # (k,): the group of panels whose lower bound covers the center
     panels_per_group: int
 
 
 @inlined
-def has_one_panel(seating: CenterLayout) -> bool:
-    """Then each lane's number is its center's, and no row meets a leader from another panel."""
-    return len(seating.seats) == 1
+def has_one_panel(layout: CenterLayout) -> bool:
+    """With one panel, lane i holds center i, and a single scan decides each row's label."""
+    return len(layout.center_at) == 1
 
 
 class Block(NamedTuple):
-    """The state of consecutive rows from `base` on. Distances are in the sketch's scale."""
+    """Holds the bounds of consecutive rows from `base` on, as distances in the sketch's scale."""
 
     base: int
     labels: Labels
-    upper: Singles
-    lower: Singles  # group, row
-    leading: Singles  # a lower bound for the labelled center; infinite until one is met
+    upper: Singles  # (rows,): upper bound on the distance to the row's own center
+    lower: Singles  # (groups, rows): lower bound on the distance to the group's other centers
+    own_lower: Singles  # (rows,): lower bound for the row's own center; inf until it is scanned
 
 
 class ScanBatch(NamedTuple):
-    """Up to 16 rows against one panel."""
+    """Holds the results of comparing up to 16 rows with one panel."""
 
     panel: int
     group: int
-    products: Singles  # row, lane
-    lanes: Labels  # of each row's least lower bound
-    firsts: Singles  # that bound
-    seconds: Singles  # and the next
+    products: Singles  # (rows · lanes,): dot products of rows and centers
+    lanes: Labels  # the lane with each row's smallest lower bound
+    firsts: Singles  # each row's smallest lower bound
+    seconds: Singles  # each row's second smallest lower bound
 
 
 @inlined
 def scan(
     rows: Rows,
     sketch: Sketch,
-    seating: CenterLayout,
+    layout: CenterLayout,
     panel: int,
     block: Block,
     listed: Listed,
     count: int,
 ) -> None:
-    products = scratch(_PRODUCTS, np.float32)
-    firsts, seconds = scratch(_BRACKET, np.float32), scratch(_BRACKET, np.float32)
-    group = unsigned(panel // seating.panels_per_group)
-    heat = ScanBatch(panel, group, products, scratch(LANES, np.int32), firsts, seconds)
-    panels, lanes = seating.panels, seating.seats.shape[1]
+    """Compare the first `count` rows of `listed` with a panel, and update their `block`."""
+    products = scratch(_PRODUCTS_SIZE, np.float32)
+    firsts, seconds = scratch(_QUEUE_SIZE, np.float32), scratch(_QUEUE_SIZE, np.float32)
+    group = unsigned(panel // layout.panels_per_group)
+    batch = ScanBatch(panel, group, products, scratch(LANES, np.int32), firsts, seconds)
+    panels, lanes = layout.panels, layout.center_at.shape[1]
     for top in range(0, count, LANES):
-        batch, size = listed[top:], min(LANES, count - top)
+        ids, size = listed[top:], min(LANES, count - top)
         for row in listed[top + LANES : min(top + 2 * LANES, count)]:
             prefetch(sketch.words, (row, 0))
-        multiply(sketch, batch, size, panels.words[panel], products)
+        multiply(sketch, ids, size, panels.words[panel], products)
         if sketch.has_missing:
-            skip_gaps(rows, sketch, batch[:size], panels.squares[panel], products)
+            skip_gaps(rows, sketch, ids[:size], panels.squares[panel], products)
         for entry in range(size):
-            first = _tagged(sketch, batch[entry], products, entry * lanes, panels, panel, 0)
+            first = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, 0)
             second = broadcast(_INFINITY)
             for lane in range(LANES, lanes, LANES):
-                bounds = _tagged(sketch, batch[entry], products, entry * lanes, panels, panel, lane)
+                bounds = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, lane)
                 first, second = minimum(first, bounds), minimum(second, maximum(first, bounds))
             store(firsts, entry * LANES, first)
             store(seconds, entry * LANES, second)
         first, second = _two_smallest(firsts, seconds)
-        store(heat.lanes, 0, lane_tags(first))
+        store(batch.lanes, 0, lane_tags(first))
         store(firsts, 0, _as_distance(first))
         store(seconds, 0, _as_distance(second))
         entries = (1 << size) - 1
-        if has_one_panel(seating):
-            entries &= ~_seat_unopposed(sketch, panels, block, batch, size, heat)
+        if has_one_panel(layout):
+            entries &= ~_assign_single_panel(sketch, panels, block, ids, size, batch)
         while entries:
             entry = unsigned(lowest_bit(entries))
             entries &= entries - 1
-            _challenge(rows, sketch, seating, block, batch[entry], entry, heat)
+            _compare(rows, sketch, layout, block, ids[entry], entry, batch)
 
 
 @inlined
-def _seat_unopposed(
-    sketch: Sketch, panels: Panels, block: Block, batch: Listed, size: int, heat: ScanBatch
+def _assign_single_panel(
+    sketch: Sketch, panels: Panels, block: Block, ids: Listed, size: int, batch: ScanBatch
 ) -> int:
-    """Label rows by the only panel, a vector of them at a time.
+    """Label a whole batch in vector operations, given that there is only one panel.
 
-    Returns a bit for each row that the sketch decides. The others have yet to be challenged.
+    Returns a bit for each row that the sketch decides. The other rows still need `_compare`.
     """
     uppers, lowers = scratch(LANES, np.float32), scratch(LANES, np.float32)
-    lanes, firsts, seconds = load(heat.lanes, 0), load(heat.firsts, 0), load(heat.seconds, 0)
-    lanes = where(lanes < panels.slack.shape[1], lanes, 0)  # past `size` they are anything
-    slack = gather(sketch.slack, load(batch, 0)) + gather(panels.slack[0], lanes)
+    lanes, firsts, seconds = load(batch.lanes, 0), load(batch.firsts, 0), load(batch.seconds, 0)
+    lanes = where(lanes < panels.slack.shape[1], lanes, 0)  # lanes past `size` hold garbage
+    slack = gather(sketch.slack, load(ids, 0)) + gather(panels.slack[0], lanes)
     upper = square_root(multiply_add(firsts, firsts, slack)) * _UP_TAGGED
     store(uppers, 0, upper)
     store(lowers, 0, where(upper < seconds, seconds, _INFINITY))
     for entry in range(size):
-        slot = unsigned(batch[entry] - block.base)
-        block.labels[slot], block.leading[slot] = heat.lanes[entry], _INFINITY
+        slot = unsigned(ids[entry] - block.base)
+        block.labels[slot], block.own_lower[slot] = batch.lanes[entry], _INFINITY
         block.upper[slot], block.lower[0, slot] = uppers[entry], lowers[entry]
     decided: int = bits(upper < seconds)
     return decided
 
 
 @inlined
-def _challenge(
+def _compare(
     rows: Rows,
     sketch: Sketch,
-    seating: CenterLayout,
+    layout: CenterLayout,
     block: Block,
     row: int,
     entry: int,
-    heat: ScanBatch,
+    batch: ScanBatch,
 ) -> None:
-    slot, bound = unsigned(row - block.base), heat.firsts[entry]
+    """Give a row the panel's nearest center, if that is nearer than its current one."""
+    slot, bound = unsigned(row - block.base), batch.firsts[entry]
     if bound <= block.upper[slot]:
-        seat = heat.panel, unsigned(heat.lanes[entry])
-        slack = sketch.slack[row] + seating.panels.slack[seat]
+        position = batch.panel, unsigned(batch.lanes[entry])
+        slack = sketch.slack[row] + layout.panels.slack[position]
         upper = np.sqrt(bound * bound + slack) * _UP_TAGGED
-        if upper < min(block.leading[slot], heat.seconds[entry]):
-            _crown(seating, block, slot, seating.seats[seat], bound, upper)
-            bound = heat.seconds[entry]
+        if upper < min(block.own_lower[slot], batch.seconds[entry]):
+            _set_nearest(layout, block, slot, layout.center_at[position], bound, upper)
+            bound = batch.seconds[entry]
         else:
-            products = heat.products[entry * seating.seats.shape[1] :]
-            bound = _settle(rows, sketch, seating, heat.panel, block, row, products, upper)
-    block.lower[heat.group, slot] = min(block.lower[heat.group, slot], bound)
+            products = batch.products[entry * layout.center_at.shape[1] :]
+            bound = _compare_exactly(rows, sketch, layout, batch.panel, block, row, products, upper)
+    block.lower[batch.group, slot] = min(block.lower[batch.group, slot], bound)
 
 
 @inlined
 def _tagged(
-    sketch: Sketch, row: int, products: Singles, at: int, panels: Panels, panel: int, lane: int
+    sketch: Sketch, row: int, products: Singles, offset: int, panels: Panels, panel: int, lane: int
 ) -> Vector:
-    bounds = lower_bounds(sketch, row, load(products, at + lane), panels, panel, lane)
+    bounds = lower_bounds(sketch, row, load(products, offset + lane), panels, panel, lane)
     return tag_lanes(bounds, lane)
 
 
@@ -182,84 +184,81 @@ def _as_distance(tagged: Vector) -> Vector:
 
 @inlined
 def _two_smallest(firsts: Singles, seconds: Singles) -> tuple[Vector, Vector]:
-    """The two smallest values of each of 16 rows, by a tournament that transposes as it goes.
+    """Return the two smallest values of each of 16 rows, by a tournament that also transposes.
 
-    Each match appends its result to the queue that the later matches read.
+    The arrays are queues: each step merges two vectors and appends the result for a later step.
     """
-    for match in range(LANES - 1):
-        at, end = 2 * match * LANES, (LANES + match) * LANES
-        even, odd = deinterleave(load(firsts, at), load(firsts, at + LANES))
-        even_second, odd_second = deinterleave(load(seconds, at), load(seconds, at + LANES))
+    for step in range(LANES - 1):
+        offset, end = 2 * step * LANES, (LANES + step) * LANES
+        even, odd = deinterleave(load(firsts, offset), load(firsts, offset + LANES))
+        even_second, odd_second = deinterleave(load(seconds, offset), load(seconds, offset + LANES))
         store(firsts, end, minimum(even, odd))
         store(seconds, end, minimum(maximum(even, odd), minimum(even_second, odd_second)))
     return load(firsts, end), load(seconds, end)
 
 
 @inlined
-def _crown(
-    seating: CenterLayout,
-    block: Block,
-    slot: int,
-    center: int,
-    lower: np.float32,
-    upper: np.float32,
+def _set_nearest(
+    layout: CenterLayout, block: Block, slot: int, center: int, lower: np.float32, upper: np.float32
 ) -> None:
-    group = unsigned(seating.group_of[unsigned(block.labels[slot])])
-    block.lower[group, slot] = min(block.lower[group, slot], block.leading[slot])
-    block.labels[slot], block.leading[slot], block.upper[slot] = center, lower, upper
+    """Relabel a row, and fold its previous center into the lower bound of that center's group."""
+    group = unsigned(layout.group_of[unsigned(block.labels[slot])])
+    block.lower[group, slot] = min(block.lower[group, slot], block.own_lower[slot])
+    block.labels[slot], block.own_lower[slot], block.upper[slot] = center, lower, upper
 
 
 @inlined
-def _settle(
+def _compare_exactly(
     rows: Rows,
     sketch: Sketch,
-    seating: CenterLayout,
+    layout: CenterLayout,
     panel: int,
     block: Block,
     row: int,
     products: Singles,
-    reach: np.float32,
+    limit: np.float32,
 ) -> np.float32:
-    """Decide in float64 among the leader and the panel's centers that may be within `reach`.
+    """Choose in float64 among the current center and the panel's that may be within `limit`.
 
-    Returns a lower bound for the panel's centers other than the winner.
+    Returns a lower bound on the distance to the panel's centers other than the chosen one.
     """
     slot = unsigned(row - block.base)
-    reach = min(reach, block.upper[slot])
-    best, least, others = -1, np.inf, _INFINITY
-    for lane in range(0, seating.seats.shape[1], LANES):
-        bounds = _as_distance(_tagged(sketch, row, products, 0, seating.panels, panel, lane))
-        seated = load(seating.seats, (panel, lane)) >= 0
-        others = min(others, lane_minimum(where(bounds > reach, bounds, _INFINITY)))
-        candidates = bits((bounds <= reach) & seated)
+    limit = min(limit, block.upper[slot])
+    best, nearest, others = -1, np.inf, _INFINITY
+    for lane in range(0, layout.center_at.shape[1], LANES):
+        bounds = _as_distance(_tagged(sketch, row, products, 0, layout.panels, panel, lane))
+        occupied = load(layout.center_at, (panel, lane)) >= 0
+        others = min(others, lane_minimum(where(bounds > limit, bounds, _INFINITY)))
+        candidates = bits((bounds <= limit) & occupied)
         while candidates:
-            center = seating.seats[panel, lane + lowest_bit(candidates)]
+            center = layout.center_at[panel, lane + lowest_bit(candidates)]
             candidates &= candidates - 1
-            distance = squared_distance(rows, row, seating.centers, center)
-            if best < 0 or _beats(seating.centers, center, distance, best, least):
-                best, least, distance = center, distance, least
+            distance = squared_distance(rows, row, layout.centers, center)
+            if best < 0 or _is_nearer(layout.centers, center, distance, best, nearest):
+                best, nearest, distance = center, distance, nearest
             others = min(others, _interval(distance, sketch.scale)[0])
-    lower, upper = _interval(least, sketch.scale)
-    if block.leading[slot] < _INFINITY:
-        leader = block.labels[slot]
-        distance = squared_distance(rows, row, seating.centers, leader)
-        block.leading[slot], block.upper[slot] = _interval(distance, sketch.scale)
-        if not _beats(seating.centers, best, least, leader, distance):
+    lower, upper = _interval(nearest, sketch.scale)
+    if block.own_lower[slot] < _INFINITY:
+        current = block.labels[slot]
+        distance = squared_distance(rows, row, layout.centers, current)
+        block.own_lower[slot], block.upper[slot] = _interval(distance, sketch.scale)
+        if not _is_nearer(layout.centers, best, nearest, current, distance):
             return min(others, lower)
-    _crown(seating, block, slot, best, lower, upper)
+    _set_nearest(layout, block, slot, best, lower, upper)
     return others
 
 
 @inlined
 def _interval(squared: float, scale: float) -> tuple[np.float32, np.float32]:
+    """Return float32 bounds on an exact distance, which stay valid if it over- or underflows."""
     distance = np.sqrt(squared) * scale
     return np.float32(min(distance, 1e38)) * DOWN, np.float32(distance + 1e-30) * UP
 
 
 @inlined
-def _beats(centers: Floats, center: int, distance: float, other: int, its_distance: float) -> bool:
-    if distance != its_distance:
-        return distance < its_distance
+def _is_nearer(centers: Floats, center: int, to_center: float, other: int, to_other: float) -> bool:
+    if to_center != to_other:
+        return to_center < to_other
     for column in range(centers.shape[1]):
         if centers[center, column] != centers[other, column]:
             return bool(centers[center, column] < centers[other, column])

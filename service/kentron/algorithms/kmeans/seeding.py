@@ -1,6 +1,6 @@
 """Greedy k-means++ (Arthur and Vassilvitskii 2007), with 16 trial centers in one vector.
 
-The sketch picks the best trial. The distances that rows are drawn by stay exact.
+The sketch picks the best trial, but rows are drawn by their exact distances.
 """
 
 import math
@@ -35,50 +35,50 @@ from kentron.algorithms.runtime.vectors import (
     store,
 )
 
-_BLOCK = 256
+_BLOCK = 256  # rows; costs are summed per block, so that a draw can skip whole blocks
 _PRODUCTS = LANES * LANES
 
 
-class _Round(NamedTuple):
-    closest: Floats  # each row's squared distance to the centers chosen so far
+class _State(NamedTuple):
+    closest: Floats  # (rows,): the squared distance to the nearest center chosen so far
     block_costs: Floats
-    trials: Indices
+    trials: Indices  # (16,): the rows that are candidates for the next center
     panels: Panels
-    gains: Singles  # block, trial
-    attracted: NDArray[np.uint16]  # for each row, a bit for each trial that may be closer
-    heaviest: float
+    gains: Singles  # (blocks, 16): the cost that each trial would save
+    may_improve: NDArray[np.uint16]  # (rows,): a bit for each trial that may be closer
+    max_weight: float
 
 
 def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[Floats, float]:
-    """The centers and their cost."""
+    """Return (k, columns) initial centers and their cost."""
     rows, sketch = points.rows, points.sketch
     blocks = -(-points.count // _BLOCK)
     share = 1 - random.random()
     first = math.ceil(share * points.count) - 1
     if points.weights is not None:
-        running = points.weights.cumsum()
-        first = int(running.searchsorted(share * running[-1]))
-    state = _Round(
+        cumulative = points.weights.cumsum()
+        first = int(cumulative.searchsorted(share * cumulative[-1]))
+    state = _State(
         np.full(points.count, np.inf),
         np.zeros(blocks),
         np.full(LANES, first),
         vacant_panels(sketch, 1, LANES),
         np.zeros((blocks, LANES), np.float32),
         np.full(points.count, 0xFFFF, np.uint16),
-        points.heaviest,
+        points.max_weight,
     )
     centers = np.empty((k, points.width))
-    work = points.count * (sketch.words.shape[1] + 12)
+    work = points.count * (sketch.words.shape[1] + 12)  # estimated cycles
     for center, draws in enumerate(random.random((k, LANES))):
         if center:
-            parallel_for(_try_out, blocks, work, rows, sketch, state)
+            parallel_for(_score_trials, blocks, work, rows, sketch, state)
         _adopt_best(rows, sketch, state, centers, center, draws)
         report(center / k)
     return centers, float(state.block_costs.sum())
 
 
 @kernel
-def _try_out(rows: Rows, sketch: Sketch, state: _Round, start: int, stop: int) -> None:
+def _score_trials(rows: Rows, sketch: Sketch, state: _State, start: int, stop: int) -> None:
     listed, products = scratch(LANES, np.uint32), scratch(_PRODUCTS, np.float32)
     for block in range(start, stop):
         gains, end = broadcast(np.float32(0)), min((block + 1) * _BLOCK, rows.height)
@@ -93,28 +93,29 @@ def _try_out(rows: Rows, sketch: Sketch, state: _Round, start: int, stop: int) -
                 row, product = listed[entry], load(products, entry * LANES)
                 bounds = lower_bounds(sketch, row, product, state.panels, 0, 0)
                 closest = np.float32(min(state.closest[row] * sketch.scale * sketch.scale, 1e32))
-                state.attracted[row] = bits(bounds <= closest)
+                state.may_improve[row] = bits(bounds <= closest)
                 saved = maximum(broadcast(closest) - maximum(bounds, 0), 0)
-                gains = multiply_add(saved, weight_of(rows, row) / state.heaviest, gains)
+                gains = multiply_add(saved, weight_of(rows, row) / state.max_weight, gains)
         store(state.gains, (block, 0), gains)
 
 
 @kernel
 def _adopt_best(
-    rows: Rows, sketch: Sketch, state: _Round, centers: Floats, center: int, draws: Floats
+    rows: Rows, sketch: Sketch, state: _State, centers: Floats, center: int, draws: Floats
 ) -> None:
     """Make the best trial a center, and draw the next trials."""
-    best, most = 0, -1.0
+    best, best_gain = 0, -1.0
     for lane in range(LANES):
         trial, gain = state.trials[lane], 0.0
         if sketch.norms[trial] == UNSKETCHED:
-            # It seems to be at distance 0 from every row. Only its own gain is known.
-            gain = weight_of(rows, trial) / state.heaviest * state.closest[trial] * sketch.scale**2
+            # An unsketched row seems to be at distance 0 from all rows, so count only its own gain.
+            weight = weight_of(rows, trial) / state.max_weight
+            gain = weight * state.closest[trial] * sketch.scale**2
         else:
             for block in range(len(state.gains)):
                 gain += state.gains[block, lane]
-        if gain > most:
-            best, most = lane, gain
+        if gain > best_gain:
+            best, best_gain = lane, gain
     for column in range(rows.width):
         cell = cell_of(rows, state.trials[best], column)
         centers[center, column] = sketch.origin[column] if np.isnan(cell) else cell
@@ -123,7 +124,7 @@ def _adopt_best(
     for block in range(len(state.block_costs)):
         cost = 0.0
         for row in range(block * _BLOCK, min((block + 1) * _BLOCK, rows.height)):
-            if state.attracted[row] >> best & 1:
+            if state.may_improve[row] >> best & 1:
                 distance = squared_distance(rows, row, centers, center)
                 state.closest[row] = min(state.closest[row], distance)
             cost += weight_of(rows, row) * state.closest[row]
@@ -135,8 +136,8 @@ def _adopt_best(
 
 
 @inlined
-def _row_at(rows: Rows, state: _Round, cost: float) -> int:
-    """The row at which the running sum of costs passes `cost`."""
+def _row_at(rows: Rows, state: _State, cost: float) -> int:
+    """Return the row at which the cumulative cost passes `cost`."""
     block = 0
     while block < len(state.block_costs) - 1 and cost >= state.block_costs[block]:
         cost -= state.block_costs[block]

@@ -1,8 +1,8 @@
-"""Where the centers go next.
+"""Lloyd's center update, with optional acceleration.
 
-A plain step takes each center to its rows' mean. Where clusters overlap, such steps shrink long
-before the end, so a hurried step goes further and keeps some of the last one, unless the two
-disagree (momentum with restarts: O'Donoghue and Candès 2015).
+A plain step moves each center to its rows' mean. Where clusters overlap, such steps shrink long
+before convergence. An accelerated step goes further and adds part of the previous step, unless the
+two point in opposing directions (momentum with restarts: O'Donoghue and Candès 2015).
 """
 
 import numpy as np
@@ -12,41 +12,46 @@ from kentron.algorithms.matrix.rows import dot
 from kentron.algorithms.matrix.totals import Totals, weight_behind
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
-_STRIDE = 1.6
-_MOMENTUM = 0.8
-_MOST_MOMENTUM = 8  # in lengths of the plain step
+_OVERRELAXATION = 1.6  # in plain steps; any factor below 2 still lowers the cost
+_MOMENTUM = 0.8  # share of the previous step; it must be below 1 to die away
+_MAX_MOMENTUM_RATIO = 8  # in plain steps; keeps one long step from dominating the next
 
 
 @kernel
 def take_step(
-    centers: Floats, last: Floats, totals: Totals, hurry: bool, spherical: bool, workspace: Floats
+    centers: Floats,
+    last: Floats,
+    totals: Totals,
+    accelerate: bool,
+    spherical: bool,
+    workspace: Floats,
 ) -> tuple[float, float]:
-    """Move the centers, note the move in `last`, and restate the totals about the new places.
+    """Move the (k, columns) centers, store the step in `last`, and shift the totals to match.
 
-    Returns what a plain step would save, and the cost before it.
+    Returns the cost that a plain step would save, and the cost before the step.
     """
-    step, weights, pull = workspace[0], workspace[1], workspace[2]
+    step, weights, temporary = workspace[0], workspace[1], workspace[2]
     gain = cost = 0.0
     for cluster in range(len(centers)):
         center, residuals = centers[cluster], totals.residuals[cluster]
         weight = totals.weights[cluster]
         for column in range(len(center)):
             weights[column] = weight_behind(totals, cluster, column)
-            # What is left when the last observed cell has gone is rounding, not weight.
-            pulled = weights[column] > 1e-13 * abs(weight)
-            step[column] = residuals[column] / weights[column] if pulled else 0.0
+            # A tiny weight is the rounding error left after the last observed value moved away.
+            has_weight = weights[column] > 1e-13 * abs(weight)
+            step[column] = residuals[column] / weights[column] if has_weight else 0.0
         if spherical:
-            _bend_onto_sphere(center, step, pull)
-        gain += _saving(step, residuals, weights, pull)
+            _project_onto_sphere(center, step, temporary)
+        gain += _saving(step, residuals, weights, temporary)
         cost += totals.costs[cluster]
-        if hurry:
-            _lengthen(step, last[cluster])
+        if accelerate:
+            _add_momentum(step, last[cluster])
             if spherical:
-                _bend_onto_sphere(center, step, pull)
+                _project_onto_sphere(center, step, temporary)
         for column in range(len(center)):
             target = center[column] + step[column]
             last[cluster, column], center[column] = target - center[column], target
-        totals.costs[cluster] -= _saving(last[cluster], residuals, weights, pull)
+        totals.costs[cluster] -= _saving(last[cluster], residuals, weights, temporary)
         for column in range(len(center)):
             residuals[column] -= weights[column] * last[cluster, column]
     return gain, cost
@@ -60,19 +65,19 @@ def _saving(step: Floats, residuals: Floats, weights: Floats, workspace: Floats)
 
 
 @inlined
-def _lengthen(step: Floats, last: Floats) -> None:
-    kept = 0.0
+def _add_momentum(step: Floats, last: Floats) -> None:
+    momentum = 0.0
     if dot(step, last) > 0:
-        kept = min(_MOMENTUM, _MOST_MOMENTUM * np.sqrt(dot(step, step) / dot(last, last)))
+        momentum = min(_MOMENTUM, _MAX_MOMENTUM_RATIO * np.sqrt(dot(step, step) / dot(last, last)))
     for column in range(len(step)):
-        step[column] = _STRIDE * step[column] + kept * last[column]
+        step[column] = _OVERRELAXATION * step[column] + momentum * last[column]
 
 
 @inlined
-def _bend_onto_sphere(center: Floats, step: Floats, target: Floats) -> None:
+def _project_onto_sphere(center: Floats, step: Floats, target: Floats) -> None:
     for column in range(len(step)):
         target[column] = center[column] + step[column]
     length = np.sqrt(dot(target, target))
     for column in range(len(step)):
-        # Rows that cancel out leave their center where it is.
+        # If the rows cancel out, their mean has no direction, so the center stays where it is.
         step[column] = target[column] / length - center[column] if length > 1e-12 else 0.0

@@ -1,4 +1,4 @@
-"""exp and log on float64 vectors, accurate to a few ulps. LLVM would call libm per lane."""
+"""Vectorized float64 exp and log, accurate to a few ulps. LLVM would call libm once per lane."""
 
 import math
 from typing import Any
@@ -23,18 +23,19 @@ from kentron.algorithms.runtime.vectors import (
 
 _WORDS = ir.VectorType(INT64, WIDE_LANES)
 _LN2 = math.log(2)
-_LN2_HIGH = float(np.float32(_LN2))
-_LN2_LOW = -1.904654299957768e-09
+_LN2_HIGH = float(np.float32(_LN2))  # has 24 bits, so its product with an exponent is exact
+_LN2_LOW = -1.904654299957768e-09  # ln 2 - _LN2_HIGH (Cody-Waite range reduction)
+# Both Taylor series, highest degree first, end where the next term is about an ulp or less.
 _EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / degree for degree in range(19, 0, -2))
 
 
 @intrinsic
 def power_of_two(typing: Any, exponents: Any) -> Any:
-    """For float64 lanes that hold whole numbers from -1022 to 1023."""
+    """Return 2ᵉ for float64 lanes e that hold integers from -1022 to 1023."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # Adding 2⁵² leaves a small whole number in the lowest bits.
+        # Adding 2⁵² leaves the biased exponent in the lowest bits of the mantissa.
         biased = builder.fadd(arguments[0], arguments[0].type([2.0**52 + 1023] * WIDE_LANES))
         words = builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * WIDE_LANES))
         return builder.bitcast(words, arguments[0].type)
@@ -44,7 +45,7 @@ def power_of_two(typing: Any, exponents: Any) -> Any:
 
 @intrinsic
 def split_exponent(typing: Any, values: Any) -> Any:
-    """Positive float64 lanes as m · 2ᵉ with m in [1, 2): the m, and the e."""
+    """Return (m, e) such that each positive float64 lane is m · 2ᵉ with m in [1, 2)."""
     pair = types.UniTuple(values, 2)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -60,32 +61,35 @@ def split_exponent(typing: Any, values: Any) -> Any:
 
 @inlined
 def exponential(powers: Vector) -> Vector:
-    """Zero below -708. No lane may be NaN."""
+    """Return exp of each lane, or 0 below -708, where it would underflow. No lane may be NaN."""
     bounded = minimum(maximum(powers, -708.0), 709.0)
-    twos = rounded(bounded * (1 / _LN2))
-    rest = multiply_add(twos, -_LN2_LOW, multiply_add(twos, -_LN2_HIGH, bounded))
+    exponents = rounded(bounded * (1 / _LN2))
+    remainder = multiply_add(exponents, -_LN2_LOW, multiply_add(exponents, -_LN2_HIGH, bounded))
     series = broadcast(0.0)
     for coefficient in _EXP_SERIES:
-        series = multiply_add(series, rest, broadcast(coefficient))
-    return where(powers >= -708.0, series * power_of_two(twos), 0.0)
+        series = multiply_add(series, remainder, broadcast(coefficient))
+    return where(powers >= -708.0, series * power_of_two(exponents), 0.0)
 
 
 @inlined
 def logarithm(values: Vector) -> Vector:
-    """Of positive values, by log m = 2 atanh((m - 1) / (m + 1)). Zero gives about -709."""
-    mantissas, twos = split_exponent(values)
+    """Return log of each positive lane, by log m = 2 atanh((m - 1) / (m + 1)). 0 gives -709."""
+    mantissas, exponents = split_exponent(values)
     large = mantissas > math.sqrt(2)
-    mantissas, twos = where(large, mantissas * 0.5, mantissas), where(large, twos + 1.0, twos)
+    mantissas, exponents = (
+        where(large, mantissas * 0.5, mantissas),
+        where(large, exponents + 1.0, exponents),
+    )
     ratio = (mantissas - 1.0) / (mantissas + 1.0)
     series = broadcast(0.0)
     for coefficient in _ATANH_SERIES:
         series = multiply_add(series, ratio * ratio, broadcast(coefficient))
-    return multiply_add(twos, _LN2, series * ratio)
+    return multiply_add(exponents, _LN2, series * ratio)
 
 
 @inlined
 def power(bases: Vector, exponent: float) -> Vector:
-    """Of bases that are not negative, for a positive exponent."""
+    """Raise non-negative `bases` to a positive `exponent`, by squaring if it is an integer."""
     if exponent == 3:
         return bases * bases * bases
     if exponent == int(exponent) and exponent < 1024:

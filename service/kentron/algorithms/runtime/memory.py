@@ -1,4 +1,4 @@
-"""Work whose memory would not fit is refused before it starts, or is kept on a disk."""
+"""Memory limits: refuse work that would not fit, and back long-lived arrays with disk."""
 
 import math
 from typing import TypeVar
@@ -11,28 +11,29 @@ from kentron.errors import TooLargeError
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-_WORTH_SPILLING_BYTES = 1 << 18
+_MIN_SPILL_BYTES = 1 << 18  # smaller arrays are not worth a memory mapping each
 
 
 def require_memory(size: float, work: str, alternative: str) -> None:
+    """Raise if `size` bytes exceed the limit. The message names `work` and an `alternative`."""
     if size > (limit := current_control().memory):
+        needed, allowed = _format_bytes(size), _format_bytes(limit)
         raise TooLargeError(
-            f"{work} needs about {_spelt(size)} of memory, and a job may use {_spelt(limit)}. "
-            f"{alternative}"
+            f"{work} needs about {needed} of memory, and a job may use {allowed}. {alternative}"
         )
 
 
 def spillable_zeros(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
-    """Zeros, for an array that a partition keeps from one step to the next."""
+    """Return zeros that are backed by disk if they are large and `Control.spill` is set."""
     if spill := current_control().spill:
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size >= _WORTH_SPILLING_BYTES:
+        if size >= _MIN_SPILL_BYTES:
             return np.ndarray(shape, dtype, spill(size))
     return np.zeros(shape, dtype)
 
 
 def spillable_copy(array: NDArray[Scalar]) -> NDArray[Scalar]:
-    """The array, or its copy among the lasting ones."""
+    """Return a copy in `spillable_zeros`, or the array itself if spilling is off."""
     if not current_control().spill:
         return array
     copy = spillable_zeros(array.shape, array.dtype.type)
@@ -40,5 +41,5 @@ def spillable_copy(array: NDArray[Scalar]) -> NDArray[Scalar]:
     return copy
 
 
-def _spelt(size: float) -> str:
+def _format_bytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"

@@ -3,6 +3,7 @@
 A vector is 64 bytes: 16 lanes of float32 or int32, or 8 of float64. LLVM maps each operation
 to AVX-512, AVX2, SSE or NEON. Arithmetic and comparisons use Python's operators, with a vector
 on the left and a vector or a scalar on the right. Indices are neither checked nor wrapped.
+The operators are defined for `VectorType` only, so other numba code in the process is unaffected.
 """
 
 import operator
@@ -19,9 +20,9 @@ from kentron.algorithms.runtime.compiler import inlined
 
 Vector: TypeAlias = Any
 
-LANES = 16
-WIDE_LANES = 8
-TAGS = 64
+LANES = 16  # 32-bit lanes in a vector
+WIDE_LANES = 8  # 64-bit lanes in a vector
+TAGS = 64  # distinct values that `tag_lanes` can store; they replace six mantissa bits
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -29,6 +30,7 @@ _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": 
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a kernel function from one that maps argument types to (signature, IR emitter)."""
     return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
 
 
@@ -47,10 +49,10 @@ class _VectorModel(extending.models.PrimitiveModel):
 
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
-    # LLVM completes the names of its overloaded intrinsics; the suffix only keeps them apart.
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    suffix = "".join(filter(str.isalnum, str(kind)))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
+    # LLVM completes the names of overloaded intrinsics. The suffix only keeps overloads distinct.
+    type_ = ir.FunctionType(result, [argument.type for argument in arguments])
+    suffix = "".join(filter(str.isalnum, str(type_)))
+    function = cgutils.get_or_insert_function(builder.module, type_, f"llvm.{name}.{suffix}")
     return builder.call(function, arguments, **flags)
 
 
@@ -65,20 +67,20 @@ def splat(builder: Any, scalar: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, empty, integers([0] * lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
-    if isinstance(kind, VectorType):
+def _as_vector(context: Any, builder: Any, value: Any, type_: Any, vector: VectorType) -> Any:
+    if isinstance(type_, VectorType):
         return value
-    return splat(builder, context.cast(builder, value, kind, vector.element), vector.lanes)
+    return splat(builder, context.cast(builder, value, type_, vector.element), vector.lanes)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int = 0) -> Any:
-    """A pointer into the array that is the first argument, at the index that is the second."""
+    """Return a pointer to `array[index]`, given the intrinsic's first two arguments."""
     array, index = signature.args[:2]
     if isinstance(index, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index, strict=True)
     else:
         parts = zip([arguments[1]], [index], strict=True)
-    indices = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
+    indices = [context.cast(builder, value, type_, types.intp) for value, type_ in parts]
     view = context.make_array(array)(context, builder, arguments[0])
     pointer = cgutils.get_item_pointer(context, builder, array, view, indices)
     if not lanes:
@@ -164,7 +166,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic
 def load_wide(typing: Any, array: Any, index: Any, count: Any) -> Any:
-    """Up to `count` floats, as float64. The other lanes are zero, and their memory is not read."""
+    """Load up to `count` floats as float64. The other lanes are 0; their memory is not read."""
     vector = VectorType(types.float64)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -225,8 +227,8 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     return left(left, right, addend), emit
 
 
-def _extreme(name: str) -> Callable[..., Any]:
-    """Neither operand may be NaN: that promise makes it one instruction."""
+def _min_or_max(name: str) -> Callable[..., Any]:
+    """Define a lane-wise minimum or maximum. Assuming no NaN makes it a single instruction."""
 
     def choose(typing: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -239,7 +241,7 @@ def _extreme(name: str) -> Callable[..., Any]:
     return intrinsic(choose)
 
 
-minimum, maximum = _extreme("minnum"), _extreme("maxnum")
+minimum, maximum = _min_or_max("minnum"), _min_or_max("maxnum")
 
 
 def _elementwise(name: str) -> Callable[..., Any]:
@@ -277,28 +279,26 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 lane_sum = _reduction(ir.IRBuilder.fadd)
-lane_minimum = _reduction(
-    lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
-)
+lane_minimum = _reduction(lambda build, a, b: build.select(build.fcmp_ordered("<", a, b), a, b))
 
 
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
-    """0 to 7, as float64."""
+    """Return the lane indices 0 to 7 as float64."""
     vector, numbers = VectorType(types.float64), [float(lane) for lane in range(WIDE_LANES)]
     return vector(), lambda context, *_: context.get_value_type(vector)(numbers)
 
 
 @inlined
 def least_lane(values: Vector, numbers: Vector) -> tuple[float, int]:
-    """The least of `values`, and the least of the `numbers` that stand beside it."""
+    """Return the minimum of `values`, and the smallest of `numbers` among the lanes with it."""
     least = lane_minimum(values)
     return least, int(lane_minimum(where(values == least, numbers, np.inf)))
 
 
 @intrinsic
 def bits(typing: Any, mask: Any) -> Any:
-    """A comparison's result as an integer, lane 0 in the lowest bit."""
+    """Pack the result of a comparison into an integer, with lane 0 in the lowest bit."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.lanes)), INT64)
@@ -308,7 +308,7 @@ def bits(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def lowest_bit(typing: Any, word: Any) -> Any:
-    """The position of the lowest set bit of a word that is not zero."""
+    """Return the position of the lowest set bit. The word must not be zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
@@ -318,7 +318,7 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 @intrinsic
 def count_ones(typing: Any, words: Any) -> Any:
-    """The set bits of a word, or of each lane of a vector."""
+    """Count the set bits of a word, or of each lane of a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return call_llvm(builder, "ctpop", arguments[0].type, arguments[0])
@@ -338,7 +338,7 @@ def as_floats(typing: Any, integers: Any) -> Any:
 
 @intrinsic
 def deinterleave(typing: Any, first: Any, second: Any) -> Any:
-    """The even lanes and the odd lanes of two vectors laid end to end."""
+    """Concatenate two vectors, and return the even lanes and the odd lanes of the result."""
     pair = types.UniTuple(first, 2)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -351,7 +351,7 @@ def deinterleave(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def tag_lanes(typing: Any, vector: Any, first: Any) -> Any:
-    """Write `first` + lane over the lowest bits of each float32, so a minimum tells its origin."""
+    """Write `first` + lane into the low bits of each float32, so a minimum carries its index."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         tags = builder.or_(integers(range(LANES)), splat(builder, arguments[1], LANES))
@@ -372,7 +372,7 @@ def lane_tags(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def scratch(typing: Any, length: Any, dtype: Any) -> Any:
-    """An uninitialised array on the stack, of constant length. It lives as long as its function."""
+    """Return an uninitialized stack array of constant length, valid until the caller returns."""
     array = types.Array(dtype.instance_type, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -389,7 +389,7 @@ def scratch(typing: Any, length: Any, dtype: Any) -> Any:
 
 @intrinsic
 def shifted_down(typing: Any, vector: Any, following: Any) -> Any:
-    """Each lane takes the next one's value, and the last takes the first of `following`."""
+    """Move each value down one lane, and fill the last lane with the first of `following`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.shuffle_vector(*arguments, integers(range(1, vector.lanes + 1)))
@@ -399,7 +399,7 @@ def shifted_down(typing: Any, vector: Any, following: Any) -> Any:
 
 @intrinsic
 def as_mask(typing: Any, word: Any) -> Any:
-    """The inverse of `bits`, for the lowest eight."""
+    """Unpack the lowest eight bits of a word into a mask. This is the inverse of `bits`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lowest = builder.trunc(arguments[0], ir.IntType(WIDE_LANES))
@@ -410,7 +410,7 @@ def as_mask(typing: Any, word: Any) -> Any:
 
 @intrinsic
 def load_run(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """A vector of any constant length, which LLVM keeps in as many registers as that takes."""
+    """Load a vector of any constant length, which LLVM spreads over enough registers."""
     vector = VectorType(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
