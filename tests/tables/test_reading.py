@@ -27,9 +27,9 @@ EUROPEAN = "café;width;depth\nAda;1,5;2.000\nBo, Jr;-2,25;30,5\nCy;3;\nDée;4,1
 FRAME = pl.DataFrame(ROWS, NAMES, orient="row")
 
 
-def read(content, most_bytes=1 << 24, **options):
+def read(content, max_bytes=1 << 24, **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_table(memoryview(content), ReaderOptions(**options), most_bytes)
+    return read_table(memoryview(content), ReaderOptions(**options), max_bytes)
 
 
 def cells(table):
@@ -46,13 +46,13 @@ def cells(table):
     return [list(row) for row in zip(*map(values, table.columns), strict=True)]
 
 
-def written(write):
+def bytes_from(write):
     write(file := io.BytesIO())
     return file.getvalue()
 
 
 def parquet(**columns):
-    return written(lambda file: pa.parquet.write_table(pa.table(columns), file))
+    return bytes_from(lambda file: pa.parquet.write_table(pa.table(columns), file))
 
 
 def workbook(sheets, top=0, left=0):
@@ -60,14 +60,14 @@ def workbook(sheets, top=0, left=0):
         with xlsxwriter.Workbook(file) as book:
             for name, rows in sheets.items():
                 sheet = book.add_worksheet(name)
-                for at, row in enumerate(rows):
-                    sheet.write_row(top + at, left, row)
+                for index, row in enumerate(rows):
+                    sheet.write_row(top + index, left, row)
                 sheet.hide() if name == "Hidden" else sheet.activate()
 
-    return written(write)
+    return bytes_from(write)
 
 
-SAME = {
+VARIANTS = {
     "clean": CLEAN,
     "semicolons and decimal commas": EUROPEAN,
     "tabs": EUROPEAN.replace(";", "\t"),
@@ -101,20 +101,20 @@ SAME = {
     "JSON columns": json.dumps(FRAME.to_dict(as_series=False)),
     "JSON split": json.dumps({"columns": NAMES, "index": [0, 1, 2, 3], "data": ROWS}),
     "JSON Lines": FRAME.write_ndjson(),
-    "Parquet": written(FRAME.write_parquet),
-    "Arrow": written(FRAME.write_ipc),
-    "Arrow stream": written(FRAME.write_ipc_stream),
+    "Parquet": bytes_from(FRAME.write_parquet),
+    "Arrow": bytes_from(FRAME.write_ipc),
+    "Arrow stream": bytes_from(FRAME.write_ipc_stream),
     "xlsx": workbook({"People": [NAMES, *ROWS]}),
     "xlsx behind a hidden sheet": workbook({"Hidden": [[1, 2]] * 9, "People": [NAMES, *ROWS]}),
     "xlsx with a title, away from the corner": workbook(
-        {"Blank": [], "People": [["PartitionSummary"], [], NAMES, *ROWS]}, 2, 1
+        {"Blank": [], "People": [["Survey"], [], NAMES, *ROWS]}, 2, 1
     ),
 }
 
 
-@pytest.mark.parametrize("variant", SAME)
-def test_every_spelling_gives_the_same_table(variant):
-    table = read(SAME[variant])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_format_gives_the_same_table(variant):
+    table = read(VARIANTS[variant])
     assert [column.name for column in table.columns] == NAMES
     assert cells(table) == ROWS
 
@@ -178,12 +178,12 @@ def test_layouts(text, names, rows):
         (npy(np.ones(3, complex)), "complex"),
         (npy(np.array(["a", "\ud800"])), "Unicode"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        (SAME["Parquet"][:-20], "damaged"),
-        (SAME["xlsx"][:-200], "workbook"),
+        (VARIANTS["Parquet"][:-20], "damaged"),
+        (VARIANTS["xlsx"][:-200], "workbook"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
 )
-def test_what_is_ambiguous_or_broken_names_its_cause(content, cause):
+def test_errors_for_ambiguous_or_broken_files_name_the_cause(content, cause):
     with pytest.raises(DataError, match=cause):
         cells(read(content))
 
@@ -203,7 +203,7 @@ def test_options_override_what_the_file_suggests():
 
 
 @pytest.mark.parametrize(
-    "spelling",
+    "date_format",
     [
         "%Y-%m-%d",
         "%Y/%m/%d",
@@ -216,9 +216,9 @@ def test_options_override_what_the_file_suggests():
         "%m/%d/%Y 12:00 AM",
     ],
 )
-def test_dates_count_days(spelling):
+def test_dates_become_days_since_1970(date_format):
     dates = [datetime.date(2024, 1, 2), datetime.date(2024, 5, 25)]
-    text = "day;x\n" + "".join(f"{date.strftime(spelling)};1\n" for date in dates)
+    text = "day;x\n" + "".join(f"{date.strftime(date_format)};1\n" for date in dates)
     assert [row[0] for row in cells(read(text))] == [19724, 19868]
 
 
@@ -232,13 +232,13 @@ def test_arrays_of_any_type_and_order(dtype, order):
 
 
 @pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
-@pytest.mark.parametrize("names", [["é"], ["цена", "é"], [f"column_{at}" for at in range(600)]])
-def test_an_arrays_fields_keep_their_names(names):
+@pytest.mark.parametrize("names", [["é"], ["цена", "é"], [f"column_{i}" for i in range(600)]])
+def test_structured_arrays_keep_their_field_names(names):
     table = read(npy(np.ones(2, [(name, "f8") for name in names])))
     assert [column.name for column in table.columns] == names
 
 
-def test_a_workbooks_numbers_keep_their_digits_beside_text():
+def test_workbook_numbers_keep_their_digits_in_a_column_with_text():
     rows = [[1.25e-10, "007"], [1 / 3, 8], [-2e-12, "?"]]
     table = read(workbook({"A": [["x", "code"], *rows, [], ["Source: us"]]}))
     assert [row[0] for row in cells(table)] == [row[0] for row in rows]
@@ -255,11 +255,11 @@ def test_a_workbooks_numbers_keep_their_digits_beside_text():
     ],
     ids=["tensor", "JSON", "code", "offset"],
 )
-def test_arrows_rarer_types(column, rows):
+def test_uncommon_arrow_types(column, rows):
     assert cells(read(parquet(x=column))) == rows
 
 
-def test_what_was_skipped_is_told():
+def test_skipped_rows_and_columns_get_notices():
     table = read("Title\n\nx,,y\n1,,2\n\n3,,4\n\nSource: me\n")
     assert {notice.code for notice in table.notices} == {
         "title_rows",
@@ -273,8 +273,8 @@ def test_what_was_skipped_is_told():
     "content",
     [
         gzip.compress(b"1\n" * 10**6),
-        written(pl.DataFrame({"x": np.zeros(10**6)}).write_parquet),
-        written(pl.DataFrame({"x": np.zeros((10**4, 100))}).write_parquet),
+        bytes_from(pl.DataFrame({"x": np.zeros(10**6)}).write_parquet),
+        bytes_from(pl.DataFrame({"x": np.zeros((10**4, 100))}).write_parquet),
         pl.DataFrame({"x": np.zeros(10**6)}).write_ipc_stream(None, compression="lz4").getvalue(),
         b"[" * 10**5,
         b"1," * 10**5,
@@ -283,7 +283,7 @@ def test_what_was_skipped_is_told():
 )
 def test_input_past_a_limit_is_refused(content):
     with pytest.raises(TooLargeError):
-        read(content, most_bytes=10**6)
+        read(content, max_bytes=10**6)
 
 
 @pytest.mark.parametrize(
@@ -291,7 +291,7 @@ def test_input_past_a_limit_is_refused(content):
     [npy(np.ones(10**6, bool)), gzip.compress(npy(np.ones(10**6)))],
     ids=["booleans", "gzip"],
 )
-def test_what_would_outgrow_the_memory_is_refused(content):
+def test_input_that_would_exceed_the_memory_limit_is_refused(content):
     with supervised(Control(memory=4e6)), pytest.raises(TooLargeError):
         read(content)
 
@@ -305,32 +305,32 @@ def test_a_pickle_is_not_loaded():
 @given(
     st.sampled_from(
         [
-            *(SAME[name] for name in SAME if not name.startswith(("Parquet", "Arrow"))),
+            *(VARIANTS[name] for name in VARIANTS if not name.startswith(("Parquet", "Arrow"))),
             npy(np.eye(3)),
         ]
     ),
     st.data(),
 )
-def test_damage_gives_a_table_or_a_message(content, data):
+def test_a_damaged_file_gives_a_table_or_a_client_error(content, data):
     damaged = bytearray(content.encode() if isinstance(content, str) else content)
     for _ in range(data.draw(st.integers(1, 4))):
-        at = data.draw(st.integers(0, len(damaged)))
-        damaged[at : at + data.draw(st.integers(0, 5))] = data.draw(
+        start = data.draw(st.integers(0, len(damaged)))
+        damaged[start : start + data.draw(st.integers(0, 5))] = data.draw(
             st.binary(max_size=2) | st.text('\n,;"[]{}. e-\0', max_size=3).map(str.encode)
         )
     try:
         assert read(bytes(damaged)).height > 0
-    except KentronError as refusal:
-        assert 400 <= refusal.status < 500  # noqa: PT017
+    except KentronError as error:
+        assert 400 <= error.status < 500  # noqa: PT017
 
 
 @pytest.mark.parametrize(
-    "late", ["", "NA", "1.500", "2,5", " 7 ", "oops", "1e400", "9" * 18, '"3"']
+    "late_cell", ["", "NA", "1.500", "2,5", " 7 ", "oops", "1e400", "9" * 18, '"3"']
 )
 @pytest.mark.parametrize("column", range(4))
-def test_guessing_numbers_from_the_head_changes_nothing(late, column):
+def test_guessing_numbers_from_the_head_changes_nothing(late_cell, column):
     rows = [[f"{row}.25", str(row * 7), f"{row}.5", f"-{row}.125e-2"] for row in range(300)]
-    rows[250][column] = late
+    rows[250][column] = late_cell
     text = "\n".join(";".join(row) for row in [list("abcd"), *rows]).encode()
     guessed, verbatim = (
         read_table(memoryview(text), options, len(text))

@@ -1,1 +1,1 @@
-"""From a file's bytes to a table of typed columns, and back."""
+"""Reading files into tables of typed columns, and writing tables back to files."""

@@ -1,6 +1,7 @@
-"""A table, whatever it was read from. One that is all numbers never imports polars."""
+"""The table that every reader returns. A table of plain numbers never imports polars."""
 
 import math
+import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,31 +18,29 @@ from kentron.errors import DataError, OptionError, TooLargeError, counted, neare
 from kentron.schemas.fields import MOST_COLUMNS
 from kentron.schemas.options import ReadOptions
 from kentron.schemas.results import Notice
+from kentron.tables.time_zones import any_time_zone
 
 if TYPE_CHECKING:
     import polars as pl
 
 Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"]
 
-EXACT_INTEGERS = 2**53
-_MOST_ROWS = 2_000_000_000  # kernels number rows in 32 bits
+EXACT_INTEGER_LIMIT = 2**53  # float64 tells apart all integers below this
+_MAX_ROWS = 2_000_000_000  # kernels number rows in 32 bits
 
 _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
 
 
 class ReaderOptions(ReadOptions):
-    """The user's options, and what Kentron itself knows beforehand."""
+    """The user's options, plus what a partition needs to know about the whole file."""
 
-    verbatim: bool = False
-    """Whether numbers are also needed as they were written."""
-    marks: dict[str, str] | None = None
-    """For a piece of a file: the decimal mark of each column that shows one anywhere."""
-    na_codes: frozenset[str] | None = None
-    """For a piece of a file: the columns in which NA is a code."""
+    verbatim: bool = False  # whether to also keep numeric cells as the text they were written in
+    decimal_marks: dict[str, str] | None = None  # by column, if any partition shows its mark
+    na_code_columns: frozenset[str] | None = None  # the columns in which NA is a category
 
 
-class Tally(Notice):
-    """A notice that counts rows. Those from the pieces of one table add up."""
+class RowCountNotice(Notice):
+    """A notice that counts rows. Merging adds up the counts that share a code and a topic."""
 
     topic: str
     rows: int
@@ -53,37 +52,39 @@ class Notices(list[Notice]):
         self.append(Notice(code=code, message=message))
 
     def tally(self, code: str, rows: int, template: str, topic: str = "") -> None:
-        """`template` has {} where the rows are counted."""
-        message = template.format(counted(rows, "row"))
-        self.append(Tally(code=code, message=message, topic=topic, rows=rows, template=template))
+        """Add a notice that counts rows. The count replaces the {} in `template`."""
+        text = template.format(counted(rows, "row"))
+        notice = RowCountNotice(code=code, message=text, topic=topic, rows=rows, template=template)
+        self.append(notice)
 
-    def merge(self, pieces: Iterable[Iterable[Notice]]) -> None:
-        alike: dict[tuple[str, str], list[Notice]] = {}
-        for notice in chain.from_iterable(pieces):
-            topic = notice.topic if isinstance(notice, Tally) else notice.message
-            alike.setdefault((notice.code, topic), []).append(notice)
-        for first, *others in alike.values():
-            if isinstance(first, Tally):
-                more = sum(other.rows for other in others if isinstance(other, Tally))
+    def merge(self, partitions: Iterable[Iterable[Notice]]) -> None:
+        """Add the notices of several partitions, dropping repeats and summing row counts."""
+        groups: dict[tuple[str, str], list[Notice]] = {}
+        for notice in chain.from_iterable(partitions):
+            topic = notice.topic if isinstance(notice, RowCountNotice) else notice.message
+            groups.setdefault((notice.code, topic), []).append(notice)
+        for first, *others in groups.values():
+            if isinstance(first, RowCountNotice):
+                more = sum(other.rows for other in others if isinstance(other, RowCountNotice))
                 self.tally(first.code, first.rows + more, first.template, first.topic)
             else:
                 self.append(first)
 
 
 class Categories(NamedTuple):
-    codes: Labels  # -1 where missing
+    codes: Labels  # (rows,) indexes into `levels`; -1 where the value is missing
     levels: list[str]
 
 
 @dataclass(eq=False)
 class Column:
     name: str
-    named: bool
+    named: bool  # False if the file gave no name, so that `name` is the column's position
     kind: Kind
-    numbers: Matrix | None = None  # of numbers and booleans; NaN where missing
-    cells: "pl.Series | None" = None  # as they came, with null where missing
-    fault: str | None = None  # why it cannot be used as what it mostly is
-    has_na: bool = False  # some cells were spelt NA
+    numbers: Matrix | None = None  # (rows,) for numbers and booleans; NaN where missing
+    cells: "pl.Series | None" = None  # (rows,) as they were read; null where missing
+    fault: str | None = None  # the message to raise if the column is used as numbers
+    has_na: bool = False  # whether any cell is the text NA
 
     def is_missing(self) -> Flags:
         if self.numbers is not None and not self.fault:
@@ -91,42 +92,53 @@ class Column:
         return self.texts().is_null().to_numpy()
 
     def texts(self) -> "pl.Series":
+        """The cells as stripped strings, with null where a value is missing."""
         import polars as pl
 
         if self.cells is None:
-            return pl.Series([None, *self.categories.levels], dtype=pl.String).gather(
-                self.categories.codes + 1
-            )
+            codes, levels = self.categories
+            return pl.Series([None, *levels], dtype=pl.String).gather(codes + 1)
         if self.kind == "nested":
-            raise DataError(
-                f"Column {quoted(self.name)} holds lists or objects. Flatten or exclude it."
-            )
+            name = quoted(self.name)
+            raise DataError(f"Column {name} holds lists or objects. Flatten or exclude it.")
         return self.cells.cast(pl.String).str.strip_chars()
 
     @cached_property
     def categories(self) -> Categories:
-        """Levels are sorted, and spelt the same however the file spelt them."""
-        if self.kind == "text" and self.cells is not None:
-            return _text_categories(self.cells.cast(str))
-        if self.numbers is None or (
-            self.cells is not None and (self.fault or _inexact(self.numbers))
-        ):
+        """The column as categories, with sorted levels. Spellings such as 1 and 1.0 are merged."""
+        numbers, cells = self.numbers, self.cells
+        if self.kind == "text" and cells is not None:
+            return _text_categories(cells.cast(str))
+        if numbers is None or (cells is not None and (self.fault or may_be_rounded(numbers))):
             return _text_categories(self.texts())
-        values, codes = np.unique(self.numbers, return_inverse=True)
+        values, codes = np.unique(numbers, return_inverse=True)
         values = values[~np.isnan(values)]
         levels = [level_text(bool(value) if self.kind == "boolean" else value) for value in values]
         return Categories(np.where(codes < len(values), codes, -1).astype(np.int32), levels)
 
     def is_distinct(self) -> bool:
+        """Whether every row has a value of its own."""
         if self.cells is not None:
             return not self.cells.null_count() and self.cells.n_unique() == len(self.cells)
         return self.numbers is not None and len(np.unique(self.numbers)) == len(self.numbers)
 
     def take(self, rows: Indices) -> "Column":
         numbers = None if self.numbers is None else self.numbers[rows]
-        return replace(
-            self, numbers=numbers, cells=None if self.cells is None else self.cells.gather(rows)
-        )
+        cells = None if self.cells is None else self.cells.gather(rows)
+        return replace(self, numbers=numbers, cells=cells)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle cells that may have a time zone separately, since polars then checks the zone."""
+        if self.cells is None or self.kind in ("number", "boolean", "text"):
+            return vars(self)
+        with any_time_zone():
+            return vars(self) | {"cells": pickle.dumps(self.cells)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["cells"], bytes):
+            with any_time_zone():
+                self.cells = pickle.loads(state["cells"])
 
 
 @dataclass
@@ -134,40 +146,40 @@ class Table:
     columns: list[Column]
     height: int
     notices: Notices = field(default_factory=Notices)
-    matrix: Matrix | None = None  # the array that every column's numbers are a view of
+    matrix: Matrix | None = None  # (rows, columns), if every column's numbers are a view of it
 
     def __post_init__(self) -> None:
         if not self.height or not self.columns:
-            raise DataError(
-                "The data has no rows." if not self.height else "The data has no columns."
-            )
-        if self.height > _MOST_ROWS:
-            raise TooLargeError(f"One worker takes at most {_MOST_ROWS:,} rows.")
+            raise DataError(f"The data has no {'columns' if self.height else 'rows'}.")
+        if self.height > _MAX_ROWS:
+            raise TooLargeError(f"One worker takes at most {_MAX_ROWS:,} rows.")
 
     @classmethod
     def of_matrix(cls, matrix: Matrix) -> "Table":
+        """Wrap an array of shape (rows, columns) without copying it."""
         check_width(matrix.shape[1])
-        columns = [Column(str(at), False, "number", numbers) for at, numbers in enumerate(matrix.T)]
-        for at, cell in enumerate(matrix[:1].ravel().tolist()):
-            if math.isnan(cell) and all(np.isnan(matrix[:end, at]).all() for end in (64, None)):
-                columns[at].kind = "empty"
+        columns = [Column(str(i), False, "number", numbers) for i, numbers in enumerate(matrix.T)]
+        for i, cell in enumerate(matrix[:1].ravel().tolist()):
+            # Checking the first 64 rows first usually saves a scan of the whole column.
+            if math.isnan(cell) and all(np.isnan(matrix[:end, i]).all() for end in (64, None)):
+                columns[i].kind = "empty"
         return cls(columns, len(matrix), matrix=matrix)
 
     def take(self, rows: Indices) -> "Table":
-        return Table(
-            [column.take(rows) for column in self.columns], len(rows), Notices(self.notices)
-        )
+        columns = [column.take(rows) for column in self.columns]
+        return Table(columns, len(rows), Notices(self.notices))
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
-        loose = {_loosely(column.name): column for column in reversed(self.columns)}
-        return loose | {column.name: column for column in self.columns}
+        folded = {column.name.strip().casefold(): column for column in reversed(self.columns)}
+        return folded | {column.name: column for column in self.columns}
 
     def named(self, name: str) -> Column | None:
-        return self._by_name.get(name) or self._by_name.get(_loosely(name))
+        """The column with this name, or else the first that matches but for case and padding."""
+        return self._by_name.get(name) or self._by_name.get(name.strip().casefold())
 
     def find(self, key: str | int, option: str) -> Column:
-        """By name, or by position, which form fields and JSON keys can only give as text."""
+        """Look up a column by name or position. Forms and JSON keys give positions as text."""
         if isinstance(key, str) and (column := self.named(key)):
             return column
         position = str(key)
@@ -179,15 +191,13 @@ class Table:
 
 def check_width(width: int) -> None:
     if width > MOST_COLUMNS:
-        raise TooLargeError(
-            f"The data has {width:,} columns; the limit is {MOST_COLUMNS:,}. Are rows and columns "
-            "swapped?"
-        )
+        problem = f"The data has {width:,} columns; the limit is {MOST_COLUMNS:,}."
+        raise TooLargeError(f"{problem} Are rows and columns swapped?")
 
 
 @contextmanager
 def rows_numbered(row_in_file: Callable[[int], int]) -> Iterator[None]:
-    """For a table that is a piece or a sample of the user's: which rows its messages name."""
+    """Make messages about a partition or a sample name rows by their place in the whole file."""
     token = _row_in_file.set(row_in_file)
     try:
         yield
@@ -196,7 +206,7 @@ def rows_numbered(row_in_file: Callable[[int], int]) -> Iterator[None]:
 
 
 def row_number(row: int) -> str:
-    """As the user counts, from 1."""
+    """A row index as messages show it: counted from 1, within the whole file."""
     return f"{_row_in_file.get()(row) + 1:,}"
 
 
@@ -205,21 +215,20 @@ def cell_name(column: str, row: int) -> str:
 
 
 def level_text(value: object) -> str:
+    """A value as the name of a category: True becomes "true", and 2.0 becomes "2"."""
     if isinstance(value, bool):
         return str(value).lower()
-    return (
-        str(value).removesuffix(".0")
-        if isinstance(value, float | np.floating)
-        else str(value).strip()
-    )
+    text = str(value).strip()
+    return text.removesuffix(".0") if isinstance(value, float | np.floating) else text
 
 
 def level_key(level: str) -> str:
-    """Male and MALE are one category. Single letters may be codes that differ by case."""
+    """The key that makes Male and MALE one category. Single letters may be distinct codes."""
     return level.casefold() if len(level) > 1 else level
 
 
 def unique_names(names: list[str]) -> list[str]:
+    """Add a suffix to each repeated name: a, a_2, a_3."""
     taken, seen, result = set(names), Counter[str](), []
     for name in names:
         seen[name] += 1
@@ -231,25 +240,21 @@ def unique_names(names: list[str]) -> list[str]:
     return result
 
 
-def _loosely(name: str) -> str:
-    return name.strip().casefold()
-
-
-def _inexact(numbers: Matrix) -> bool:
-    return bool((np.abs(numbers) >= EXACT_INTEGERS).any())
+def may_be_rounded(numbers: Matrix) -> bool:
+    """Whether any number is so large that it may be an integer that lost digits as a float."""
+    return bool((np.abs(numbers) >= EXACT_INTEGER_LIMIT).any())
 
 
 def _text_categories(texts: "pl.Series") -> Categories:
+    """Group texts by `level_key`, and name each level by its most common spelling."""
     import polars as pl
 
     counts = Counter[str]()
     found = texts.drop_nulls().rename("level").value_counts()
     for spelling, count in found.iter_rows():
         counts[spelling.strip()] += count
-    commonest = {
-        level_key(level): level for level in sorted(sorted(counts), key=counts.__getitem__)
-    }
-    code_of = {key: code for code, key in enumerate(sorted(commonest))}
+    names = {level_key(level): level for level in sorted(sorted(counts), key=counts.__getitem__)}
+    code_of = {key: code for code, key in enumerate(sorted(names))}
     codes = np.array([*(code_of[level_key(each.strip())] for each in found["level"]), -1], np.int32)
-    places = texts.cast(pl.Enum(found["level"])).to_physical().cast(pl.Int32).fill_null(-1)
-    return Categories(codes[places.to_numpy()], [commonest[key] for key in code_of])
+    indexes = texts.cast(pl.Enum(found["level"])).to_physical().cast(pl.Int32).fill_null(-1)
+    return Categories(codes[indexes.to_numpy()], [names[key] for key in code_of])

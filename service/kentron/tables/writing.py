@@ -1,4 +1,4 @@
-"""A table's cells on their way back to the user."""
+"""Writing tables as CSV or Parquet."""
 
 from collections.abc import Callable
 from typing import IO, cast
@@ -6,16 +6,17 @@ from typing import IO, cast
 import orjson
 import polars as pl
 
-from kentron.tables.table import Column
+from kentron.tables.table import EXACT_INTEGER_LIMIT, Column
+from kentron.tables.time_zones import any_time_zone
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _PLAIN_NUMBER = r"^\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?$"
 
 
 def faithful(column: Column) -> pl.Series:
-    """Numbers as numbers, unless that would change one: a long identifier, or leading zeros."""
+    """The column's values for export. Numbers stay text if parsing would lose digits or zeros."""
     cells = column.cells
-    if column.kind == "empty":  # of no type, so that it joins another piece's column of any
+    if column.kind == "empty":  # the Null type concatenates with any type in another partition
         return pl.repeat(None, len(column.is_missing()), eager=True)
     if cells is not None and (cells.dtype != pl.String or column.numbers is None or column.fault):
         return cells
@@ -23,29 +24,28 @@ def faithful(column: Column) -> pl.Series:
     if column.kind == "boolean":
         return numbers.cast(pl.Boolean)
     if cells is None:
-        is_whole = (numbers == numbers.floor()).all() and (numbers.abs() < 2**53).all()
-        return numbers.cast(pl.Int64) if is_whole and numbers.dtype == pl.Float64 else numbers
+        whole = (numbers == numbers.floor()).all() and (numbers.abs() < EXACT_INTEGER_LIMIT).all()
+        return numbers.cast(pl.Int64) if whole and numbers.dtype == pl.Float64 else numbers
     texts = column.texts()
     if texts.str.contains(r"^0\d+$").any():
         return cells
-    if (whole := texts.cast(pl.Int64, strict=False)).null_count() == texts.null_count():
-        return whole
-    return cells if texts.str.contains(r"^-?\d{16,}$").any() else numbers
+    if (integers := texts.cast(pl.Int64, strict=False)).null_count() == texts.null_count():
+        return integers
+    return cells if texts.str.contains(r"^-?\d{16,}$").any() else numbers  # float64 keeps 15 digits
 
 
+@any_time_zone()
 def write_frame(frame: pl.DataFrame, format: str, file: IO[bytes], header: bool = True) -> None:
     if format == "parquet":
         frame.write_parquet(file)
         return
-    texts = [_as_text(cells) for cells in frame]
     if header:
-        names = _as_text(pl.Series(frame.columns))
-        file.write(
-            pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode()
-        )
-    pl.DataFrame(texts).write_csv(file, include_header=False)
+        names = pl.DataFrame([_for_csv(pl.Series(frame.columns)).to_list()], orient="row")
+        file.write(names.write_csv(include_header=False).encode())
+    pl.DataFrame([_for_csv(cells) for cells in frame]).write_csv(file, include_header=False)
 
 
+@any_time_zone()
 def stream_parquet(scan: pl.LazyFrame, write: Callable[[bytes], int]) -> None:
     sink = _Sink(write)
     try:
@@ -55,7 +55,7 @@ def stream_parquet(scan: pl.LazyFrame, write: Callable[[bytes], int]) -> None:
 
 
 class _Sink:
-    """Keeps the error of a full disk, of which polars passes on only the words."""
+    """A file that keeps its OSError, such as a full disk, since polars passes on only the text."""
 
     def __init__(self, write: Callable[[bytes], int]) -> None:
         self._write = write
@@ -72,23 +72,19 @@ class _Sink:
         pass
 
 
-def _as_text(cells: pl.Series) -> pl.Series:
-    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+def _for_csv(cells: pl.Series) -> pl.Series:
+    """Serialize nested cells, and put an apostrophe before text that a spreadsheet would run."""
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
         return cells
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
-        values = [None if value is None else _spelt(value) for value in cells.to_list()]
+        values = [None if value is None else _serialize(value) for value in cells.to_list()]
         cells = pl.Series(cells.name, values, pl.String)
     cell = pl.first().cast(pl.String)
-    runs = cell.str.contains(_FORMULA) & ~cell.str.contains(_PLAIN_NUMBER)
-    return (
-        cells.to_frame()
-        .select(pl.when(runs).then("'" + cell).otherwise(cell).alias(cells.name))
-        .to_series()
-    )
+    is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_PLAIN_NUMBER)
+    escaped = pl.when(is_formula).then("'" + cell).otherwise(cell)
+    return cells.to_frame().select(escaped.alias(cells.name)).to_series()
 
 
-def _spelt(value: object) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return orjson.dumps(value, default=str).decode()
+def _serialize(value: object) -> str:
+    raw = value if isinstance(value, bytes) else orjson.dumps(value, default=str)
+    return raw.decode(errors="replace")

@@ -1,1 +1,1 @@
-"""What a file does not state: where its header is, and what each column holds."""
+"""Inferring what a file does not state: where its header is, and what each column holds."""

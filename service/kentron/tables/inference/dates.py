@@ -1,4 +1,4 @@
-"""Dates as numbers: days since 1970-01-01."""
+"""Converting dates to numbers: days since 1970-01-01."""
 
 import polars as pl
 
@@ -6,28 +6,27 @@ from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, quoted
 from kentron.tables.table import Column, cell_name
 
-_DAYS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y")
-_SHORT_YEARS = ("%d-%m-%y", "%m-%d-%y", "%d-%B-%y")
-_TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p")
-_MICROSECONDS_A_DAY = 86_400e6
-# Whatever parts the day, month and year, and the time from the date.
-_FIELDS = r"^(\w+)[-/. ]+(\w+)[-/., ]+(\d+)[ T]?"
+_LONG_YEAR_FORMATS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y")
+_SHORT_YEAR_FORMATS = ("%d-%m-%y", "%m-%d-%y", "%d-%B-%y")
+_TIME_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p")
+_MICROSECONDS_PER_DAY = 86_400e6
+_DATE_FIELDS = r"^(\w+)[-/. ]+(\w+)[-/., ]+(\d+)[ T]?"  # day, month and year, with any separators
 
 
 def days_since_1970(column: Column) -> Floats:
+    """Convert a column of dates. Text must fit one format, or several that agree on every row."""
     if column.cells is not None and column.cells.dtype.is_temporal():
         return _days(column.cells.cast(pl.Datetime("us")))
     texts = column.texts()
-    even = texts.str.replace(_FIELDS, "${1}-${2}-${3} ").str.strip_chars()
-    spellings = _DAYS if even.str.contains(r"^\d{4}-|-\d{4}(?: |$)").any() else _SHORT_YEARS
-    readings = [_read(even, day) for day in spellings]
-    best = min(readings, key=lambda reading: reading.null_count())
-    if len(unread := (best.is_null() & texts.is_not_null()).arg_true()):
-        raise DataError(
-            f"{quoted(texts[unread[0]])} in {cell_name(column.name, unread[0])} is not a date like "
-            "the others."
-        )
-    for other in readings:
+    dashed = texts.str.replace(_DATE_FIELDS, "${1}-${2}-${3} ").str.strip_chars()
+    has_long_years = dashed.str.contains(r"^\d{4}-|-\d{4}(?: |$)").any()
+    formats = _LONG_YEAR_FORMATS if has_long_years else _SHORT_YEAR_FORMATS
+    candidates = [_parse(dashed, date_format) for date_format in formats]
+    best = min(candidates, key=pl.Series.null_count)
+    if len(rows := (best.is_null() & texts.is_not_null()).arg_true()):
+        cell = f"{quoted(texts[rows[0]])} in {cell_name(column.name, rows[0])}"
+        raise DataError(f"{cell} is not a date in the same format as the others.")
+    for other in candidates:
         if other.null_count() == best.null_count() and len(rows := (other != best).arg_true()):
             raise DataError(
                 f"{quoted(texts[rows[0]])} in {cell_name(column.name, rows[0])} is ambiguous: "
@@ -36,15 +35,12 @@ def days_since_1970(column: Column) -> Floats:
     return _days(best)
 
 
-def _read(texts: pl.Series, day: str) -> pl.Series:
-    readings = (
-        pl.first()
-        .str.to_datetime(day + time, time_unit="us", strict=False)
-        .dt.replace_time_zone(None)
-        for time in _TIMES
-    )
-    return texts.to_frame().select(pl.coalesce(readings)).to_series()
+def _parse(texts: pl.Series, date_format: str) -> pl.Series:
+    formats = (date_format + time_format for time_format in _TIME_FORMATS)
+    parsed = (pl.first().str.to_datetime(each, time_unit="us", strict=False) for each in formats)
+    first_match = pl.coalesce(each.dt.replace_time_zone(None) for each in parsed)
+    return texts.to_frame().select(first_match).to_series()
 
 
-def _days(moments: pl.Series) -> Floats:
-    return (moments.dt.epoch("us") / _MICROSECONDS_A_DAY).to_numpy()
+def _days(datetimes: pl.Series) -> Floats:
+    return (datetimes.dt.epoch("us") / _MICROSECONDS_PER_DAY).to_numpy()

@@ -1,21 +1,21 @@
-"""Numbers from text, with either decimal mark."""
+"""Parsing numbers from text, with either decimal mark."""
 
 import polars as pl
 
-from kentron.tables.inference.spelling import GROUPING, UNDRESSING, number_pattern
+from kentron.tables.inference.patterns import CLEANUP_RULES, GROUPING, number_pattern
 
 
-def as_numbers(cells: pl.Series, decimal: str) -> pl.Series:
-    """Null where a cell is not a number. Only cells that fail a plain cast meet the patterns."""
+def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Parse cells as floats, or null. Only cells that fail a plain cast go through the patterns."""
     plain = cells
-    if decimal == ",":
+    if decimal == ",":  # a point then groups thousands, so it must fail the plain cast
         plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
     numbers = plain.cast(pl.Float64, strict=False)
     failed = (numbers.is_null() & cells.is_not_null()).arg_true()
     if failed.is_empty():
         return numbers
     bare = cells.gather(failed).str.strip_chars()
-    for pattern, replacement in UNDRESSING:
+    for pattern, replacement in CLEANUP_RULES:
         bare = bare.str.replace(pattern, replacement.replace(r"\1", "${1}"))
     grouping = f"{GROUPING}|[{',' if decimal == '.' else '.'}]"
     digits = bare.str.replace_all(grouping, "").str.replace(",", ".", literal=True)
@@ -23,12 +23,10 @@ def as_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return numbers.scatter(failed, digits.cast(pl.Float64, strict=False).set(~valid, None))
 
 
-def decimal_marks(cells: pl.Series) -> tuple[int, int, int | None]:
-    """How many cells are numbers only with a point, how many only with a comma, and the first
-    that is a different number with each.
-    """
-    point, comma = as_numbers(cells, "."), as_numbers(cells, ",")
+def count_decimal_marks(cells: pl.Series) -> tuple[int, int, int | None]:
+    """How many cells need a decimal point, how many a comma, and the first ambiguous row."""
+    point, comma = parse_numbers(cells, "."), parse_numbers(cells, ",")
     only_point = (point.is_finite().fill_null(False) & comma.is_null()).sum()
     only_comma = (comma.is_finite().fill_null(False) & point.is_null()).sum()
-    differing = (point != comma).fill_null(False).arg_true()
-    return int(only_point), int(only_comma), differing[0] if len(differing) else None
+    ambiguous = (point != comma).fill_null(False).arg_true()
+    return int(only_point), int(only_comma), ambiguous[0] if len(ambiguous) else None

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines: rows, a flat list, records, or an object of columns."""
+"""Reading JSON and JSON Lines: rows, a flat list, records, or an object of columns."""
 
 import re
 from collections.abc import Callable
@@ -11,74 +11,71 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, counted, json_faults
-from kentron.tables.table import EXACT_INTEGERS, ReaderOptions, Table, check_width
+from kentron.tables.table import ReaderOptions, Table, check_width, may_be_rounded
 
 Entry = TypeVar("Entry")
 
 
 class _Request(msgspec.Struct, Generic[Entry]):
     data: list[Entry]
-    index: None = None
+    index: None = None  # fails on pandas' "split" layout, whose column names must not be lost
 
 
-def _list_reader(entry: Any) -> Callable[[bytes | memoryview], list[Any]]:
-    """For a list of such entries, which is the whole text or a request's `data`."""
-    decode = msgspec.json.Decoder(list[entry] | _Request[entry]).decode
+def _list_decoder(entry_type: Any) -> Callable[[bytes | memoryview], list[Any]]:
+    """A decoder for a list that is either the whole document or a request's `data`."""
+    decode = msgspec.json.Decoder(list[entry_type] | _Request[entry_type]).decode
     return lambda text: found if isinstance(found := decode(text), list) else found.data
 
 
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_numbers, _entries = _list_reader(float | None), _list_reader(msgspec.Raw)
-_number_rows = msgspec.json.Decoder(list[tuple[float | None, ...]]).decode
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_numbers, _decode_entries = _list_decoder(float | None), _list_decoder(msgspec.Raw)
+_decode_rows = msgspec.json.Decoder(list[tuple[float | None, ...]]).decode
 
 _OBJECT = re.compile(rb"\s*\{")
-_VALUES_AT_ONCE = 1 << 16
+_BATCH_VALUES = 1 << 16  # about 2 MB as Python floats
+_MAX_CELLS_PER_VALUE = 100  # keeps a small, sparse document from expanding into a huge table
 
 
 def read_json(text: bytes | memoryview, options: ReaderOptions) -> Table:
     with json_faults("The data", DataError):
-        return _read(text, options)
-
-
-def _read(text: bytes | memoryview, options: ReaderOptions) -> Table:
-    try:
-        if not options.na_values and (matrix := _as_matrix(text)) is not None:
-            return Table.of_matrix(matrix)
-        members = _members(text) if _OBJECT.match(text) else {}
-        document = msgspec.json.decode(members.get("data", text))
-    except msgspec.DecodeError as error:
-        if "trailing characters" not in str(error):
-            raise
-        members, document = {}, msgspec.json.Decoder().decode_lines(text)
-    # `columns` is a request's option, but beside `index` it is the header that pandas wrote.
-    has_header = members.keys() >= {"columns", "index", "data"}
-    names = msgspec.json.decode(members["columns"]) if has_header else None
-    return _as_table(document, names, options)
+        try:
+            if not options.na_values and (matrix := _as_matrix(text)) is not None:
+                return Table.of_matrix(matrix)
+            members = _decode_members(text) if _OBJECT.match(text) else {}
+            document = msgspec.json.decode(members.get("data", text))
+        except msgspec.DecodeError as error:
+            if "trailing characters" not in str(error):
+                raise
+            members, document = {}, msgspec.json.Decoder().decode_lines(text)
+        # `columns` is a request's option, but beside `index` it is the header that pandas wrote.
+        has_header = members.keys() >= {"columns", "index", "data"}
+        names = msgspec.json.decode(members["columns"]) if has_header else None
+        return _as_table(document, names, options)
 
 
 def _as_matrix(text: bytes | memoryview) -> Floats | None:
-    """If it is all plain numbers."""
+    """The document as a (rows, columns) array, or None unless it holds only numbers and nulls."""
     for read in (_as_column, _as_rows):
         with suppress(msgspec.ValidationError):
             matrix = read(text)
-            # Longer integers are identifiers, which must keep every digit.
-            return None if not len(matrix) or (abs(matrix) >= EXACT_INTEGERS).any() else matrix
+            # Very long integers are identifiers, which must keep every digit.
+            return None if not len(matrix) or may_be_rounded(matrix) else matrix
     return None
 
 
 def _as_column(text: bytes | memoryview) -> Floats:
-    values = _numbers(text)
+    values = _decode_numbers(text)
     return np.fromiter(values, np.float64, len(values))[:, None]
 
 
 def _as_rows(text: bytes | memoryview) -> Floats:
-    """A few at a time, so that the numbers never all exist as objects."""
-    if not (entries := _entries(text)):
+    """Decode rows in batches, so that the numbers never all exist as Python objects."""
+    if not (entries := _decode_entries(text)):
         return np.empty((0, 0))
-    check_width(width := len(_number_rows(b"[%b]" % entries[0])[0]))
-    step, blocks = _VALUES_AT_ONCE // (width + 1) + 1, []
+    check_width(width := len(_decode_rows(b"[%b]" % entries[0])[0]))
+    step, blocks = _BATCH_VALUES // (width + 1) + 1, []
     for start in range(0, len(entries), step):
-        rows = _number_rows(b"[%b]" % b",".join(entries[start : start + step]))
+        rows = _decode_rows(b"[%b]" % b",".join(entries[start : start + step]))
         _check_lengths(rows, width, start)
         blocks.append(np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width))
     return np.concatenate(blocks).reshape(len(entries), width)
@@ -86,63 +83,65 @@ def _as_rows(text: bytes | memoryview) -> Floats:
 
 def _check_lengths(rows: list[Any], width: int, start: int = 0) -> None:
     if set(map(len, rows)) != {width}:
-        at = next(at for at, row in enumerate(rows) if len(row) != width)
+        i, length = next((i, len(row)) for i, row in enumerate(rows) if len(row) != width)
         raise DataError(
-            f"The rows differ in length: row {start + at + 1:,} (counting from 1) has "
-            f"{counted(len(rows[at]), 'value')}, and the first has {width:,}. Write a gap as null."
+            f"The rows differ in length: row {start + i + 1:,} (counting from 1) has "
+            f"{counted(length, 'value')}, and the first has {width:,}. "
+            "Write a missing value as null."
         )
 
 
 def _as_table(document: Any, names: Any, options: ReaderOptions) -> Table:
-    from kentron.tables.readers.frames import table_of_values
+    from kentron.tables.readers.frames import values_table
 
     if isinstance(document, dict) and len(document) == 1:
         (only,) = document.values()
         if isinstance(only, list) and only and isinstance(only[0], dict):
-            document = only  # records under a name of their own
+            document = only  # the records are under a key, as in {"people": [...]}
     if isinstance(document, dict):
-        return table_of_values(_object_columns(document), options)
+        return values_table(_object_columns(document), options)
     if not isinstance(document, list):
-        raise DataError("`data` is a list: of rows, of records, or of the values of one column.")
+        raise DataError("`data` must be a list of rows, of records, or of one column's values.")
     if not document:
         raise DataError("The data has no rows.")
-    shape = type(document[0]) if isinstance(document[0], list | dict) else None
-    for at, row in enumerate(document):
-        if (type(row) if isinstance(row, list | dict) else None) is not shape:
-            place = f"row {at + 1:,} (counting from 1)"
-            raise DataError(f"The rows differ in kind: {place} is not like the first.")
-    if shape is dict:
-        return table_of_values(_record_columns(document), options)
-    rows = document if shape is list else [[value] for value in document]
+    row_type = type(document[0]) if isinstance(document[0], list | dict) else None
+    for i, row in enumerate(document):
+        if (type(row) if isinstance(row, list | dict) else None) is not row_type:
+            place = f"row {i + 1:,} (counting from 1)"
+            raise DataError(f"The rows mix lists, objects or values: {place} is unlike the first.")
+    if row_type is dict:
+        return values_table(_record_columns(document), options)
+    rows = document if row_type is list else [[value] for value in document]
     _check_lengths(rows, len(rows[0]))
     check_width(len(rows[0]))
     if not isinstance(names, list) or len(names) != len(rows[0]):
         names = [""] * len(rows[0])
-        if options.header or (options.header is None and shape and _starts_with_names(rows)):
+        if options.header or (options.header is None and row_type and _starts_with_names(rows)):
             names, rows = rows[0], rows[1:]
-    columns = [(str(name), [row[at] for row in rows]) for at, name in enumerate(names)]
-    return table_of_values(columns, options)
+    columns = [(str(name), [row[i] for row in rows]) for i, name in enumerate(names)]
+    return values_table(columns, options)
 
 
 def _starts_with_names(rows: list[list[Any]]) -> bool:
-    worded = len(rows) > 1 and all(isinstance(cell, str) for cell in rows[0])
-    return worded and any(isinstance(cell, int | float) for cell in rows[1])
+    is_text = len(rows) > 1 and all(isinstance(cell, str) for cell in rows[0])
+    return is_text and any(isinstance(cell, int | float) for cell in rows[1])
 
 
 def _record_columns(records: list[dict[str, Any]]) -> list[tuple[str, list[Any]]]:
     keys = dict.fromkeys(chain.from_iterable(records))
     check_width(len(keys))
-    if len(keys) * len(records) > 100 * sum(map(len, records)) + _VALUES_AT_ONCE:
+    if len(keys) * len(records) > _MAX_CELLS_PER_VALUE * sum(map(len, records)) + _BATCH_VALUES:
         raise DataError(f"The records have {len(keys):,} different keys, and share almost none.")
     return [(key, [record.get(key) for record in records]) for key in keys]
 
 
 def _object_columns(document: dict[str, Any]) -> list[tuple[str, list[Any]]]:
+    """The columns of an object that maps names to objects by row, to single values, or to lists."""
     values = list(document.values())
     check_width(len(values))
     if all(isinstance(column, dict) for column in values):
         index = dict.fromkeys(chain.from_iterable(values))
-        if len(index) * len(values) <= 100 * sum(map(len, values)):
+        if len(index) * len(values) <= _MAX_CELLS_PER_VALUE * sum(map(len, values)):
             return [(name, [column.get(key) for key in index]) for name, column in document.items()]
     elif not any(isinstance(column, list | dict) for column in values):
         return [(name, [value]) for name, value in document.items()]

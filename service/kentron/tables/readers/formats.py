@@ -1,4 +1,4 @@
-"""From bytes to a table. The format is told from the content."""
+"""Detecting a file's format from its content, and reading .npy. Other readers load on demand."""
 
 import io
 import math
@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, UnsupportedFormatError
 from kentron.tables.readers.documents import read_json
-from kentron.tables.readers.unpacking import as_utf8, gunzipped
-from kentron.tables.table import EXACT_INTEGERS, ReaderOptions, Table, check_width
+from kentron.tables.readers.unpacking import as_utf8, gunzip
+from kentron.tables.table import EXACT_INTEGER_LIMIT, ReaderOptions, Table, check_width
 
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[-\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN))')
-_BYTES_A_CHARACTER = 6
-NPY_HEADER_BYTES = 1 << 16
+_TEXT_GROWTH = 6  # bytes of memory allowed per byte of text, for its copies and its parsed values
+NPY_HEADER_BYTES = 1 << 16  # NumPy's own limit of 10,000 is too small for hundreds of fields
 
 Format: TypeAlias = Literal[
     "gzip", "npy", "xls", "xlsx", "Parquet", "Arrow", "Arrow stream", "text"
@@ -35,7 +35,7 @@ _SIGNATURES: dict[bytes, Format] = {
 _SIGNATURE = re.compile(b"|".join(map(re.escape, _SIGNATURES)))
 
 
-def format_of(content: memoryview) -> Format:
+def detect_format(content: memoryview) -> Format:
     signature = _SIGNATURE.match(content)
     return _SIGNATURES[signature[0]] if signature else "text"
 
@@ -44,27 +44,25 @@ def looks_like_json(content: bytes | memoryview) -> bool:
     return bool(_JSON.match(content))
 
 
-def read_table(content: memoryview, options: ReaderOptions, most_bytes: int) -> Table:
-    if format_of(content) == "gzip":
-        content = gunzipped(content, most_bytes)
-    match format_of(content):
+def read_table(content: memoryview, options: ReaderOptions, max_bytes: int) -> Table:
+    """Read a file in any supported format. `max_bytes` limits its size once decompressed."""
+    if detect_format(content) == "gzip":
+        content = gunzip(content, max_bytes)
+    match detect_format(content):
         case "npy":
             return array_table(read_npy(content), options)
         case "xls":
-            raise UnsupportedFormatError(
-                "The file is an old .xls workbook, or has a password. Save it as .xlsx or CSV."
-            )
+            problem = "The file is an old .xls workbook, or has a password."
+            raise UnsupportedFormatError(f"{problem} Save it as .xlsx or CSV.")
         case "xlsx":
             from kentron.tables.readers.workbooks import read_workbook
 
-            return read_workbook(bytes(content), options, most_bytes)
-        case "Parquet" | "Arrow" | "Arrow stream" as kind:
+            return read_workbook(bytes(content), options, max_bytes)
+        case "Parquet" | "Arrow" | "Arrow stream" as format:
             from kentron.tables.readers.frames import read_columnar
 
-            return read_columnar(bytes(content), kind, options, most_bytes)
-    require_memory(
-        _BYTES_A_CHARACTER * len(content), "Reading this much text", "Send Parquet or .npy."
-    )
+            return read_columnar(bytes(content), format, options, max_bytes)
+    require_memory(_TEXT_GROWTH * len(content), "Reading this much text", "Send Parquet or .npy.")
     if looks_like_json(content) and not options.encoding:
         return read_json(content, options)  # JSON is UTF-8 by definition
     text = as_utf8(bytes(content), options.encoding)
@@ -77,9 +75,9 @@ def read_table(content: memoryview, options: ReaderOptions, most_bytes: int) -> 
 
 class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
-    is_by_column: bool
+    fortran_order: bool
     dtype: np.dtype[Any]
-    length: int
+    data_offset: int
 
     @classmethod
     def of(cls, head: memoryview, file_size: int) -> Self:
@@ -87,8 +85,8 @@ class NpyHeader(NamedTuple):
         try:
             version, _ = npy.read_magic(stream)
             read = npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0
-            shape, is_by_column, dtype = read(stream, max_header_size=NPY_HEADER_BYTES)
-            if version == 3 and dtype.names:  # which is version 2 in UTF-8
+            shape, fortran_order, dtype = read(stream, max_header_size=NPY_HEADER_BYTES)
+            if version == 3 and dtype.names:  # version 3 is version 2 with a header in UTF-8
                 dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
         except (ValueError, TypeError, SyntaxError, TokenError):
             raise DataError("The .npy file's header is damaged, or over 64 KiB.") from None
@@ -97,39 +95,35 @@ class NpyHeader(NamedTuple):
         size = stream.tell() + math.prod(shape) * dtype.itemsize
         if min(shape, default=1) < 0 or size != file_size:
             raise DataError(f"The .npy file is cut short, or longer than its shape {shape} allows.")
-        return cls(shape, is_by_column, dtype, stream.tell())
+        return cls(shape, fortran_order, dtype, stream.tell())
 
 
 def read_npy(content: memoryview) -> NDArray[Any]:
-    """A view of the bytes. Nothing is ever unpickled."""
-    shape, is_by_column, dtype, offset = NpyHeader.of(content, len(content))
-    return np.ndarray(shape, dtype, content, offset, order="F" if is_by_column else "C")
+    """The array in a .npy file, as a view of its bytes. Nothing is ever unpickled."""
+    shape, fortran_order, dtype, offset = NpyHeader.of(content, len(content))
+    return np.ndarray(shape, dtype, content, offset, order="F" if fortran_order else "C")
 
 
 def array_table(array: NDArray[Any], options: ReaderOptions) -> Table:
+    """A table from an array of shape (rows,) or (rows, columns), or from a structured array."""
     if array.ndim not in (1, 2) or (array.dtype.names and array.ndim == 2):
         raise DataError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
     if not array.nbytes:
         raise DataError("The data has no rows, or no columns.")
     fields = [(name, array[name]) for name in array.dtype.names or ()]
     if not fields:
-        array = array.reshape(len(array), -1)
+        array, kind = array.reshape(len(array), -1), array.dtype.kind
         check_width(array.shape[1])
-        long = (
-            array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS
-        )
-        if array.dtype.kind in "fiub" and not long and not options.na_values:
-            single = array.dtype.kind == "f" and array.itemsize <= 4
-            if array.dtype.kind != "f":
+        largest_integer = max(int(array.max()), -int(array.min())) if kind in "iu" else 0
+        if kind in "fiub" and largest_integer < EXACT_INTEGER_LIMIT and not options.na_values:
+            if kind != "f":
                 require_memory(8 * array.size, "The array as float64", "Send less of it.")
-            return Table.of_matrix(
-                np.require(array, np.float32 if single else np.float64, ["C", "A"])
-            )
+            dtype = np.float32 if kind == "f" and array.itemsize <= 4 else np.float64
+            return Table.of_matrix(np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"]))
         fields = [("", values) for values in array.T]
-    if odd := [
-        values.dtype for _, values in fields if values.dtype.kind not in "fiubU" or values.ndim > 1
-    ]:
-        raise DataError(f"The array holds {odd[0]}. Save real numbers, booleans or text.")
-    from kentron.tables.readers.frames import table_of_values
+    for _, values in fields:
+        if values.dtype.kind not in "fiubU" or values.ndim > 1:
+            raise DataError(f"The array holds {values.dtype}. Save real numbers, booleans or text.")
+    from kentron.tables.readers.frames import values_table
 
-    return table_of_values([(name, values.tolist()) for name, values in fields], options)
+    return values_table([(name, values.tolist()) for name, values in fields], options)

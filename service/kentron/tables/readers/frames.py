@@ -1,24 +1,24 @@
-"""Tables whose cells come with their types: Parquet, Arrow, JSON values, structured arrays."""
+"""Reading tables whose cells come with types: Parquet, Arrow, JSON values, structured arrays."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import polars as pl
 
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, UnavailableError
-from kentron.tables.inference.cells import typed_table
+from kentron.tables.inference.cells import infer_table
 from kentron.tables.inference.layout import clean_name
-from kentron.tables.readers.unpacking import check_unpacked
+from kentron.tables.readers.unpacking import MIN_BYTES_PER_CELL, check_unpacked_size
 from kentron.tables.table import Notices, ReaderOptions, Table, check_width
+from kentron.tables.time_zones import any_time_zone
 
-_BYTES_A_CELL = 24  # as it is read, as a number, and in the matrix
-_GLANCED_ROWS = 100
-_NATIVE = {
+_BYTES_PER_CELL = 24  # 8 each in the frame, in the column's numbers, and in the matrix
+_HEAD_ROWS = 100  # enough to see how long a column's vectors are, even if some are null
+_DTYPES = {
     frozenset([bool]): pl.Boolean,
     frozenset([int]): pl.Int64,
     frozenset([float]): pl.Float64,
@@ -26,52 +26,45 @@ _NATIVE = {
     frozenset([str]): pl.String,
 }
 
-# Or polars refuses a whole file for a zone such as +05:30, which Arrow allows.
-os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
 
-
-def read_columnar(
-    content: bytes,
-    kind: Literal["Parquet", "Arrow", "Arrow stream"],
-    options: ReaderOptions,
-    most_bytes: int,
-) -> Table:
-    with _damage_named(kind):
-        if kind == "Arrow stream":  # it does not say how long it is
+def read_columnar(content: bytes, format: str, options: ReaderOptions, max_bytes: int) -> Table:
+    """Read a file whose `format` is "Parquet", "Arrow" or "Arrow stream"."""
+    with any_time_zone(), _translate_errors(format):
+        if format == "Arrow stream":  # a stream does not state its length, so it is read first
             scan = pl.read_ipc_stream(io.BytesIO(content)).lazy()
         else:
-            scan = (scan_parquet if kind == "Parquet" else pl.scan_ipc)(content)
-        cells = scan.select(pl.len()).collect().item() * _width(scan)
-        check_unpacked(4 * cells, most_bytes)
-        require_memory(len(content) + _BYTES_A_CELL * cells, "Reading this table", "Send .npy.")
-        return _table_of_frame(scan.collect(), options)
+            scan = (scan_parquet if format == "Parquet" else pl.scan_ipc)(content)
+        cells = scan.select(pl.len()).collect().item() * _expanded_width(scan)
+        check_unpacked_size(MIN_BYTES_PER_CELL * cells, max_bytes)
+        require_memory(len(content) + _BYTES_PER_CELL * cells, "Reading this table", "Send .npy.")
+        return _frame_table(scan.collect(), options)
 
 
 def read_parquet_rows(address: str | bytes, rows: range, options: ReaderOptions) -> Table:
-    with _damage_named("Parquet"):
+    with any_time_zone(), _translate_errors("Parquet"):
         frame = scan_parquet(address).slice(rows.start, len(rows)).collect(engine="in-memory")
-        return _table_of_frame(frame, options)
+        return _frame_table(frame, options)
 
 
 def scan_parquet(address: str | bytes) -> pl.LazyFrame:
     return pl.scan_parquet(address, glob=False, hive_partitioning=False, credential_provider=None)
 
 
-def _width(scan: pl.LazyFrame) -> int:
-    """With vectors spread out, as the first rows show them."""
+def _expanded_width(scan: pl.LazyFrame) -> int:
+    """The number of columns once vectors are expanded, judging by the first rows."""
     schema = scan.collect_schema()
     if not any(dtype.is_nested() or dtype.is_extension() for dtype in schema.values()):
         return len(schema)
-    head = scan.head(_GLANCED_ROWS).collect()
-    return sum(len(_spread_vectors("", _as_stored(cells))) for cells in head)
+    head = scan.head(_HEAD_ROWS).collect()
+    return sum(len(_expand_vectors("", _unwrap_extension(cells))) for cells in head)
 
 
-def _table_of_frame(frame: pl.DataFrame, options: ReaderOptions) -> Table:
-    return _table_of_series([(cells.name, _as_stored(cells)) for cells in frame], options)
+def _frame_table(frame: pl.DataFrame, options: ReaderOptions) -> Table:
+    return _series_table([(cells.name, _unwrap_extension(cells)) for cells in frame], options)
 
 
-def _as_stored(cells: pl.Series) -> pl.Series:
-    """Without its extension type. Numbers in one are codes, such as those of pandas' periods."""
+def _unwrap_extension(cells: pl.Series) -> pl.Series:
+    """Drop an Arrow extension type. Numbers inside one are codes, as in pandas' periods."""
     if not cells.dtype.is_extension():
         return cells
     stored = cells.ext.storage()
@@ -79,54 +72,51 @@ def _as_stored(cells: pl.Series) -> pl.Series:
 
 
 @contextmanager
-def _damage_named(kind: str) -> Iterator[None]:
+def _translate_errors(format: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         if "object-store error" in str(error):
             raise UnavailableError("The storage did not answer, or refused. Try again.") from error
-        raise DataError(
-            f"The {kind} file is damaged or cut short, or has two columns of one name, or one of "
-            "256-bit decimals."
-        ) from None
+        causes = "is damaged or cut short, repeats a column name, or holds 256-bit decimals"
+        raise DataError(f"The {format} file {causes}.") from None
 
 
-def table_of_values(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -> Table:
-    return _table_of_series([(name, series_of(values)) for name, values in columns], options)
+def values_table(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -> Table:
+    return _series_table([(name, series_of(values)) for name, values in columns], options)
 
 
-def _table_of_series(columns: list[tuple[str, pl.Series]], options: ReaderOptions) -> Table:
-    flat = [entry for name, cells in columns for entry in _spread_vectors(name, cells)]
-    frame = pl.DataFrame([cells.alias(str(at)) for at, (_, cells) in enumerate(flat)])
+def _series_table(columns: list[tuple[str, pl.Series]], options: ReaderOptions) -> Table:
+    flat = [entry for name, cells in columns for entry in _expand_vectors(name, cells)]
+    frame = pl.DataFrame([cells.alias(str(i)) for i, (_, cells) in enumerate(flat)])
     if frame.is_empty():
         raise DataError("The data has no rows, or no columns.")
-    return typed_table(frame, [clean_name(name) for name, _ in flat], options, Notices())
+    return infer_table(frame, [clean_name(name) for name, _ in flat], options, Notices())
 
 
 def series_of(values: list[Any]) -> pl.Series:
-    kinds = frozenset(map(type, values)) - {type(None)}
+    """Python values as a series. Mixed types become text, and nested values become JSON bytes."""
+    types = frozenset(map(type, values)) - {type(None)}
     try:
-        if kinds in _NATIVE:
-            return pl.Series(values, dtype=_NATIVE[kinds])
-        if kinds == {list}:
-            return pl.Series(
-                msgspec.convert(values, list[list[float | None] | None]), dtype=pl.List(pl.Float64)
-            )
+        if types in _DTYPES:
+            return pl.Series(values, dtype=_DTYPES[types])
+        if types == {list}:
+            vectors = msgspec.convert(values, list[list[float | None] | None])
+            return pl.Series(vectors, dtype=pl.List(pl.Float64))
     except (OverflowError, TypeError, msgspec.ValidationError):
-        pass  # integers beyond 64 bits, or lists that are not of numbers
-    except UnicodeEncodeError:  # a lone surrogate, which .npy can hold
+        pass  # integers beyond 64 bits, and lists of anything but numbers, are handled below
+    except UnicodeEncodeError:  # .npy can hold a lone surrogate
         raise DataError("The data holds text that is not valid Unicode.") from None
     texts = [
         value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
         for value in values
     ]
-    return pl.Series(texts, dtype=pl.String).cast(
-        pl.Binary if kinds and kinds <= {list, dict} else pl.String
-    )
+    dtype = pl.Binary if types and types <= {list, dict} else pl.String
+    return pl.Series(texts, dtype=pl.String).cast(dtype)
 
 
-def _spread_vectors(name: str, cells: pl.Series) -> list[tuple[str, pl.Series]]:
-    """A column of equally long lists of numbers, such as embeddings, is that many columns."""
+def _expand_vectors(name: str, cells: pl.Series) -> list[tuple[str, pl.Series]]:
+    """Split a column of equally long lists of numbers, such as embeddings, into columns."""
     if not isinstance(cells.dtype, pl.List | pl.Array) or not cells.dtype.inner.is_numeric():
         return [(name, cells)]
     lists = cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
@@ -135,4 +125,4 @@ def _spread_vectors(name: str, cells: pl.Series) -> list[tuple[str, pl.Series]]:
         return [(name, cells)]
     check_width(lengths[0])
     fields = lists.list.to_array(lengths[0]).arr.to_struct().struct.unnest()
-    return [(name and f"{name}_{at}", field) for at, field in enumerate(fields)]
+    return [(name and f"{name}_{i}", field) for i, field in enumerate(fields)]

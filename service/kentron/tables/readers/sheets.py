@@ -1,4 +1,4 @@
-"""Tidying what people keep in spreadsheets: empty rows and columns, footnotes, totals."""
+"""Handling what people leave in spreadsheets: empty rows and columns, footnotes, and totals."""
 
 import re
 
@@ -6,21 +6,18 @@ import numpy as np
 import polars as pl
 
 from kentron.errors import DataError, counted, quoted
-from kentron.tables.inference.cells import typed_table
-from kentron.tables.inference.spelling import is_value
+from kentron.tables.inference.cells import infer_table
+from kentron.tables.inference.patterns import is_value
 from kentron.tables.table import Notices, ReaderOptions, Table
 
 ONLY_A_HEADER = "The data has no rows. If its only row is not a header, set header=false."
 _TOTAL = re.compile(r"(grand |sub ?)?totals?\b.*|sum|summe|gesamt|all", re.IGNORECASE)
-_MOST_FOOTNOTES = 20
-_ROWS_FOR_AN_UNLABELLED_TOTAL = 6
+_MAX_FOOTER_ROWS = 40  # room for 20 footnotes, each below an empty row
+_MIN_ROWS_WITHOUT_LABEL = 6  # in fewer rows, an unlabelled row may equal the sums by chance
 
 
 def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl.Series:
-    """Which rows are data: not empty, and not notes that stand apart below the table.
-
-    Unless the frame `is_last`, the table goes on below it.
-    """
+    """Flag the rows that are neither empty nor footnotes. Only the last partition has a footer."""
     kept = pl.repeat(False, frame.height, eager=True)
     for column in sorted(frame, key=lambda column: column.dtype == pl.String):  # cheapest first
         if kept.all():
@@ -28,23 +25,20 @@ def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl
         kept |= is_filled(column)
     end = kept.arg_true().last() or 0 if is_last else frame.height
     if empty := int((~kept.head(end)).sum()):  # type: ignore[arg-type]
-        notices.tally(
-            "empty_rows", empty, "Skipped {} with no cell filled. Labels follow the others."
-        )
+        template = "Skipped {} with no cell filled. Labels follow the others."
+        notices.tally("empty_rows", empty, template)
     if not is_last:
         return kept
-    notes: list[int] = []
-    for at in range(frame.height - 1, max(frame.height - 2 * _MOST_FOOTNOTES, 0), -1):
-        cells = [
-            str(cell).strip() for cell in frame.row(at) if cell is not None and str(cell).strip()
-        ]
+    notes: list[int] = []  # rows with a single text, which are footnotes if an empty row is above
+    for row in range(frame.height - 1, max(frame.height - _MAX_FOOTER_ROWS, 0), -1):
+        cells = [str(cell).strip() for cell in frame.row(row) if cell is not None]
+        cells = [cell for cell in cells if cell]
         if not cells and notes and frame.width > 1:
-            notices.add(
-                "footnotes", f"Skipped {counted(len(notes), 'row')} of text below the table."
-            )
+            message = f"Skipped {counted(len(notes), 'row')} of text below the table."
+            notices.add("footnotes", message)
             kept, notes = kept.scatter(notes, False), []
         elif len(cells) == 1 and not is_value(cells[0]):
-            notes.append(at)
+            notes.append(row)
         elif cells:
             break
     return kept
@@ -53,26 +47,26 @@ def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl
 def sheet_table(
     frame: pl.DataFrame, names: list[str] | None, options: ReaderOptions, notices: Notices
 ) -> Table:
-    """From a sheet's data rows."""
+    """Make a table of a sheet's data rows, without its unused columns."""
     names = [*(names or []), *[""] * frame.width][: frame.width]
     used = columns_in_use(frame, names, notices)
     if not frame.height:
         raise DataError(ONLY_A_HEADER)
-    table = typed_table(frame[:, used], [names[at] for at in used], options, notices)
+    table = infer_table(frame[:, used], [names[i] for i in used], options, notices)
     refuse_totals(table)
     return table
 
 
 def columns_in_use(frame: pl.DataFrame, names: list[str], notices: Notices) -> list[int]:
+    """The columns with a name or a value. Checking 8 rows first usually saves a full scan."""
     used = [
-        at
-        for at, name in enumerate(names)
-        if name or is_filled(frame[:8, at]).any() or is_filled(frame[:, at]).any()
+        i
+        for i, name in enumerate(names)
+        if name or is_filled(frame[:8, i]).any() or is_filled(frame[:, i]).any()
     ]
-    if unused := max(used, default=0) + 1 - len(used) if frame.height else 0:
-        notices.add(
-            "empty_columns", f"Skipped {counted(unused, 'column')} with no name and no values."
-        )
+    if frame.height and (unused := max(used, default=0) + 1 - len(used)):
+        message = f"Skipped {counted(unused, 'column')} with no name and no values."
+        notices.add("empty_columns", message)
     return used
 
 
@@ -83,33 +77,26 @@ def is_filled(cells: pl.Series) -> pl.Series:
 
 
 def refuse_totals(table: Table) -> None:
-    """A totals row would become a cluster of its own, and squeeze the others together."""
-    amounts = [
-        column.numbers
-        for column in table.columns
-        if column.kind == "number" and column.numbers is not None
-    ]
+    """Refuse a first or last row of totals: it would form a cluster, and distort the scaling."""
+    numeric = [column.numbers for column in table.columns if column.kind == "number"]
     for row in (-1, 0) if table.height > 2 else ():
         others = slice(0, -1) if row else slice(1, None)
-        texts = [column.cells[row] for column in table.columns[:3] if column.cells is not None]
-        label = next(
-            (text for text in texts if isinstance(text, str) and _TOTAL.fullmatch(text.strip())),
-            None,
-        )
-        if not label and table.height < _ROWS_FOR_AN_UNLABELLED_TOTAL:
+        cells = [column.cells[row] for column in table.columns[:3] if column.cells is not None]
+        texts = (cell for cell in cells if isinstance(cell, str))
+        label = next((text for text in texts if _TOTAL.fullmatch(text.strip())), None)
+        if not label and table.height < _MIN_ROWS_WITHOUT_LABEL:
             continue
-        given = [numbers for numbers in amounts if abs(numbers[row]) > 0]
+        # With a label such as "Total", one rounded sum is enough. Without one, every column must
+        # match closely. Sums of very few terms do not count, since they match by chance.
+        tolerance, min_terms = (1e-3, 2) if label else (1e-5, 3)
+        nonzero = [numbers for numbers in numeric if numbers is not None and abs(numbers[row]) > 0]
         with np.errstate(all="ignore"):
             matches = (
-                np.isclose(
-                    numbers[row], np.nansum(numbers[others]), rtol=1e-3 if label else 1e-5, atol=0
-                )
-                and np.count_nonzero(numbers[others]) > 2 - bool(label)
-                for numbers in given
+                np.isclose(numbers[row], np.nansum(numbers[others]), rtol=tolerance, atol=0)
+                and np.count_nonzero(numbers[others]) >= min_terms
+                for numbers in nonzero
             )
-            is_total = any(matches) if label else len(given) > 1 and all(matches)
+            is_total = any(matches) if label else len(nonzero) > 1 and all(matches)
         if is_total:
-            raise DataError(
-                f"The {'last' if row else 'first'} row{f' ({quoted(label)})' if label else ''} is "
-                "a totals row: it holds the sums of the others. Remove it."
-            )
+            which = f"The {'last' if row else 'first'} row{f' ({quoted(label)})' if label else ''}"
+            raise DataError(f"{which} is a totals row: it holds the sums of the others. Remove it.")

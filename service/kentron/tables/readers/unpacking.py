@@ -1,4 +1,4 @@
-"""From stored bytes to UTF-8 text."""
+"""Decompressing a file and converting its text to UTF-8."""
 
 import gzip
 import io
@@ -9,23 +9,23 @@ import charset_normalizer
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, TooLargeError, UnsupportedFormatError
 
+MIN_BYTES_PER_CELL = 4  # a cell is at least a float32 once it is read
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_BLOCK = 1 << 24
+_BLOCK_BYTES = 1 << 24  # bounds how far decompression can overshoot a limit
 
 
-def check_unpacked(size: int, most_bytes: int) -> None:
-    if size > most_bytes:
-        raise TooLargeError(
-            f"The file unpacks to over {most_bytes:,} bytes (KENTRON_MAX_UNPACKED_BYTES)."
-        )
+def check_unpacked_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        limit = f"{max_bytes:,} bytes (KENTRON_MAX_UNPACKED_BYTES)"
+        raise TooLargeError(f"The file unpacks to over {limit}.")
 
 
-def gunzipped(content: memoryview, most_bytes: int) -> memoryview:
+def gunzip(content: memoryview, max_bytes: int) -> memoryview:
     unpacked = bytearray()
     try:
         with gzip.open(io.BytesIO(content)) as file:
-            while block := file.read(_BLOCK):
-                check_unpacked(size := len(unpacked) + len(block), most_bytes)
+            while block := file.read(_BLOCK_BYTES):
+                check_unpacked_size(size := len(unpacked) + len(block), max_bytes)
                 require_memory(size, "Unpacking this much of the file", "Send less of it.")
                 unpacked += block
     except (gzip.BadGzipFile, EOFError, zlib.error):
@@ -38,9 +38,8 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
         try:
             return content.decode(encoding).removeprefix("\ufeff").encode()
         except UnicodeError as error:
-            raise DataError(
-                f"The file is not {encoding}: {getattr(error, 'reason', 'it has a bad byte')}."
-            ) from None
+            reason = getattr(error, "reason", "it has a bad byte")
+            raise DataError(f"The file is not {encoding}: {reason}.") from None
     text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
     if text is None:
         raise UnsupportedFormatError(

@@ -1,7 +1,7 @@
-"""What the pieces of a large table show, brought together to decide for the whole.
+"""Summaries of a large table's partitions, merged to make decisions for the whole table.
 
-A small table stands in for it when columns are chosen. That has evenly spaced rows of each piece,
-and a row for every category and for every column's first gap and first value.
+Columns are chosen on a sample. It holds evenly spaced rows of each partition, a row for every
+category, and the rows with each column's first missing value and first present value.
 """
 
 from collections import Counter
@@ -14,168 +14,158 @@ import polars as pl
 
 from kentron.algorithms.arrays import Indices, Matrix
 from kentron.algorithms.matrix.columns import unit_steps
-from kentron.tables.inference.cells import likeness_to_codes, own_mark
+from kentron.tables.inference.cells import code_evidence, infer_decimal_mark
 from kentron.tables.inference.identifiers import (
     ROW_NUMBERS,
     Identifiers,
+    counter_candidates,
     find_identifiers,
     is_counter,
-    rising_at_first,
 )
 from kentron.tables.source import TableSample
 from kentron.tables.table import Column, Kind, ReaderOptions, Table
 
-MOST_LEVELS = 1000
-_LEVELS_OF_FREE_TEXT = 201  # enough to show that it is no category
-_PAIRS_GLANCED_AT = 1000
+MOST_LEVELS = 1000  # categories that a partition samples in full; it bounds the sample's size
+_FREE_TEXT_LEVELS = 201  # one more than a column may have to be used as categories by default
+_PROBED_PAIRS = 1000  # pairs of adjacent rows; if none rises by 1, a full count is not worth making
 
 
 class ColumnSummary(NamedTuple):
-    """Of one column of one piece."""
+    """One column within one partition."""
 
     kind: Kind
-    filled: int
-    unit_steps: int
-    mark: str | None
-    has_fault: bool
+    present: int  # cells that are not missing
+    unit_steps: int  # pairs of adjacent rows in which the value rises by 1
+    mark: str | None  # the decimal mark, if the cells show it
+    has_error: bool
     has_na: bool
-    likeness_to_codes: tuple[bool, bool]
+    code_evidence: tuple[bool, bool]
 
 
 class PartitionSummary(NamedTuple):
-    """Of one piece."""
-
     height: int
-    rows: Indices
+    rows: Indices  # the sample's rows within the partition
     sample: Table
-    outline: Table  # the first row, the sum of the middle ones, and the last
+    outline: Table  # the first row, the sum of the middle rows, and the last row
     columns: dict[str, ColumnSummary]
-    rising: list[str]
-    identity: Identifiers  # as if each column that ever rises by 1 were a counter
+    counter_candidates: list[str]
+    identifiers: Identifiers  # assuming that each column that ever rises by 1 is a counter
 
 
 def summarize_partition(table: Table, size: int, typed: list[Column]) -> PartitionSummary:
-    """`typed` columns may be categories although they hold numbers."""
+    """Sample about `size` rows. The `typed` columns may be categories even if they hold numbers."""
     rows, columns = [np.linspace(0, table.height - 1, min(size, table.height)).astype(np.int64)], {}
-    is_complete = table.matrix is not None and not np.isnan(table.matrix.max())
+    complete = table.matrix is not None and not np.isnan(table.matrix.max())
     for column in table.columns:
-        gaps = np.zeros(1, bool) if is_complete or column.kind == "nested" else column.is_missing()
-        rows.append(np.array([gaps.argmin(), gaps.argmax()]))
+        missing = np.zeros(1, bool) if complete or column.kind == "nested" else column.is_missing()
+        rows.append(np.array([missing.argmin(), missing.argmax()]))
         if column.kind in ("text", "boolean") or column in typed:
-            firsts = _first_of_each_value(column)
-            rows.append(firsts if len(firsts) <= MOST_LEVELS else firsts[:_LEVELS_OF_FREE_TEXT])
-        columns[column.name] = _evidence(column, table.height - int(gaps.sum()))
+            firsts = _first_occurrences(column)
+            rows.append(firsts if len(firsts) <= MOST_LEVELS else firsts[:_FREE_TEXT_LEVELS])
+        columns[column.name] = _summarize_column(column, table.height - int(missing.sum()))
     chosen = np.unique(np.concatenate(rows))
-    rising = [column.name for column in rising_at_first(table)]
-    identity = find_identifiers(table, [name for name in columns if columns[name].unit_steps])
-    return PartitionSummary(
-        table.height, chosen, table.take(chosen), _outline(table), columns, rising, identity
-    )
+    candidates = [column.name for column in counter_candidates(table)]
+    found = find_identifiers(table, [name for name in columns if columns[name].unit_steps])
+    sample, outline = table.take(chosen), _ends_and_sum(table)
+    return PartitionSummary(table.height, chosen, sample, outline, columns, candidates, found)
 
 
 def agreed_reader_options(
-    reading: ReaderOptions, surveys: list[PartitionSummary]
+    options: ReaderOptions, summaries: list[PartitionSummary]
 ) -> ReaderOptions | None:
-    """How to read the pieces again, if one may have been misread for not seeing the others."""
-    marks, na_codes, is_in_doubt = {}, set(), False
-    for name, pieces in _by_column(surveys).items():
-        shown = [piece.mark for piece in pieces if piece.mark]
-        if not reading.decimal and ("," in shown or any(piece.has_fault for piece in pieces)):
-            is_in_doubt = True
-        if (kind := _kind(pieces)) == "number" and shown:
+    """Options for a second read, if a partition may have guessed decimal marks or NA wrongly."""
+    marks, na_code_columns, needs_reread = {}, set(), False
+    for name, parts in _by_column(summaries).items():
+        shown = [part.mark for part in parts if part.mark]
+        if not options.decimal and ("," in shown or any(part.has_error for part in parts)):
+            needs_reread = True
+        if (kind := _majority_kind(parts)) == "number" and shown:
             marks[name] = shown[0]
-        elif kind == "text" and any(piece.has_na for piece in pieces):
-            is_in_doubt = True
-            all_codes, any_pair = zip(*(piece.likeness_to_codes for piece in pieces), strict=True)
-            na_codes |= {name} if all(all_codes) and any(any_pair) else set()
-    known = {"marks": marks, "na_codes": frozenset(na_codes)}
-    return reading.model_copy(update=known) if is_in_doubt else None
+        elif kind == "text" and any(part.has_na for part in parts):
+            needs_reread = True
+            all_codes, any_two_letters = zip(*(part.code_evidence for part in parts), strict=True)
+            na_code_columns |= {name} if all(all_codes) and any(any_two_letters) else set()
+    known = {"decimal_marks": marks, "na_code_columns": frozenset(na_code_columns)}
+    return options.model_copy(update=known) if needs_reread else None
 
 
-def sample_table(surveys: list[PartitionSummary]) -> TableSample:
-    columns = _by_column(surveys)
-    kinds = [_kind(pieces) for pieces in columns.values()]
-    table = stacked([piece.sample for piece in surveys], kinds)
-    tops = accumulate((piece.height for piece in surveys), initial=0)
-    rows = np.concatenate([piece.rows + top for piece, top in zip(surveys, tops, strict=False)])
+def sample_table(summaries: list[PartitionSummary]) -> TableSample:
+    """Merge the partitions' samples, and find the identifier columns of the whole table."""
+    columns = _by_column(summaries)
+    kinds = [_majority_kind(parts) for parts in columns.values()]
+    table = stacked([each.sample for each in summaries], kinds)
+    starts = accumulate((each.height for each in summaries[:-1]), initial=0)
+    rows = [each.rows + start for each, start in zip(summaries, starts, strict=True)]
 
-    pairs = sum(piece.height - 1 for piece in surveys)
-    steps = {name: sum(piece.unit_steps for piece in columns[name]) for name in surveys[0].rising}
-    identity = find_identifiers(table, [name for name in steps if is_counter(steps[name], pairs)])
-    if not all(piece.identity.first_is_distinct for piece in surveys):
-        first = table.columns[0].name  # then it does not number the rows, whatever a sample shows
-        others = {
-            name: why
-            for name, why in identity.identifiers.items()
-            if (name, why) != (first, ROW_NUMBERS)
-        }
-        identity = Identifiers(others, False)
+    pairs, candidates = sum(each.height - 1 for each in summaries), summaries[0].counter_candidates
+    steps = {name: sum(part.unit_steps for part in columns[name]) for name in candidates}
+    counters = [name for name in steps if is_counter(steps[name], pairs)]
+    identifiers = find_identifiers(table, counters)
+    if not all(each.identifiers.first_is_distinct for each in summaries):
+        # The first column has repeats, so it does not number the rows, whatever the sample shows.
+        disproved = (table.columns[0].name, ROW_NUMBERS)
+        reasons = dict(item for item in identifiers.identifiers.items() if item != disproved)
+        identifiers = Identifiers(reasons, False)
 
-    mixed = [
-        name for name in columns if len({piece.kind for piece in columns[name]} - {"empty"}) > 1
-    ]
-    faulty = [name for name in columns if any(piece.has_fault for piece in columns[name])]
-    return TableSample(table, rows, identity, mixed, faulty)
+    mixed = [name for name in columns if len({part.kind for part in columns[name]} - {"empty"}) > 1]
+    invalid = [name for name in columns if any(part.has_error for part in columns[name])]
+    return TableSample(table, np.concatenate(rows), identifiers, mixed, invalid)
 
 
 def stacked(tables: list[Table], kinds: list[Kind]) -> Table:
-    """The tables have the same columns."""
+    """Concatenate tables that have the same columns, and give the columns these `kinds`."""
     columns = []
-    for kind, *pieces in zip(kinds, *(table.columns for table in tables), strict=True):
-        column = replace(pieces[0], kind=kind, numbers=None, cells=None, fault=None)
+    for kind, *parts in zip(kinds, *(table.columns for table in tables), strict=True):
+        column = replace(parts[0], kind=kind, numbers=None, cells=None, fault=None)
         if kind in ("number", "boolean", "empty"):
-            heights = (table.height for table in tables)
-            column.numbers = np.concatenate(list(map(_numbers_or_gaps, pieces, heights)))
-        if column.numbers is None or any(piece.cells is not None for piece in pieces):
-            cells = [piece.texts() if piece.cells is None else piece.cells for piece in pieces]
-            is_mixed = len({each.dtype for each in cells}) > 1
-            column.cells = pl.concat(
-                [each.cast(pl.String) for each in cells] if is_mixed else cells
-            )
+            column.numbers = np.concatenate(list(map(_numbers_or_nan, parts, tables)))
+        if column.numbers is None or any(part.cells is not None for part in parts):
+            cells = [part.texts() if part.cells is None else part.cells for part in parts]
+            mixed = len({each.dtype for each in cells}) > 1
+            column.cells = pl.concat([each.cast(pl.String) for each in cells] if mixed else cells)
         columns.append(column)
     return Table(columns, sum(table.height for table in tables))
 
 
-def _numbers_or_gaps(column: Column, height: int) -> Matrix:
-    return np.full(height, np.nan) if column.numbers is None else column.numbers
+def _numbers_or_nan(column: Column, table: Table) -> Matrix:
+    return np.full(table.height, np.nan) if column.numbers is None else column.numbers
 
 
-def _by_column(surveys: list[PartitionSummary]) -> dict[str, list[ColumnSummary]]:
-    return {name: [piece.columns[name] for piece in surveys] for name in surveys[0].columns}
+def _by_column(summaries: list[PartitionSummary]) -> dict[str, list[ColumnSummary]]:
+    return {name: [each.columns[name] for each in summaries] for name in summaries[0].columns}
 
 
-def _kind(pieces: list[ColumnSummary]) -> Kind:
-    votes = Counter[Kind]()
-    for piece in pieces:
-        votes[piece.kind] += piece.filled
-    return votes.most_common(1)[0][0]
+def _majority_kind(parts: list[ColumnSummary]) -> Kind:
+    cells = Counter[Kind]()
+    for part in parts:
+        cells[part.kind] += part.present
+    return cells.most_common(1)[0][0]
 
 
-def _evidence(column: Column, filled: int) -> ColumnSummary:
-    numbers, cells, steps, mark = column.numbers, column.cells, 0, None
+def _summarize_column(column: Column, present: int) -> ColumnSummary:
+    kind, numbers, cells, steps, mark = column.kind, column.numbers, column.cells, 0, None
     if numbers is not None:
-        stride = len(numbers) // _PAIRS_GLANCED_AT + 1
+        stride = len(numbers) // _PROBED_PAIRS + 1
         if any(unit_steps(np.stack([numbers[:-1:stride], numbers[1::stride]]))):
             (steps,) = unit_steps(numbers[:, None])
-    if column.kind == "number" and cells is not None and cells.dtype == pl.String:
-        mark, _ = own_mark(cells)
-    likeness = likeness_to_codes(column) if column.kind == "text" else (not filled, False)
-    return ColumnSummary(
-        column.kind, filled, steps, mark, bool(column.fault), column.has_na, likeness
-    )
+    if kind == "number" and cells is not None and cells.dtype == pl.String:
+        mark, _ = infer_decimal_mark(cells)
+    evidence = code_evidence(column) if kind == "text" else (not present, False)
+    return ColumnSummary(kind, present, steps, mark, bool(column.fault), column.has_na, evidence)
 
 
-def _first_of_each_value(column: Column) -> Indices:
+def _first_occurrences(column: Column) -> Indices:
     if column.cells is not None:
         return column.cells.arg_unique().to_numpy().astype(np.int64)
     return np.unique(column.categories.codes, return_index=True)[1]
 
 
-def _outline(table: Table) -> Table:
-    outline = table.take(np.unique(np.minimum([0, 1, table.height - 1], table.height - 1)))
+def _ends_and_sum(table: Table) -> Table:
+    """Reduce a partition to three rows, which are enough to detect a totals row."""
+    reduced = table.take(np.unique(np.minimum([0, 1, table.height - 1], table.height - 1)))
     if table.matrix is None and table.height > 2:
-        for column, whole in zip(outline.columns, table.columns, strict=True):
+        for column, whole in zip(reduced.columns, table.columns, strict=True):
             if column.numbers is not None and whole.numbers is not None:
                 with np.errstate(all="ignore"):
                     column.numbers[1] = np.nansum(whole.numbers[1:-1])
-    return outline
+    return reduced

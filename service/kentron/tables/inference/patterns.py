@@ -1,0 +1,45 @@
+"""Patterns for the ways in which people write numbers, dates and missing values."""
+
+import re
+
+MISSING = ("na", "n/a", "nan", "null", "?", "#n/a")
+BOOLEANS = {"false": 0.0, "true": 1.0}
+GROUPING = "[' \u00a0\u202f\u2019]"  # the apostrophes and spaces that group digits
+_SYMBOL = "[$€£¥₹%]|[\\s\u00a0\u202f]"  # currency and percent signs, and the spaces beside them
+
+
+def number_pattern(decimal: str) -> str:
+    """A pattern for a plain or grouped number, valid in both Python's `re` and polars."""
+    point, other = (r"\.", ",") if decimal == "." else (",", r"\.")
+    indian = rf"[1-9]\d?(?:{other}\d\d)+{other}\d{{3}}"  # such as 12,34,567
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{other}|{GROUPING})\d{{3}})+|{indian}"
+    return rf"^[+-]?(?:(?:{grouped}|\d+)(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?$"
+
+
+# Applied in order, these substitutions turn a cell such as ($5) into one for `number_pattern`.
+CLEANUP_RULES = (
+    ("\u2212", "-"),
+    (r"^\((.*)\)$", r"-\1"),
+    (rf"^([+-]?)(?:{_SYMBOL})+", r"\1"),
+    (rf"(?:{_SYMBOL})+$", ""),
+)
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[ T].*)?$"
+)
+
+_KEYWORD = "(?i:^(?:true|false|[+-]?inf(?:inity)?)$)"
+_VALUE = re.compile("|".join([number_pattern("."), number_pattern(","), _KEYWORD]))
+
+
+def is_value(cell: str) -> bool:
+    """Whether a stripped cell is a number or a boolean."""
+    if len(cell) > 400:  # the largest float64 has 309 digits; the limit bounds backtracking
+        return False
+    if _VALUE.match(cell):
+        return True
+    for pattern, replacement in CLEANUP_RULES:
+        cell = re.sub(pattern, replacement, cell)
+    return bool(_VALUE.match(cell))
