@@ -1,1 +1,1 @@
-"""Pictures of a result, and the page that gathers them."""
+"""Plots of a result, and the HTML report that shows them."""

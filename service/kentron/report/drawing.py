@@ -1,4 +1,4 @@
-"""A plot as SVG or PNG."""
+"""Rendering a plot as SVG or PNG."""
 
 import io
 import threading
@@ -11,7 +11,7 @@ from kentron.report import dendrogram, plots
 from kentron.report.scene import Scene
 from kentron.schemas.plots import PlotName
 
-_PAINTERS = {
+_PLOTS = {
     "elbow": plots.elbow,
     "clusters": plots.clusters,
     "profile": plots.profile,
@@ -21,8 +21,8 @@ _PAINTERS = {
 }
 _STYLE = {
     "text.parse_math": False,  # a column may be called "$ per $100"
-    "svg.fonttype": "none",
-    "svg.hashsalt": "kentron",
+    "svg.fonttype": "none",  # keeps text as text, not outlines
+    "svg.hashsalt": "kentron",  # makes element ids repeatable
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -30,14 +30,14 @@ _STYLE = {
     "axes.titlesize": 11,
     "legend.frameon": False,
 }
-_one_at_a_time = threading.Lock()  # the style is global, and a Dask worker has many threads
+_style_lock = threading.Lock()  # matplotlib's style is global, and several threads may draw
 
 
 def draw(scene: Scene, name: PlotName, format: str) -> bytes:
-    with _one_at_a_time, rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with _style_lock, rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
         figure = Figure(figsize=(8, 5), dpi=130, layout="constrained")
-        _PAINTERS[name](figure, scene)
+        _PLOTS[name](figure, scene)
         file, metadata = io.BytesIO(), {"Date": None} if format == "svg" else None
         figure.savefig(file, format=format, metadata=metadata)
     return file.getvalue()

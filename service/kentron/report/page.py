@@ -1,4 +1,4 @@
-"""One self-contained page on a result."""
+"""The report: one self-contained HTML page about a result."""
 
 import base64
 from typing import Any
@@ -10,7 +10,7 @@ from kentron.report.scene import Scene
 from kentron.schemas.plots import PlotName
 from kentron.schemas.registry import TASKS
 
-_FIGURES = {
+_SCORE_TITLES = {
     "cost": "Cost",
     "log_likelihood": "Log-likelihood",
     "bic": "BIC",
@@ -18,7 +18,7 @@ _FIGURES = {
 }
 
 
-def _number(value: Any) -> str:
+def _format_number(value: Any) -> str:
     if not isinstance(value, float):
         return "none" if value is None else str(value)
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
@@ -30,7 +30,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["number"] = _number
+_templates.filters["number"] = _format_number
 _templates.filters["percent"] = lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
@@ -41,7 +41,7 @@ def render_page(scene: Scene, plots: list[PlotName], centers: list[list[Any]] | 
         scene=scene,
         result=result,
         centers=centers,
-        figures={title: result[name] for name, title in _FIGURES.items() if name in result},
+        scores={title: result[name] for name, title in _SCORE_TITLES.items() if name in result},
         plots={name: base64.b64encode(draw(scene, name, "svg")).decode() for name in plots},
     )
     return page.encode()

@@ -1,4 +1,4 @@
-"""The plots, but for the dendrogram."""
+"""Every plot except the dendrogram. Each function draws a scene on an empty figure."""
 
 from itertools import pairwise
 from typing import Any
@@ -16,15 +16,15 @@ from kentron.algorithms.silhouette import silhouettes
 from kentron.errors import printable
 from kentron.report.scene import PALETTE, Scene
 
-MOST_NUMBERED = 120
-MOST_NAMED = 50
-HEAT_ROWS = 400
-_MOST_TRAITS = 24
-_MOST_BANDS = 1000
+HEAT_ROWS = 400  # leaves each row of the heat map about two pixels
+_MAX_NUMBERED = 120  # clusters; more badges would hide the points
+_MAX_NAMED = 50  # rows; more captions would overlap
+_MAX_PROFILE_COLUMNS = 24  # at 0.3 inches each, the plot still fits on a page
+_MAX_BANDS = 1000  # clusters; the plot is only about this many pixels wide
 _BADGE = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "alpha": 0.85}
-# For text that cannot widen the margins, so that the layout need not measure it.
+# Text inside the axes cannot widen the margins, so the layout is told not to measure it.
 _INSIDE: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
-_CURVES = {
+_CURVE_TITLES = {
     "cost": "Cost J",
     "pair_cost": "Within-cluster pair sum W",
     "silhouette": "Silhouette (higher is better)",
@@ -32,25 +32,25 @@ _CURVES = {
 }
 
 
-def shortened(name: str, most: int = 32) -> str:
-    return printable(name if len(name) <= most else f"{name[: most - 1]}…")
+def truncate(name: str, length: int = 32) -> str:
+    return printable(name if len(name) <= length else f"{name[: length - 1]}…")
 
 
-def _column_caption(name: str, most: int = 32) -> str:
-    return shortened(f"column {name}" if name.isdecimal() and len(name) < 4 else name, most)
+def _column_caption(name: str, length: int = 32) -> str:
+    return truncate(f"column {name}" if name.isdecimal() and len(name) < 4 else name, length)
 
 
 def elbow(figure: Figure, scene: Scene) -> None:
     curve, chosen = scene.result["curve"], scene.result["k"]
     panels = figure.subplots(2, 2, sharex=True).ravel()
-    for axes, (name, title) in zip(panels, _CURVES.items(), strict=True):
+    for axes, (name, title) in zip(panels, _CURVE_TITLES.items(), strict=True):
         values = np.array(curve[name], float)
         axes.plot(curve["k"], values, "o-", color=PALETTE[0], markersize=3)
         axes.axvline(chosen, color=PALETTE[5], label=f"recommended: {chosen}")
         for other in scene.result["alternatives"]:
             axes.axvline(other, color=PALETTE[7], linestyle=":", label=f"alternative: {other}")
         if name.endswith("cost") and values.min() > 0 and values.max() > 20 * values.min():
-            axes.set_yscale("log")
+            axes.set_yscale("log")  # a linear axis would flatten the curve's tail
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")
         axes.set_title(title)
@@ -67,57 +67,54 @@ def clusters(figure: Figure, scene: Scene) -> None:
         _histogram(axes, scene)
         return
     axes.set_ylabel(_column_caption(scene.axes[1], 70))
-    size = float(np.clip(6000 / len(view), 3, 36))
+    size = float(np.clip(6000 / len(view), 3, 36))  # in points²: markers shrink as rows are added
     colours = to_rgba_array(scene.colours, alpha=0.8)[scene.labels]
     axes.scatter(view[:, 0], view[:, 1], size, colours, linewidths=0, rasterized=len(view) > 1000)
-    if scene.names and len(view) <= MOST_NAMED:
+    if scene.names and len(view) <= _MAX_NAMED:
         for name, (x, y) in zip(scene.names, view, strict=True):
-            caption = shortened(name, 20)
+            caption = truncate(name, 20)
             axes.annotate(caption, (x, y), (4, 3), textcoords="offset points", fontsize=7)
-    if scene.k <= MOST_NUMBERED:
-        _number_centers(axes, scene)
-
-
-def _number_centers(axes: Axes, scene: Scene) -> None:
-    size = 9 if scene.k <= 20 else 6
-    for cluster, (x, y) in enumerate(scene.centers):
-        badge = _BADGE | {"edgecolor": scene.colours[cluster]}
-        axes.annotate(str(cluster), (x, y), bbox=badge, fontsize=size, **_INSIDE)
+    if scene.k <= _MAX_NUMBERED:
+        font_size = 9 if scene.k <= 20 else 6
+        for cluster, (x, y) in enumerate(scene.centers):
+            badge = _BADGE | {"edgecolor": scene.colours[cluster]}
+            axes.annotate(str(cluster), (x, y), bbox=badge, fontsize=font_size, **_INSIDE)
 
 
 def _histogram(axes: Axes, scene: Scene) -> None:
+    """Draw data of one column as a histogram, stacked by cluster."""
     values = scene.view[:, 0]
-    is_constant = np.ptp(values) <= 1e-13 * np.abs(values).max()
+    is_constant = np.ptp(values) <= 1e-13 * np.abs(values).max()  # up to rounding error
     pad = 0.5 * max(abs(values[0]), 1) if is_constant else 0
-    bins = int(np.clip(len(values) ** 0.5 * 2, 12, 120))
-    edges, floor = np.linspace(values.min() - pad, values.max() + pad, bins), np.zeros(bins - 1)
-    for cluster in np.unique(scene.labels)[:_MOST_BANDS]:
-        counts = np.histogram(values[scene.labels == cluster], edges)[0] + floor
-        _add_steps(axes, counts, edges, floor, scene.colours[cluster])
-        floor = counts
-    axes.update_datalim([(edges[0], 0), (edges[-1], floor.max())])
+    bins = int(np.clip(len(values) ** 0.5 * 2, 12, 120))  # twice the square-root rule
+    edges, baseline = np.linspace(values.min() - pad, values.max() + pad, bins), np.zeros(bins - 1)
+    for cluster in np.unique(scene.labels)[:_MAX_BANDS]:
+        counts = np.histogram(values[scene.labels == cluster], edges)[0] + baseline
+        _add_steps(axes, counts, edges, baseline, scene.colours[cluster])
+        baseline = counts
+    axes.update_datalim([(edges[0], 0), (edges[-1], baseline.max())])
     axes.autoscale_view()
     if scene.breaks is not None:
-        for place in scene.breaks[1:-1][:MOST_NUMBERED]:
-            axes.axvline(place, color="black", linewidth=0.6, linestyle="--")
+        for bound in scene.breaks[1:-1][:_MAX_NUMBERED]:
+            axes.axvline(bound, color="black", linewidth=0.6, linestyle="--")
     axes.set(ylabel="rows", ylim=(0, None))
 
 
-def _add_steps(axes: Axes, tops: Floats, edges: Floats, floor: Any, colour: str) -> None:
-    # `stairs` would walk the outline in Python, to find limits that are known.
-    axes.add_artist(StepPatch(tops, edges, baseline=floor, color=colour, linewidth=0))
+def _add_steps(axes: Axes, tops: Floats, edges: Floats, baseline: Any, colour: str) -> None:
+    # `Axes.stairs` would walk the outline in Python, to find limits that the callers already know.
+    axes.add_artist(StepPatch(tops, edges, baseline=baseline, color=colour, linewidth=0))
 
 
 def profile(figure: Figure, scene: Scene) -> None:
-    names = sorted(scene.traits, key=lambda name: -np.abs(scene.traits[name]).max())[:_MOST_TRAITS]
-    names = [name for name in scene.traits if name in names]
+    ranked = sorted(scene.traits, key=lambda name: -np.abs(scene.traits[name]).max())
+    names = [name for name in scene.traits if name in ranked[:_MAX_PROFILE_COLUMNS]]
     table = np.array([scene.traits[name] for name in names])
     figure.set_figheight(max(2.2, 1.2 + 0.3 * len(names)))
     axes, limit = figure.subplots(), float(np.clip(np.abs(table).max(), 0.5, 3))
     image = axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     figure.colorbar(image, label="standard deviations")
     axes.set_yticks(range(len(names)), map(_column_caption, names))
-    if scene.k <= 12:
+    if scene.k <= 12:  # the cells are then wide enough to hold their numbers
         axes.set_xticks(range(scene.k))
         for (row, cluster), score in np.ndenumerate(table):
             colour = "white" if abs(score) > 0.6 * limit else "black"
@@ -130,12 +127,12 @@ def silhouette(figure: Figure, scene: Scene) -> None:
     assert scene.space
     axes, scores = figure.subplots(), np.nan_to_num(silhouettes(scene.space, [scene.labels])[0])
     order = np.lexsort((-scores, scene.labels))
-    starts, middles = _bands(scene.labels[order])
-    for start, stop in pairwise(starts[:_MOST_BANDS]):
+    edges, middles = _bands(scene.labels[order])
+    for start, stop in pairwise(edges[:_MAX_BANDS]):
         colour = scene.colours[scene.labels[order[start]]]
         _add_steps(axes, scores[order[start:stop]], np.arange(start, stop + 1.0), 0, colour)
     axes.axhline(scores.mean(), color="black", linestyle="--", linewidth=0.8)
-    _number_bands(axes.xaxis, middles, np.unique(scene.labels))
+    _label_bands(axes.xaxis, middles, np.unique(scene.labels))
     axes.set(xlabel="cluster", xlim=(0, len(scores)))
     axes.set(ylabel="silhouette", ylim=(min(scores.min(), 0) - 0.02, 1))
     note = scene.sample_note(len(scores))
@@ -150,27 +147,28 @@ def proximity(figure: Figure, scene: Scene) -> None:
         order = np.lexsort((scene.view[:, 0], scene.labels))[:: len(scene.labels) // HEAT_ROWS + 1]
         matrix = scene.space.between(order, order).matrix()
         names = names and [names[row] for row in order]
-        starts, middles = _bands(scene.labels[order])
-        for edge in starts[1:-1] if scene.k <= 20 else ():
+        edges, middles = _bands(scene.labels[order])
+        for edge in edges[1:-1] if scene.k <= 20 else ():
             axes.axhline(edge - 0.5, color="white", linewidth=0.6)
             axes.axvline(edge - 0.5, color="white", linewidth=0.6)
         for axis in (axes.xaxis, axes.yaxis):
-            _number_bands(axis, middles - 0.5, np.unique(scene.labels[order]))
+            _label_bands(axis, middles - 0.5, np.unique(scene.labels[order]))
         axes.set_xlabel("cluster")
     kind = scene.options.get("output", "distance")
     image = axes.imshow(matrix, cmap="cividis", aspect="auto", interpolation="nearest")
     figure.colorbar(image, label=kind)
-    if names and len(names) <= MOST_NAMED:
-        axes.set_yticks(range(len(names)), map(shortened, names), fontsize=7)
+    if names and len(names) <= _MAX_NAMED:
+        axes.set_yticks(range(len(names)), map(truncate, names), fontsize=7)
     grouping = ", by cluster" if scene.k else ""
     axes.set_title(f"{kind.capitalize()} between rows{grouping}{scene.sample_note(len(matrix))}")
 
 
 def _bands(ordered: Labels) -> tuple[Indices, Floats]:
-    starts = np.r_[0, np.flatnonzero(np.diff(ordered)) + 1, len(ordered)]
-    return starts, (starts[:-1] + starts[1:]) / 2
+    """The edges and the midpoints of the runs of equal labels."""
+    edges = np.r_[0, np.flatnonzero(np.diff(ordered)) + 1, len(ordered)]
+    return edges, (edges[:-1] + edges[1:]) / 2
 
 
-def _number_bands(axis: Axis, middles: Floats, numbers: Labels) -> None:
-    step = len(middles) // 26 + 1
+def _label_bands(axis: Axis, middles: Floats, numbers: Labels) -> None:
+    step = len(middles) // 26 + 1  # about 26 numbers fit along an axis
     axis.set_ticks(middles[::step], [str(number) for number in numbers[::step]])

@@ -1,4 +1,4 @@
-"""What the plots draw from: a result, and a sample of its rows."""
+"""The data behind the plots: a job's result, and a sample of its rows."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,15 +9,15 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import Space
 
-# Okabe and Ito's, which stay apart under the common kinds of colour blindness.
+# Okabe and Ito's colours stay distinguishable under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")
 
 
 class Tree(NamedTuple):
-    merges: Floats
-    rows: Indices  # of the input, for each leaf, as below
-    labels: Labels
-    names: list[str] | None
+    merges: Floats  # (leaves - 1, 4) in SciPy's linkage layout
+    rows: Indices  # (leaves,) each leaf's row in the input
+    labels: Labels  # (leaves,)
+    names: list[str] | None  # (leaves,)
 
 
 @dataclass
@@ -25,17 +25,17 @@ class Scene:
     task: str
     result: dict[str, Any]
     options: dict[str, Any]
-    population: int = 0  # the rows that were clustered
-    labels: Labels = field(default_factory=lambda: np.empty(0, np.int32))  # of the sample, as below
-    space: Space | None = None
-    names: list[str] | None = None
-    view: Floats = field(default_factory=lambda: np.empty((0, 2)))  # one or two coordinates
-    axes: list[str] = field(default_factory=list)
-    centers: Floats = field(default_factory=lambda: np.empty((0, 2)))  # in the view
-    breaks: Floats | None = None
-    traits: dict[str, Floats] = field(default_factory=dict)  # each cluster's z-score, by column
+    population: int = 0  # how many rows were clustered; the sample has n of them
+    labels: Labels = field(default_factory=lambda: np.empty(0, np.int32))  # (n,)
+    space: Space | None = None  # the distances between the sampled rows
+    names: list[str] | None = None  # (n,)
+    view: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (n, 1 or 2) positions to plot
+    axes: list[str] = field(default_factory=list)  # the title of each column of `view`
+    centers: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (k, 1 or 2), like `view`
+    breaks: Floats | None = None  # (k + 1,) the clusters' bounds, if the data has one column
+    traits: dict[str, Floats] = field(default_factory=dict)  # (k,) z-scores for each column
     tree: Tree | None = None
-    matrix: Floats | None = None  # a sample of a proximity job's own
+    matrix: Floats | None = None  # a sample of the matrix that a proximity job computed
 
     @property
     def k(self) -> int:
@@ -43,17 +43,17 @@ class Scene:
 
     @cached_property
     def colours(self) -> list[str]:
-        """Beyond the palette, a cluster takes the colour whose nearest user is farthest away."""
+        """Each cluster's colour. Once the palette runs out, the one used farthest away repeats."""
         chosen = list(range(min(self.k, len(PALETTE))))
-        places = self.centers
+        centers = self.centers
         if self.k:
-            places = np.nan_to_num(places / (np.ptp(self.view, axis=0) + 1e-300))
+            centers = np.nan_to_num(centers / (np.ptp(self.view, axis=0) + 1e-300))
         for cluster in range(len(chosen), self.k):
-            room = np.full(len(PALETTE), np.inf)
-            np.minimum.at(room, chosen, np.abs(places[:cluster] - places[cluster]).sum(axis=1))
-            room[chosen[-1]] = -1
-            chosen.append(int(room.argmax()))
-        return [PALETTE[at] for at in chosen]
+            nearest = np.full(len(PALETTE), np.inf)
+            np.minimum.at(nearest, chosen, np.abs(centers[:cluster] - centers[cluster]).sum(axis=1))
+            nearest[chosen[-1]] = -1  # consecutive clusters are neighbours in other plots
+            chosen.append(int(nearest.argmax()))
+        return [PALETTE[index] for index in chosen]
 
     def sample_note(self, shown: int) -> str:
         return f" ({shown:,} of {self.population:,} rows)" if shown < self.population else ""
