@@ -7,39 +7,43 @@ from kentron.schemas.registry import TASKS
 from tests.server import Server
 
 CSV = b'"<img src=x onerror=alert(1)>",y\n' + b"".join(
-    b"%d,%d\n" % (at % 2 * 50 + at % 5, at % 7) for at in range(60)
+    b"%d,%d\n" % (i % 2 * 50 + i % 5, i % 7) for i in range(60)
 )
 FILE = {"name": "table.csv", "mimeType": "text/csv", "buffer": CSV}
-SLOW = 60_000
+TIMEOUT_MS = 60_000
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(pytestconfig):
     if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
+        give_up = pytest.fail if pytestconfig.getoption("require_servers") else pytest.skip
+        give_up("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
 def page(browser):
-    page, surprises = browser.new_page(), []
+    """A page that must make no outside request, open no dialog and raise no script error."""
+    page, problems = browser.new_page(), []
     page.on(
         "request",
         lambda request: (
             request.url.startswith(("http://127.0.0.1", "data:", "blob:"))
-            or surprises.append(request.url)
+            or problems.append(request.url)
         ),
     )
-    page.on("dialog", lambda dialog: surprises.append(dialog.message))
-    page.on("pageerror", lambda error: surprises.append(error.message))
+    page.on("dialog", lambda dialog: problems.append(dialog.message))
+    page.on("pageerror", lambda error: problems.append(error.message))
     yield page
     page.close()
-    assert surprises == []
+    assert problems == []
 
 
 def assert_on_report(page):
-    expect(page.locator("h1")).to_have_text("2 clusters in 60 rows", timeout=SLOW)
+    expect(page.locator("h1")).to_have_text("2 clusters in 60 rows", timeout=TIMEOUT_MS)
     expect(page.get_by_text("Used: <img src=x onerror=alert(1)>, y.")).to_be_visible()
     page.wait_for_load_state()
     assert page.evaluate(
@@ -78,7 +82,7 @@ def test_each_example_in_the_api_pages_runs_offline(page, server):
         operation = page.locator(f"#operations-Tasks-{task}")
         operation.locator(".opblock-summary-control").click()
         operation.get_by_role("button", name="Try it out").click()
-        with page.expect_response(f"**/v1/{task}*", timeout=SLOW) as response:
+        with page.expect_response(f"**/v1/{task}*", timeout=TIMEOUT_MS) as response:
             operation.get_by_role("button", name="Execute").click()
         assert response.value.json()["status"] == "succeeded"
         operation.locator(".opblock-summary-control").click()
