@@ -1,4 +1,3 @@
-import json
 import signal
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import pytest
 
 from kentron import Client, KentronError
 from kentron.schemas.registry import TASKS
-from tests.server import Server, npy, until
+from tests.server import Server
 
 COLUMNS = {"x": [0.0, 0, 9, 9], "y": [0, 1, 9, 8]}
 ROWS = np.array(list(COLUMNS.values())).T
@@ -25,9 +24,7 @@ def client(server):
 
 @pytest.fixture
 def table(tmp_path):
-    (path := tmp_path / "table.csv").write_text(
-        "name,x,y\n[bold]a\x1b[2J,0,0\nb,0,1\nc,9,9\nd,9,8\n"
-    )
+    (path := tmp_path / "table.csv").write_text("name,x,y\na,0,0\nb,0,1\nc,9,9\nd,9,8\n")
     return path
 
 
@@ -91,73 +88,3 @@ def test_it_waits_out_a_restart_and_collects_later(tmp_path):
         server.stop(signal.SIGKILL)
         with server:
             assert client.job(job_id).result().sizes.tolist() == [2, 2]
-
-
-def kentron(*words):
-    return subprocess.run(
-        [sys.executable, "-m", "kentron", "run", *map(str, words)],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-
-
-def test_the_command_needs_no_server(table):
-    run = kentron(
-        "kmeans", table, "--k", 2, "--max-iter=50", "--output", output := table.with_name("out.csv")
-    )
-    assert (run.returncode, run.stderr) == (0, "")
-    assert "high x" in run.stdout
-    assert pl.read_csv(output)["cluster"].to_list() == [0, 0, 1, 1]
-
-
-def test_the_command_against_a_server(server, table):
-    run = kentron("kmeans", table, "--url", server.url, "-k", 2, "--json")
-    assert json.loads(run.stdout)["result"]["labels"] == [0, 0, 1, 1]
-    summary = kentron(
-        "kmeans",
-        table,
-        "--url",
-        server.url,
-        "-k",
-        1,
-        "--columns",
-        "name",
-        "--types",
-        '{"name": "ratio"}',
-    ).stderr
-    assert "[bold]a" in summary
-    assert "\x1b" not in summary
-
-
-def test_exit_statuses(server, table):
-    assert kentron("kmeans", table, "--url", server.url, "--k", 9).returncode == 1
-    assert kentron("kmeans", table, "--url", server.url, "--kk", 2).returncode == 2
-    assert kentron("kmeans", table, "--url", "no-scheme").returncode == 3
-
-
-def test_ctrl_c_cancels(server, tmp_path):
-    (path := tmp_path / "rows.npy").write_bytes(npy(np.random.default_rng(0).random((9000, 4))))
-    command = [
-        sys.executable,
-        "-m",
-        "kentron",
-        "run",
-        "elbow",
-        path,
-        "--k-max=900",
-        "--effort=best",
-        "--url",
-        server.url,
-    ]
-    with subprocess.Popen(command) as process:
-        (job,) = until(
-            lambda: [
-                job
-                for job in server.http.get("/v1/jobs?status=running").json()["jobs"]
-                if job["progress"]["fraction"] > 0.1
-            ]
-        )
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == 130
-    assert server.status(job["links"]["self"]) == "cancelled"

@@ -11,6 +11,7 @@ import pytest
 
 from kentron.schemas.registry import TASKS
 from tests.backends import Dask
+from tests.conftest import need
 from tests.server import Server, npy, until
 
 ROWS = np.random.default_rng(1).normal(size=(60_000, 4))
@@ -132,12 +133,9 @@ def test_a_job_that_kills_its_worker_has_three_tries_and_fails_no_other(on_one_w
     assert len(deaths[0]["processing-tasks"]) == 2
 
 
-@pytest.mark.skipif(
-    subprocess.run(["unshare", "--mount", "true"], capture_output=True, check=False).returncode
-    != 0,
-    reason="a folder cannot be hidden from a process here",
-)
-def test_workers_elsewhere_and_a_scheduler_that_restarts(tmp_path, run):
+def test_workers_elsewhere_and_a_scheduler_that_restarts(tmp_path, run, request):
+    probe = subprocess.run(["unshare", "--mount", "true"], capture_output=True, check=False)
+    need(request, probe.returncode == 0, "a folder cannot be hidden from a process here")
     (tmp_path / "data").mkdir()
     hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path]
     with (

@@ -1,13 +1,12 @@
 """The estimators that fit a probability model."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from kentron import library
 from kentron.algorithms.matrix.rows import as_rows
-from kentron.algorithms.mixture.em import Mixture
-from kentron.algorithms.mixture.fit import parameter_count
+from kentron.algorithms.mixture.em import Mixture, parameter_count
 from kentron.estimators.base import Array, Clusterer
 from kentron.library.limits import limited
 
@@ -23,7 +22,7 @@ class GaussianMixture(Clusterer):
         self,
         n_components: int | None = None,
         *,
-        covariance_type: str = "full",
+        covariance_type: Literal["full", "diag", "tied", "spherical"] = "full",
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -52,7 +51,8 @@ class GaussianMixture(Clusterer):
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
         posteriors, log_likelihood = self._posteriors(X)
-        parameters = parameter_count(*self.means_.shape, self.covariance_type)
+        k, width = self.means_.shape
+        parameters = parameter_count(k, width, self.covariance_type)
         return float(parameters * np.log(len(posteriors)) - 2 * log_likelihood)
 
     def _posteriors(self, X: Any) -> tuple[Array, float]:

@@ -31,6 +31,7 @@ class Control:
     cancelled: bool = False
     memory: float = math.inf  # bytes
     spill: Callable[[int], Any] | None = None  # allocates a zeroed, disk-backed buffer of n bytes
+    prepare_helper: Callable[[], None] | None = None  # is run in a helper thread before its chunks
 
 
 class _Stage(NamedTuple):
@@ -154,6 +155,8 @@ def parallel_for(kernel: Callable[..., object], count: int, work: float, *argume
     def run_as_helper(lock: Lock) -> None:
         with lock:
             try:
+                if control.prepare_helper:
+                    control.prepare_helper()
                 run_chunks()
             except BaseException as error:  # noqa: BLE001 (the calling thread raises it)
                 errors.append(error)
