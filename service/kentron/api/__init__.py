@@ -1,1 +1,1 @@
-"""HTTP only: routes, uploads, access and problems."""
+"""The HTTP layer: routes, uploads, access control and error responses."""

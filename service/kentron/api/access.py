@@ -1,4 +1,4 @@
-"""Who may call: a bearer key, or without keys only this machine's own programs."""
+"""Access control: callers need a bearer key or, if there are no keys, must be on this machine."""
 
 import fcntl
 import hashlib
@@ -14,32 +14,30 @@ from starlette.datastructures import Headers
 from kentron.errors import ForeignRequestError, UnauthorizedError
 from kentron.settings import Settings
 
-_GUARDED = ("/v1/", "/metrics")
+_PROTECTED_PATHS = ("/v1/", "/metrics")
 
 log = logging.getLogger(__name__)
 
 
 class Access:
     def __init__(self, settings: Settings, private_key: str | None = None) -> None:
-        """A `private_key` is the only way in, and sees what a server without keys would."""
-        keys = [
-            key.strip() for key in settings.api_keys.get_secret_value().split(",") if key.strip()
-        ]
+        """A `private_key` replaces all other keys, and sees the jobs of a server without keys."""
+        listed = settings.api_keys.get_secret_value().split(",")
+        keys = [key.strip() for key in listed if key.strip()]
         if not keys and not private_key and not is_loopback(settings.host):
-            keys = [_kept_key(settings)]
-        self._owners = (
-            {_owner(private_key): ""} if private_key else {_owner(key): _owner(key) for key in keys}
-        )
+            keys = [_load_or_create_key(settings)]
+        owners = {_hash(key): _hash(key) for key in keys}
+        self._owners = {_hash(private_key): ""} if private_key else owners  # by the key's hash
 
     def owner(self, path: str, headers: Headers) -> str:
-        """The owner that the request acts for: its key's hash, or "" where no key is needed."""
+        """Returns the request's owner: its key's hash, or "" where no key is needed."""
         if not self._owners:
             _check_local(headers.get("host", "localhost"), headers.get("origin"))
-        elif path.startswith(_GUARDED):
+        elif path.startswith(_PROTECTED_PATHS):
             scheme, _, key = headers.get("authorization", "").partition(" ")
-            # Hashes are compared, so the time taken tells nothing about a key.
-            if scheme.lower() == "bearer" and (owner := _owner(key.strip())) in self._owners:
-                return self._owners[owner]
+            # Comparing hashes rather than keys prevents timing attacks.
+            if scheme.lower() == "bearer" and (digest := _hash(key.strip())) in self._owners:
+                return self._owners[digest]
             raise UnauthorizedError("Send a valid key as `Authorization: Bearer KEY`.")
         return ""
 
@@ -53,7 +51,7 @@ def is_loopback(host: str) -> bool:
 
 @lru_cache(16)
 def _check_local(host: str, origin: str | None) -> None:
-    """A web page can reach loopback from a browser: by its own origin, or by a rebound name."""
+    """Reject web pages that reach loopback through a cross-origin request or DNS rebinding."""
     try:
         local = is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
@@ -65,11 +63,11 @@ def _check_local(host: str, origin: str | None) -> None:
         )
 
 
-def _owner(key: str) -> str:
+def _hash(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 
 
-def _kept_key(settings: Settings) -> str:
+def _load_or_create_key(settings: Settings) -> str:
     path = settings.data_dir / "api-key"
     with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)  # replicas may share the folder

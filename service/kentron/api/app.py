@@ -1,4 +1,4 @@
-"""The application."""
+"""Builds the FastAPI application."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,7 +13,7 @@ from fastapi_offline import FastAPIOffline
 
 from kentron.api import dataset_routes, file_routes, health_routes, job_routes, task_routes
 from kentron.api.contract import build_contract
-from kentron.api.problems import DOCUMENTED, install_handlers
+from kentron.api.problems import ERROR_RESPONSES, install_handlers
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -36,7 +36,7 @@ def create_app() -> FastAPI:
         version=version("kentron"),
         redoc_url=None,
         lifespan=_lifespan,
-        responses=DOCUMENTED,
+        responses=ERROR_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
     for routes in (task_routes, job_routes, file_routes, dataset_routes, health_routes):

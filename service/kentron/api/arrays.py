@@ -1,4 +1,4 @@
-"""A stored array as JSON or CSV, a bounded block at a time."""
+"""Streams a stored array as it is, as JSON or as CSV, in blocks of bounded size."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -8,8 +8,8 @@ import orjson
 
 from kentron.jobs.messages import ArrayInfo
 
-_BLOCK_VALUES = 1 << 16
-BLOCK_BYTES = 1 << 20
+_BLOCK_VALUES = 1 << 16  # about 1 MiB of JSON, which bounds a download's memory
+BLOCK_BYTES = 1 << 20  # the same bound for bytes that are sent unconverted
 
 
 def as_stored(segments: Iterable[memoryview]) -> Iterator[memoryview]:
@@ -29,7 +29,7 @@ def as_json(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes |
 
 
 def as_csv(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes]:
-    """One line for each entry of the first axis, with no header. Gaps are empty cells."""
+    """Yield a line per entry of the first axis, with no header. Missing values are empty cells."""
     for block in _blocks(segments, info, (math.prod(info.shape[1:]),)):
         yield block[2:-2].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"
 
@@ -37,10 +37,11 @@ def as_csv(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes]:
 def _blocks(
     segments: Iterable[memoryview], info: ArrayInfo, entry: tuple[int, ...]
 ) -> Iterator[bytes]:
-    """JSON lists of entries of the given shape. Each segment holds whole entries."""
+    """Yield JSON lists of entries with the shape `entry`. Each segment holds whole entries."""
     step = max(1, _BLOCK_VALUES // max(1, math.prod(entry)))
     for number, content in enumerate(segments):
-        header = 0 if number else 10 + int.from_bytes(content[8:10], "little")  # .npy 1.0
+        # The first segment starts with a .npy 1.0 header, whose bytes 8 and 9 give its length.
+        header = 0 if number else 10 + int.from_bytes(content[8:10], "little")
         values = np.frombuffer(content[header:], info.dtype)
         entries = values.reshape(-1 if math.prod(entry) else info.shape[0], *entry)
         for start in range(0, len(entries), step):

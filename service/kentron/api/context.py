@@ -1,4 +1,4 @@
-"""What every route needs from a request."""
+"""Typed access to the state that the server attaches to a request."""
 
 from fastapi import Request
 
@@ -11,6 +11,6 @@ def service_of(request: Request) -> Service:
 
 
 def owner_of(request: Request) -> str:
-    """Whose jobs and datasets the request may see."""
+    """Returns the owner whose jobs and datasets the request may see."""
     owner: str = request.scope["owner"]
     return owner

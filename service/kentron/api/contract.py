@@ -45,17 +45,20 @@ _TASK_PARAMETERS = [
 
 def task_operation(task: Task) -> dict[str, Any]:
     content = {
-        "application/json": {"schema": _beside(task.options, data=_DATA), "example": task.example}
+        "application/json": {
+            "schema": _schema_with(task.options, data=_DATA),
+            "example": task.example,
+        }
     }
     return {
         "parameters": _TASK_PARAMETERS,
-        "requestBody": {"required": True, "content": content | _files(task.options)},
+        "requestBody": {"required": True, "content": content | _file_bodies(task.options)},
     }
 
 
 def upload_operation() -> dict[str, Any]:
     table = {"text/csv": {"schema": {"type": "string"}, "example": "x,y\n1,1\n1,2\n8,8\n9,8\n"}}
-    return {"requestBody": {"required": True, "content": table | _files(ReadOptions)}}
+    return {"requestBody": {"required": True, "content": table | _file_bodies(ReadOptions)}}
 
 
 def build_contract(app: FastAPI) -> dict[str, Any]:
@@ -75,16 +78,16 @@ def build_contract(app: FastAPI) -> dict[str, Any]:
     return contract
 
 
-def _files(options: type[BaseModel]) -> dict[str, Any]:
+def _file_bodies(options: type[BaseModel]) -> dict[str, Any]:
     return {
-        "multipart/form-data": {"schema": _beside(options, file=_BINARY)},
+        "multipart/form-data": {"schema": _schema_with(options, file=_BINARY)},
         "application/octet-stream": {
             "schema": _BINARY | {"description": "The file; options go in the query."}
         },
     }
 
 
-def _beside(options: type[BaseModel], **properties: Any) -> dict[str, Any]:
+def _schema_with(options: type[BaseModel], **properties: Any) -> dict[str, Any]:
     schema = options.model_json_schema(ref_template=_REFERENCE)
     schema.pop("$defs", None)
     return schema | {"properties": properties | schema["properties"]}

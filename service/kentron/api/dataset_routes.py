@@ -1,11 +1,11 @@
-"""Upload once, use many times."""
+"""Routes for datasets, which are uploaded once and used by many jobs."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from kentron.api.context import owner_of, service_of
 from kentron.api.contract import upload_operation
-from kentron.api.uploads import received
+from kentron.api.uploads import receive_upload
 from kentron.errors import OptionError
 from kentron.jobs.storage.blobs import inline
 from kentron.schemas.jobs import Dataset
@@ -18,17 +18,15 @@ router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 async def upload_dataset(request: Request) -> Response:
     """The format is told from the content. Reading options are kept for the jobs that use it."""
     service = service_of(request)
-    async with received(request, service, bare=True) as upload:
+    async with receive_upload(request, service, data_only=True) as upload:
         options = ReadOptions.parse(upload.options)
         if upload.data is None:
             raise OptionError(
                 "There is no data. Send the file as the body, or as the multipart `file`."
             )
-    held = {
-        "input": upload.data,
-        "input.options": inline(options.model_dump_json(exclude_unset=True).encode()),
-    }
-    description = await service.add_dataset(owner_of(request), held)
+    given = options.model_dump_json(exclude_unset=True).encode()
+    parts = {"input": upload.data, "input.options": inline(given)}
+    description = await service.add_dataset(owner_of(request), parts)
     return JSONResponse(description, 201, {"Location": f"/v1/datasets/{description['id']}"})
 
 

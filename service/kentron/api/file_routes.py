@@ -1,4 +1,4 @@
-"""Downloads from a job that has succeeded."""
+"""Routes that download files from a job that has succeeded."""
 
 import asyncio
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.storage.blobs import Part, segments
-from kentron.jobs.storage.store import Job
+from kentron.jobs.storage.schema import Job
 from kentron.schemas.plots import PlotName
 
 _MEDIA_TYPES = {
@@ -26,21 +26,22 @@ _MEDIA_TYPES = {
     "html": "text/html",
     "parquet": "application/vnd.apache.parquet",
 }
-_INERT = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
+# Reports and plots contain users' text, so browsers must not run or fetch anything from them.
+_CSP = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"], default_response_class=Response)
 
 
-def _offers(*formats: str) -> dict[int | str, dict[str, Any]]:
+def _responses(*formats: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {_MEDIA_TYPES[name]: {} for name in formats}}}
 
 
-@router.get("/arrays/{name}.{format}", responses=_offers("json", "npy", "csv", "parquet"))
+@router.get("/arrays/{name}.{format}", responses=_responses("json", "npy", "csv", "parquet"))
 async def read_array(
     request: Request, job_id: str, name: str, format: Literal["json", "npy", "csv", "parquet"]
 ) -> Response:
     """One array of the result. CSV has no header."""
-    job, parts = await _succeeded(request, job_id, f"arrays/{name}")
+    job, parts = await _find_result(request, job_id, f"arrays/{name}")
     arrays = read_arrays(job.arrays)
     if name not in arrays:
         raise NotFoundError(f"The job has no array {quoted(name)}. {nearest_hint(name, arrays)}")
@@ -50,45 +51,44 @@ async def read_array(
     if format == "npy":
         return await _file(request, stored, format)
     convert = as_json if format == "json" else as_csv
-    return StreamingResponse(
-        convert(await _contents(request, stored), info), media_type=_MEDIA_TYPES[format]
-    )
+    chunks = convert(await _contents(request, stored), info)
+    return StreamingResponse(chunks, media_type=_MEDIA_TYPES[format])
 
 
-@router.get("/table.{format}", responses=_offers("csv", "parquet"))
+@router.get("/table.{format}", responses=_responses("csv", "parquet"))
 async def read_table(request: Request, job_id: str, format: Literal["csv", "parquet"]) -> Response:
     """The input rows, with their cluster and distance added."""
-    job, _ = await _succeeded(request, job_id)
+    job, _ = await _find_result(request, job_id)
     if "labels" not in read_arrays(job.arrays):
         raise NotFoundError(f"A `{job.task}` job has no clusters, and so no table.")
     return await _derived(request, job, "table", format=format)
 
 
-@router.get("/plots/{name}.{format}", responses=_offers("svg", "png"))
+@router.get("/plots/{name}.{format}", responses=_responses("svg", "png"))
 async def read_plot(
     request: Request, job_id: str, name: PlotName, format: Literal["svg", "png"]
 ) -> Response:
     """Large inputs are drawn from a sample."""
-    job, _ = await _succeeded(request, job_id)
+    job, _ = await _find_result(request, job_id)
     if name not in (offered := plots_of_job(job)):
         raise NotFoundError(f"This job has no `{name}` plot. It has: {listed(offered) or 'none'}.")
     return await _derived(request, job, "plot", name=name, format=format)
 
 
-@router.get("/report", responses=_offers("html"))
+@router.get("/report", responses=_responses("html"))
 async def read_report(request: Request, job_id: str) -> Response:
     """One self-contained page on the result."""
-    job, _ = await _succeeded(request, job_id)
+    job, _ = await _find_result(request, job_id)
     return await _derived(request, job, "report", format="html")
 
 
-async def _succeeded(
-    request: Request, job_id: str, parts: str | None = None
+async def _find_result(
+    request: Request, job_id: str, prefix: str | None = None
 ) -> tuple[Job, dict[str, Part]]:
-    job, held = await service_of(request).find(owner_of(request), job_id, parts)
+    job, parts = await service_of(request).find(owner_of(request), job_id, prefix)
     if job.status != "succeeded":
         raise JobStateError(f"The job's status is {job.status}, so it has no result.")
-    return job, held
+    return job, parts
 
 
 async def _derived(request: Request, job: Job, entry: str, **details: str) -> Response:
@@ -99,14 +99,14 @@ async def _derived(request: Request, job: Job, entry: str, **details: str) -> Re
 async def _file(request: Request, stored: list[Part], format: str) -> Response:
     size, contents = sum(part.size for part in stored), await _contents(request, stored)
     if len(stored) == 1 and size <= BLOCK_BYTES:
-        return Response(next(contents), headers=_INERT, media_type=_MEDIA_TYPES[format])
-    headers = _INERT | {"Content-Length": str(size)}
+        return Response(next(contents), headers=_CSP, media_type=_MEDIA_TYPES[format])
+    headers = _CSP | {"Content-Length": str(size)}
     return StreamingResponse(as_stored(contents), headers=headers, media_type=_MEDIA_TYPES[format])
 
 
 async def _contents(request: Request, stored: list[Part]) -> Iterator[memoryview]:
-    """The first blob is read now, while a failure can still be answered as one."""
+    """Read up to the first blob now, while a failure can still become an error response."""
     contents = map(service_of(request).blobs.read, stored)
-    if not (early := next((at + 1 for at, part in enumerate(stored) if part.blob), 0)):
+    if not (count := next((number for number, part in enumerate(stored, 1) if part.blob), 0)):
         return contents
-    return chain(await asyncio.to_thread(lambda: list(islice(contents, early))), contents)
+    return chain(await asyncio.to_thread(lambda: list(islice(contents, count))), contents)

@@ -1,4 +1,4 @@
-"""Liveness, readiness and metrics."""
+"""Routes for liveness, readiness and metrics."""
 
 import logging
 import time
@@ -18,8 +18,9 @@ from prometheus_client.registry import Collector
 from kentron.api.context import service_of
 from kentron.errors import NotReadyError
 from kentron.jobs.service import Service
-from kentron.jobs.storage.store import Job
+from kentron.jobs.storage.schema import Job
 
+# Histogram buckets in seconds: two per decade, up to the default limit on a job's time.
 _BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600)
 
 log = logging.getLogger(__name__)
@@ -43,31 +44,20 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         runs, engine, now = self._service.runs.values(), self._service.slots.engine, time.time()
-        waiting = [run.job.created_at for run in runs if not run.under_way]
+        waiting = [run.job.created_at for run in runs if not run.is_active]
+        longest_wait, running = now - min(waiting, default=now), len(runs) - len(waiting)
+        ready, restarts = engine.ready_workers, engine.restarts
         yield GaugeMetricFamily("kentron_queue_depth", "Jobs waiting for a worker", len(waiting))
-        yield GaugeMetricFamily(
-            "kentron_queue_age_seconds", "The longest wait now", now - min(waiting, default=now)
-        )
-        yield GaugeMetricFamily(
-            "kentron_jobs_running", "Jobs being computed", len(runs) - len(waiting)
-        )
-        yield GaugeMetricFamily("kentron_workers_ready", "Workers that can run a job", engine.warm)
-        yield CounterMetricFamily(
-            "kentron_worker_restarts", "Workers that were replaced", engine.restarts
-        )
+        yield GaugeMetricFamily("kentron_queue_age_seconds", "The longest wait now", longest_wait)
+        yield GaugeMetricFamily("kentron_jobs_running", "Jobs being computed", running)
+        yield GaugeMetricFamily("kentron_workers_ready", "Workers that can run a job", ready)
+        yield CounterMetricFamily("kentron_worker_restarts", "Workers that were replaced", restarts)
 
     def _record(self, job: Job) -> None:
         seconds = job.finished_at - job.started_at if job.finished_at and job.started_at else 0
         self._durations.labels(job.task, job.status).observe(seconds)
-        log.info(
-            "Job ended",
-            extra={
-                "job": job.id,
-                "task": job.task,
-                "status": job.status,
-                "seconds": round(seconds, 4),
-            },
-        )
+        fields = {"job": job.id, "task": job.task, "status": job.status}
+        log.info("Job ended", extra=fields | {"seconds": round(seconds, 4)})
 
 
 @router.get("/healthz")
@@ -81,18 +71,17 @@ async def ready(request: Request) -> dict[str, str]:
     service = service_of(request)
     if service.slots.paused:
         raise NotReadyError("The server is stopping.")
-    if not service.reaches_database:
+    if not service.is_database_up:
         raise NotReadyError("The database does not answer.")
-    if not service.slots.engine.warm:
+    if not service.slots.engine.ready_workers:
         raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait.")
-    if not await service.blobs.answers():
-        raise NotReadyError("The storage does not answer, or refuses.")
+    if not await service.blobs.is_reachable():
+        raise NotReadyError("The storage is unreachable or denies access.")
     return {"status": "ready"}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(request: Request) -> Response:
     """For Prometheus."""
-    return Response(
-        generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST
-    )
+    registry = request.app.state.metrics.registry
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

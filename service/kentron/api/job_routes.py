@@ -1,7 +1,7 @@
-"""Reading, following and ending jobs."""
+"""Routes that list, read, follow, cancel and delete jobs."""
 
 from collections.abc import AsyncIterator
-from functools import partial, reduce
+from functools import reduce
 from operator import or_
 from typing import Annotated, Any, Literal
 
@@ -17,7 +17,7 @@ from kentron.schemas.fields import Identifier
 from kentron.schemas.jobs import Job, JobPage, Status
 from kentron.schemas.registry import TASKS
 
-_REPEATS_BETWEEN_EVENTS = 100  # so that a proxy does not close a quiet stream
+_KEEPALIVE_POLLS = 100  # about 10 s, so that a proxy does not close a quiet stream
 
 _AnyResult: Any = reduce(or_, (task.result for task in TASKS.values()))
 _TaskName: Any = Literal[tuple(TASKS)]
@@ -35,15 +35,13 @@ async def list_jobs(
 ) -> Response:
     service = service_of(request)
     filters = {name: value for name, value in (("status", status), ("task", task)) if value}
-    query = partial(
-        store.page, owner=owner_of(request), filters=filters, before=before, limit=limit + 1
-    )
-    jobs = await service.database.read(query)
-    following = None
+    owner = owner_of(request)
+    jobs = await service.database.read(store.list_jobs, owner, filters, before, limit + 1)
+    next_page = None
     if len(jobs) > limit:
         url = request.url.include_query_params(before=jobs[limit - 1].id)
-        following = f"{url.path}?{url.query}"
-    body = {"jobs": [job_view(service, job) for job in jobs[:limit]], "next": following}
+        next_page = f"{url.path}?{url.query}"
+    body = {"jobs": [job_view(service, job) for job in jobs[:limit]], "next": next_page}
     return Response(orjson.dumps(body, option=orjson.OPT_UTC_Z), media_type="application/json")
 
 
@@ -63,8 +61,8 @@ async def read_job(
     if wait and not job.finished_at:
         await service.wait(job, wait)
         job, parts = await service.find(job.owner, job_id, "arrays/")
-    ran_out = wait is not None and job.status in store.UNFINISHED
-    return await job_response(service, job, parts, inline, 202 if ran_out else 200)
+    timed_out = wait is not None and not job.finished_at
+    return await job_response(service, job, parts, inline, 202 if timed_out else 200)
 
 
 @router.get(
@@ -82,12 +80,11 @@ async def follow_job(request: Request, job_id: str) -> Response:
         async for job in service.follow(first):
             view = orjson.dumps(job_view(service, job), option=orjson.OPT_UTC_Z)
             repeats = repeats + 1 if view == last else 0
-            if repeats % _REPEATS_BETWEEN_EVENTS == 0:
+            if repeats % _KEEPALIVE_POLLS == 0:
                 yield format_sse_event(data_str=(last := view).decode())
 
-    return EventSourceResponse(
-        events(), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    )
+    unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return EventSourceResponse(events(), headers=unbuffered)
 
 
 @router.post("/{job_id}/cancel", response_model=Job[None])

@@ -1,4 +1,4 @@
-"""A multipart form whose one file streams to a spool as it arrives."""
+"""Parses a multipart form, streaming its one file to a spool as it arrives."""
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -6,8 +6,8 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from kentron.api.spool import Spool
 from kentron.errors import MalformedRequestError, TooLargeError, quoted
 
-_MOST_FIELDS = 1000
-MOST_OPTION_BYTES = 64 << 20
+_MAX_FIELDS = 1000  # far more than any task has options
+MAX_OPTION_BYTES = 64 << 20  # options are parsed in the server's memory, unlike the data
 
 
 class Form:
@@ -16,7 +16,7 @@ class Form:
         self.has_file = False
         self._spool = spool
         self._header, self._value, self._disposition = b"", b"", b""
-        self._field: bytearray | None = None
+        self._field: bytearray | None = None  # the current field's value; None within the file
         self._field_bytes = 0
         self._ended = False
         try:
@@ -38,9 +38,7 @@ class Form:
         try:
             self._parser.write(chunk)
         except FormParserError:
-            raise MalformedRequestError(
-                "The multipart body does not follow its boundary."
-            ) from None
+            raise MalformedRequestError("The multipart body does not match its boundary.") from None
 
     def finish(self) -> None:
         if not self._ended:
@@ -62,13 +60,13 @@ class Form:
         name, self._disposition = parameters.get(b"name", b"").decode(errors="replace"), b""
         if name in ("file", "data"):
             if self.has_file:
-                raise MalformedRequestError(f"Send one file: {quoted(name)} is a second.")
+                raise MalformedRequestError(f"Send only one file: {quoted(name)} is a second one.")
             self.has_file, self._field = True, None
-        elif len(self.fields) < _MOST_FIELDS:
+        elif len(self.fields) < _MAX_FIELDS:
             self._field = bytearray()
             self.fields.append((name, self._field))
         else:
-            raise TooLargeError(f"The form has over {_MOST_FIELDS:,} fields.")
+            raise TooLargeError(f"The form has over {_MAX_FIELDS:,} fields.")
 
     def _on_part_data(self, data: bytes, start: int, end: int) -> None:
         if self._field is None:
@@ -76,8 +74,8 @@ class Form:
             return
         self._field += data[start:end]
         self._field_bytes += end - start
-        if self._field_bytes > MOST_OPTION_BYTES:
+        if self._field_bytes > MAX_OPTION_BYTES:
             raise TooLargeError(
-                f"The options take over {MOST_OPTION_BYTES >> 20} MiB. "
+                f"The options take over {MAX_OPTION_BYTES >> 20} MiB. "
                 "Send the data as `file`, with any weights as a column."
             )

@@ -1,4 +1,4 @@
-"""Every error leaves as application/problem+json."""
+"""Turns every error into an application/problem+json response (RFC 9457)."""
 
 import errno
 from http import HTTPStatus
@@ -10,13 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from kentron.errors import (
-    KentronError,
-    MalformedRequestError,
-    OptionError,
-    StorageFullError,
-    nearest_hint,
-)
+from kentron import errors
+from kentron.errors import KentronError, nearest_hint
 from kentron.schemas.fields import explain
 from kentron.schemas.registry import TASKS
 
@@ -28,7 +23,7 @@ _HEADERS = {
 }
 
 _CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "description": "The request is at fault; `detail` says what to change",
         "content": _CONTENT,
@@ -39,22 +34,21 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 def problem_response(problem: dict[str, Any], headers: dict[str, str] | None = None) -> Response:
     status = problem["status"]
-    problem = problem | {"detail": problem["detail"].encode(errors="replace").decode()}
-    return Response(
-        orjson.dumps(problem), status, _HEADERS.get(status, {}) | (headers or {}), MEDIA_TYPE
-    )
+    detail = problem["detail"].encode(errors="replace").decode()  # orjson rejects lone surrogates
+    body = orjson.dumps(problem | {"detail": detail})
+    return Response(body, status, _HEADERS.get(status, {}) | (headers or {}), MEDIA_TYPE)
 
 
 async def _respond(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _from_router(request, error)
     if isinstance(error, RequestValidationError):
-        faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
-        error = OptionError(explain(faults))
+        invalid = [item | {"loc": item["loc"][1:]} for item in error.errors()]  # drop "query"
+        error = errors.OptionError(explain(invalid))
     elif isinstance(error, ClientDisconnect):
-        error = MalformedRequestError("The connection closed before the body ended.")
+        error = errors.MalformedRequestError("The connection closed before the body ended.")
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        error = StorageFullError()
+        error = errors.StorageFullError()
     elif isinstance(error, OSError):
         raise error
     if not isinstance(error, KentronError):
@@ -78,12 +72,7 @@ def _from_router(request: Request, error: HTTPException) -> Response:
 
 
 def install_handlers(app: FastAPI) -> None:
-    for kind in (
-        KentronError,
-        HTTPException,
-        RequestValidationError,
-        ClientDisconnect,
-        OSError,
-        Exception,
-    ):
+    # Starlette re-raises what only the handler for Exception catches, so it appears in the log.
+    expected = KentronError, HTTPException, RequestValidationError, ClientDisconnect, OSError
+    for kind in (*expected, Exception):
         app.add_exception_handler(kind, _respond)

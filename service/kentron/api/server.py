@@ -1,4 +1,4 @@
-"""Running the application under uvicorn."""
+"""Runs the application under uvicorn."""
 
 import socket
 import threading
@@ -11,17 +11,17 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from kentron.api.access import Access
 from kentron.api.app import create_app
-from kentron.api.gate import RequestMiddleware
 from kentron.api.health_routes import Metrics
+from kentron.api.middleware import RequestMiddleware
 from kentron.jobs.engines.launch import Launched
 from kentron.jobs.service import Service
 from kentron.settings import Settings
 
-_MOST_HEADER_BYTES = 1 << 20
+_MAX_HEADER_BYTES = 1 << 20  # far above real requests; it only bounds a connection's memory
 
 
 class _Protocol(HttpToolsProtocol):
-    """httptools would gather a request's headers for as long as they came."""
+    """Limits the size of headers, which httptools does not, and avoids copying large bodies."""
 
     _header_bytes: int | None = None  # None outside the headers
 
@@ -35,7 +35,7 @@ class _Protocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         if len(body) > HIGH_WATER_LIMIT and not self.cycle.body:
-            # uvicorn's bytearray would copy the chunk twice. Empty bytes take it as it is.
+            # uvicorn's bytearray would copy the chunk twice; appending to b"" copies nothing.
             self.cycle.body = b""  # type: ignore[assignment]
         super().on_body(body)
 
@@ -43,19 +43,17 @@ class _Protocol(HttpToolsProtocol):
         super().data_received(data)
         if self._header_bytes is not None:
             self._header_bytes += len(data)
-            if self._header_bytes > _MOST_HEADER_BYTES:
+            if self._header_bytes > _MAX_HEADER_BYTES:
                 self.send_400_response("The request's headers are over 1 MiB.")
 
 
 class _Server(uvicorn.Server):
-    def __init__(
-        self, settings: Settings, early: Launched | None, private_key: str | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, worker: Launched | None, key: str | None = None) -> None:
         app = create_app()
-        app.state.service = self._service = Service(settings, early)
+        app.state.service = self._service = Service(settings, worker)
         app.state.metrics = Metrics(self._service)
         config = uvicorn.Config(
-            RequestMiddleware(app, Access(settings, private_key)),
+            RequestMiddleware(app, Access(settings, private_key=key)),
             settings.host,
             settings.port,
             http=_Protocol,
@@ -64,25 +62,25 @@ class _Server(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,  # longer than clients' pools keep a connection
-            timeout_graceful_shutdown=3,
+            timeout_keep_alive=75,  # seconds; longer than clients keep an idle connection
+            timeout_graceful_shutdown=3,  # seconds for open responses to end, after the drain
         )
         super().__init__(config)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # Requests that wait on jobs are answered by the drain, so it cannot come after them.
+        # Drain first: uvicorn waits for open requests, and some of those wait for jobs.
         await self._service.drain()
         await super().shutdown(sockets)
 
 
-def serve(settings: Settings, early: Launched | None) -> None:
-    _Server(settings, early).run()
+def serve(settings: Settings, worker: Launched | None) -> None:
+    _Server(settings, worker).run()
 
 
 @contextmanager
-def serving_privately(settings: Settings, early: Launched, key: str) -> Iterator[str]:
-    """In a thread, on a free loopback port, for the holder of `key` alone. Gives the URL."""
-    server, listener = _Server(settings, early, key), socket.create_server(("127.0.0.1", 0))
+def serving_privately(settings: Settings, worker: Launched, key: str) -> Iterator[str]:
+    """Serve from a thread on a free loopback port, to holders of `key` only. Yields the URL."""
+    server, listener = _Server(settings, worker, key), socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

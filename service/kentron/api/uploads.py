@@ -1,4 +1,4 @@
-"""From a request to its options and its data. The data is stored as it came, unparsed."""
+"""Splits a request into its options and its data. The data is stored unparsed."""
 
 import asyncio
 import re
@@ -11,51 +11,50 @@ import msgspec
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
-from kentron.api.multipart import MOST_OPTION_BYTES, Form
+from kentron.api.multipart import MAX_OPTION_BYTES, Form
 from kentron.api.spool import Spool
 from kentron.errors import MalformedRequestError, TooLargeError, json_faults
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Part
 from kentron.schemas.fields import options_from_text
 
-_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*(?=\{)")
+# curl labels every body a form unless told otherwise, so for these types the content decides.
+_SNIFFED_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
+_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*(?=\{)")  # what may precede a JSON object
 _FORM = re.compile(rb"\w+=[^\n]*")
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Upload(NamedTuple):
     options: dict[str, Any]
     data: Part | None
-    digest: bytes
+    digest: bytes  # the data's hash, or empty if none was asked for
 
 
 @asynccontextmanager
-async def received(
-    request: Request, service: Service, hashed: bool = False, bare: bool = False
+async def receive_upload(
+    request: Request, service: Service, hashed: bool = False, data_only: bool = False
 ) -> AsyncIterator[Upload]:
-    """A `bare` body is all data, even if it is JSON. The data is discarded if the block raises."""
+    """With `data_only`, even a JSON body is all data. The data is discarded if the block raises."""
     spool = Spool(service.blobs, hashed)
     try:
-        yield await _receive(request, service, spool, bare)
+        yield await _receive(request, service, spool, data_only)
     except BaseException:
         await spool.discard()
         raise
 
 
-async def _receive(request: Request, service: Service, spool: Spool, bare: bool) -> Upload:
+async def _receive(request: Request, service: Service, spool: Spool, data_only: bool) -> Upload:
     media_type, parameters = parse_options_header(request.headers.get("content-type", ""))
-    form = (
-        Form(parameters.get(b"boundary", b""), spool)
-        if media_type == b"multipart/form-data"
-        else None
-    )
+    is_multipart = media_type == b"multipart/form-data"
+    form = Form(parameters.get(b"boundary", b""), spool) if is_multipart else None
     limit = service.settings.max_upload_bytes
     _check_size(float(request.headers.get("content-length", 0)), limit)
     size = 0
     async for chunk in request.stream():
         _check_size(size := size + len(chunk), limit)
         (form or spool).add(chunk)
-        await spool.keep_pace()
+        await spool.flush_if_full()
     data = await spool.finish()
 
     fields: list[tuple[str, str | bytearray]] = [*request.query_params.multi_items()]
@@ -64,12 +63,7 @@ async def _receive(request: Request, service: Service, spool: Spool, bare: bool)
     if form:
         form.finish()
         fields, has_data = fields + list(form.fields), form.has_file
-    elif not bare and media_type in (
-        b"application/json",
-        b"application/x-www-form-urlencoded",
-        b"",
-    ):
-        # curl calls everything a form unless told otherwise, so the content decides.
+    elif not data_only and media_type in _SNIFFED_TYPES:
         body = service.blobs.read(data)
         if start := _OBJECT.match(body):
             document = body[start.end() :]
@@ -81,11 +75,8 @@ async def _receive(request: Request, service: Service, spool: Spool, bare: bool)
     if not has_data:
         await spool.discard()
     digest = spool.digest.digest() if spool.digest and has_data else b""
-    return Upload(
-        options_from_text([field for field in fields if field[0] != "inline"], options),
-        data if has_data else None,
-        digest,
-    )
+    options = options_from_text([field for field in fields if field[0] != "inline"], options)
+    return Upload(options, data if has_data else None, digest)
 
 
 def _check_size(size: float, limit: int) -> None:
@@ -97,13 +88,13 @@ def _check_size(size: float, limit: int) -> None:
 
 
 def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
-    """The options, and whether there is `data` beside them."""
+    """Returns a JSON body's options, and whether it also has `data`, which is left unparsed."""
     with json_faults("The body", MalformedRequestError):
-        members = _split(body)
+        members = _decode_members(body)
         data = members.pop("data", None)
-        if sum(map(len, members.values())) > MOST_OPTION_BYTES:
+        if sum(map(len, members.values())) > MAX_OPTION_BYTES:
             raise TooLargeError(
-                f"The options take over {MOST_OPTION_BYTES >> 20} MiB. Put the rows under `data`, "
+                f"The options take over {MAX_OPTION_BYTES >> 20} MiB. Put the rows under `data`, "
                 "with any weights as a column."
             )
         options = {name: msgspec.json.decode(value) for name, value in members.items()}

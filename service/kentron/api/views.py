@@ -1,4 +1,4 @@
-"""A job as responses show it. `kentron.schemas.jobs.Job` is the schema of what is written here."""
+"""Renders a job for responses, following the schema `kentron.schemas.jobs.Job`."""
 
 import asyncio
 import math
@@ -13,19 +13,19 @@ from kentron.api.arrays import as_json
 from kentron.jobs.messages import read_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Part, segments
-from kentron.jobs.storage.store import UNFINISHED, Job
+from kentron.jobs.storage.schema import UNFINISHED, Job
 from kentron.schemas.plots import PlotName, plots_of
 
-MOST_INLINE_VALUES = 1_000_000
-LONGEST_WAIT_SECONDS = 60
-_LONGEST_PREFERENCE = 256
+_MAX_INLINE_VALUES = 1_000_000  # a larger array is only linked, which bounds a response's size
+_MAX_WAIT_SECONDS = 60  # proxies commonly close a silent connection after a minute
+_MAX_PREFER_CHARS = 256  # bounds the time that the regular expression can take
 _WAIT = re.compile(r'(?:^|,)\s*wait\s*(?:=\s*"?(\d+(?:\.\d+)?)[^,;]*)?\s*(?:[,;]|$)', re.IGNORECASE)
 
 
 def wait_seconds(prefer: str | None) -> float | None:
-    """What a `Prefer` header (RFC 7240) asks for; None if it does not mention waiting."""
-    match = _WAIT.search((prefer or "")[:_LONGEST_PREFERENCE])
-    return match and min(float(match[1] or LONGEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
+    """Returns the wait that a `Prefer` header (RFC 7240) asks for, or None if it has none."""
+    match = _WAIT.search((prefer or "")[:_MAX_PREFER_CHARS])
+    return match and min(float(match[1] or _MAX_WAIT_SECONDS), _MAX_WAIT_SECONDS)
 
 
 def plots_of_job(job: Job) -> list[PlotName]:
@@ -33,7 +33,7 @@ def plots_of_job(job: Job) -> list[PlotName]:
 
 
 def job_view(service: Service, job: Job) -> dict[str, Any]:
-    """Everything but the result."""
+    """Returns a job's fields, with `result` set to None."""
     arrays, progress = read_arrays(job.arrays), service.progress(job)
     path = f"/v1/jobs/{job.id}"
     links = {"self": path, "events": f"{path}/events"}
@@ -50,9 +50,9 @@ def job_view(service: Service, job: Job) -> dict[str, Any]:
         "task": job.task,
         "status": job.status,
         "progress": {"stage": progress.stage, "fraction": progress.fraction},
-        "created_at": _moment(job.created_at),
-        "started_at": _moment(job.started_at),
-        "finished_at": _moment(job.finished_at),
+        "created_at": _datetime(job.created_at),
+        "started_at": _datetime(job.started_at),
+        "finished_at": _datetime(job.finished_at),
         "options": orjson.Fragment(job.options),
         "result": None,
         "error": job.error and orjson.Fragment(job.error),
@@ -67,16 +67,16 @@ async def job_response(
     arrays = {
         name: (segments(parts, f"arrays/{name}"), info)
         for name, info in read_arrays(job.arrays).items()
-        if math.prod(info.shape) <= MOST_INLINE_VALUES and (inline or not info.per_row)
+        if math.prod(info.shape) <= _MAX_INLINE_VALUES and (inline or not info.per_row)
     }
 
     def render() -> bytes:
-        if job.result:
-            pieces: list[bytes | memoryview] = [job.result[:-1].encode()]
+        if job.result:  # splice the arrays into the stored JSON object, without parsing it
+            chunks: list[bytes | memoryview] = [job.result[:-1].encode()]
             for name, (stored, info) in arrays.items():
-                pieces.append(f',"{name}":'.encode())
-                pieces += as_json(map(service.blobs.read, stored), info)
-            view["result"] = orjson.Fragment(b"".join([*pieces, b"}"]))
+                chunks.append(f',"{name}":'.encode())
+                chunks += as_json(map(service.blobs.read, stored), info)
+            view["result"] = orjson.Fragment(b"".join([*chunks, b"}"]))
         return orjson.dumps(view, option=orjson.OPT_UTC_Z)
 
     large = any(stored[0].blob or len(stored) > 1 for stored, _ in arrays.values())
@@ -84,5 +84,5 @@ async def job_response(
     return Response(body, status, {"Location": view["links"]["self"]}, "application/json")
 
 
-def _moment(seconds: float | None) -> datetime | None:
+def _datetime(seconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if seconds else None

@@ -1,1 +1,1 @@
-"""Accepting, running and keeping jobs. Nothing here knows what a task computes."""
+"""Accepts, runs and stores jobs, without knowing what a task computes."""

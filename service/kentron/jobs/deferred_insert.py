@@ -1,18 +1,17 @@
 """A new job's first write, which may be its only one.
 
-A caller that waits for the result has not been told of its job yet. So the row of a small job is
-put off for a moment, and if the job ends meanwhile, it is written in its final state.
+A caller that waits for the result does not know the job's id yet, so the insert of a small job can
+be delayed briefly. If the job finishes in that time, it is inserted in its final state.
 """
 
 import asyncio
-from functools import partial
 
-from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Blobs, Part
 from kentron.jobs.storage.database import Database
-from kentron.jobs.storage.store import Job, SharedInputs
+from kentron.jobs.storage.schema import Job
+from kentron.jobs.storage.store import SharedInputs, insert_job
 
-_LONGEST_DELAY_SECONDS = 0.25  # in the queue; a run hastens the write when it claims the job
+_MAX_DELAY_SECONDS = 0.25  # bounds how long a queued job is unlisted; a running one flushes sooner
 
 
 class DeferredInsert:
@@ -21,25 +20,25 @@ class DeferredInsert:
         database: Database,
         blobs: Blobs,
         job: Job,
-        held: dict[str, Part],
-        borrowed: SharedInputs,
-        patience: float,
+        inputs: dict[str, Part],
+        shared: SharedInputs,
+        max_delay: float,
     ) -> None:
-        """`patience` is how long the caller would wait anyway, while the job computes."""
+        """`max_delay` is how many seconds the caller would wait for the result anyway."""
         loop = asyncio.get_running_loop()
-        self._job, self._held = job, held
+        self._job, self._parts = job, inputs
         self._due: asyncio.Future[None] = loop.create_future()
-        delay = min(patience, _LONGEST_DELAY_SECONDS) if job.small and _are_inline(held) else 0
+        delay = min(max_delay, _MAX_DELAY_SECONDS) if job.small and _are_inline(inputs) else 0
         self._timer = loop.call_later(delay, self._begin)
-        self.stored = asyncio.create_task(self._write(database, blobs, borrowed))
+        self.stored = asyncio.create_task(self._write(database, blobs, shared))
 
-    async def hasten(self, state: Job, outputs: dict[str, Part]) -> bool:
-        """Begin the write if it has not begun, with a final `state` in place of the queued one.
+    async def flush(self, state: Job, outputs: dict[str, Part]) -> bool:
+        """Complete the insert now. Returns whether it stored `state` rather than the queued job.
 
-        Waits for it, and returns whether `state` is what it stored.
+        It can do so only if it has not begun, `state` is final, and the outputs are inline.
         """
         if not self._due.done() and state.finished_at and _are_inline(outputs):
-            self._job, self._held = state, self._held | outputs
+            self._job, self._parts = state, self._parts | outputs
         self._begin()
         if not self.stored.done():
             await asyncio.wait([self.stored])
@@ -51,13 +50,11 @@ class DeferredInsert:
         if not self._due.done():
             self._due.set_result(None)
 
-    async def _write(self, database: Database, blobs: Blobs, borrowed: SharedInputs) -> Job:
-        """Gives the job as stored, or the earlier one that has its idempotency key."""
+    async def _write(self, database: Database, blobs: Blobs, shared: SharedInputs) -> Job:
         await self._due
-        if not _are_inline(self._held):
-            await asyncio.to_thread(blobs.sync, self._held.values())
-        accept = partial(store.accept, job=self._job, held=self._held, borrowed=borrowed)
-        return await database.write(accept)
+        if not _are_inline(self._parts):
+            await asyncio.to_thread(blobs.sync, self._parts.values())
+        return await database.write(insert_job, self._job, self._parts, shared)
 
 
 def _are_inline(parts: dict[str, Part]) -> bool:

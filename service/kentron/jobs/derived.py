@@ -1,7 +1,6 @@
-"""Worker calls that a request waits for: looking into a dataset, and exports and plots of a job."""
+"""Worker calls that an open request waits for: inspecting a dataset, and exporting a job."""
 
 import asyncio
-from functools import partial
 
 import orjson
 
@@ -12,65 +11,55 @@ from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Part, inline
-from kentron.jobs.storage.store import Job
+from kentron.jobs.storage.schema import Job
 
 _PREFIX = "derived/"
 
 
-async def call_worker(slots: Slots, entry: str, held: dict[str, Part], limit: float) -> Done:
-    if not slots.engine.is_local and not slots.engine.warm:
+async def call_worker(slots: Slots, entry: str, parts: dict[str, Part], seconds: float) -> Done:
+    """Run one call ahead of the queued jobs, with no job row, no retries and a time limit."""
+    if not slots.engine.is_local and not slots.engine.ready_workers:
         raise NotReadyError("No Dask worker is ready. Try again when /readyz answers 200.")
     try:
-        async with asyncio.timeout(limit), slots.worker("request") as worker:
-            ending = await worker.start(Call(entry, held, slots.threads), lambda _: None)
-    except WorkerDiedError as death:
-        raise death.while_reading() or WorkerLostError(
-            f"The worker died ({death}). Try again."
-        ) from None
+        async with asyncio.timeout(seconds), slots.worker("request") as worker:
+            outcome = await worker.start(Call(entry, parts, slots.threads), lambda _: None)
+    except WorkerDiedError as error:
+        lost = WorkerLostError(f"The worker died ({error}). Try again.")
+        raise error.as_damaged_file() or lost from None
     except TimeoutError:
-        raise TimedOutError(f"This took over {limit:g} s (KENTRON_MAX_JOB_SECONDS).") from None
-    if isinstance(ending, Done):
-        return ending
-    if isinstance(ending, Failed):
-        raise RelayedError(ending.problem)
+        raise TimedOutError(f"This took over {seconds:g} s (KENTRON_MAX_JOB_SECONDS).") from None
+    if isinstance(outcome, Done):
+        return outcome
+    if isinstance(outcome, Failed):
+        raise RelayedError(outcome.problem)
     raise WorkerLostError("The worker stopped.")
 
 
 class DerivedFiles:
-    """Each is made once, however many ask for it, and is kept with its job."""
+    """Makes each export, plot or report once, however many ask, and stores it with its job."""
 
-    def __init__(self, resources: Resources, limit: float) -> None:
-        self._limit = limit
+    def __init__(self, resources: Resources, timeout: float) -> None:
+        self._timeout = timeout
         self._database, self._blobs, self._slots = resources
-        self._making: dict[tuple[str, str], asyncio.Task[Part]] = {}
+        self._tasks: dict[tuple[str, str], asyncio.Task[Part]] = {}  # by job id and part name
 
     async def get(self, job: Job, entry: str, **request: str) -> Part:
         key = job.id, _PREFIX + "/".join([entry, *request.values()])
-        if key not in self._making:
-            self._making[key] = asyncio.create_task(self._find_or_make(job, key[1], entry, request))
-            self._making[key].add_done_callback(lambda _: self._making.pop(key))
-        return await asyncio.shield(self._making[key])
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(self._find_or_make(job, key[1], entry, request))
+            self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
+        return await asyncio.shield(self._tasks[key])
 
     async def _find_or_make(self, job: Job, name: str, entry: str, request: dict[str, str]) -> Part:
-        held = await self._database.read(partial(store.parts_of_job, job=job))
-        if name in held:
-            return held[name]
-        facts = {
-            "task": job.task,
-            "options": job.options,
-            "result": job.result,
-            "arrays": job.arrays,
-        }
-        sources = {name: part for name, part in held.items() if not name.startswith(_PREFIX)}
-        done = await call_worker(
-            self._slots,
-            entry,
-            sources | {"request": inline(orjson.dumps(request | facts))},
-            self._limit,
-        )
-        made = done.parts["file"]
-        async with self._blobs.discarding_on_refusal([made]):
-            kept = await self._database.write(partial(store.attach, job=job, name=name, part=made))
-        if kept.blob != made.blob:
-            await self._blobs.discard([made.blob])
-        return kept
+        _, parts = await self._database.read(store.find_with_parts, job.owner, job.id, "")
+        if name in parts:
+            return parts[name]
+        fields = {field: getattr(job, field) for field in ("task", "options", "result", "arrays")}
+        inputs = {name: part for name, part in parts.items() if not name.startswith(_PREFIX)}
+        inputs["request"] = inline(orjson.dumps(request | fields))
+        file = (await call_worker(self._slots, entry, inputs, self._timeout)).parts["file"]
+        async with self._blobs.discarding_on_error([file]):
+            stored = await self._database.write(store.attach_part, job, name, file)
+        if stored.blob != file.blob:
+            await self._blobs.discard([file.blob])
+        return stored

@@ -1,89 +1,76 @@
-"""Which replica holds each unfinished job. Each operation runs inside a transaction.
+"""Decides which replica holds each unfinished job. Each function runs inside a transaction.
 
-A replica's row is its lease on its jobs. Taking a job that is still being computed wastes work and
-does no harm: the earlier holder's writes no longer match the job's row.
+A replica's row is its lease on its jobs. Taking over a job that is still being computed wastes work
+but is safe, because the earlier holder's conditional writes no longer match the job's row.
 """
 
 import time
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
-from kentron.errors import WorkerLostError
-from kentron.jobs.storage.schema import jobs, replicas
-from kentron.jobs.storage.store import UNFINISHED, Job, advance
+from kentron.jobs.lifecycle import Event, Released, TakenOver, next_state
+from kentron.jobs.storage.schema import UNFINISHED, Job, jobs, replicas
+from kentron.jobs.storage.store import update_job
 
-MOST_ATTEMPTS = 25
-_FAIR_WAIT_SECONDS = 1
+_STEAL_AFTER_SECONDS = 1  # a job's own replica gets this long to start it, so few jobs move
 
 
 class Heartbeat(NamedTuple):
-    beats: int
-    progress: str
+    beats: int  # a counter that rises for as long as the replica lives
+    progress: str  # JSON: the progress of the replica's running jobs, by id
 
 
 class Changes(NamedTuple):
     gained: list[Job]  # oldest first
-    lost: set[str]  # ended, deleted, or taken by another replica
+    lost: set[str]  # ids of jobs that finished, were deleted, or went to another replica
 
 
-def beat(connection: sa.Connection, replica: str, pulse: Heartbeat) -> dict[str, Heartbeat]:
-    """Show that a replica is alive. Returns the others' last pulses."""
-    values = pulse._asdict()
+def renew(connection: sa.Connection, replica: str, heartbeat: Heartbeat) -> dict[str, Heartbeat]:
+    """Record a replica's heartbeat. Returns the latest heartbeats of the other replicas."""
+    values = heartbeat._asdict()
     if not connection.execute(replicas.update().filter_by(id=replica).values(values)).rowcount:
         connection.execute(replicas.insert().values(id=replica, **values))
     others = connection.execute(replicas.select().where(replicas.c.id != replica))
     return {row.id: Heartbeat(row.beats, row.progress) for row in others}
 
 
-def dismiss(connection: sa.Connection, dead: Collection[str]) -> None:
-    connection.execute(replicas.delete().where(replicas.c.id.in_(dead)))
+def revoke(connection: sa.Connection, replica_ids: Collection[str]) -> None:
+    connection.execute(replicas.delete().where(replicas.c.id.in_(replica_ids)))
 
 
-def leave(connection: sa.Connection, replica: str) -> None:
-    """Put a stopping replica's jobs back in the queue."""
-    running = jobs.update().filter_by(replica=replica, status="running")
-    connection.execute(running.values(status="queued", started_at=None))
-    dismiss(connection, [replica])
+def release(connection: sa.Connection, replica: str) -> None:
+    """Requeue the running jobs of a replica that is shutting down, and end its lease."""
+    running = jobs.select().filter_by(replica=replica, status="running")
+    _apply(connection, running.with_for_update(), Released())
+    revoke(connection, [replica])
 
 
-def settle(connection: sa.Connection, replica: str, held: set[str], vacancies: int) -> Changes:
-    """Compare the jobs that a replica thinks it holds with the table, and take on more.
+def reconcile(connection: sa.Connection, replica: str, held: set[str], free_slots: int) -> Changes:
+    """Compare the ids of the jobs that a replica believes it holds with the table.
 
-    It gains those that no living replica holds, and for each vacancy one that waits at another.
+    The replica gains every job that no live replica is running. If there are none, it steals up to
+    `free_slots` jobs that are queued at other replicas.
     """
     unfinished = jobs.c.status.in_(UNFINISHED)
     own = set(connection.scalars(sa.select(jobs.c.id).where(unfinished, jobs.c.replica == replica)))
-    living = sa.select(replicas.c.id)
-    abandoned = jobs.c.replica.is_(None) | jobs.c.replica.not_in(living) | jobs.c.id.in_(own - held)
-    taken = _locked(connection, unfinished & abandoned)
-    if vacancies and not taken:
-        waiting = (jobs.c.status == "queued") & (jobs.c.replica != replica)
-        overdue = jobs.c.created_at < time.time() - _FAIR_WAIT_SECONDS
-        taken = _locked(connection, waiting & overdue, vacancies)
-    gained = [_take(connection, job, replica) for job in taken]
-    return Changes([job for job in gained if job.status == "queued"], held - own)
+    live = sa.select(replicas.c.id)
+    abandoned = jobs.c.replica.is_(None) | jobs.c.replica.not_in(live) | jobs.c.id.in_(own - held)
+    lockable = jobs.select().with_for_update(skip_locked=True)
+    taken = _apply(connection, lockable.where(unfinished, abandoned), TakenOver(replica))
+    if free_slots and not taken:
+        waiting = lockable.where(jobs.c.status == "queued", jobs.c.replica != replica)
+        overdue = waiting.where(jobs.c.created_at < time.time() - _STEAL_AFTER_SECONDS)
+        taken = _apply(connection, overdue.limit(free_slots), TakenOver(replica))
+    return Changes([job for job in taken if job.status == "queued"], held - own)
 
 
-def _locked(
-    connection: sa.Connection, condition: sa.ColumnElement[bool], most: int | None = None
-) -> list[Job]:
-    query = jobs.select().where(condition).order_by(jobs.c.id).limit(most)
-    return [
-        Job(**row._asdict()) for row in connection.execute(query.with_for_update(skip_locked=True))
-    ]
-
-
-def _take(connection: sa.Connection, job: Job, replica: str) -> Job:
-    taken = replace(job, status="queued", started_at=None, replica=replica)
-    if job.status == "running" and job.attempt >= MOST_ATTEMPTS:
-        # A job whose memory takes the whole container down would otherwise do so for ever.
-        error = WorkerLostError(
-            f"The job was begun {MOST_ATTEMPTS} times, and the server died under it. It may need "
-            "more memory."
-        )
-        taken = job.failed(error.problem())
-    advance(connection, job, taken, {})
-    return taken
+def _apply(connection: sa.Connection, query: sa.Select[Any], event: Event) -> list[Job]:
+    """Apply an event to the jobs that `query` selects and locks. Returns their new states."""
+    changed = []
+    for row in connection.execute(query.order_by(jobs.c.id)).all():
+        job = Job(**row._asdict())
+        changed.append(next_state(job, event, time.time()).job)
+        update_job(connection, job, changed[-1], {})
+    return changed

@@ -1,4 +1,4 @@
-"""What passes between the server and a worker: msgpack frames, each behind its length."""
+"""The messages between the server and a worker, sent as length-prefixed msgpack frames."""
 
 import struct
 from collections.abc import Iterator, Mapping
@@ -13,36 +13,36 @@ FRAME_LENGTH = struct.Struct("!I")
 
 
 class Call(msgspec.Struct):
-    """Run `kentron.tasks.<entry>`: a task, or a call such as an export."""
+    """Asks a worker to run `entry`, which names a task or another operation, such as an export."""
 
     entry: str
     parts: dict[str, Part]
     threads: int = 1
-    blob_prefix: str = msgspec.field(default_factory=new_blob_prefix)  # of the blobs that it writes
-    is_last_try: bool = False
+    is_last_attempt: bool = False
+    blob_prefix: str = msgspec.field(default_factory=new_blob_prefix)  # for the call's output blobs
 
 
 class DaskCall(msgspec.Struct):
-    """A call, with what a Dask worker cannot know of the server."""
+    """A call, together with the server's settings that a Dask worker needs."""
 
     call: Call
-    topic: str  # for progress
-    storage: str | None  # None if the parts are all inline
-    database: str  # the storage's owner
+    topic: str  # the Dask event topic on which the worker reports progress
+    storage: str | None  # the storage's URL or folder, or None if all parts are sent inline
+    database: str  # the id of the database that the storage must be paired with
     max_unpacked_bytes: int
     partition_bytes: int
 
 
 class ControlMessage(msgspec.Struct):
-    """A change to a call, which may overtake it."""
+    """Changes a call. It has its own socket, so it may arrive before the call does."""
 
-    blob_prefix: str  # the call's
+    blob_prefix: str  # identifies the call
     threads: int
     cancelled: bool
 
 
 class Ready(msgspec.Struct, tag=True):
-    pass
+    """The worker has warmed up and can take calls."""
 
 
 class Progress(msgspec.Struct, tag=True):
@@ -54,7 +54,7 @@ BEGUN = Progress("reading", 0)
 
 
 class Done(msgspec.Struct, tag=True):
-    """Its blobs are durable already. `options`, `result` and `arrays` are JSON."""
+    """The call succeeded, and its blobs are durable. `options`, `result` and `arrays` are JSON."""
 
     parts: dict[str, Part]
     options: str = "{}"
@@ -67,7 +67,7 @@ class Failed(msgspec.Struct, tag=True):
 
 
 class Stopped(msgspec.Struct, tag=True):
-    pass
+    """The call was cancelled before it finished."""
 
 
 class ArrayInfo(msgspec.Struct, array_like=True):
@@ -84,10 +84,10 @@ Report: TypeAlias = Ready | Progress | Ending
 read_call = msgspec.msgpack.Decoder(Call).decode
 read_control_message = msgspec.msgpack.Decoder(ControlMessage).decode
 read_ending = msgspec.msgpack.Decoder(Ending).decode
-read_report = msgspec.msgpack.Decoder(Report).decode
+decode_worker_message = msgspec.msgpack.Decoder(Report).decode
 
 
-@lru_cache(16)  # one response asks several times
+@lru_cache(16)  # one response decodes the same document several times
 def read_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
     return msgspec.json.decode(document or "{}", type=dict[str, ArrayInfo])
 

@@ -1,73 +1,71 @@
-"""What a replica knows of the others: who is alive, and how their jobs are doing.
+"""Tracks the other replicas: which are alive, and how far their jobs have come.
 
-It learns all this by polling the database, which needs no session to last through a restart of
-the database or behind a connection pooler.
+It polls the database, because LISTEN and session locks do not survive a database restart or a
+connection pooler.
 """
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from itertools import count
 
 import msgspec
 
 from kentron.errors import UnavailableError
 from kentron.jobs import leases
-from kentron.jobs.leases import Heartbeat
 from kentron.jobs.messages import Progress
 from kentron.jobs.storage import store
 from kentron.jobs.storage.database import Database
 
-BEAT_SECONDS = 0.25
-_WATCH_SECONDS = 0.025
+HEARTBEAT_SECONDS = 0.25  # four beats fit in the shortest `takeover_seconds` that settings allow
+_POLL_SECONDS = 0.025  # the latency that waiting on another replica's job may add
 
-_read_progress = msgspec.json.Decoder(dict[str, Progress]).decode
+_decode_progress = msgspec.json.Decoder(dict[str, Progress]).decode
 
 
 class Peers:
     def __init__(self, database: Database, replica: str, takeover_seconds: float) -> None:
-        self.progress: dict[str, Progress] = {}  # of the jobs that the others are running
+        self.progress: dict[str, Progress] = {}  # by id, for the jobs that other replicas run
         self._database, self._replica = database, replica
-        # Silence is counted in this replica's own beats. So no clocks are compared, and nobody is
-        # taken for dead because the database was down. A server on SQLite has no living peer.
-        self._patience = takeover_seconds / BEAT_SECONDS if database.is_shared else 0
+        # A peer's silence is counted in this replica's heartbeats, so no clocks are compared and a
+        # database outage makes nobody look dead. On SQLite, any other replica is a dead one.
+        self._max_missed = takeover_seconds / HEARTBEAT_SECONDS if database.is_shared else 0
         self._beats = count()
-        self._silences: dict[tuple[str, int], int] = {}
-        self._watched: dict[str, asyncio.Event] = {}
-        self._watcher: asyncio.Task[None] | None = None
+        self._missed: dict[tuple[str, int], int] = {}  # by replica and its latest beat
+        self._waiters: dict[asyncio.Event, str] = {}  # the id of the job that each waits for
+        self._poller: asyncio.Task[None] | None = None
 
-    async def beat(self, own_progress: dict[str, Progress]) -> None:
-        """Renew this replica's lease, and end those of the dead."""
-        pulse = Heartbeat(next(self._beats), msgspec.json.encode(own_progress).decode())
-        others = await self._database.write(
-            partial(leases.beat, replica=self._replica, pulse=pulse), frees_room=True
-        )
-        self.progress = {
-            job: progress
-            for other in others.values()
-            for job, progress in _read_progress(other.progress).items()
-        }
-        heard = [(replica, other.beats) for replica, other in others.items()]
-        self._silences = {last: self._silences.get(last, 0) + 1 for last in heard}
-        if dead := [last[0] for last in heard if self._silences[last] > self._patience]:
-            await self._database.write(partial(leases.dismiss, dead=dead), frees_room=True)
+    async def heartbeat(self, own_progress: dict[str, Progress]) -> None:
+        """Renew this replica's lease, and revoke the leases of dead replicas."""
+        own = leases.Heartbeat(next(self._beats), msgspec.json.encode(own_progress).decode())
+        others = await self._database.write(leases.renew, self._replica, own, essential=True)
+        self.progress = {}
+        for other in others.values():
+            self.progress |= _decode_progress(other.progress)
+        latest = [(replica, other.beats) for replica, other in others.items()]
+        self._missed = {beat: self._missed.get(beat, 0) + 1 for beat in latest}
+        if dead := [beat[0] for beat in latest if self._missed[beat] > self._max_missed]:
+            await self._database.write(leases.revoke, dead, essential=True)
 
-    async def ended(self, job_id: str) -> None:
-        """Returns once the job has a final state or is gone, or `release_waiters` is called."""
-        ended = self._watched.setdefault(job_id, asyncio.Event())
-        if not self._watcher or self._watcher.done():
-            self._watcher = asyncio.create_task(self._watch())
-        await ended.wait()
+    async def wait(self, job_id: str) -> None:
+        """Wait until the job finishes or is deleted, or until `release_waiters` is called."""
+        self._waiters[waiter := asyncio.Event()] = job_id
+        if not self._poller or self._poller.done():
+            self._poller = asyncio.create_task(self._poll())
+        try:
+            await waiter.wait()
+        finally:  # also on a timeout, so that polling stops with the last waiter
+            del self._waiters[waiter]
 
     def release_waiters(self) -> None:
-        while self._watched:
-            self._watched.popitem()[1].set()
+        for waiter in self._waiters:
+            waiter.set()
 
-    async def _watch(self) -> None:
-        """One query serves every waiter."""
-        while job_ids := list(self._watched):
+    async def _poll(self) -> None:
+        """Serve all waiters with one query per round, for as long as there are any."""
+        while waiters := dict(self._waiters):
             with suppress(UnavailableError):
-                going = await self._database.read(partial(store.unfinished, job_ids=job_ids))
-                for job_id in self._watched.keys() & set(job_ids) - going:
-                    self._watched.pop(job_id).set()
-            await asyncio.sleep(_WATCH_SECONDS)
+                unfinished = await self._database.read(store.unfinished_ids, set(waiters.values()))
+                for waiter, job_id in waiters.items():
+                    if job_id not in unfinished:
+                        waiter.set()
+            await asyncio.sleep(_POLL_SECONDS)

@@ -1,7 +1,7 @@
-"""One job's way from the queue to a final state.
+"""Drives one job from the queue to a final state, feeding events to `lifecycle.next_state`.
 
-The job computes while its input, its row and its claim are being made durable. Nothing is
-published until they are, and then only if the row is as this run left it.
+The job computes while its input and its row are being made durable. Its result is published only
+after they are, and only if nobody else has changed the row in the meantime.
 """
 
 import asyncio
@@ -11,27 +11,22 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import orjson
-from msgspec.structs import replace
-
-from kentron.errors import StorageFullError, TimedOutError, UnavailableError, WorkerLostError
+from kentron.errors import StorageFullError, UnavailableError
+from kentron.jobs import lifecycle
 from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.engines.interface import Worker, WorkerDiedError
+from kentron.jobs.lifecycle import AttemptEnd, next_state
 from kentron.jobs.messages import BEGUN, Call, Done, Ending, Failed, Progress
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Blobs, Part
 from kentron.jobs.storage.database import Database
-from kentron.jobs.storage.store import Job
+from kentron.jobs.storage.schema import Job
 
 Value = TypeVar("Value")
 
-MOST_CRASHES = 3
-# A job that ends sooner goes from queued to its final state in one write.
-_CLAIM_DELAY_SECONDS = 0.02
-_RETRY_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 15
-# A small job that runs longer gives way if it holds the worker kept for small ones.
-_SMALL_JOB_SECONDS = 2
+_RUNNING_WRITE_SECONDS = 0.02  # a job that ends sooner saves the commit of its "running" state
+_SMALL_JOB_SECONDS = 2  # bounds how long a job may occupy the worker reserved for small jobs
 
 log = logging.getLogger(__name__)
 
@@ -48,175 +43,156 @@ class Run:
         resources: Resources,
         job: Job,
         inputs: dict[str, Part] | None = None,
-        acceptance: DeferredInsert | None = None,
+        insert: DeferredInsert | None = None,
     ) -> None:
-        """Without `inputs`, they are read from the database once a worker is free."""
-        self.job = job  # as stored, or as it is about to be
+        """If `inputs` is None, the run reads them from the database once a worker is free."""
+        self.job = job  # the row as it is stored, or as `insert` is about to store it
         self.progress = BEGUN
-        self.outputs: dict[str, Part] | None = None  # once the final state is this run's own
-        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.is_active = False  # False while the run waits for a worker
+        self.outputs: dict[str, Part] | None = None  # set once this run has stored a final state
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._database, self._blobs, self._slots = resources
-        self._inputs, self._acceptance = inputs, acceptance
+        self._inputs, self._insert = inputs, insert
         self._worker: Worker | None = None
-        self._claim: asyncio.Task[bool] | None = None
-        self._queueing = True
-        self._pause = self._waited = 0.0  # for the storage: before the next attempt, and so far
-        self._stopped = self._overdue = self._demoted = False
-        self.task = asyncio.create_task(self._see_through())
+        self._running_write: asyncio.Task[bool] | None = None
+        self._waited = 0.0  # the sum of the retry delays so far, in seconds
+        self._stopped = False
+        self.task = asyncio.create_task(self._run())
 
     @property
-    def under_way(self) -> bool:
-        return not self._queueing
-
-    @property
-    def is_past_acceptance(self) -> bool:
-        return not self._acceptance or self._acceptance.stored.done()
+    def is_inserting(self) -> bool:
+        return self._insert is not None and not self._insert.stored.done()
 
     def stop(self) -> None:
-        """Give the job up. Its row is the caller's to change."""
+        """Abandon the job. The caller is responsible for its row."""
         self._stopped = True
         if self._worker:
             self._worker.stop()
-        elif self._queueing:
+        elif not self.is_active:
             self.task.cancel()
-        self._announce()
+        self._wake_waiters()
 
-    def _announce(self) -> None:
-        if not self.over.done():
-            self.over.set_result(None)
+    def _wake_waiters(self) -> None:
+        if not self.ended.done():
+            self.ended.set_result(None)
 
-    async def _see_through(self) -> None:
+    async def _run(self) -> None:
+        delay = 0.0
         try:
             while self.job.status == "queued" and not self._stopped:
-                await self._attempt()
+                self.is_active, self._running_write = False, None
+                if delay:
+                    await asyncio.sleep(delay)
+                    self._waited += delay
+                delay = await self._attempt()
         finally:
-            self._announce()
+            self._wake_waiters()
 
-    async def _attempt(self) -> None:
-        job, self._queueing, self._claim = self.job, True, None
-        if self._pause:
-            await asyncio.sleep(self._pause)
-            self._waited, self._pause = self._waited + self._pause, 0
-        async with self._slots.worker("small" if job.small else "large") as worker:
-            stored_inputs = partial(self._database.read, partial(store.parts_of, holder=job.id))
-            inputs = self._inputs or await _insist(stored_inputs)
-            self._queueing = False
+    async def _attempt(self) -> float:
+        """Compute the job once and store its next state. Returns the retry delay."""
+        async with self._slots.worker("small" if self.job.small else "large") as worker:
+            read_inputs = partial(self._database.read, store.parts_of, self.job.id)
+            inputs = self._inputs or await _retry(read_inputs, UnavailableError)
+            self.is_active = True
             if not inputs:  # another replica has deleted the job
                 self.stop()
-                return
-            running, ending = await self._compute(worker, inputs)
-        outputs = ending.parts if isinstance(ending, Done) else {}
-        if self._claim:
-            await self._claim
-        refusal = None
+                return 0
+            running, event, outputs = await self._compute(worker, inputs)
+        if self._running_write:
+            await self._running_write
+        job, delay = next_state(running, event, time.time())
+        failure = None
         try:
-            if await self._advance(self._next_state(running, ending), outputs):
-                self.outputs = None if self.job.status == "queued" else outputs
-                return
+            if await self._store(job, outputs):
+                self.outputs = outputs if job.finished_at else None
+                return delay
         except StorageFullError as error:
-            refusal = error.problem()
+            failure = lifecycle.Failed(error.problem())
         await self._blobs.discard(part.blob for part in outputs.values())
-        if refusal:
-            await self._advance(running.failed(refusal), {})
+        if failure:
+            await self._store(next_state(running, failure, time.time()).job, {})
+        return 0
 
     async def _compute(
         self, worker: Worker, inputs: dict[str, Part]
-    ) -> tuple[Job, Ending | WorkerDiedError]:
-        """The job as it was while it ran, and how that ended."""
-        running = replace(self.job, status="running", attempt=self.job.attempt + 1)
+    ) -> tuple[Job, AttemptEnd, dict[str, Part]]:
+        """Returns the job in its running state, the event that ended it, and its outputs."""
+        job = next_state(self.job, lifecycle.Dispatched(), time.time()).job
         timers: list[asyncio.TimerHandle] = []
+        interruption: AttemptEnd | None = None
 
         def on_progress(progress: Progress) -> None:
+            nonlocal job
             self.progress = progress
-            if not timers:  # on a cluster, the call may have waited until now
-                running.started_at = time.time()
-                later = asyncio.get_running_loop().call_later
-                timers.append(later(_CLAIM_DELAY_SECONDS, claim))
-                timers.append(later(running.timeout, expire))
-                timers.append(later(_SMALL_JOB_SECONDS, outgrow))
+            if not timers:  # on Dask, the call may have been queued until this first report
+                job = next_state(job, lifecycle.Started(), time.time()).job
+                call_later = asyncio.get_running_loop().call_later
+                timers.append(call_later(_RUNNING_WRITE_SECONDS, store_running))
+                timers.append(call_later(job.timeout, interrupt, lifecycle.TimedOut()))
+                timers.append(call_later(_SMALL_JOB_SECONDS, promote_or_preempt))
 
-        def claim() -> None:
-            self._claim = asyncio.create_task(self._advance(running, {}))
+        def store_running() -> None:
+            self._running_write = asyncio.create_task(self._store(job, {}))
 
-        def expire() -> None:
-            self._overdue = True
+        def interrupt(reason: AttemptEnd) -> None:
+            nonlocal interruption
+            interruption = reason
             worker.stop()
 
-        def outgrow() -> None:
-            if running.small and not self._slots.promote(worker):
-                self._demoted = True
-                worker.stop()
+        def promote_or_preempt() -> None:
+            if job.small and not self._slots.promote(worker) and interruption is None:
+                interrupt(lifecycle.Preempted())
 
+        call = Call(job.task, inputs, self._slots.threads, lifecycle.is_last_attempt(job))
+        outcome: Ending | WorkerDiedError
         self._worker = worker
         try:
-            is_last_try = running.crashes + 1 == MOST_CRASHES
-            call = Call(running.task, inputs, self._slots.threads, is_last_try=is_last_try)
-            return running, await worker.start(call, on_progress)
-        except WorkerDiedError as death:
-            return running, death
+            outcome = await worker.start(call, on_progress)
+        except WorkerDiedError as error:
+            outcome = error
         finally:
             self._worker = None
             for timer in timers:
                 timer.cancel()
+        outputs = outcome.parts if isinstance(outcome, Done) else {}
+        return job, self._event(outcome, interruption), outputs
 
-    def _next_state(self, job: Job, ending: Ending | WorkerDiedError) -> Job:
-        if isinstance(ending, Done):
-            options = orjson.dumps(orjson.loads(job.options) | orjson.loads(ending.options))
-            return job.ended(
-                "succeeded", options=options.decode(), result=ending.result, arrays=ending.arrays
-            )
-        requeued = replace(job, status="queued", started_at=None)
-        if isinstance(ending, Failed):
-            if ending.problem["status"] != UnavailableError.status or self._waited > job.timeout:
-                return job.failed(ending.problem)
-            self._pause = min(max(_RETRY_SECONDS, self._waited), _LONGEST_PAUSE_SECONDS)
-            # The storage is at fault, so the attempt is not counted.
-            return replace(requeued, attempt=job.attempt - 1)
-        if self._overdue:
-            detail = f"The job ran for over {job.timeout:g} s. Raise `timeout`, or ask for less."
-            return job.failed(TimedOutError(detail).problem())
-        if (
-            isinstance(ending, WorkerDiedError)
-            and self.progress.stage == "reading"
-            and (damage := ending.while_reading())
-        ):
-            return job.failed(damage.problem())
-        if self._demoted and job.small:
-            return replace(requeued, small=False)
-        if job.crashes + 1 < MOST_CRASHES:
-            return replace(requeued, crashes=job.crashes + 1)
-        detail = (
-            f"The job's worker died {MOST_CRASHES} times, the last time {ending}. "
-            "That usually means that memory ran out: send less data, or give the workers more."
-        )
-        return job.failed(WorkerLostError(detail).problem())
+    def _event(
+        self, outcome: Ending | WorkerDiedError, interruption: AttemptEnd | None
+    ) -> AttemptEnd:
+        """A result or an error from the worker counts even if the run was interrupting it."""
+        match outcome:
+            case Done():
+                return lifecycle.Succeeded(outcome.options, outcome.result, outcome.arrays)
+            case Failed(problem) if problem["status"] == UnavailableError.status:
+                return lifecycle.StorageUnavailable(problem, self._waited)
+            case Failed(problem):
+                return lifecycle.Failed(problem)
+            case WorkerDiedError() if interruption != lifecycle.TimedOut():
+                if self.progress.stage == "reading" and (error := outcome.as_damaged_file()):
+                    return lifecycle.Failed(error.problem())
+        return interruption or lifecycle.Crashed(str(outcome))
 
-    async def _advance(self, after: Job, outputs: dict[str, Part]) -> bool:
-        """Store the next state. If the row has changed hands, stop instead."""
-        if self._acceptance and await self._acceptance.hasten(after, outputs):
-            self.job = after
+    async def _store(self, job: Job, outputs: dict[str, Part]) -> bool:
+        """Store the job's next state. If someone else changed the row, stop and return False."""
+        if self._insert and await self._insert.flush(job, outputs):
+            self.job = job
             return True
-        write = partial(
-            self._database.write,
-            partial(store.advance, before=self.job, after=after, held=outputs),
-            frees_room=not outputs,
-        )
-        # Results that do not fit are given up; a bare change of state waits for room.
+        update = partial(store.update_job, old=self.job, new=job, outputs=outputs)
+        write = partial(self._database.write, update, essential=not outputs)
+        # On a full disk, outputs are dropped, but a change of state alone waits for space.
         transient = (UnavailableError,) if outputs else (UnavailableError, StorageFullError)
-        if self._stopped or not await _insist(write, transient):
+        if self._stopped or not await _retry(write, *transient):
             self.stop()
             return False
-        self.job = after
+        self.job = job
         return True
 
 
-async def _insist(
-    attempt: Callable[[], Awaitable[Value]],
-    transient: tuple[type[Exception], ...] = (UnavailableError,),
-) -> Value:
+async def _retry(operation: Callable[[], Awaitable[Value]], *transient: type[Exception]) -> Value:
     while True:
         try:
-            return await attempt()
+            return await operation()
         except transient:
             log.warning("The database is unavailable; trying again")
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(lifecycle.MIN_RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""Everything that can be done with jobs and datasets, for the API to call."""
+"""The operations on jobs and datasets that the API calls."""
 
 import asyncio
 import logging
@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any, Self
 
 import orjson
@@ -19,132 +18,131 @@ from kentron.jobs.derived import DerivedFiles, call_worker
 from kentron.jobs.engines.interface import Engine
 from kentron.jobs.engines.launch import Launched
 from kentron.jobs.engines.pool import Pool
+from kentron.jobs.lifecycle import Cancelled, next_state
 from kentron.jobs.messages import BEGUN, Progress
-from kentron.jobs.peers import BEAT_SECONDS, Peers
+from kentron.jobs.peers import HEARTBEAT_SECONDS, Peers
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import open_blobs, store
 from kentron.jobs.storage.blobs import Blobs, Part
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.pairing import pair
-from kentron.jobs.storage.store import Job, SharedInputs
-from kentron.jobs.storage.sweeping import sweep_blobs, sweep_for_ever
+from kentron.jobs.storage.schema import UNFINISHED, Job
+from kentron.jobs.storage.sweeping import sweep_blobs, sweep_forever
 from kentron.settings import Settings
 
-_RUNS_KEEPING_INPUTS = 256
-_FOLLOW_SECONDS = 0.1
+_MAX_EAGER_RUNS = 256  # runs that keep their inputs in memory: about 16 MiB of inline data
+_FOLLOW_SECONDS = 0.1  # between progress updates; often enough for a smooth progress bar
 
 log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, settings: Settings, early: Launched | None = None) -> None:
+    def __init__(self, settings: Settings, first_worker: Launched | None = None) -> None:
         self.settings = settings
         self.replica = store.new_id()
         settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.database = Database(settings)
         self.blobs = open_blobs(settings.storage, settings.data_dir)
         with self.database.engine.begin() as connection:
-            owner = pair(connection, self.blobs, settings.storage)
-        self.slots = Slots(_engine(settings, self.blobs, owner, early), settings.threads)
+            database_id = pair(connection, self.blobs, settings.storage)
+        engine = _create_engine(settings, self.blobs, database_id, first_worker)
+        self.slots = Slots(engine, settings.threads)
         self.runs: dict[str, Run] = {}
         self.on_finish: list[Callable[[Job], None]] = []
-        self.reaches_database = True
+        self.is_database_up = True
         self._resources = Resources(self.database, self.blobs, self.slots)
         self.derived = DerivedFiles(self._resources, settings.max_job_seconds)
         self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
-        self._reads_unsynced = self.slots.engine.is_local or self.blobs.is_local  # a worker can
+        self._workers_read_unsynced = engine.is_local or self.blobs.is_local
         self._drained = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        if not self.database.is_shared:  # then no upload or job can be in progress
-            await sweep_blobs(self.database, self.blobs, age=-1)
-        await self._take_stock()
+        if not self.database.is_shared:  # no upload or job can be in progress yet
+            await sweep_blobs(self.database, self.blobs, min_age=-1)
+        await self._reconcile()
         self.slots.start()
-        chores = [asyncio.create_task(sweep_for_ever(self.database, self.blobs, self.settings))]
+        background = [asyncio.create_task(sweep_forever(self.database, self.blobs, self.settings))]
         if self.database.is_shared:
-            chores.append(asyncio.create_task(self._take_stock_for_ever()))
+            background.append(asyncio.create_task(self._reconcile_forever()))
         try:
             yield self
         finally:
             await self.drain()
-            for chore in chores:
-                chore.cancel()
+            for task in background:
+                task.cancel()
             await self.slots.engine.close()
             with suppress(UnavailableError):
-                await self.database.write(
-                    partial(leases.leave, replica=self.replica), frees_room=True
-                )
+                await self.database.write(leases.release, self.replica, essential=True)
             self.database.close()
 
     async def drain(self) -> None:
-        """Start nothing more, give running jobs a while, and leave the rest to another server."""
+        """Start no more jobs, give running ones time to finish, and abandon the rest."""
         self.slots.paused = True
-        if active := [run.task for run in self.runs.values() if run.under_way]:
+        if active := [run.task for run in self.runs.values() if run.is_active]:
             await asyncio.wait(active, timeout=self.settings.drain_seconds)
         self._drained = True
         for run in list(self.runs.values()):
             run.stop()
         self._peers.release_waiters()
 
-    async def check_room(self, owner: str, idempotency_key: str | None) -> None:
-        """A repeated request needs none."""
-        if len(self.runs) < self.settings.max_queued_jobs:
+    async def check_queue_space(self, owner: str, idempotency_key: str | None) -> None:
+        """Raise if the queue is full, unless the request repeats one that was accepted."""
+        queued = len(self.runs)
+        if queued < self.settings.max_queued_jobs:
             return
-        if not await self.database.read(partial(store.keyed, owner=owner, key=idempotency_key)):
-            raise QueueFullError(
-                f"{len(self.runs):,} jobs are waiting or running. Try again shortly."
-            )
+        if not await self.database.read(store.find_by_key, owner, idempotency_key):
+            raise QueueFullError(f"{queued:,} jobs are waiting or running. Try again shortly.")
 
     async def submit(
-        self, job: Job, held: dict[str, Part], borrowed: SharedInputs, patience: float = 0
+        self, job: Job, inputs: dict[str, Part], shared: store.SharedInputs, max_delay: float = 0
     ) -> tuple[Job, Run | None]:
-        """Returns once the job is on disk, which may be put off for up to `patience` seconds.
+        """Store and start a job, taking ownership of its inputs' blobs.
 
-        The parts are the service's from here on.
+        Returns the job, or the earlier one with its idempotency key, and its run on this replica.
+        The job is durable by then, but its insert may be deferred by up to `max_delay` seconds.
         """
         job.replica = self.replica
-        has_room = len(self.runs) < _RUNS_KEEPING_INPUTS
-        begins_now = self._reads_unsynced and not any(borrowed) and has_room
-        acceptance = DeferredInsert(
-            self.database, self.blobs, job, held, borrowed, patience if begins_now else 0
-        )
-        run = self._launch(job, held, acceptance) if begins_now else None
-        async with self.blobs.discarding_on_refusal(held.values()):
+        # An eager run starts before the job is durable.
+        eager = self._workers_read_unsynced and not any(shared) and len(self.runs) < _MAX_EAGER_RUNS
+        max_delay = max_delay if eager else 0
+        insert = DeferredInsert(self.database, self.blobs, job, inputs, shared, max_delay)
+        run = self._start_run(job, inputs, insert) if eager else None
+        async with self.blobs.discarding_on_error(inputs.values()):
             try:
-                stored = await acceptance.stored
-            except Exception:  # not cancellation: then the row may yet commit
-                self._give_up(job.id)
+                stored = await insert.stored
+            except Exception:  # but not on cancellation, after which the row may still commit
+                self._stop_run(job.id)
                 raise
         if stored.id == job.id:
-            return job, run or self._launch(job)
-        self._give_up(job.id)
-        await self.blobs.discard(part.blob for part in held.values())
+            return job, run or self._start_run(job)
+        self._stop_run(job.id)
+        await self.blobs.discard(part.blob for part in inputs.values())
         return stored, self.runs.get(stored.id)
 
     async def wait(self, job: Job, seconds: float) -> None:
-        """Until the job ends on any replica, this one stops, or the time runs out."""
+        """Wait until the job finishes on any replica, this server stops, or the time runs out."""
         deadline = time.monotonic() + seconds
         if run := self.runs.get(job.id):
-            await asyncio.wait([run.over], timeout=seconds)
+            await asyncio.wait([run.ended], timeout=seconds)
             job = run.job
         if not job.finished_at and not self._drained:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._peers.ended(job.id), deadline - time.monotonic())
+                await asyncio.wait_for(self._peers.wait(job.id), deadline - time.monotonic())
 
     async def follow(self, job: Job) -> AsyncIterator[Job]:
-        """The job, again and again, until it ends or this server stops."""
+        """Yield the job's current state repeatedly, until it finishes or this server stops."""
         yield job
         while not job.finished_at and not self._drained:
             await self.wait(job, _FOLLOW_SECONDS)
-            if (run := self.runs.get(job.id)) and not run.over.done():
+            if (run := self.runs.get(job.id)) and not run.ended.done():
                 job = run.job
             else:
                 try:
                     job, _ = await self.find(job.owner, job.id)
                 except NotFoundError:
-                    job = job.ended("cancelled")
+                    job = next_state(job, Cancelled(), time.time()).job
                 except UnavailableError:
                     continue
             yield job
@@ -156,84 +154,64 @@ class Service:
         return run.progress if run else self._peers.progress.get(job.id, BEGUN)
 
     async def find(
-        self, owner: str, job_id: str, parts: str | None = None
+        self, owner: str, job_id: str, prefix: str | None = None
     ) -> tuple[Job, dict[str, Part]]:
-        """A job, and those of its parts whose names begin with `parts`."""
-
-        def query(connection: sa.Connection) -> tuple[Job, dict[str, Part]]:
-            job = store.find(connection, owner, job_id)
-            return job, {} if parts is None else store.parts_of(connection, job_id, parts)
-
-        return await self.database.read(query)
+        """Returns a job and, if `prefix` is given, its parts whose names begin with that."""
+        return await self.database.read(store.find_with_parts, owner, job_id, prefix)
 
     async def cancel(self, owner: str, job_id: str) -> Job:
-        job = await self.database.write(
-            partial(store.cancel, owner=owner, job_id=job_id), frees_room=True
-        )
+        job = await self.database.write(cancel_job, owner, job_id, essential=True)
         if job.status == "cancelled" and (run := self.runs.get(job_id)):
             run.job = job
             run.stop()
         return job
 
     async def delete(self, owner: str, job_id: str) -> None:
-        freed = await self.database.write(
-            partial(store.remove, owner=owner, job_id=job_id), frees_room=True
-        )
-        self._give_up(job_id)
+        freed = await self.database.write(store.delete_job, owner, job_id, essential=True)
+        self._stop_run(job_id)
         await self.blobs.discard(freed)
 
-    async def add_dataset(self, owner: str, held: dict[str, Part]) -> dict[str, Any]:
-        """Returns the dataset's description."""
-        dataset = store.new_id()
-        async with self.blobs.discarding_on_refusal(held.values()):
-            syncing = asyncio.create_task(asyncio.to_thread(self.blobs.sync, held.values()))
+    async def add_dataset(self, owner: str, parts: dict[str, Part]) -> dict[str, Any]:
+        """Have a worker inspect an upload, store it, and return its description."""
+        dataset, timeout = store.new_id(), self.settings.max_job_seconds
+        async with self.blobs.discarding_on_error(parts.values()):
+            syncing = asyncio.create_task(asyncio.to_thread(self.blobs.sync, parts.values()))
             try:
-                if not self._reads_unsynced:
+                if not self._workers_read_unsynced:
                     await syncing
-                done = await call_worker(self.slots, "dataset", held, self.settings.max_job_seconds)
+                done = await call_worker(self.slots, "dataset", parts, timeout)
             finally:
                 await syncing
-            facts = {"bytes": held["input"].size, "created_at": datetime.now(UTC).isoformat()}
-            description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | facts
-            await self.database.write(
-                partial(
-                    store.add_dataset,
-                    owner=owner,
-                    dataset=dataset,
-                    description=orjson.dumps(description).decode(),
-                    held=held,
-                )
-            )
+            upload = {"bytes": parts["input"].size, "created_at": datetime.now(UTC).isoformat()}
+            description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | upload
+            document = orjson.dumps(description).decode()
+            await self.database.write(store.insert_dataset, owner, dataset, document, parts)
         return description
 
-    async def dataset(self, owner: str, dataset: str) -> dict[str, Any]:
-        query = partial(store.find_dataset, owner=owner, dataset=dataset)
-        description: dict[str, Any] = orjson.loads(await self.database.read(query))
-        return description
+    async def dataset(self, owner: str, dataset: str) -> Any:
+        """Returns a dataset's description."""
+        return orjson.loads(await self.database.read(store.find_dataset, owner, dataset))
 
     async def delete_dataset(self, owner: str, dataset: str) -> None:
-        removal = partial(store.remove_dataset, owner=owner, dataset=dataset)
-        await self.blobs.discard(await self.database.write(removal, frees_room=True))
+        freed = await self.database.write(store.delete_dataset, owner, dataset, essential=True)
+        await self.blobs.discard(freed)
 
-    def _launch(
-        self,
-        job: Job,
-        inputs: dict[str, Part] | None = None,
-        acceptance: DeferredInsert | None = None,
+    def _start_run(
+        self, job: Job, inputs: dict[str, Part] | None = None, insert: DeferredInsert | None = None
     ) -> Run:
         if run := self.runs.get(job.id):
             return run
-        run = self.runs[job.id] = Run(self._resources, job, inputs, acceptance)
-        run.task.add_done_callback(lambda _: self._retire(run))
+        run = self.runs[job.id] = Run(self._resources, job, inputs, insert)
+        run.task.add_done_callback(lambda _: self._on_run_done(run))
         if self._drained:
             run.stop()
         return run
 
-    def _give_up(self, job_id: str) -> None:
+    def _stop_run(self, job_id: str) -> None:
         if run := self.runs.get(job_id):
             run.stop()
 
-    def _retire(self, run: Run) -> None:
+    def _on_run_done(self, run: Run) -> None:
         del self.runs[run.job.id]
         if not run.task.cancelled() and (error := run.task.exception()):
             log.error("A job was left unfinished", exc_info=error, extra={"job": run.job.id})
@@ -241,40 +219,50 @@ class Service:
             for listener in self.on_finish:
                 listener(run.job)
 
-    async def _take_stock(self) -> None:
-        """Drop the jobs that are no longer this replica's, and take on those that should be."""
-        runs = self.runs
-        await self._peers.beat({id_: run.progress for id_, run in runs.items() if run.under_way})
+    async def _reconcile(self) -> None:
+        """Renew the lease, stop the runs of jobs that were lost, and start those gained."""
+        runs = self.runs.items()
+        await self._peers.heartbeat({id_: run.progress for id_, run in runs if run.is_active})
         if self.slots.paused:
             return
-        settle = partial(
-            leases.settle,
-            replica=self.replica,
-            held={id_ for id_, run in runs.items() if run.is_past_acceptance},
-            # Replicas on one cluster have one queue already.
-            vacancies=self.slots.vacancies if self.slots.engine.is_local else 0,
+        held = {id_ for id_, run in runs if not run.is_inserting}
+        # Replicas on one Dask cluster share its workers, so stealing would gain nothing.
+        free_slots = self.slots.free if self.slots.engine.is_local else 0
+        gained, lost = await self.database.write(
+            leases.reconcile, self.replica, held, free_slots, essential=True
         )
-        gained, lost = await self.database.write(settle, frees_room=True)
         for job_id in lost:
-            self._give_up(job_id)
+            self._stop_run(job_id)
         for job in gained:
-            self._launch(job)
+            self._start_run(job)
 
-    async def _take_stock_for_ever(self) -> None:
+    async def _reconcile_forever(self) -> None:
         while True:
-            await asyncio.sleep(BEAT_SECONDS)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
             try:
-                await self._take_stock()
-                self.reaches_database = True
+                await self._reconcile()
+                self.is_database_up = True
             except (KentronError, sa.exc.SQLAlchemyError):
-                if self.reaches_database:
+                if self.is_database_up:
                     log.exception("The database is unavailable")
-                self.reaches_database = False
+                self.is_database_up = False
 
 
-def _engine(settings: Settings, blobs: Blobs, owner: str, early: Launched | None) -> Engine[Any]:
+def cancel_job(connection: sa.Connection, owner: str, job_id: str) -> Job:
+    """Cancel a job inside a transaction. A job that has finished is returned unchanged."""
+    job = store.find_job(connection, owner, job_id, lock=True)
+    if job.status not in UNFINISHED:
+        return job
+    cancelled = next_state(job, Cancelled(), time.time()).job
+    store.update_job(connection, job, cancelled, {})
+    return cancelled
+
+
+def _create_engine(
+    settings: Settings, blobs: Blobs, database_id: str, first_worker: Launched | None
+) -> Engine[Any]:
     if not settings.dask_scheduler:
-        return Pool(settings, blobs, early)
-    from kentron.jobs.engines.dask import DaskEngine
+        return Pool(settings, blobs, first_worker)
+    from kentron.jobs.engines.dask import DaskEngine  # Dask is an optional dependency
 
-    return DaskEngine(settings.dask_scheduler, settings, blobs, owner)
+    return DaskEngine(settings.dask_scheduler, settings, blobs, database_id)

@@ -14,7 +14,7 @@ async function call(path, init = {}) {
   return response;
 }
 
-async function offerTasks() {
+async function loadTasks() {
   const { paths } = await (await fetch("openapi.json")).json();
   for (const { post } of Object.values(paths)) {
     const options = post?.tags.includes("Tasks") && post.requestBody.content["application/json"].schema;
@@ -24,7 +24,7 @@ async function offerTasks() {
   }
 }
 
-function form() {
+function formData() {
   const fields = new FormData();
   const options = JSON.parse($("#options").value.trim() || "{}");
   if ($("#k").value && !$("#k-field").hidden) options.k = $("#k").value;
@@ -35,26 +35,26 @@ function form() {
   return fields;
 }
 
-function show(stage, fraction) {
+function showProgress(stage, fraction) {
   $("#stage").textContent = stage;
   if (fraction) $("progress").value = fraction;
   else $("progress").removeAttribute("value");
 }
 
 async function cluster() {
-  show("uploading");
-  let job = await (await call(`v1/${$("#task").value}`, { method: "POST", body: form() })).json();
+  showProgress("uploading");
+  let job = await (await call(`v1/${$("#task").value}`, { method: "POST", body: formData() })).json();
   const path = `v1/jobs/${job.id}`;
   $("#cancel").hidden = false;
   $("#cancel").onclick = () => call(`${path}/cancel`, { method: "POST" }).catch(() => {});
   while (!job.finished_at) {
-    show(job.progress.stage, job.progress.fraction);
+    showProgress(job.progress.stage, job.progress.fraction);
     job = await (await call(`${path}?inline=false`, { headers: { Prefer: "wait=0.3" } })).json();
   }
   if (job.status !== "succeeded") throw new Error(job.error?.detail ?? "The job was cancelled.");
-  show("drawing the report");
+  showProgress("drawing the report");
   const report = await (await call(`${path}/report`)).blob();
-  // A navigation cannot carry the key.
+  // A navigation cannot send the API key, so with a key the page opens the copy it fetched.
   location.assign($("#key").value ? URL.createObjectURL(report) : `${path}/report`);
 }
 
@@ -82,4 +82,4 @@ document.ondrop = (event) => {
   $("#drop").classList.remove("over");
   $("#file").files = event.dataTransfer.files;
 };
-await offerTasks();
+await loadTasks();

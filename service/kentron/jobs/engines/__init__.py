@@ -1,1 +1,1 @@
-"""Where calls run: in this machine's worker processes, or on a Dask cluster."""
+"""Engines run calls, either in local worker processes or on a Dask cluster."""

@@ -1,4 +1,4 @@
-"""Calls as tasks of a Dask cluster, which queues them and places them."""
+"""Runs each call as one task on a Dask cluster, which queues it and chooses its worker."""
 
 import asyncio
 import logging
@@ -12,26 +12,19 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from kentron.errors import KentronError
-from kentron.jobs.engines.interface import WorkerDiedError
-from kentron.jobs.messages import (
-    Call,
-    DaskCall,
-    Done,
-    Ending,
-    Failed,
-    Progress,
-    Stopped,
-    read_ending,
-)
+from kentron.jobs import messages
+from kentron.jobs.engines.interface import OnProgress, WorkerDiedError
+from kentron.jobs.messages import Call, DaskCall, Done, Ending, Failed, Progress, Stopped
 from kentron.jobs.storage.blobs import Blobs, BlobWriter, Part, inline
 from kentron.jobs.storage.store import new_id
 from kentron.settings import Settings
 
 CALLS_MODULE = "kentron.dask_worker.calls"
 _PREFIX = "kentron-"
-_POLL_SECONDS = 0.5
-# A Dask resource. A call takes one, but on its last try all, so that no other can be its death.
-_ROOM, _WHOLE_WORKER = "kentron", 1 << 20
+_POLL_SECONDS = 0.5  # bounds how late a new or lost worker is noticed
+# Each worker offers more units of this Dask resource than it can have tasks, and a call takes one.
+# A last attempt reserves the whole worker, so that another job cannot crash it.
+_RESOURCE, _WHOLE_WORKER = "kentron", 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -43,91 +36,91 @@ class _SchedulerPlugin(SchedulerPlugin):
         self._scheduler = scheduler
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        # When the worker itself says so, it is too late for the tasks that already wait for one.
-        scheduler.add_resources(worker, {_ROOM: _WHOLE_WORKER})
+        # The worker declares the resource too, but too late for tasks that are already waiting.
+        # `add_resources` is the scheduler's own handler for that; no client API does the same.
+        scheduler.add_resources(worker, {_RESOURCE: _WHOLE_WORKER})
 
     def log_event(self, topic: str, msg: Any) -> None:
-        """Dask is not to repeat a call that has begun: the server does, and counts the tries."""
+        """Stop Dask from retrying a call that has started: the server retries, and counts.
+
+        `tasks` and `suspicious` are internal to the scheduler. The public `allowed-failures`
+        setting would affect every task on the cluster, including those that have not started.
+        """
         if topic.startswith(_PREFIX) and (task := self._scheduler.tasks.get(msg[0])):
             task.suspicious = self._scheduler.allowed_failures
 
 
 class _WorkerPlugin(WorkerPlugin):
     name, idempotent = "kentron", True
-    _follow: Callable[[Any, str], None] | None = None
+    _on_transition: Callable[[Any, str], None] | None = None
 
     async def setup(self, worker: Any) -> None:
         calls = await asyncio.to_thread(import_module, CALLS_MODULE)
         self._compiler = await asyncio.to_thread(calls.warm_up)
-        self._follow = partial(calls.follow, worker)
-        await worker.set_resources(**{_ROOM: _WHOLE_WORKER})
+        self._on_transition = partial(calls.follow, worker)
+        await worker.set_resources(**{_RESOURCE: _WHOLE_WORKER})
 
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
-        if self._follow and str(key).startswith(_PREFIX):
-            self._follow(key, finish)
+        if self._on_transition and str(key).startswith(_PREFIX):
+            self._on_transition(key, finish)
 
 
-def _run(key: str, order: bytes) -> Any:
-    return import_module(CALLS_MODULE).run(key, order)
+def _run(key: str, payload: bytes) -> Any:
+    return import_module(CALLS_MODULE).run(key, payload)
 
 
 class DaskEngine:
     is_local = False
 
-    def __init__(self, address: str, settings: Settings, blobs: Blobs, database: str) -> None:
-        self.warm = self.capacity = self.restarts = 0
+    def __init__(self, address: str, settings: Settings, blobs: Blobs, database_id: str) -> None:
+        self.ready_workers = self.capacity = self.restarts = 0
         self._address, self._blobs = address, blobs
-        self._dask_call = DaskCall(
-            Call("", {}),
-            _PREFIX + new_id(),
-            settings.storage,
-            database,
-            settings.max_unpacked_bytes,
-            settings.partition_bytes,
-        )
+        limits = settings.max_unpacked_bytes, settings.partition_bytes
+        topic = _PREFIX + new_id()
+        self._template = DaskCall(Call("", {}), topic, settings.storage, database_id, *limits)
         self._client: Client | None = None
-        self._seats = self._taken = 0
-        self._listeners: dict[str, Callable[[Progress], None]] = {}
+        self._max_slots = self._used_slots = 0
+        self._listeners: dict[str, OnProgress] = {}
 
     def start(self, on_idle: Callable[[], None]) -> None:
         self._on_idle = on_idle
-        self._keeper = asyncio.create_task(self._keep_connected())
+        self._connector = asyncio.create_task(self._keep_connected())
 
     async def close(self) -> None:
-        self._keeper.cancel()
-        await asyncio.wait([self._keeper])
+        self._connector.cancel()
+        await asyncio.wait([self._connector])
 
     def has_idle(self) -> bool:
         is_connected = self._client is not None and self._client.status == "running"
-        return is_connected and self._taken < self._seats
+        return is_connected and self._used_slots < self._max_slots
 
-    def take(self) -> "DaskSlot":
-        self._taken += 1
+    def acquire(self) -> "DaskSlot":
+        self._used_slots += 1
         return DaskSlot(self)
 
     def release(self, worker: "DaskSlot") -> None:
         worker.stop()
-        self._taken -= 1
+        self._used_slots -= 1
         self._on_idle()
 
-    async def compute(self, call: Call, on_progress: Callable[[Progress], None]) -> Ending:
-        dask_call = replace(self._dask_call, call=call)
-        if ending := await self._submit(dask_call, on_progress):
-            return ending
-        # The worker cannot see the storage, so the bytes go by way of Dask.
+    async def compute(self, call: Call, on_progress: OnProgress) -> Ending:
+        dask_call = replace(self._template, call=call)
+        if outcome := await self._submit(dask_call, on_progress):
+            return outcome
+        # The worker cannot reach the storage, so send the inputs and outputs through Dask.
         try:
-            carried = replace(call, parts=await asyncio.to_thread(self._loaded, call.parts))
-            ending = await self._submit(replace(dask_call, call=carried, storage=None), on_progress)
-            if isinstance(ending, Done):
-                ending.parts = await asyncio.to_thread(self._stored, ending.parts)
+            inputs = await asyncio.to_thread(self._load_inline, call.parts)
+            dask_call = replace(dask_call, call=replace(call, parts=inputs), storage=None)
+            outcome = await self._submit(dask_call, on_progress)
+            if isinstance(outcome, Done):
+                outcome.parts = await asyncio.to_thread(self._store_as_blobs, outcome.parts)
         except KentronError as error:
             return Failed(error.problem())
-        assert ending
-        return ending
+        assert outcome
+        return outcome
 
-    async def _submit(
-        self, dask_call: DaskCall, on_progress: Callable[[Progress], None]
-    ) -> Ending | None:
+    async def _submit(self, dask_call: DaskCall, on_progress: OnProgress) -> Ending | None:
+        """Returns None if the worker cannot reach the storage."""
         key = _PREFIX + new_id()
         self._listeners[key] = on_progress
         future: Future[Any] | None = None
@@ -137,7 +130,7 @@ class DaskEngine:
                 partial(_run, key),
                 msgpack.encode(dask_call),
                 key=key,
-                resources={_ROOM: _WHOLE_WORKER if dask_call.call.is_last_try else 1},
+                resources={_RESOURCE: _WHOLE_WORKER if dask_call.call.is_last_attempt else 1},
             )
             reply = await future
         except KilledWorker:
@@ -148,13 +141,13 @@ class DaskEngine:
         finally:
             del self._listeners[key]
             if future:
-                future.release()  # which is what tells a running call to stop
-        return None if reply is None else read_ending(reply)
+                future.release()  # releasing the future is what stops a running call
+        return None if reply is None else messages.read_ending(reply)
 
-    def _loaded(self, parts: dict[str, Part]) -> dict[str, Part]:
+    def _load_inline(self, parts: dict[str, Part]) -> dict[str, Part]:
         return {name: inline(bytes(self._blobs.read(part))) for name, part in parts.items()}
 
-    def _stored(self, parts: dict[str, Part]) -> dict[str, Part]:
+    def _store_as_blobs(self, parts: dict[str, Part]) -> dict[str, Part]:
         stored = {}
         for name, part in parts.items():
             with BlobWriter(self._blobs) as writer:
@@ -168,24 +161,25 @@ class DaskEngine:
             try:
                 async with Client(self._address, asynchronous=True, set_as_default=False) as client:
                     await self._watch(client)
-            except Exception as error:  # noqa: BLE001 (whatever it was, connect again)
+            except Exception as error:  # noqa: BLE001 (reconnect after any error)
                 log.warning("The Dask cluster cannot be used", extra={"why": repr(error)})
             finally:
-                self._client, self.warm = None, 0
+                self._client, self.ready_workers = None, 0
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _watch(self, client: Client) -> None:
-        """Keep count of the workers, until the scheduler is another."""
+        """Track the workers until the scheduler is lost. A new one needs the plugins again."""
+        scheduler_id = client.scheduler_info()["id"]
         await client.register_plugin(_SchedulerPlugin())
         await client.register_plugin(_WorkerPlugin())
-        client.subscribe_topic(self._dask_call.topic, self._on_event)
-        self._client, stream, known = client, client.scheduler_comm, set[str]()
-        while client.scheduler_comm is stream:
+        client.subscribe_topic(self._template.topic, self._on_event)
+        self._client, known = client, set[str]()
+        while client.status == "running" and client.scheduler_info()["id"] == scheduler_id:
             threads = await client.nthreads()
             self.restarts, known = self.restarts + len(known - set(threads)), set(threads)
-            self.warm, total = len(threads), sum(threads.values())
-            # Where the workers have one to spare, a thread is left for small jobs.
-            self.capacity, self._seats = max(self.warm, total - 1), 2 * total
+            self.ready_workers, total = len(threads), sum(threads.values())
+            self.capacity = max(len(threads), total - 1)  # a spare thread is left for small jobs
+            self._max_slots = 2 * total  # each thread has one task running and one queued in Dask
             self._on_idle()
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -196,25 +190,23 @@ class DaskEngine:
 
 
 class DaskSlot:
-    """The right to have one task on the cluster."""
+    """A `Worker` that stands for permission to have one task on the cluster."""
 
-    def __init__(self, cluster: DaskEngine) -> None:
-        self._cluster = cluster
+    def __init__(self, engine: DaskEngine) -> None:
+        self._engine = engine
         self._computing: asyncio.Task[Ending] | None = None
 
-    def start(
-        self, call: Call, on_progress: Callable[[Progress], None]
-    ) -> "asyncio.Future[Ending]":
-        self._computing = asyncio.create_task(self._cluster.compute(call, on_progress))
-        return asyncio.create_task(self._ending(self._computing))
+    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Ending]:
+        self._computing = asyncio.create_task(self._engine.compute(call, on_progress))
+        return asyncio.create_task(self._outcome(self._computing))
 
-    def share(self, threads: int) -> None:
-        """Each Dask worker shares out its own."""
+    def set_threads(self, threads: int) -> None:
+        """Does nothing, because each Dask worker divides its own cores."""
 
     def stop(self) -> None:
         if self._computing:
             self._computing.cancel()
 
-    async def _ending(self, computing: "asyncio.Task[Ending]") -> Ending:
+    async def _outcome(self, computing: asyncio.Task[Ending]) -> Ending:
         await asyncio.wait([computing])
         return Stopped() if computing.cancelled() else computing.result()

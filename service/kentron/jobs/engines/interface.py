@@ -1,44 +1,44 @@
-"""What computes calls: this machine's pool, or a Dask cluster."""
+"""The interface that the local pool and the Dask engine share."""
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from kentron.errors import DataError
 from kentron.jobs.messages import Call, Ending, Progress
 
+OnProgress: TypeAlias = Callable[[Progress], None]
+
 
 class WorkerDiedError(Exception):
-    """The message says how."""
+    """A worker died during a call. The message says how."""
 
-    def __init__(self, how: str, aborted: bool = False) -> None:
-        super().__init__(how)
+    def __init__(self, cause: str, aborted: bool = False) -> None:
+        super().__init__(cause)
         self.aborted = aborted
 
-    def while_reading(self) -> DataError | None:
-        """The Parquet and Arrow readers abort the process on a length that cannot be allocated."""
+    def as_damaged_file(self) -> DataError | None:
+        """The Parquet and Arrow readers abort the process if a damaged length is too large."""
         return DataError("The file is damaged: its reader crashed on it.") if self.aborted else None
 
 
 class Worker(Protocol):
-    def start(
-        self, call: Call, on_progress: Callable[[Progress], None]
-    ) -> "asyncio.Future[Ending]":
-        """The first progress says that the call has begun. It may end in a WorkerDiedError."""
+    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Ending]:
+        """The first progress report marks the start. The future may raise WorkerDiedError."""
 
-    def share(self, threads: int) -> None: ...
+    def set_threads(self, threads: int) -> None: ...
 
     def stop(self) -> None: ...
 
 
-Kind = TypeVar("Kind", bound=Worker)
+WorkerT = TypeVar("WorkerT", bound=Worker)
 
 
-class Engine(Protocol[Kind]):
+class Engine(Protocol[WorkerT]):
     is_local: bool
-    warm: int  # workers that can run a call
-    capacity: int  # large jobs at a time
-    restarts: int
+    ready_workers: int
+    capacity: int  # how many large jobs can run at a time
+    restarts: int  # how many workers have been lost so far
 
     def start(self, on_idle: Callable[[], None]) -> None: ...
 
@@ -46,7 +46,7 @@ class Engine(Protocol[Kind]):
 
     def has_idle(self) -> bool: ...
 
-    def take(self) -> Kind: ...
+    def acquire(self) -> WorkerT: ...
 
-    def release(self, worker: Kind) -> None:
-        """A call that has not ended is abandoned."""
+    def release(self, worker: WorkerT) -> None:
+        """Return a worker to the engine, abandoning its call if that has not ended."""

@@ -1,4 +1,4 @@
-"""Starting a worker process. This imports little, so that one can load while the server does."""
+"""Starts a worker process. This module imports little, so a worker loads while the server does."""
 
 import os
 import socket
@@ -10,31 +10,31 @@ from typing import NamedTuple
 from kentron.settings import Settings
 
 WORKER_MODULE = "kentron.worker"
-# BLAS sums in an order that depends on its threads, so Kentron's own call it in fixed blocks.
+# BLAS's summing order depends on its thread count, so Kentron splits the work on its own threads.
 ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
 
 class Launched(NamedTuple):
     process: "subprocess.Popen[bytes]"
-    calls: socket.socket  # and their reports
-    steering: socket.socket  # the worker exits when it closes
+    calls: socket.socket  # carries calls to the worker, and its messages back
+    steering: socket.socket  # carries control messages; the worker exits when it closes
 
 
 def launch(settings: Settings, slot: int = 0) -> Launched:
     settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
-    (calls, its_calls), (steering, its_steering) = socket.socketpair(), socket.socketpair()
-    with its_calls, its_steering:
-        theirs = its_calls.fileno(), its_steering.fileno()
+    (calls, child_calls), (control, child_control) = socket.socketpair(), socket.socketpair()
+    with child_calls, child_control:
+        descriptors = child_calls.fileno(), child_control.fileno()
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", WORKER_MODULE, *map(str, (*theirs, slot))],
-            pass_fds=theirs,
+            [sys.executable, "-P", "-m", WORKER_MODULE, *map(str, (*descriptors, slot))],
+            pass_fds=descriptors,
             stdin=subprocess.DEVNULL,
             env=_environment(settings),
-            # Ctrl-C is for the server, which drains. A new session would also keep it away, but
-            # Linux schedules each session as a group, within which alone priorities count.
+            # Only the server should get Ctrl-C, so that it can drain. A new session would do that
+            # too, but Linux applies scheduling priorities only within a session.
             process_group=0,
         )
-    return Launched(process, calls, steering)
+    return Launched(process, calls, control)
 
 
 def _environment(settings: Settings) -> dict[str, str]:
@@ -43,7 +43,7 @@ def _environment(settings: Settings) -> dict[str, str]:
         cache.mkdir(parents=True, exist_ok=True)
     if not os.access(cache, os.W_OK):  # a service account may have no home
         cache = settings.data_dir / "cache"
-    # Huge pages spare a large job most of its page faults.
+    # Huge pages save a large job most of its page faults.
     return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ} | {
         "KENTRON_CACHE_DIR": str(cache.resolve()),
         "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),

@@ -1,4 +1,4 @@
-"""Stored bytes. Small ones ride in the database; the others are files that never change."""
+"""Stores bytes. Small parts are inline in the database, and larger ones are immutable blobs."""
 
 import asyncio
 import math
@@ -10,19 +10,20 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from types import TracebackType
 from typing import IO, BinaryIO, Self
 
 import msgspec
 
 from kentron.errors import NotFoundError, UnavailableError
 
-INLINE_BYTES = 64 << 10
+INLINE_BYTES = 64 << 10  # a part up to this size shares its row's commit, and saves a file's fsync
 _KEY = re.compile("[0-9a-f]{32}")
-OWNER, _OWNER_BYTES = "database-id", 32
+OWNER_FILE, _OWNER_BYTES = "database-id", 32  # holds the id of the paired database
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
+    """One file of a job or dataset: either its `content`, or the key of its `blob`."""
+
     size: int
     content: bytes | None = None
     blob: str | None = None
@@ -33,7 +34,7 @@ def inline(content: bytes) -> Part:
 
 
 def segment_name(name: str, number: int) -> str:
-    """Bytes that several workers wrote are the part `name`, followed by its numbered segments."""
+    """A file that several workers wrote is the part `name`, followed by numbered segments."""
     return f"{name}#{number:06}"
 
 
@@ -44,16 +45,16 @@ def segments(parts: dict[str, Part], name: str) -> list[Part]:
     return found
 
 
-def mapped(file: IO[bytes]) -> memoryview:
-    """A file's bytes. The view outlives the file."""
+def map_file(file: IO[bytes]) -> memoryview:
+    """Map a file into memory. The view stays valid after the file is closed."""
     file.flush()
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 class Blobs:
-    """Blobs in a folder."""
+    """Stores blobs as files in a folder."""
 
-    is_local = True  # so a blob can be read wherever the folder can, even before it is synced
+    is_local = True  # whoever can read the folder can read a blob, even before it is synced
 
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, everything stays in memory."""
@@ -61,22 +62,20 @@ class Blobs:
         self.inline_bytes = INLINE_BYTES if folder else math.inf
 
     def read(self, part: Part, start: int = 0, stop: int | None = None) -> memoryview:
-        """The view stays valid if the blob is then deleted."""
+        """Returns a range of a part's bytes. The view stays valid if the blob is deleted."""
         if part.blob is None:
             return memoryview(part.content or b"")[start:stop]
         try:
             return self._read(part.blob, range(part.size)[start:stop])
         except FileNotFoundError:
-            raise NotFoundError(
-                "The job or its data was deleted while it was being read."
-            ) from None
+            raise NotFoundError("The job or its data was deleted while being read.") from None
 
     def address(self, key: str) -> str:
-        """For a library that fetches what it needs of a file by itself."""
+        """Returns a blob's path or URL, for libraries that read files themselves."""
         return str(self.folder / key)
 
     def sync(self, parts: Iterable[Part]) -> None:
-        """Make blobs durable. This comes before the commit of any row that names them."""
+        """Make blobs durable. Call this before committing any row that refers to them."""
         if keys := [part.blob for part in parts if part.blob]:
             self._persist(keys)
 
@@ -85,14 +84,14 @@ class Blobs:
             (self.folder / key).unlink(missing_ok=True)
 
     async def discard(self, keys: Iterable[str | None]) -> None:
-        """Delete from the event loop. What cannot be deleted now is left to the sweep."""
+        """Delete without blocking the event loop. The sweep deletes any blobs that remain."""
         if keys := list(filter(None, keys)):
             with suppress(UnavailableError):
                 await asyncio.to_thread(self.delete, keys)
 
     @asynccontextmanager
-    async def discarding_on_refusal(self, parts: Iterable[Part]) -> AsyncIterator[None]:
-        """Around a write of rows that name the parts. If it may have committed, they are kept."""
+    async def discarding_on_error(self, parts: Iterable[Part]) -> AsyncIterator[None]:
+        """Discard the parts if the block raises, unless its write may have committed anyway."""
         try:
             yield
         except UnavailableError:
@@ -106,28 +105,27 @@ class Blobs:
         await self.discard(path.name for path in paths)
 
     def older_than(self, seconds: float) -> set[str]:
-        """Ages come from the keys, so that no file is touched."""
-        horizon = _key_prefix(time.time() - seconds)
-        return {name for name in self._names() if name < horizon and _KEY.fullmatch(name)}
+        """Returns the keys of old blobs. A key begins with its time, so no file is opened."""
+        cutoff = _time_prefix(time.time() - seconds)
+        return {name for name in self._names() if name < cutoff and _KEY.fullmatch(name)}
 
     def owner(self) -> str:
-        """The id of the database whose blobs these are, or "" if there is none."""
+        """Returns the id of the database that this storage is paired with, or "" if none is."""
         try:
-            return str(self._read(OWNER, range(_OWNER_BYTES)), "ascii")
-        except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be mapped
+            return str(self._read(OWNER_FILE, range(_OWNER_BYTES)), "ascii")
+        except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be map_file
             return ""
 
-    async def answers(self) -> bool:
-        """Whether the storage is within reach now."""
+    async def is_reachable(self) -> bool:
         return True
 
-    def claim(self, owner: str) -> None:
-        (self.folder / OWNER).write_text(owner)
-        self._persist([OWNER])
+    def set_owner(self, owner: str) -> None:
+        (self.folder / OWNER_FILE).write_text(owner)
+        self._persist([OWNER_FILE])
 
     def _read(self, name: str, span: range) -> memoryview:
         with (self.folder / name).open("rb") as file:
-            return mapped(file)[span.start : span.stop]
+            return map_file(file)[span.start : span.stop]
 
     def _persist(self, names: list[str]) -> None:
         for path in [*(self.folder / name for name in names), self.folder]:
@@ -142,20 +140,20 @@ class Blobs:
 
 
 def new_blob_prefix() -> str:
-    """How the keys of one writer's blobs begin."""
-    return _key_prefix(time.time()) + secrets.token_hex(8)
+    """Returns a unique key prefix, by which one writer's blobs can be found after a crash."""
+    return _time_prefix(time.time()) + secrets.token_hex(8)
 
 
-def _key_prefix(moment: float) -> str:
-    return f"{max(0, int(moment * 1000)):012x}"
+def _time_prefix(unix_time: float) -> str:
+    return f"{max(0, int(unix_time * 1000)):012x}"
 
 
 class BlobWriter:
-    """Keeps bytes in memory until they outgrow a row. An exception discards them."""
+    """Writes one part, in memory until it is too large to be inline. An exception discards it."""
 
     def __init__(self, blobs: Blobs, blob_prefix: str | None = None, number: int = 0) -> None:
         self._blobs, self._blob_prefix, self._number = blobs, blob_prefix, number
-        self._head = bytearray()
+        self._buffer = bytearray()
         self._key: str | None = None
         self._file: BinaryIO | None = None
         self._size = 0
@@ -163,9 +161,7 @@ class BlobWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error:
             self.discard()
 
@@ -175,19 +171,19 @@ class BlobWriter:
         if self._file is None and self._size > self._blobs.inline_bytes:
             self._key = f"{self._blob_prefix or new_blob_prefix()}{self._number:04x}"
             self._file = (self._blobs.folder / self._key).open("xb")
-            self._file.write(self._head)
+            self._file.write(self._buffer)
         if self._file is None:
-            self._head += chunk
+            self._buffer += chunk
         else:
             self._file.write(chunk)
         return size
 
     def flush(self) -> None:
-        """For libraries that write to a file. `finish` does the work."""
+        """Does nothing, but libraries that write to a file object call it."""
 
     def finish(self) -> Part:
         if self._file is None:
-            return inline(bytes(self._head))
+            return inline(bytes(self._buffer))
         self._file.close()
         return Part(self._size, blob=self._key)
 
@@ -195,5 +191,5 @@ class BlobWriter:
         if self._key:
             (self._blobs.folder / self._key).unlink(missing_ok=True)
         if self._file:
-            with suppress(OSError):  # closing flushes, which a full disk refuses again
+            with suppress(OSError):  # closing flushes, which fails again on a full disk
                 self._file.close()

@@ -1,4 +1,4 @@
-"""Blobs in S3. They are written to a local folder first, and leave it once they are uploaded."""
+"""Stores blobs in S3. A blob is written to a local staging folder, and moves to S3 on `sync`."""
 
 import asyncio
 import os
@@ -14,14 +14,14 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from kentron.errors import StorageFullError, UnavailableError
-from kentron.jobs.storage.blobs import OWNER, Blobs, mapped
+from kentron.jobs.storage.blobs import OWNER_FILE, Blobs, map_file
 
-_REQUEST_BYTES = 8 << 20  # each request has 30 s, body included
-_MOST_UPLOAD_PARTS = 10_000  # S3's limit
-_REQUESTS_AT_ONCE = 4
-_PATIENCE = timedelta(seconds=60)  # for ten retries at most; jobs have their own
-_PROBE_SECONDS = 2
-_PROBE_PAUSE_SECONDS = 1  # anyone may ask, and each request is charged for
+_REQUEST_BYTES = 8 << 20  # must transfer within obstore's timeout of 30 s per request
+_MAX_UPLOAD_PARTS = 10_000  # S3's limit
+_CONCURRENCY = 4  # per blob, which keeps a transfer's buffers to about 32 MiB
+_RETRY_TIME = timedelta(seconds=60)  # for up to ten retries; a job then has its own backoff
+_PROBE_SECONDS = 2  # bounds how long /readyz takes when S3 hangs
+_PROBE_CACHE_SECONDS = 1  # /readyz needs no key, and every S3 request costs money
 
 
 class Bucket(Blobs):
@@ -31,15 +31,15 @@ class Bucket(Blobs):
         """The endpoint and the credentials come from the AWS_* variables."""
         super().__init__(staging)
         self._url = url.rstrip("/")
-        with _reaching():
-            self._store = S3Store.from_url(self._url, retry_config={"retry_timeout": _PATIENCE})
+        with _s3_errors():
+            self._store = S3Store.from_url(self._url, retry_config={"retry_timeout": _RETRY_TIME})
         self._probe: asyncio.Task[bool] | None = None
         self._probe_again_at = 0.0
 
-    async def answers(self) -> bool:
+    async def is_reachable(self) -> bool:
         if not self._probe or (self._probe.done() and time.monotonic() > self._probe_again_at):
-            self._probe_again_at = time.monotonic() + _PROBE_PAUSE_SECONDS
-            self._probe = asyncio.create_task(self._finds_owner())
+            self._probe_again_at = time.monotonic() + _PROBE_CACHE_SECONDS
+            self._probe = asyncio.create_task(self._has_owner_file())
         return await asyncio.shield(self._probe)
 
     def address(self, key: str) -> str:
@@ -48,12 +48,12 @@ class Bucket(Blobs):
     def delete(self, keys: Iterable[str | None]) -> None:
         names = list(filter(None, keys))
         super().delete(names)
-        with _reaching():
+        with _s3_errors():
             self._store.delete(names)
 
-    async def _finds_owner(self) -> bool:
+    async def _has_owner_file(self) -> bool:
         try:
-            await asyncio.wait_for(self._store.head_async(OWNER), _PROBE_SECONDS)
+            await asyncio.wait_for(self._store.head_async(OWNER_FILE), _PROBE_SECONDS)
         except (BaseError, OSError):
             return False
         return True
@@ -65,7 +65,7 @@ class Bucket(Blobs):
             return self._fetch(name, span)
         with (
             tempfile.TemporaryFile(dir=self.folder) as file,
-            ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads,
+            ThreadPoolExecutor(_CONCURRENCY) as threads,
         ):
 
             def copy(start: int) -> None:
@@ -74,33 +74,31 @@ class Bucket(Blobs):
                     raise StorageFullError
 
             list(threads.map(copy, range(0, len(span), _REQUEST_BYTES)))
-            return mapped(file)
+            return map_file(file)
 
     def _fetch(self, name: str, span: range) -> memoryview:
-        with _reaching():
+        with _s3_errors():
             content = self._store.get_range(name, start=span.start, end=span.stop) if span else b""
         return memoryview(content)
 
     def _persist(self, names: list[str]) -> None:
         for path in (self.folder / name for name in names):
-            size = max(_REQUEST_BYTES, path.stat().st_size // _MOST_UPLOAD_PARTS + 1)
+            size = max(_REQUEST_BYTES, path.stat().st_size // _MAX_UPLOAD_PARTS + 1)
             try:
-                with _reaching():
-                    self._store.put(
-                        path.name, path, chunk_size=size, max_concurrency=_REQUESTS_AT_ONCE
-                    )
+                with _s3_errors():
+                    self._store.put(path.name, path, chunk_size=size, max_concurrency=_CONCURRENCY)
             finally:
                 path.unlink(missing_ok=True)
 
     def _names(self) -> list[str]:
-        with _reaching():
+        with _s3_errors():
             stored = [entry["path"] for batch in self._store.list() for entry in batch]
         return stored + super()._names()
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _s3_errors() -> Iterator[None]:
     try:
         yield
     except BaseError as error:
-        raise UnavailableError("The storage did not answer, or refused. Try again.") from error
+        raise UnavailableError("The storage is unreachable or denied access. Try again.") from error

@@ -1,4 +1,4 @@
-"""Transactions, off the event loop. Writes share one thread, and under load one commit."""
+"""Runs transactions off the event loop. One thread makes all writes, and commits them in groups."""
 
 import asyncio
 import fcntl
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import sqlalchemy as sa
 from alembic import command
@@ -20,14 +20,15 @@ from kentron.jobs.storage.reserve import Reserve
 from kentron.settings import Settings
 
 Value = TypeVar("Value")
+Args = TypeVarTuple("Args")
 
-_LONGEST_BATCH = 256
+_MAX_BATCH = 256  # writes per commit; bounds how long the first write of a batch waits
 
 
 class _Write(NamedTuple):
     change: Callable[[sa.Connection], Any]
-    frees_room: bool
-    committed: "asyncio.Future[Any]"
+    essential: bool
+    committed: asyncio.Future[Any]
 
 
 class Database:
@@ -41,37 +42,37 @@ class Database:
                 _lock_folder(settings, opened)
                 self.engine = dialects.sqlite_engine(settings.data_dir / "kentron.sqlite")
                 self._reserve = Reserve(settings.data_dir / "reserve", self.engine)
-                self._reserve.release()  # opening the database needs room too
+                self._reserve.release()  # opening the database needs space too
             opened.callback(self.engine.dispose)
             self._migrate()
             self._opened = opened.pop_all()
         self._snapshots = dialects.with_snapshots(self.engine)
-        # Not the loop's own threads, which a slow disk or storage can keep busy.
+        # Reads get their own threads, because slow blob storage can occupy all of the loop's.
         self._readers = ThreadPoolExecutor(thread_name_prefix="reader")
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write_batches, name="writer", daemon=True)
         self._writer.start()
 
-    async def read(self, query: Callable[[sa.Connection], Value]) -> Value:
+    async def read(self, query: Callable[[sa.Connection, *Args], Value], *args: *Args) -> Value:
         def run() -> Value:
             with self._snapshots.begin() as connection:
-                return query(connection)
+                return query(connection, *args)
 
         try:
             return await asyncio.get_running_loop().run_in_executor(self._readers, run)
         except sa.exc.DBAPIError as error:
-            raise _unavailable(error) if dialects.fault_of(error) else error from error
+            raise _unavailable(error) if dialects.classify_error(error) else error from error
 
     def write(
-        self, change: Callable[[sa.Connection], Value], frees_room: bool = False
-    ) -> "asyncio.Future[Value]":
-        """Changes commit in the order of these calls, whether or not anyone still awaits them.
+        self, change: Callable[[sa.Connection, *Args], Value], *args: *Args, essential: bool = False
+    ) -> asyncio.Future[Value]:
+        """Queue `change(connection, *args)`. Changes commit in order, even if nobody awaits them.
 
-        A change may run twice. If it raises a KentronError, it does so before it writes.
-        On a full disk only one that `frees_room`, or lets a job end, is made.
+        A change may run twice, and may raise a KentronError only before it writes. On a full disk,
+        only `essential` changes are made: those that free space or let jobs finish.
         """
         committed: asyncio.Future[Value] = asyncio.get_running_loop().create_future()
-        self._writes.put(_Write(change, frees_room, committed))
+        self._writes.put(_Write(lambda connection: change(connection, *args), essential, committed))
         return committed
 
     def close(self) -> None:
@@ -91,38 +92,38 @@ class Database:
             raise SetupError(f"The database cannot be opened: {error.orig}") from None
         except CommandError as error:
             raise SetupError(
-                f"The database is a newer Kentron's, or another program's: {error}"
+                f"The database belongs to a newer Kentron or to another program: {error}"
             ) from None
 
     def _write_batches(self) -> None:
         while True:
             batch = [self._writes.get()]
-            while len(batch) < _LONGEST_BATCH and not self._writes.empty():
+            while len(batch) < _MAX_BATCH and not self._writes.empty():
                 batch.append(self._writes.get())
             if writes := list(filter(None, batch)):
                 loop = writes[0].committed.get_loop()
-                loop.call_soon_threadsafe(_announce, writes, self._commit(writes))
+                loop.call_soon_threadsafe(_resolve_futures, writes, self._commit(writes))
             if None in batch:
                 return
 
-    def _commit(self, writes: list[_Write], may_repeat: bool = True) -> list[Any]:
-        """Each change's value or exception. One that breaks the batch fails alone."""
+    def _commit(self, writes: list[_Write], may_retry: bool = True) -> list[Any]:
+        """Returns each change's value or exception. A failed batch is retried write by write."""
         reserve = self._reserve
-        has_room = not reserve or all(write.frees_room for write in writes) or reserve.hold()
+        has_space = not reserve or all(write.essential for write in writes) or reserve.acquire()
         try:
             with self.engine.begin() as connection:
-                return [_outcome(connection, write, has_room) for write in writes]
+                return [_apply(connection, write, has_space) for write in writes]
         except Exception as error:  # noqa: BLE001 (it is handed to the caller)
-            fault = dialects.fault_of(error)
-            if fault == "unavailable":  # the commit may have been made, so none is repeated
+            kind = dialects.classify_error(error)
+            if kind == "unavailable":  # the commit may have succeeded, so do not repeat it
                 return [_unavailable(error) for _ in writes]
             if len(writes) > 1:
                 return [self._commit([write])[0] for write in writes]
-            if fault == "race":
-                return self._commit(writes, False) if may_repeat else [_unavailable(error)]
-            if fault == "full":
-                made_room = writes[0].frees_room and reserve and reserve.release()
-                return self._commit(writes) if made_room else [StorageFullError()]
+            if kind == "race":
+                return self._commit(writes, False) if may_retry else [_unavailable(error)]
+            if kind == "full":
+                made_space = writes[0].essential and reserve and reserve.release()
+                return self._commit(writes) if made_space else [StorageFullError()]
             return [error]
 
 
@@ -137,11 +138,11 @@ def _lock_folder(settings: Settings, opened: ExitStack) -> None:
         ) from None
 
 
-def _outcome(connection: sa.Connection, write: _Write, has_room: bool) -> Any:
+def _apply(connection: sa.Connection, write: _Write, has_space: bool) -> Any:
     try:
-        return write.change(connection) if has_room or write.frees_room else StorageFullError()
-    except KentronError as refusal:
-        return refusal
+        return write.change(connection) if has_space or write.essential else StorageFullError()
+    except KentronError as error:
+        return error
 
 
 def _unavailable(cause: Exception) -> UnavailableError:
@@ -150,7 +151,7 @@ def _unavailable(cause: Exception) -> UnavailableError:
     return error
 
 
-def _announce(writes: list[_Write], outcomes: list[Any]) -> None:
+def _resolve_futures(writes: list[_Write], outcomes: list[Any]) -> None:
     for (_, _, committed), outcome in zip(writes, outcomes, strict=True):
         if committed.cancelled():
             continue

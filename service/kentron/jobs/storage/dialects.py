@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL."""
+"""Hides the differences between SQLite and PostgreSQL."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -6,19 +6,20 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 _MIGRATION_LOCK = int.from_bytes(b"kentron")
-_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100")
-_LOST_A_RACE = ("23505", "40P01")  # a unique violation, a deadlock
+_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100")  # 53100 is PostgreSQL's disk_full
+_LOST_RACE = ("23505", "40P01")  # a unique violation, a deadlock
 _TRANSIENT = ("25006", "25P03")  # a standby after a failover, a transaction left idle
-_GIVING_UP = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+# These limits (in s, ms and s) make a dead server raise an error well before TCP would time out.
+_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
 
 
 def sqlite_engine(path: Path) -> sa.Engine:
     def create(connection: Any, record: object) -> None:
-        # Or the file would never shrink. It must precede WAL, and it writes, so readers omit it.
+        # Lets the file shrink. The pragma writes and must precede WAL, so it runs only once.
         connection.execute("PRAGMA auto_vacuum=FULL")
 
     def configure(connection: Any, record: object) -> None:
-        # Left to itself, the driver begins no transaction for reads or for migrations.
+        # The driver would begin no transaction for reads or migrations, so `begin` does it.
         connection.isolation_level = None
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "busy_timeout=30000"):
             connection.execute(f"PRAGMA {pragma}")
@@ -36,43 +37,43 @@ def sqlite_engine(path: Path) -> sa.Engine:
 
 def postgresql_engine(address: str) -> sa.Engine:
     def configure(connection: Any, record: object) -> None:
-        # Or a frozen replica would keep its rows locked for ever.
+        # Without this limit, a frozen replica would keep its rows locked forever.
         connection.execute("SET idle_in_transaction_session_timeout = '30s'")
         connection.commit()
 
     url = sa.make_url(address)
-    url = url.set(drivername="postgresql+psycopg", query={**_GIVING_UP, **url.query})
+    url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
     engine = _engine(url, pool_pre_ping=True, isolation_level="READ COMMITTED")
     sa.event.listen(engine, "connect", configure)
     return engine
 
 
 def _engine(url: sa.URL, **options: Any) -> sa.Engine:
-    # The threads that use it are few, so none need wait for a connection.
+    # Few threads use the engine, so the pool needs no limit and nobody waits for a connection.
     return sa.create_engine(
         url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options
     )
 
 
 def with_snapshots(engine: sa.Engine) -> sa.Engine:
-    """For reading: all the statements of a transaction see one moment, as they do in SQLite."""
+    """Returns an engine for reads, whose transactions each see one snapshot, as SQLite's do."""
     if engine.name == "sqlite":
         return engine
     return engine.execution_options(isolation_level="REPEATABLE READ")
 
 
 def lock_for_migration(connection: sa.Connection) -> None:
-    """Until the transaction ends. SQLite has one server, which holds its folder's lock."""
+    """Lock out other replicas until the transaction ends. SQLite has only one server."""
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
 
-def fault_of(error: Exception) -> Literal["full", "race", "unavailable"] | None:
+def classify_error(error: Exception) -> Literal["full", "race", "unavailable"] | None:
     cause = getattr(error, "orig", None)
     code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
     if code in _DISK_FULL:
         return "full"
-    if code in _LOST_A_RACE:
+    if code in _LOST_RACE:
         return "race"
     if code in _TRANSIENT or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError):
         return "unavailable"

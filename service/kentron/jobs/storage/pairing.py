@@ -1,7 +1,7 @@
-"""Making sure that the storage is this database's.
+"""Checks that the blob storage belongs to this database.
 
-With another's, the sweep would delete blobs that it knows nothing of, and replicas would each miss
-the others' files.
+With another database's storage, the sweep would delete that database's blobs as unreferenced.
+Replicas with different storages could not read each other's files.
 """
 
 import sqlalchemy as sa
@@ -12,12 +12,12 @@ from kentron.jobs.storage.schema import identity
 
 
 def pair(connection: sa.Connection, blobs: Blobs, storage: str) -> str:
-    """Returns the database's id."""
+    """Pair the two on first use, and check the pairing after that. Returns the database's id."""
     database, paired = connection.execute(identity.select().with_for_update()).one()
     blobs.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
         if not (owner := blobs.owner()) and not paired:
-            blobs.claim(owner := database)
+            blobs.set_owner(owner := database)
     except (UnavailableError, FileNotFoundError) as error:
         cause = str(error.__cause__ or error).partition("\n")[0]
         raise SetupError(

@@ -1,4 +1,4 @@
-"""Disk space set aside, because even deleting a job needs room in the database's log."""
+"""Reserves disk space for SQLite, because even deleting a job needs space in its log."""
 
 import os
 import sqlite3
@@ -7,7 +7,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-# SQLite reuses its log, of 4 MiB and a commit, only after copying all of it into the database.
+# SQLite reuses its log (4 MiB plus one commit) only after copying it all into the database, so
+# the reserve must hold the log twice, with a margin.
 RESERVED_BYTES = 16 << 20
 
 
@@ -16,8 +17,8 @@ class Reserve:
         self._path, self._engine = path, engine
         self._held = False
 
-    def hold(self) -> bool:
-        """Whether the space is set aside, taking it back if it was released."""
+    def acquire(self) -> bool:
+        """Reserve the space if it is not yet reserved. Returns False if the disk is too full."""
         if not self._held:
             self._shrink_database()
             with suppress(OSError), self._path.open("wb") as file:
@@ -28,13 +29,13 @@ class Reserve:
         return self._held
 
     def release(self) -> bool:
-        """Whether there was any to release."""
+        """Free the space. Returns whether it was reserved."""
         held, self._held = self._held, False
         self._path.unlink(missing_ok=True)
         return held
 
     def _shrink_database(self) -> None:
-        """The room of deleted rows goes back to the disk only at a checkpoint."""
+        """SQLite returns the space of deleted rows to the disk only at a checkpoint."""
         with (
             suppress(sqlite3.Error, sa.exc.DBAPIError),
             closing(self._engine.raw_connection()) as connection,

@@ -1,13 +1,46 @@
 """The database's tables. A change here needs a migration."""
 
+import time
+
+import msgspec
 import sqlalchemy as sa
+
+from kentron.schemas.jobs import Status
+
+UNFINISHED = ("queued", "running")
+
+
+class Job(msgspec.Struct, kw_only=True):
+    """A row of `jobs`. Times are Unix seconds; `options`, `error`, `arrays`, `result` are JSON."""
+
+    id: str  # sorts by time of creation
+    owner: str  # the hash of an API key, or "" on a server without keys
+    task: str
+    status: Status = "queued"
+    small: bool  # whether the job may use the worker that is reserved for small jobs
+    timeout: float
+    keep_for: float | None = None
+    attempt: int = 0
+    crashes: int = 0  # how often a worker died and the job was requeued
+    idempotency_key: str | None = None
+    fingerprint: str | None = None  # the request's hash, to detect a reused idempotency key
+    created_at: float = msgspec.field(default_factory=time.time)
+    started_at: float | None = None
+    finished_at: float | None = None
+    expires_at: float | None = None
+    options: str
+    error: str | None = None
+    arrays: str | None = None
+    result: str | None = None
+    replica: str | None = None  # the server that holds the job
+
 
 metadata = sa.MetaData()
 
 jobs = sa.Table(
     "jobs",
     metadata,
-    sa.Column("id", sa.String(32), primary_key=True),  # sorts by time of creation
+    sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("owner", sa.String(64), nullable=False),
     sa.Column("task", sa.String(32), nullable=False),
     sa.Column("status", sa.String(16), nullable=False),
@@ -26,7 +59,7 @@ jobs = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("arrays", sa.Text),
     sa.Column("result", sa.Text),
-    sa.Column("replica", sa.String(32)),  # the server that is seeing it through
+    sa.Column("replica", sa.String(32)),
     sa.Index("jobs_by_status", "status", "id"),
     sa.Index("jobs_by_expiry", "expires_at"),
     sa.Index("jobs_by_idempotency_key", "owner", "idempotency_key", unique=True),
@@ -40,7 +73,7 @@ datasets = sa.Table(
     sa.Column("description", sa.Text, nullable=False),
 )
 
-# What jobs and datasets hold. Holders may share a blob, which goes with the last of them.
+# The named files of each holder, a job or a dataset. A shared blob is deleted with its last holder.
 parts = sa.Table(
     "parts",
     metadata,
@@ -52,7 +85,7 @@ parts = sa.Table(
     sa.Index("parts_by_blob", "blob"),
 )
 
-# The servers that are alive. Each raises its `beats`, and says how far its jobs have come.
+# Each live server has a row with its latest heartbeat.
 replicas = sa.Table(
     "replicas",
     metadata,
@@ -61,7 +94,7 @@ replicas = sa.Table(
     sa.Column("progress", sa.Text, nullable=False),
 )
 
-# One row. The storage holds the same id, once the two are paired.
+# The only row holds the database's id. A paired storage holds the same id.
 identity = sa.Table(
     "identity",
     metadata,

@@ -1,86 +1,48 @@
-"""Operations on jobs, datasets and their parts. Each runs inside a transaction.
+"""Queries on jobs, datasets and their parts. Each function runs inside a transaction.
 
-A job changes only from the state that the caller names, so of two racing changes one wins.
-SQLite has one writer. On PostgreSQL, a change locks each row that it decides by.
+A job is updated only from the state that the caller expects, so one of two racing updates wins.
+SQLite has a single writer. On PostgreSQL, a write locks every row that its decision depends on.
 """
 
 import secrets
 import time
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
 from kentron.jobs.storage.blobs import Part
-from kentron.jobs.storage.schema import datasets, jobs, parts
-from kentron.schemas.jobs import Status
-
-UNFINISHED = ("queued", "running")
-
-
-class Job(msgspec.Struct, kw_only=True):
-    """A row of the job table. Times are seconds since 1970; `options` to `result` are JSON."""
-
-    id: str
-    owner: str
-    task: str
-    status: Status = "queued"
-    small: bool
-    timeout: float
-    keep_for: float | None = None
-    attempt: int = 0
-    crashes: int = 0
-    idempotency_key: str | None = None
-    fingerprint: str | None = None
-    created_at: float = msgspec.field(default_factory=time.time)
-    started_at: float | None = None
-    finished_at: float | None = None
-    expires_at: float | None = None
-    options: str
-    error: str | None = None
-    arrays: str | None = None
-    result: str | None = None
-    replica: str | None = None
-
-    def ended(self, status: Status, **fields: Any) -> "Job":
-        now = time.time()
-        expires_at = self.keep_for and now + self.keep_for
-        return msgspec.structs.replace(
-            self, status=status, finished_at=now, expires_at=expires_at, **fields
-        )
-
-    def failed(self, problem: dict[str, Any]) -> "Job":
-        return self.ended("failed", error=msgspec.json.encode(problem).decode())
+from kentron.jobs.storage.schema import UNFINISHED, Job, datasets, jobs, parts
 
 
 class SharedInputs(NamedTuple):
-    """The datasets, by the part name that each is to have, and the model that a new job needs."""
+    """The stored inputs whose blobs a new job shares."""
 
-    datasets: dict[str, str]
-    model_of: str | None
+    datasets: dict[str, str]  # dataset ids, by the part name that each gets in the job
+    model_of: str | None  # the id of the job whose model is needed
 
 
 def new_id() -> str:
-    """Microseconds, so that ids sort by age, and then 72 random bits."""
+    """Returns the time in microseconds, so that ids sort by age, followed by 72 random bits."""
     return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
 
 
-# Building a statement takes longer than running it, so those of every job are built once.
+# Building a statement takes longer than running it, so the common ones are built once.
 _INSERT_JOB, _INSERT_PARTS = jobs.insert(), parts.insert()
-_ADVANCE = jobs.update().where(
+_UPDATE_JOB = jobs.update().where(
     jobs.c.id == sa.bindparam("job"),
-    jobs.c.status == sa.bindparam("from_status"),
-    jobs.c.attempt == sa.bindparam("from_attempt"),
-    jobs.c.replica.is_not_distinct_from(sa.bindparam("from_replica")),
+    jobs.c.status == sa.bindparam("old_status"),
+    jobs.c.attempt == sa.bindparam("old_attempt"),
+    jobs.c.replica.is_not_distinct_from(sa.bindparam("old_replica")),
 )
 _STATE = ("status", "attempt", "replica", "started_at", "finished_at")
-_CHANGING = (*_STATE, "small", "crashes", "expires_at", "options", "error", "arrays", "result")
+_MUTABLE = (*_STATE, "small", "crashes", "expires_at", "options", "error", "arrays", "result")
 _WITHOUT_RESULT = sa.select(*(column for column in jobs.c if column.name != "result"))
 _FIND = jobs.select().where(jobs.c.id == sa.bindparam("job"), jobs.c.owner == sa.bindparam("owner"))
 _FIND_AND_LOCK = _FIND.with_for_update()
-_KEYED = jobs.select().filter_by(owner=sa.bindparam("owner"), idempotency_key=sa.bindparam("key"))
+_BY_KEY = jobs.select().filter_by(owner=sa.bindparam("owner"), idempotency_key=sa.bindparam("key"))
 _DATASET = sa.select(datasets.c.description).filter_by(
     id=sa.bindparam("dataset"), owner=sa.bindparam("owner")
 )
@@ -92,72 +54,58 @@ _PARTS_OF = sa.select(parts.c.name, parts.c.size, parts.c.content, parts.c.blob)
 )
 
 
-def accept(
-    connection: sa.Connection, job: Job, held: dict[str, Part], borrowed: SharedInputs
+def insert_job(
+    connection: sa.Connection, job: Job, new_parts: dict[str, Part], shared: SharedInputs
 ) -> Job:
     """Insert a job, or return the earlier one that has its idempotency key."""
-    if earlier := keyed(connection, job.owner, job.idempotency_key):
+    if earlier := find_by_key(connection, job.owner, job.idempotency_key):
         if earlier.expires_at and earlier.expires_at < time.time():
             connection.execute(jobs.update().filter_by(id=earlier.id).values(idempotency_key=None))
         elif earlier.fingerprint == job.fingerprint:
             return earlier
         else:
             raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
-    held = dict(held)
-    for name, dataset in borrowed.datasets.items():
+    new_parts = dict(new_parts)
+    for name, dataset in shared.datasets.items():
         find_dataset(connection, job.owner, dataset, lock=True)
         for suffix, part in parts_of(connection, dataset, "input").items():
-            held[suffix.replace("input", name, 1)] = part
-    if borrowed.model_of:
-        source = find(connection, job.owner, borrowed.model_of, lock=True)
+            new_parts[suffix.replace("input", name, 1)] = part
+    if shared.model_of:
+        source = find_job(connection, job.owner, shared.model_of, lock=True)
         model = parts_of(connection, source.id, "model/")
         if not model:
             raise JobStateError(
                 f"Job {source.id} ({source.task}, {source.status}) has no model. "
                 "Name a job that has succeeded in clustering rows, not a proximity matrix."
             )
-        held |= {f"source/{name}": part for name, part in model.items()}
-    connection.execute(_INSERT_JOB, msgspec.structs.asdict(job))
-    _hold(connection, job.id, held)
+        new_parts |= {f"source/{name}": part for name, part in model.items()}
+    connection.execute(_INSERT_JOB, asdict(job))
+    _insert_parts(connection, job.id, new_parts)
     return job
 
 
-def advance(connection: sa.Connection, before: Job, after: Job, held: dict[str, Part]) -> bool:
-    """Whether the job was still as `before`, and so has become `after`.
+def update_job(connection: sa.Connection, old: Job, new: Job, outputs: dict[str, Part]) -> bool:
+    """Compare and swap: store `new` if the row is still in the state `old`.
 
-    It is safe to repeat when a commit's fate is unknown.
+    Returns whether the row is now `new`, so the call can be repeated if a commit's reply is lost.
     """
-    values = {name: getattr(after, name) for name in _CHANGING}
-    condition = {
-        "job": before.id,
-        "from_status": before.status,
-        "from_attempt": before.attempt,
-        "from_replica": before.replica,
-    }
-    if connection.execute(_ADVANCE, values | condition).rowcount:
-        _hold(connection, before.id, held)
+    values = {name: getattr(new, name) for name in _MUTABLE}
+    expected = {"old_status": old.status, "old_attempt": old.attempt, "old_replica": old.replica}
+    if connection.execute(_UPDATE_JOB, {"job": old.id} | expected | values).rowcount:
+        _insert_parts(connection, old.id, outputs)
         return True
     state = {name: values[name] for name in _STATE}
-    return bool(connection.scalar(sa.select(jobs.c.id).filter_by(id=before.id, **state)))
+    return bool(connection.scalar(sa.select(jobs.c.id).filter_by(id=old.id, **state)))
 
 
-def cancel(connection: sa.Connection, owner: str, job_id: str) -> Job:
-    """A job that has finished stays as it is."""
-    job = find(connection, owner, job_id, lock=True)
-    if job.status in UNFINISHED:
-        advance(connection, job, cancelled := job.ended("cancelled"), {})
-        return cancelled
-    return job
-
-
-def keyed(connection: sa.Connection, owner: str, key: str | None) -> Job | None:
-    row = key and connection.execute(_KEYED, {"owner": owner, "key": key}).first()
+def find_by_key(connection: sa.Connection, owner: str, key: str | None) -> Job | None:
+    row = key and connection.execute(_BY_KEY, {"owner": owner, "key": key}).first()
     return Job(**row._asdict()) if row else None
 
 
-def find(connection: sa.Connection, owner: str, job_id: str, lock: bool = False) -> Job:
+def find_job(connection: sa.Connection, owner: str, job_id: str, lock: bool = False) -> Job:
     query = _FIND_AND_LOCK if lock else _FIND
-    row = connection.execute(query, {"job": _storable(job_id), "owner": owner}).first()
+    row = connection.execute(query, {"job": _without_nul(job_id), "owner": owner}).first()
     if row is None or (row.expires_at and row.expires_at < time.time()):
         raise NotFoundError(
             f"There is no job {quoted(job_id)}. It may have expired or been deleted."
@@ -165,12 +113,19 @@ def find(connection: sa.Connection, owner: str, job_id: str, lock: bool = False)
     return Job(**row._asdict())
 
 
-def unfinished(connection: sa.Connection, job_ids: list[str]) -> set[str]:
+def find_with_parts(
+    connection: sa.Connection, owner: str, job_id: str, prefix: str | None
+) -> tuple[Job, dict[str, Part]]:
+    job = find_job(connection, owner, job_id)
+    return job, {} if prefix is None else parts_of(connection, job_id, prefix)
+
+
+def unfinished_ids(connection: sa.Connection, job_ids: set[str]) -> set[str]:
     query = sa.select(jobs.c.id).where(jobs.c.id.in_(job_ids), jobs.c.status.in_(UNFINISHED))
     return set(connection.scalars(query))
 
 
-def page(
+def list_jobs(
     connection: sa.Connection, owner: str, filters: dict[str, str], before: str | None, limit: int
 ) -> list[Job]:
     alive = jobs.c.expires_at.is_(None) | (jobs.c.expires_at >= time.time())
@@ -181,78 +136,71 @@ def page(
     return [Job(**row._asdict()) for row in rows]
 
 
-def remove(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
-    """Returns the blobs that nothing holds any more, as do the other removals."""
-    find(connection, owner, job_id, lock=True)
-    return _release(connection, jobs, [job_id])
+def delete_job(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
+    """Returns the keys of the blobs that no row refers to any more, as every deletion does."""
+    find_job(connection, owner, job_id, lock=True)
+    return _delete_holders(connection, jobs, [job_id])
 
 
-def remove_expired(connection: sa.Connection, most: int) -> tuple[int, set[str]]:
-    query = sa.select(jobs.c.id).where(jobs.c.expires_at < time.time()).limit(most)
+def delete_expired(connection: sa.Connection, limit: int) -> tuple[int, set[str]]:
+    """Returns the number of jobs deleted, and the keys of the freed blobs."""
+    query = sa.select(jobs.c.id).where(jobs.c.expires_at < time.time()).limit(limit)
     expired = list(connection.scalars(query.with_for_update(skip_locked=True)))
-    return len(expired), _release(connection, jobs, expired)
+    return len(expired), _delete_holders(connection, jobs, expired)
 
 
-def add_dataset(
-    connection: sa.Connection, owner: str, dataset: str, description: str, held: dict[str, Part]
+def insert_dataset(
+    connection: sa.Connection, owner: str, dataset: str, description: str, inputs: dict[str, Part]
 ) -> None:
     connection.execute(datasets.insert().values(id=dataset, owner=owner, description=description))
-    _hold(connection, dataset, held)
+    _insert_parts(connection, dataset, inputs)
 
 
 def find_dataset(connection: sa.Connection, owner: str, dataset: str, lock: bool = False) -> str:
-    query, values = _DATASET_AND_LOCK if lock else _DATASET, {"dataset": _storable(dataset)}
+    query, values = _DATASET_AND_LOCK if lock else _DATASET, {"dataset": _without_nul(dataset)}
     description: str | None = connection.scalar(query, values | {"owner": owner})
     if description is None:
         raise NotFoundError(f"There is no dataset {quoted(dataset)}. It may have been deleted.")
     return description
 
 
-def remove_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[str]:
+def delete_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[str]:
     find_dataset(connection, owner, dataset, lock=True)
-    return _release(connection, datasets, [dataset])
+    return _delete_holders(connection, datasets, [dataset])
 
 
 def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> dict[str, Part]:
-    rows = connection.execute(_PARTS_OF, {"holder": holder, "prefix": _storable(prefix)})
+    rows = connection.execute(_PARTS_OF, {"holder": holder, "prefix": _without_nul(prefix)})
     return {name: Part(size, content, blob) for name, size, content, blob in rows}
 
 
-def parts_of_job(connection: sa.Connection, job: Job) -> dict[str, Part]:
-    return parts_of(connection, find(connection, job.owner, job.id).id)
-
-
-def attach(connection: sa.Connection, job: Job, name: str, part: Part) -> Part:
-    """Returns the part that the job now has by that name: another replica may have been first."""
-    find(connection, job.owner, job.id, lock=True)
+def attach_part(connection: sa.Connection, job: Job, name: str, part: Part) -> Part:
+    """Add a part to a job. If another replica added that name first, returns that part instead."""
+    find_job(connection, job.owner, job.id, lock=True)
     if earlier := parts_of(connection, job.id, name).get(name):
         return earlier
-    _hold(connection, job.id, {name: part})
+    _insert_parts(connection, job.id, {name: part})
     return part
 
 
-def unheld(connection: sa.Connection, blobs: set[str]) -> set[str]:
+def unreferenced(connection: sa.Connection, blobs: set[str]) -> set[str]:
     return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.is_not(None))))
 
 
-def _storable(text: str) -> str:
-    """PostgreSQL refuses a NUL even in a comparison, and a URL may hold one."""
+def _without_nul(text: str) -> str:
+    """Replace NUL, which a URL may contain and PostgreSQL rejects even in a comparison."""
     return text.replace("\0", "?")
 
 
-def _hold(connection: sa.Connection, holder: str, held: dict[str, Part]) -> None:
-    if held:
-        rows = [
-            {"holder": holder, "name": name, **msgspec.structs.asdict(part)}
-            for name, part in held.items()
-        ]
+def _insert_parts(connection: sa.Connection, holder: str, named: dict[str, Part]) -> None:
+    if rows := [{"holder": holder, "name": name} | asdict(part) for name, part in named.items()]:
         connection.execute(_INSERT_PARTS, rows)
 
 
-def _release(connection: sa.Connection, table: sa.Table, holders: Iterable[str]) -> set[str]:
+def _delete_holders(connection: sa.Connection, table: sa.Table, holders: Iterable[str]) -> set[str]:
     connection.execute(table.delete().where(table.c.id.in_(holders)))
-    released, others = parts.c.holder.in_(holders), parts.alias()
+    owned, others = parts.c.holder.in_(holders), parts.alias()
     is_shared = sa.exists().where(others.c.blob == parts.c.blob, others.c.holder.not_in(holders))
-    freed = connection.scalars(sa.select(parts.c.blob).where(released, ~is_shared)).all()
-    connection.execute(parts.delete().where(released))
+    freed = connection.scalars(sa.select(parts.c.blob).where(owned, ~is_shared)).all()
+    connection.execute(parts.delete().where(owned))
     return set(filter(None, freed))

@@ -1,4 +1,4 @@
-"""What happens around every request: access, an id, and one line in the log."""
+"""Checks each request's access, gives it an id, and logs one line for it."""
 
 import logging
 import random
@@ -27,14 +27,14 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         started, headers, path = time.perf_counter(), Headers(scope=scope), scope["path"]
         given = headers.get("x-request-id", "")
-        facts = {"request": given if _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()}
+        fields = {"request": given if _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()}
 
-        async def send_marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                facts["status"] = message["status"]
-                facts["location"] = dict(message["headers"]).get(b"location", b"").decode()
+                fields["status"] = message["status"]
+                fields["location"] = dict(message["headers"]).get(b"location", b"").decode()
                 message["headers"] += [
-                    (b"x-request-id", facts["request"].encode()),
+                    (b"x-request-id", fields["request"].encode()),
                     (b"x-content-type-options", b"nosniff"),
                 ]
             await send(message)
@@ -42,16 +42,11 @@ class RequestMiddleware:
         app = self._app
         try:
             scope["owner"] = self._access.owner(path, headers)
-        except KentronError as refusal:
-            app = problem_response(refusal.problem())
+        except KentronError as error:
+            app = problem_response(error.problem())
         try:
-            return await app(scope, receive, send_marked)
+            return await app(scope, receive, send_with_headers)
         finally:
-            timing = {
-                "method": scope["method"],
-                "path": path[:200],
-                "seconds": round(time.perf_counter() - started, 4),
-            }
-            log.log(
-                logging.DEBUG if path in _PROBES else logging.INFO, "Request", extra=timing | facts
-            )
+            seconds = round(time.perf_counter() - started, 4)
+            extra = {"method": scope["method"], "path": path[:200], "seconds": seconds} | fields
+            log.log(logging.DEBUG if path in _PROBES else logging.INFO, "Request", extra=extra)
