@@ -39,7 +39,7 @@ def test_a_key_is_needed(guarded, path, authorization):
     assert guarded.http.get("/readyz", headers={"Authorization": authorization}).status_code == 200
 
 
-def test_a_key_sees_only_its_own(guarded):
+def test_a_key_sees_only_its_own_jobs_and_datasets(guarded):
     job = guarded.http.post(
         "/v1/kmeans", json=JOB, headers=WAIT | {"Idempotency-Key": "same"}
     ).json()
@@ -133,7 +133,7 @@ def test_without_keys_foreign_pages_are_refused(server, headers, status):
     assert server.http.get("/v1/jobs", headers=headers).status_code == status
 
 
-def test_listening_wider_without_a_key_makes_one(tmp_path):
+def test_listening_beyond_loopback_creates_a_key(tmp_path):
     with Server(tmp_path, host="0.0.0.0", workers=1) as server:
         path = server.folder / "api-key"
         key = path.read_text().strip()

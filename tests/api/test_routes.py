@@ -150,7 +150,7 @@ def test_a_long_job_shows_progress_and_can_be_cancelled(server):
     assert_problem(server.http.get(path), 404, "no job")
 
 
-def test_a_fault_that_only_the_worker_sees_fails_the_job(server):
+def test_an_error_that_only_the_worker_sees_fails_the_job(server):
     waited = server.run("kmeans", data=ROWS, k=9)
     assert_problem(waited, 422, "distinct")
     job = server.http.get(waited.headers["Location"])

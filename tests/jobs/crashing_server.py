@@ -1,4 +1,4 @@
-"""The real server, but it is killed by SIGKILL at the Nth boundary of a write."""
+"""The real server, which kills itself at the Nth start or end of a write after the first sync."""
 
 import os
 import signal
@@ -8,12 +8,12 @@ from itertools import count
 from kentron.cli import app
 from kentron.jobs.storage import blobs, database
 
-fatal, boundaries = int(sys.argv.pop(1)), count(1)
+fatal_boundary, boundaries = int(sys.argv.pop(1)), count(1)
 armed = False
 
 
 def boundary():
-    if armed and next(boundaries) == fatal:
+    if armed and next(boundaries) == fatal_boundary:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
