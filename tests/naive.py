@@ -1,6 +1,6 @@
-"""Slow, obvious twins of the fast code."""
+"""Slow, obvious reference implementations, which the tests compare the kernels with."""
 
-from itertools import combinations, pairwise
+from itertools import combinations, compress, pairwise
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def means(rows, weights, labels, centers):
 
 
 def lloyd(rows, weights, centers, iterations):
-    """None if a cluster empties, where implementations may differ."""
+    """Return the centers and labels, or None if a cluster empties: implementations differ there."""
     labels = nearest(rows, centers)
     for _ in range(iterations + 1):
         if len(set(labels[weights > 0])) < len(centers):
@@ -51,7 +51,7 @@ def best_cut_by_enumeration(values, weights, k):
 
 
 def best_cuts_by_table(values, weights):
-    """The optimal cost for each k from 1 on, by the textbook cubic recurrence."""
+    """Return the optimal cost for each k from 1 on, by the textbook cubic recurrence."""
     count = len(values)
     runs = np.full((count + 1, count + 1), np.inf)
     for start, stop in combinations(range(count + 1), 2):
@@ -68,32 +68,33 @@ def pair_cost(rows, labels):
 
 
 def distance(x, y, metric, r=None, ranges=None, weights=None):
-    """Over the columns that both rows have. `ranges` are Gower's, None for a nominal column."""
+    """Use the columns that both rows have. `ranges` are Gower's, with None for a nominal column."""
     weights = np.ones(len(x)) if weights is None else weights
     seen = ~np.isnan(x - y)
     if not seen.any():
         return np.nan
-    stretch, x, y, shares = len(x) / seen.sum(), x[seen], y[seen], weights[seen]
-    sizes = np.abs(x - y)
-    if metric == "gower":
-        spans = [span for span, kept in zip(ranges, seen, strict=True) if kept]
-        return np.average(
-            [
-                size > 0 if not span else size / span
-                for size, span in zip(sizes, spans, strict=True)
-            ],
-            weights=shares,
-        )
-    if metric == "matching":
-        return np.average(sizes > 0, weights=shares)
-    if metric == "jaccard":
-        return shares @ sizes / (shares @ np.maximum(x, y) or 1)
-    if metric == "cosine":
-        return 1 - x @ y / np.sqrt((x @ x) * (y @ y))
-    if metric == "chebyshev":
-        return (shares * sizes).max()
-    order = r or (1 if metric == "manhattan" else 2)
-    return (stretch * shares @ sizes**order) ** (1 if metric == "sqeuclidean" else 1 / order)
+    upscale, x, y, weights = len(x) / seen.sum(), x[seen], y[seen], weights[seen]
+    differences = np.abs(x - y)
+
+    def power_sum(order):
+        return upscale * weights @ differences**order
+
+    def gower():
+        pairs = zip(differences, compress(ranges, seen), strict=True)
+        return np.average([d / span if span else d > 0 for d, span in pairs], weights=weights)
+
+    formulas = {
+        "euclidean": lambda: power_sum(2) ** 0.5,
+        "sqeuclidean": lambda: power_sum(2),
+        "manhattan": lambda: power_sum(1),
+        "minkowski": lambda: power_sum(r) ** (1 / r),
+        "chebyshev": lambda: np.max(weights * differences),
+        "cosine": lambda: 1 - x @ y / np.sqrt((x @ x) * (y @ y)),
+        "matching": lambda: np.average(differences > 0, weights=weights),
+        "jaccard": lambda: weights @ differences / (weights @ np.maximum(x, y) or 1),
+        "gower": gower,
+    }
+    return formulas[metric]()
 
 
 def genie_labels(distances, k, threshold=0.3):
@@ -107,14 +108,14 @@ def genie_labels(distances, k, threshold=0.3):
     return labels
 
 
-def similarity_graph(neighbors, lengths, lens):
-    sparsity = lengths.mean(axis=1)
-    faintness = np.clip(sparsity / np.median(sparsity), 0.1, 10) ** (-lens.contrast / 2)
-    scales, graph = lengths[:, : lens.scale_rank].mean(axis=1), np.zeros((len(lengths),) * 2)
-    for row, entry in np.ndindex(len(lengths), lens.neighbors):
+def similarity_graph(neighbors, dists, params):
+    sparsity = dists.mean(axis=1)
+    damping = np.clip(sparsity / np.median(sparsity), 0.1, 10) ** (-params.contrast / 2)
+    scales, graph = dists[:, : params.scale_rank].mean(axis=1), np.zeros((len(dists),) * 2)
+    for row, entry in np.ndindex(len(dists), params.neighbors):
         other = neighbors[row, entry]
-        tie = max(np.exp(-(lengths[row, entry] ** 2) / scales[row] / scales[other]), 1e-9)
-        graph[row, other] = tie * faintness[row] * faintness[other]
+        weight = max(np.exp(-(dists[row, entry] ** 2) / scales[row] / scales[other]), 1e-9)
+        graph[row, other] = weight * damping[row] * damping[other]
     return graph + graph.T
 
 

@@ -19,22 +19,18 @@ ALPHA = 0.7
 
 
 def likelihood(rows, prior):
-    """By the chain rule: each row's predictive density, given those before."""
+    """Multiply each row's predictive density given the rows before it (the chain rule)."""
     if prior.family == BERNOULLI:
-        chances = [
-            (prior.ones + rows[:at].sum(axis=0)) / (prior.ones + prior.zeros + at)
-            for at in range(len(rows))
+        probabilities = [
+            (prior.ones + rows[:row].sum(axis=0)) / (prior.ones + prior.zeros + row)
+            for row in range(len(rows))
         ]
-        return np.where(rows, chances, 1 - np.array(chances)).prod()
+        return np.where(rows, probabilities, 1 - np.array(probabilities)).prod()
     if prior.family == DIAGONAL and rows.shape[1] > 1:
         return math.prod(likelihood(column[:, None], prior) for column in rows.T)
     width, total = rows.shape[1], 1
-    mean, scatter, strength, freedom = (
-        np.zeros(width),
-        prior.scatter * np.eye(width),
-        prior.strength,
-        prior.freedom - width + 1,
-    )
+    mean, scatter = np.zeros(width), prior.scatter * np.eye(width)
+    strength, freedom = prior.strength, prior.freedom - width + 1
     for row in rows:
         total *= multivariate_t.pdf(
             row, mean, scatter * (strength + 1) / (strength * freedom), freedom
@@ -63,7 +59,7 @@ def test_each_merge_and_the_evidence_equal_an_enumeration_of_partitions(family, 
         return mass(partition) * math.prod(known[cluster] for cluster in partition)
 
     def merged(left, right):
-        """Every partition that a tree allows, the one-cluster one first."""
+        """List every partition that the merged tree allows, with the single cluster first."""
         return [[left[0][0] + right[0][0]], *(one + other for one in left for other in right)]
 
     def probability(partitions):

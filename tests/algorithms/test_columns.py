@@ -6,7 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from kentron.algorithms.matrix.columns import column_stats, merged_stats, typical_frame, unit_steps
+from kentron.algorithms.matrix.columns import (
+    column_stats,
+    merged_stats,
+    origin_and_scales,
+    unit_steps,
+)
 from kentron.algorithms.matrix.ranks import sorted_keys, values_at
 from kentron.algorithms.matrix.rows import as_rows
 from tests.samples import seeds, with_gaps
@@ -17,10 +22,8 @@ def test_moments_and_ranges(random, height, width, scale):
     rows = with_gaps(random, random.lognormal(size=(height, width)), 0.2)
     rows[:3] = random.random((3, width))
     repeats = random.integers(1, 4, height)
-    found, repeated = (
-        column_stats(rows * scale, repeats.astype(float)),
-        rows.repeat(repeats, axis=0),
-    )
+    found = column_stats(rows * scale, repeats.astype(float))
+    repeated = rows.repeat(repeats, axis=0)
     assert found.mean / scale == pytest.approx(np.nanmean(repeated, axis=0))
     assert found.deviation / scale == pytest.approx(np.nanstd(repeated, axis=0))
     assert found.skew == pytest.approx(stats.skew(repeated, nan_policy="omit"), abs=1e-9)
@@ -30,13 +33,13 @@ def test_moments_and_ranges(random, height, width, scale):
 
 
 @given(seeds, st.integers(1, 62), st.integers(1, 11), st.sampled_from([1e-200, 1, 1e200]))
-def test_the_frame_is_at_the_median_and_as_large_as_the_spread(random, height, width, scale):
+def test_the_origin_is_the_median_and_the_scale_normalises_the_spread(random, height, width, scale):
     rows = with_gaps(random, random.integers(-4, 9, (height, width)) * scale, 0.3)
-    for cells, middle, factor in zip(rows.T, *typical_frame(as_rows(rows)), strict=True):
+    for cells, median, factor in zip(rows.T, *origin_and_scales(as_rows(rows)), strict=True):
         seen = np.sort(cells[~np.isnan(cells)])
-        assert middle == (seen[len(seen) // 2] if len(seen) else 0)
+        assert median == (seen[len(seen) // 2] if len(seen) else 0)
         if len(set(seen)) > 1:
-            assert 1 <= np.abs(seen - middle).max() * factor < 2
+            assert 1 <= np.abs(seen - median).max() * factor < 2
 
 
 @given(seeds, st.integers(1, 30))
@@ -55,19 +58,19 @@ def test_a_small_spread_far_from_the_origin():
 def test_the_stats_of_parts_merge_into_those_of_the_whole(random, parts, scale, offset):
     rows = (with_gaps(random, random.lognormal(size=(40, 3)), 0.4) + offset) * scale
     rows[:, 2], weights = scale, random.integers(0, 3, 40).astype(float)
-    pieces = map(column_stats, np.array_split(rows, parts), np.array_split(weights, parts))
-    for merged, whole in zip(merged_stats(list(pieces)), column_stats(rows, weights), strict=True):
+    part_stats = map(column_stats, np.array_split(rows, parts), np.array_split(weights, parts))
+    for merged, whole in zip(
+        merged_stats(list(part_stats)), column_stats(rows, weights), strict=True
+    ):
         assert merged == pytest.approx(whole, rel=1e-6, abs=0)
 
 
 @given(st.lists(st.lists(st.floats(allow_nan=False), max_size=9), min_size=1).filter(any))
 def test_ranks_are_found_from_counts(parts):
-    keys, everything = (
-        [sorted_keys(np.array([*part, np.nan])) for part in parts],
-        sorted(chain(*parts)),
-    )
+    keys = [sorted_keys(np.array([*part, np.nan])) for part in parts]
+    everything = sorted(chain(*parts))
     found = values_at(
         np.arange(len(everything)),
-        lambda tops: sum(own.searchsorted(tops, "right") for own in keys),
+        lambda limits: sum(part_keys.searchsorted(limits, "right") for part_keys in keys),
     )
     assert found.tolist() == everything

@@ -54,7 +54,7 @@ def test_magnitude_does_not_matter(random, metric, scale):
     )
 
 
-def test_clustering_charges_a_gap_its_expected_difference(random):
+def test_a_missing_value_costs_the_expected_difference_of_its_column(random):
     rows = with_gaps(random, random.normal(size=(3000, 2)) * [1, 10], 0.1)
     rows[:2] = [[0, np.nan], [0, 5]]
     found = RowSpace(rows, Metric().fitted_to(rows, with_missing_costs=True)).between().rows(0, 1)
@@ -62,14 +62,12 @@ def test_clustering_charges_a_gap_its_expected_difference(random):
 
 
 @given(seeds, st.integers(1, 12))
-def test_neighbours_are_the_nearest_and_of_equals_the_earliest(random, count):
+def test_neighbours_are_the_nearest_rows_and_ties_go_to_the_lower_index(random, count):
     rows = random.integers(0, 4, (60, 2)).astype(float)
     expected = cdist(rows, rows) + np.diag(np.full(60, np.inf))
-    neighbors, lengths = nearest_neighbors(
-        RowSpace(rows, Metric()).between(), count, skip_self=True
-    )
+    neighbors, dists = nearest_neighbors(RowSpace(rows, Metric()).between(), count, skip_self=True)
     assert (neighbors == np.argsort(expected, axis=1, kind="stable")[:, :count]).all()
-    assert (lengths == np.sort(expected, axis=1)[:, :count]).all()
+    assert (dists == np.sort(expected, axis=1)[:, :count]).all()
 
 
 @pytest.mark.parametrize("count", [9, 131, 1100])
@@ -83,7 +81,7 @@ def test_silhouettes_equal_scikit_learns(random, count):
         np.testing.assert_allclose(silhouettes(space, labellings), expected, atol=1e-12)
 
 
-def test_one_huge_value_leaves_the_other_distances(random):
+def test_one_huge_value_does_not_affect_the_other_distances(random):
     rows = random.normal(size=(20, 3))
     expected, rows[0, 0] = cdist(rows[1:], rows[1:]), 1e200
     found = RowSpace(rows, Metric()).between().matrix()

@@ -31,7 +31,7 @@ def test_merges_equal_scipys(method, random, count, width, offset):
 
 
 @pytest.mark.parametrize("width", [1, 3, 16, 17])
-def test_ward_equals_scipys_while_its_centroids_are_seated_anew(random, width):
+def test_ward_equals_scipys_while_its_centroids_are_repacked(random, width):
     rows = random.standard_t(3, size=(1500, width))
     np.testing.assert_allclose(linkage_matrix(chains.ward(rows)), linkage(rows, "ward"), rtol=1e-9)
 
@@ -60,7 +60,7 @@ def test_genie_follows_its_definition(random, k):
     assert same_groups(cut(merges, k), naive.genie_labels(cdist(rows, rows), k))
 
 
-def test_one_vast_value_leaves_wards_other_heights_alone(random):
+def test_one_huge_value_does_not_affect_wards_other_heights(random):
     rows = random.normal(size=(30, 2))
     heights = chains.ward(np.vstack([rows, [1e200, 0]])).heights
     assert heights[:-1] == pytest.approx(linkage(rows, "ward")[:, 2])

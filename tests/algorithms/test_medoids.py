@@ -20,8 +20,8 @@ def test_no_single_swap_lowers_the_cost(random, k, count):
     distances = cdist(rows, rows, "cityblock")
     found = find_medoids(RowSpace(rows, Metric("manhattan")), k, weights, 0).rows
     cost = distances[found].min(axis=0) @ weights
-    for gone in range(k):
-        rest = distances[np.delete(found, gone)].min(axis=0, initial=np.inf)
+    for removed in range(k):
+        rest = distances[np.delete(found, removed)].min(axis=0, initial=np.inf)
         assert (np.minimum(distances, rest) @ weights).min() >= cost * (1 - 1e-10)
 
 
@@ -30,9 +30,8 @@ def test_tiny_matrices_get_their_optimum(random):
     rows = random.normal(size=(11, 3))
     distances = cdist(rows, rows)
     best = min(distances[list(chosen)].min(axis=0).sum() for chosen in combinations(range(11), 3))
-    assert distances[find_medoids(MatrixSpace(distances), 3, None, 0).rows].min(
-        axis=0
-    ).sum() == pytest.approx(best)
+    found = find_medoids(MatrixSpace(distances), 3, None, 0).rows
+    assert distances[found].min(axis=0).sum() == pytest.approx(best)
 
 
 def test_a_sample_keeps_far_rows(random, monkeypatch):
@@ -44,10 +43,10 @@ def test_a_sample_keeps_far_rows(random, monkeypatch):
     assert sorted(truth[found.rows]) == [0, 1, 2, 3]
 
 
-def test_held_and_measured_distances_give_the_same_medoids_at_any_thread_count(random, monkeypatch):
+def test_stored_and_recomputed_distances_agree_at_any_thread_count(random, monkeypatch):
     space = RowSpace(random.normal(size=(1301, 5)), Metric())
     expected = find_medoids(space, 7, None, 0).rows
-    monkeypatch.setattr(medoids, "_HELD_ROWS", 0)
+    monkeypatch.setattr(medoids, "_MAX_MATRIX_ROWS", 0)
     for threads in (1, 3):
         with supervised(Control(threads)):
             assert (find_medoids(space, 7, None, 0).rows == expected).all()
@@ -57,6 +56,6 @@ def test_held_and_measured_distances_give_the_same_medoids_at_any_thread_count(r
 def test_a_large_clusters_central_row_is_nearly_its_medoid(random, width):
     rows = random.exponential(size=(3000, width))
     [central], distances = central_rows(RowSpace(rows, Metric()), np.zeros(3000, np.int32), 1)
-    everyone = cdist(rows, rows)
-    assert distances == pytest.approx(everyone[central])
-    assert distances.sum() < 1.02 * everyone.sum(axis=1).min()
+    matrix = cdist(rows, rows)
+    assert distances == pytest.approx(matrix[central])
+    assert distances.sum() < 1.02 * matrix.sum(axis=1).min()

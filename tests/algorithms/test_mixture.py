@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from sklearn.mixture import GaussianMixture
 
-from kentron.algorithms.gaussian import fit_gaussian
+from kentron.algorithms.gaussian import MAX_CALL_WORK, fit_gaussian
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.mixture.em import Mixture, parameter_count, run_em
 from tests.samples import blobs, seeds, with_gaps
 
-FLOOR = np.full(4, 1e-6)
+RIDGE = np.full(4, 1e-6)
 
 
 def start(rows, k, kind):
@@ -39,25 +39,24 @@ def test_em_equals_scikit_learns_from_the_same_start(kind, random):
         precisions_init=precisions,
         init_params="random",
     ).fit(rows)
-    ours = run_em(as_rows(rows), False, start(rows, 3, kind), kind, FLOOR, 7, 0)
+    ours = run_em(as_rows(rows), False, start(rows, 3, kind), kind, RIDGE, 7, 0)
     assert ours.log_likelihood == pytest.approx(theirs.score(rows) * len(rows), rel=1e-9)
     assert ours.mixture.posteriors(as_rows(rows), False)[0] == pytest.approx(
         theirs.predict_proba(rows), abs=1e-7
     )
-    assert parameter_count(3, 4, kind) * np.log(
-        len(rows)
-    ) - 2 * ours.log_likelihood == pytest.approx(theirs.bic(rows))
+    penalty = parameter_count(3, 4, kind) * np.log(len(rows))
+    assert penalty - 2 * ours.log_likelihood == pytest.approx(theirs.bic(rows))
 
 
 @pytest.mark.parametrize("kind", ["full", "diag"])
-def test_gaps_are_marginalised_and_weights_are_repeats(random, kind):
-    whole, repeats = blobs(random, 150, 4, 2, spread=2)[0], random.integers(1, 4, 150)
-    rows = with_gaps(random, whole, 0.2)
+def test_missing_values_are_marginalised_and_weights_act_as_repeats(random, kind):
+    complete, repeats = blobs(random, 150, 4, 2, spread=2)[0], random.integers(1, 4, 150)
+    rows = with_gaps(random, complete, 0.2)
     weighted = run_em(
-        as_rows(rows, repeats.astype(float)), True, start(whole, 2, kind), kind, FLOOR, 5, 0
+        as_rows(rows, repeats.astype(float)), True, start(complete, 2, kind), kind, RIDGE, 5, 0
     )
     repeated = run_em(
-        as_rows(rows.repeat(repeats, axis=0)), True, start(whole, 2, kind), kind, FLOOR, 5, 0
+        as_rows(rows.repeat(repeats, axis=0)), True, start(complete, 2, kind), kind, RIDGE, 5, 0
     )
     proportions, means, covariances = repeated.mixture
     covariances = covariances * np.eye(4) if kind == "diag" else covariances
@@ -72,10 +71,19 @@ def test_gaps_are_marginalised_and_weights_are_repeats(random, kind):
     assert weighted.log_likelihood == pytest.approx(repeats @ np.log(densities))
 
 
-def test_one_component_with_gaps_is_the_single_gaussians_fit(random):
-    whole = random.normal(size=(300, 4)) @ random.normal(size=(4, 4))
-    rows = with_gaps(random, whole, 0.1)
+def test_a_pass_that_takes_several_kernel_calls_counts_each_row_once(random):
+    rows = with_gaps(random, random.normal(size=(500, 150)), 0.9)
+    assert 2 * (np.isnan(rows).sum(axis=1) ** 3).sum() > 3 * MAX_CALL_WORK
+    mixture = Mixture(np.ones(1), np.zeros((1, 150)), np.ones((1, 1, 150)))
+    posteriors, log_likelihood = mixture.posteriors(as_rows(rows), True)
+    assert posteriors == pytest.approx(1)
+    assert log_likelihood == pytest.approx(np.nansum(norm.logpdf(rows)))
+
+
+def test_one_component_with_missing_values_equals_the_single_gaussians_fit(random):
+    complete = random.normal(size=(300, 4)) @ random.normal(size=(4, 4))
+    rows = with_gaps(random, complete, 0.1)
     found = run_em(
-        as_rows(rows), True, start(whole, 1, "full"), "full", FLOOR / 1000, 200, 0
+        as_rows(rows), True, start(complete, 1, "full"), "full", RIDGE / 1000, 200, 0
     ).mixture
     assert found.covariances[0] == pytest.approx(fit_gaussian(rows, None).covariance, abs=1e-4)

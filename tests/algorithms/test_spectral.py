@@ -13,9 +13,9 @@ from tests import naive
 from tests.samples import blobs, seeds
 
 SHAPES = {
-    "flat pieces": lambda random: blobs(random, 900, 2, 3, spread=40)[0],
-    "wide pieces": lambda random: blobs(random, 900, 12, 3, spread=40)[0],
-    "a thread, which is factorised": lambda random: random.random((900, 2)) * [1, 1e-3],
+    "components in 2 columns": lambda random: blobs(random, 900, 2, 3, spread=40)[0],
+    "components in 12 columns": lambda random: blobs(random, 900, 12, 3, spread=40)[0],
+    "a thin strip, which is factorised": lambda random: random.random((900, 2)) * [1, 1e-3],
 }
 
 
@@ -27,10 +27,10 @@ def nearest_15(rows):
 @given(seeds)
 def test_graphs_and_cuts_follow_their_definitions_among_ties(random):
     rows = random.permutation(np.unique(random.integers(0, 12, (90, 2)), axis=0)) * 1.0
-    nearest, lenses = nearest_15(rows), [AffinityParams(15, 7, 8), AffinityParams(6, 2, 4)]
+    nearest, affinities = nearest_15(rows), [AffinityParams(15, 7, 8), AffinityParams(6, 2, 4)]
     labels = np.arange(len(rows), dtype=np.int32) % 3
-    for graph, lens in zip(similarity_graphs(*nearest, lenses), lenses, strict=True):
-        expected = naive.similarity_graph(*nearest, lens)
+    for graph, params in zip(similarity_graphs(*nearest, affinities), affinities, strict=True):
+        expected = naive.similarity_graph(*nearest, params)
         np.testing.assert_allclose(graph.toarray(), expected, rtol=1e-12)
         assert normalised_cut(graph, labels) == pytest.approx(
             naive.normalised_cut(expected, labels)
@@ -48,7 +48,7 @@ def test_eigenvalues_equal_a_dense_solvers_also_when_they_repeat(random, shape):
 
 
 @pytest.mark.parametrize("size", range(9, 14))
-def test_cliques_whose_other_eigenvalues_a_filter_may_wipe_out(random, size):
+def test_cliques_whose_other_eigenvectors_the_filter_may_annihilate(random, size):
     graph = np.kron(np.eye(25), 1 - np.eye(size))
     expected = [0] * 25 + [size / (size - 1)]
     assert lowest_eigenpairs(graph, 26, random).values == pytest.approx(

@@ -1,4 +1,4 @@
-"""One Gaussian, fitted by EM to rows with gaps (Dempster, Laird and Rubin 1977)."""
+"""One Gaussian, fitted by EM to rows with missing values (Dempster, Laird and Rubin 1977)."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ from kentron.algorithms.matrix.linear import scatter_matrix
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for, report
 
-_MAX_ITER = 200
-_TOL = 1e-7
-_RIDGE = 1e-9
-_PARTS = 8
+MAX_CALL_WORK = 5e8  # rough cycles before a kernel returns to Python, where Ctrl-C is seen
+_MAX_ITER = 200  # bounds the time when many values are missing, which slows EM's convergence
+_TOL = 1e-7  # EM stops once no entry of the mean or covariance changes by this much
+_RIDGE = 1e-9  # added to each variance, so that collinear columns leave the covariance invertible
+_PARTS = 8  # fixed, so threads cannot change a sum; few, because each holds a covariance matrix
 
 
 class Gaussian(NamedTuple):
@@ -24,15 +25,16 @@ def fit_gaussian(values: Floats, weights: Floats | None) -> Gaussian:
     """Columns should have about unit variance, which the ridge and the tolerance assume."""
     width = values.shape[1]
     weights = np.ones(len(values)) if weights is None else weights
-    gaps = np.isnan(values).any(axis=1)
-    whole, partial = values[~gaps], values[gaps]
-    whole_sum = (whole * weights[~gaps, None]).sum(axis=0)
-    whole_scatter = scatter_matrix(whole, np.zeros(width), weights[~gaps])
-    model, shares = Gaussian(np.zeros(width), np.eye(width)), weights[gaps]
+    has_missing = np.isnan(values).any(axis=1)
+    complete, incomplete = values[~has_missing], values[has_missing]
+    complete_sum = (complete * weights[~has_missing, None]).sum(axis=0)
+    complete_scatter = scatter_matrix(complete, np.zeros(width), weights[~has_missing])
+    model, row_weights = Gaussian(np.zeros(width), np.eye(width)), weights[has_missing]
     for iteration in range(_MAX_ITER):
-        filled, uncertainty = expect(partial, model, shares)
-        mean = (whole_sum + np.einsum("i,ij->j", shares, filled)) / weights.sum()
-        scatter = whole_scatter + scatter_matrix(filled, np.zeros(width), shares) + uncertainty
+        filled, missing_cov = expect(incomplete, model, row_weights)
+        mean = (complete_sum + np.einsum("i,ij->j", row_weights, filled)) / weights.sum()
+        filled_scatter = scatter_matrix(filled, np.zeros(width), row_weights)
+        scatter = complete_scatter + filled_scatter + missing_cov
         covariance = scatter / weights.sum() - np.outer(mean, mean) + _RIDGE * np.eye(width)
         previous, model = model, Gaussian(mean, covariance)
         if max(np.abs(new - old).max() for new, old in zip(model, previous, strict=True)) < _TOL:
@@ -42,21 +44,25 @@ def fit_gaussian(values: Floats, weights: Floats | None) -> Gaussian:
 
 
 def expect(values: Floats, model: Gaussian, weights: Floats) -> tuple[Floats, Floats]:
-    """The rows with each gap at its conditional mean, and the weighted sum of the gaps'
-    conditional covariances.
+    """Run the E step. Return the rows with each missing value replaced by its conditional mean, and
+    the weighted sum of the missing values' conditional covariances, (columns, columns).
     """
     width, precision = values.shape[1], np.linalg.inv(model.covariance).astype(np.float64)
-    filled, uncertainty = values.copy(), np.zeros((_PARTS, width, width))
+    filled, missing_cov = values.copy(), np.zeros((_PARTS, width, width))
+    bounds = [len(values) * part // _PARTS for part in range(_PARTS + 1)]
+    cursors, ends = bounds[:-1], bounds[1:]
 
     def run(start: int, stop: int) -> None:
-        gaps, block = np.empty(width, np.int64), np.empty((width + 1, width))
+        missing, block = np.empty(width, np.int64), np.empty((width + 1, width))
         for part in range(start, stop):
-            rows = slice(len(values) * part // _PARTS, len(values) * (part + 1) // _PARTS)
-            total = uncertainty[part]
-            _expect(filled[rows], weights[rows], model.mean, precision, total, gaps, block)
+            rows, total = slice(cursors[part], ends[part]), missing_cov[part]
+            cursors[part] += _expect(
+                filled[rows], weights[rows], model.mean, precision, total, missing, block
+            )
 
-    parallel_for(run, _PARTS, 20 * values.size)
-    return filled, uncertainty.sum(axis=0)
+    while cursors != ends:
+        parallel_for(run, _PARTS, 20 * values.size)
+    return filled, missing_cov.sum(axis=0)
 
 
 @kernel
@@ -65,38 +71,48 @@ def _expect(
     weights: Floats,
     mean: Floats,
     precision: Floats,
-    uncertainty: Floats,
-    gaps: Indices,
+    missing_cov: Floats,
+    missing: Indices,
     block: Floats,
-) -> None:
-    for row in range(len(values)):
-        count, _ = condition(values[row], mean, precision, gaps, block)
-        add_uncertainty(block, gaps[:count], weights[row], uncertainty)
+) -> int:
+    """Fill rows until `MAX_CALL_WORK` is spent, and return how many were filled."""
+    row = work = 0
+    while row < len(values) and work < MAX_CALL_WORK:
+        count, _ = condition(values[row], mean, precision, missing, block)
+        add_covariance(block, missing[:count], weights[row], missing_cov)
+        row, work = row + 1, work + conditioning_work(count, len(mean))
+    return row
+
+
+@inlined
+def conditioning_work(missing_count: int, width: int) -> int:
+    return missing_count**3 + (missing_count + 1) * width
 
 
 @inlined
 def condition(
-    row: Floats, mean: Floats, precision: Floats, gaps: Indices, block: Floats
+    row: Floats, mean: Floats, precision: Floats, missing: Indices, block: Floats
 ) -> tuple[int, float]:
-    """Fill a row's gaps with their conditional means, in time cubic only in their number.
+    """Fill a row's missing values with their conditional means, in time cubic in their number.
 
-    With P the precision's block at the gaps, their covariance is P⁻¹, which is left in `block`.
-    Returns how many they are, and log det P.
+    Let P be the precision matrix restricted to those columns. Return their number and log det P.
+    Their indices are left in `missing`, and their covariance P⁻¹ in `block`, (columns + 1,
+    columns).
     """
-    count, pulls = 0, block[len(row)]
+    count, gradient = 0, block[len(row)]
     for column in range(len(row)):
         if np.isnan(row[column]):
-            gaps[count], row[column] = column, mean[column]
+            missing[count], row[column] = column, mean[column]
             count += 1
     for i in range(count):
-        pull = 0.0
+        slope = 0.0
         for column in range(len(row)):
-            pull += precision[gaps[i], column] * (row[column] - mean[column])
-        pulls[i] = pull
+            slope += precision[missing[i], column] * (row[column] - mean[column])
+        gradient[i] = slope
         for j in range(count):
-            block[i, j] = precision[gaps[i], gaps[j]]
+            block[i, j] = precision[missing[i], missing[j]]
     log_determinant = 0.0
-    for pivot in range(count):  # Gauss-Jordan, which a positive definite block needs no swaps for
+    for pivot in range(count):  # Gauss-Jordan; a positive definite block needs no row swaps
         log_determinant += np.log(block[pivot, pivot])
         inverse, block[pivot, pivot] = 1 / block[pivot, pivot], 1.0
         for j in range(count):
@@ -108,12 +124,12 @@ def condition(
                     block[i, j] -= factor * block[pivot, j]
     for i in range(count):
         for j in range(count):
-            row[gaps[i]] -= block[i, j] * pulls[j]
+            row[missing[i]] -= block[i, j] * gradient[j]
     return count, log_determinant
 
 
 @inlined
-def add_uncertainty(block: Floats, gaps: Indices, weight: float, total: Floats) -> None:
-    for i in range(len(gaps)):
-        for j in range(len(gaps)):
-            total[gaps[i], gaps[j]] += weight * block[i, j]
+def add_covariance(block: Floats, missing: Indices, weight: float, total: Floats) -> None:
+    for i in range(len(missing)):
+        for j in range(len(missing)):
+            total[missing[i], missing[j]] += weight * block[i, j]

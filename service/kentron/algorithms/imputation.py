@@ -1,21 +1,21 @@
-"""Filling gaps from the nearest rows."""
+"""k-nearest-neighbour imputation of missing values."""
 
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
-from kentron.algorithms.neighbors.heap import NOBODY, Heap, blank_heap, drain, keep_nearest
+from kentron.algorithms.neighbors.heap import NOBODY, Heap, drain, empty_heap, keep_nearest
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
 
 def fill_from_neighbors(
     values: Floats, donors: Floats, count: int, divisors: Floats, nominal: Flags, discrete: Flags
 ) -> Floats:
-    """Fill each gap from the `count` nearest donors that have the cell: by their mean, or in
-    `discrete` columns their mode. Distances use the shared columns, over their `divisors`.
+    """Fill each missing value from the `count` nearest donors in which that column is observed.
 
-    A gap stays where no such donor shares a column with the row.
+    The fill is their mean, or their mode in `discrete` columns. Distances use the columns that both
+    rows have, divided by `divisors`. A value stays missing if no such donor shares a column.
     """
     incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
     receivers, by_column = values[incomplete], np.ascontiguousarray(donors.T)
@@ -23,7 +23,7 @@ def fill_from_neighbors(
     space = RowSpace(donors / divisors, metric, receivers / divisors)
 
     def fill(top: int, block: Floats) -> None:
-        workspace = blank_heap(count), np.empty(count, np.int64), np.empty(count)
+        workspace = empty_heap(count), np.empty(count, np.int64), np.empty(count)
         _fill(block, by_column, discrete, receivers[top:], *workspace)
 
     space.from_queries().each_block(fill)
@@ -40,29 +40,29 @@ def _fill(
     receivers: Floats,
     heap: Heap,
     neighbors: Indices,
-    lengths: Floats,
+    dists: Floats,
 ) -> None:
     for row in range(len(block)):
         for column in range(len(donors)):
             if np.isnan(receivers[row, column]):
                 keep_nearest(block[row], donors[column], heap)
-                drain(heap, neighbors, lengths)
+                drain(heap, neighbors, dists)
                 found = len(neighbors)
                 while found and neighbors[found - 1] == NOBODY:
                     found -= 1
                 nearest = neighbors[:found]
-                receivers[row, column] = _consensus(donors[column], nearest, discrete[column])
+                receivers[row, column] = _mean_or_mode(donors[column], nearest, discrete[column])
 
 
 @inlined
-def _consensus(cells: Floats, neighbors: Indices, discrete: bool) -> float:
-    """Of equally common values, the nearest donor's."""
-    total, mode, most = 0.0, np.nan, 0
+def _mean_or_mode(cells: Floats, neighbors: Indices, discrete: bool) -> float:
+    """A tie for the mode goes to the nearest donor's value."""
+    total, mode, max_votes = 0.0, np.nan, 0
     for neighbor in neighbors:
         total += cells[neighbor]
         votes = 0
         for other in neighbors[: len(neighbors) * discrete]:
             votes += cells[other] == cells[neighbor]
-        if votes > most:
-            mode, most = cells[neighbor], votes
+        if votes > max_votes:
+            mode, max_votes = cells[neighbor], votes
     return mode if discrete else total / len(neighbors)

@@ -1,7 +1,8 @@
-"""The one kernel behind every float64 distance between rows: a tile of 2 rows by 16 others.
+"""The kernel behind every float64 distance between rows. It works on tiles of 2 by 16 pairs.
 
-Cells are subtracted directly, so near rows far from the origin keep their distance, d(x, y) is
-exactly d(y, x), and d(x, x) is 0.
+Cells are subtracted directly, so close rows far from the origin keep their distance, d(x, y) is
+exactly d(y, x), and d(x, x) is 0. A pair's "total" is its sum over the columns, before any root.
+Targets come in panels of shape (columns, 16), one row to a lane: see `pack_panels`.
 """
 
 from typing import NamedTuple
@@ -27,33 +28,35 @@ from kentron.algorithms.runtime.vectors import (
 )
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, JACCARD, COSINE = map(whole, range(6))
-_Sums = tuple[Vector, Vector, Vector]
+_Sums = tuple[Vector, Vector, Vector]  # see `_add_column`
 
 
 class KernelParams(NamedTuple):
-    """A column's difference is min(|x - y| · factor, cap), or its charge where either is a gap.
+    """A metric in the kernel's terms. The arrays have shape (columns,).
 
-    A `plain` recipe has no gaps, factors of 1 and no caps, and skips all that.
+    A column's difference is min(|x - y| · factor, cap), or its missing cost if x or y is missing.
     """
 
-    kind: int
-    plain: bool
-    order: float  # of POWERS
-    rooted: bool  # only SQUARES may end with a square root
-    multiplier: float
+    kind: int  # how differences are combined: SQUARES, ABSOLUTES and so on
+    plain: bool  # no missing values, factors or caps, so the difference is just x - y
+    order: float  # the exponent of POWERS
+    takes_root: bool  # whether a square root follows; only for SQUARES
+    multiplier: float  # applied last
     factors: Floats
     caps: Floats
     missing_costs: Floats
-    shares: Floats  # what a column adds to the divisor
-    gap_share: float  # 1 if a gap adds that too, otherwise 0
-    total_share: float
+    shares: Floats  # the total is divided by the sum of the observed columns' shares
+    missing_share: float  # 1 if missing columns count in that sum too, otherwise 0
+    total_share: float  # multiplies the total, after that division
 
 
 @kernel
-def measure(queries: Floats, panels: Floats, first: int, params: KernelParams, out: Floats) -> None:
-    """Fill `out` with the distances from each query to the packed rows from `first` on."""
+def fill_distances(
+    queries: Floats, panels: Floats, first: int, params: KernelParams, out: Floats
+) -> None:
+    """Fill `out`, (queries, targets), with the distances to the packed rows from `first` on."""
     kind = params.kind
-    # Each call names constants, for which LLVM makes a copy of the loop without their branches.
+    # Each call passes constants, so LLVM compiles a copy of the loop without their branches.
     if params.plain and kind == SQUARES:
         _tiles(queries, panels, first, params, out, SQUARES, np.True_)
     elif params.plain and kind == ABSOLUTES:
@@ -79,26 +82,26 @@ def _tiles(
     plain: np.bool_,
 ) -> None:
     height, width = out.shape
-    span = max(1, 2048 // (LANES * queries.shape[1])) * LANES  # others that stay in the L1 cache
-    one = broadcast(1.0)
-    for start in range(0, width, span):
+    block_width = max(1, 2048 // (LANES * queries.shape[1])) * LANES  # targets filling 16 KiB of L1
+    ones = broadcast(1.0)
+    for start in range(0, width, block_width):
         for top in range(0, height, 2):
             bottom = min(top + 1, height - 1)
             upper, lower = queries[top], queries[bottom]
-            for at in range(start, min(start + span, width), LANES):
-                panel = panels[unsigned((first + at) // LANES)]
-                units = one, one, one, one
+            for left in range(start, min(start + block_width, width), LANES):
+                panel = panels[unsigned((first + left) // LANES)]
+                scales = ones, ones, ones, ones
                 if kind == POWERS:
                     # Dividing by a pair's largest difference keeps high powers in range.
-                    a, b, c, d = _sweep(upper, lower, panel, params, LARGEST, plain, units)
-                    units = _inverse(a[0]), _inverse(b[0]), _inverse(c[0]), _inverse(d[0])
-                a, b, c, d = _sweep(upper, lower, panel, params, kind, plain, units)
-                count, middle = min(width - at, LANES), at + WIDE_LANES
+                    a, b, c, d = _tile_sums(upper, lower, panel, params, LARGEST, plain, scales)
+                    scales = _inverse(a[0]), _inverse(b[0]), _inverse(c[0]), _inverse(d[0])
+                a, b, c, d = _tile_sums(upper, lower, panel, params, kind, plain, scales)
+                count, right = min(width - left, LANES), left + WIDE_LANES
                 rest = count - WIDE_LANES
-                store_wide(out, (top, at), _finish(a, params, kind, plain, units[0]), count)
-                store_wide(out, (top, middle), _finish(b, params, kind, plain, units[1]), rest)
-                store_wide(out, (bottom, at), _finish(c, params, kind, plain, units[2]), count)
-                store_wide(out, (bottom, middle), _finish(d, params, kind, plain, units[3]), rest)
+                store_wide(out, (top, left), _finish(a, params, kind, plain, scales[0]), count)
+                store_wide(out, (top, right), _finish(b, params, kind, plain, scales[1]), rest)
+                store_wide(out, (bottom, left), _finish(c, params, kind, plain, scales[2]), count)
+                store_wide(out, (bottom, right), _finish(d, params, kind, plain, scales[3]), rest)
 
 
 @inlined
@@ -107,29 +110,29 @@ def _inverse(largest: Vector) -> Vector:
 
 
 @inlined
-def _sweep(
+def _tile_sums(
     upper: Floats,
     lower: Floats,
     panel: Floats,
     params: KernelParams,
     kind: int,
     plain: np.bool_,
-    units: tuple[Vector, ...],
+    scales: tuple[Vector, ...],
 ) -> tuple[_Sums, _Sums, _Sums, _Sums]:
     zero = broadcast(0.0)
     a = b = c = d = zero, zero, zero
     for column in range(len(upper)):
         left, right = load(panel, (column, 0)), load(panel, (column, WIDE_LANES))
-        high, low = broadcast(upper[column]), broadcast(lower[column])
-        a = _add(a, high, left, params, column, kind, plain, units[0])
-        b = _add(b, high, right, params, column, kind, plain, units[1])
-        c = _add(c, low, left, params, column, kind, plain, units[2])
-        d = _add(d, low, right, params, column, kind, plain, units[3])
+        upper_cell, lower_cell = broadcast(upper[column]), broadcast(lower[column])
+        a = _add_column(a, upper_cell, left, params, column, kind, plain, scales[0])
+        b = _add_column(b, upper_cell, right, params, column, kind, plain, scales[1])
+        c = _add_column(c, lower_cell, left, params, column, kind, plain, scales[2])
+        d = _add_column(d, lower_cell, right, params, column, kind, plain, scales[3])
     return a, b, c, d
 
 
 @inlined
-def _add(
+def _add_column(
     sums: _Sums,
     x: Vector,
     y: Vector,
@@ -137,8 +140,11 @@ def _add(
     column: int,
     kind: int,
     plain: np.bool_,
-    unit: Vector,
+    scale: Vector,
 ) -> _Sums:
+    """Add one column to the total and to the sum of the observed shares. Cosine keeps x·y, x·x and
+    y·y instead. Jaccard keeps the intersection, the observed shares and the union.
+    """
     total, shared, other = sums
     difference = x - y
     if not plain:
@@ -146,21 +152,22 @@ def _add(
         if kind == COSINE:
             x, y = where(seen, x, 0.0), where(seen, y, 0.0)
             return multiply_add(x, y, total), multiply_add(x, x, shared), multiply_add(y, y, other)
-        if kind == JACCARD:  # as probabilities, so that a gap can be filled with its column's mean
+        if kind == JACCARD:  # values act as probabilities, so a column's mean can fill one in
             both, either = where(seen, x * y, 0.0), where(seen, x + y - x * y, 0.0)
             shared = where(seen, shared + share, shared)
             return multiply_add(both, share, total), shared, multiply_add(either, share, other)
-        size = where(seen, absolute(difference), 0.0) * params.factors[column]
-        size = minimum(size, params.caps[column])
-        difference = where(seen, size, params.missing_costs[column])
-        shared = shared + where(seen, broadcast(share), share * params.gap_share)
+        term = where(seen, absolute(difference), 0.0) * params.factors[column]
+        term = minimum(term, params.caps[column])
+        difference = where(seen, term, params.missing_costs[column])
+        shared = shared + where(seen, broadcast(share), share * params.missing_share)
     if kind == POWERS:
-        return total + power(minimum(absolute(difference) * unit, 1.0), params.order), shared, other
-    return _with_term(total, difference, kind), shared, other
+        ratio = minimum(absolute(difference) * scale, 1.0)
+        return total + power(ratio, params.order), shared, other
+    return _add_term(total, difference, kind), shared, other
 
 
 @inlined
-def _with_term(total: Vector, difference: Vector, kind: int) -> Vector:
+def _add_term(total: Vector, difference: Vector, kind: int) -> Vector:
     if kind == SQUARES:
         return multiply_add(difference, difference, total)
     if kind == ABSOLUTES:
@@ -169,7 +176,7 @@ def _with_term(total: Vector, difference: Vector, kind: int) -> Vector:
 
 
 @inlined
-def _finish(sums: _Sums, params: KernelParams, kind: int, plain: np.bool_, unit: Vector) -> Vector:
+def _finish(sums: _Sums, params: KernelParams, kind: int, plain: np.bool_, scale: Vector) -> Vector:
     total, shared, other = sums
     if kind == COSINE:
         total = broadcast(1.0) - total / square_root(shared * other)
@@ -179,34 +186,32 @@ def _finish(sums: _Sums, params: KernelParams, kind: int, plain: np.bool_, unit:
     elif not plain and kind != LARGEST:
         total = total * (broadcast(params.total_share) / maximum(shared, 1e-300))
     if kind == POWERS:
-        total = power(total, 1 / params.order) / unit
-    total = as_length(total, params)
+        total = power(total, 1 / params.order) / scale
+    total = as_distance(total, params)
     return total if plain else where(shared > 0.0, total, np.nan)
 
 
 @inlined
-def as_length(total: Vector, params: KernelParams) -> Vector:
-    return (square_root(total) if params.rooted else total) * params.multiplier
+def as_distance(total: Vector, params: KernelParams) -> Vector:
+    return (square_root(total) if params.takes_root else total) * params.multiplier
 
 
 @inlined
-def total_beyond(length: float, params: KernelParams) -> float:
-    """A total this large has a greater length, however that is rounded. Comparing totals with it
-    spares their square roots.
-    """
-    unscaled = (length + 1e-300) * ((1 + 1e-15) / params.multiplier)
-    # A square that underflows would be wrong, and slow.
-    return max(unscaled, 1e-150) ** 2 if params.rooted else unscaled + 1e-300
+def total_bound(distance: float, params: KernelParams) -> float:
+    """Return a total whose distance surely exceeds `distance`, for comparing without roots."""
+    unscaled = (distance + 1e-300) * ((1 + 1e-15) / params.multiplier)
+    # The floor keeps the square from underflowing, which would be both wrong and slow.
+    return max(unscaled, 1e-150) ** 2 if params.takes_root else unscaled + 1e-300
 
 
 @inlined
 def panel_totals(query: Floats, panel: Floats, kind: int) -> tuple[Vector, Vector]:
-    """One row against 16. Under a plain recipe, `as_length` makes them the bits of `measure`."""
+    """Return one row's totals to a panel, which match `fill_distances` if `params.plain`."""
     left = right = broadcast(0.0)
     for column in range(len(query)):
         cell = broadcast(query[column])
-        left = _with_term(left, cell - load(panel, (column, 0)), kind)
-        right = _with_term(right, cell - load(panel, (column, WIDE_LANES)), kind)
+        left = _add_term(left, cell - load(panel, (column, 0)), kind)
+        right = _add_term(right, cell - load(panel, (column, WIDE_LANES)), kind)
     return left, right
 
 
@@ -214,15 +219,18 @@ def panel_totals(query: Floats, panel: Floats, kind: int) -> tuple[Vector, Vecto
 def box_totals(
     low: Floats, high: Floats, lows: Floats, highs: Floats, kind: int
 ) -> tuple[Vector, Vector]:
-    """As `panel_totals`, from one box to 16. Rounding is monotone, so no rows are nearer."""
+    """Return the totals from one box to 16. Rounding is monotone, so no rows in them are nearer."""
     left = right = broadcast(0.0)
     for column in range(len(low)):
-        left = _with_term(left, _gaps(low, high, lows, highs, column, whole(0)), kind)
-        right = _with_term(right, _gaps(low, high, lows, highs, column, whole(WIDE_LANES)), kind)
+        left = _add_term(left, _outside(low, high, lows, highs, column, whole(0)), kind)
+        right = _add_term(right, _outside(low, high, lows, highs, column, whole(WIDE_LANES)), kind)
     return left, right
 
 
 @inlined
-def _gaps(low: Floats, high: Floats, lows: Floats, highs: Floats, column: int, lane: int) -> Vector:
-    above = load(lows, (column, lane)) - high[column]
-    return maximum(maximum(above, broadcast(low[column]) - load(highs, (column, lane))), 0.0)
+def _outside(
+    low: Floats, high: Floats, lows: Floats, highs: Floats, column: int, lane: int
+) -> Vector:
+    """Return how far each of 8 boxes lies outside the box (`low`, `high`) in one column."""
+    beyond = load(lows, (column, lane)) - high[column]
+    return maximum(maximum(beyond, broadcast(low[column]) - load(highs, (column, lane))), 0.0)

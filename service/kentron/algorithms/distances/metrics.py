@@ -1,4 +1,4 @@
-"""The metrics, and what they need to know of the data."""
+"""The supported metrics, and the parameters that they take from the data."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
-from kentron.algorithms.distances import metric_kernel as kinds
+from kentron.algorithms.distances import metric_kernel
 from kentron.algorithms.distances.metric_kernel import KernelParams
 from kentron.algorithms.matrix.columns import column_stats
 from kentron.schemas.metrics import MetricName
 
 
 class MetricType(NamedTuple):
-    """All that distinguishes one metric from another. No other code compares their names."""
+    """The properties that distinguish metrics. Code tests these, never a metric's name."""
 
-    order: float = 1.0  # of the Minkowski sum over the columns
+    order: float = 1.0  # the exponent of the Minkowski sum over the columns
     squared: bool = False  # the root of that sum is not taken
     unit_rows: bool = False  # rows are normalised to length 1 first
     # Columns are compared as encoded, without scaling or one-hot coding, and the sum is averaged.
@@ -42,23 +42,23 @@ METRICS: dict[MetricName, MetricType] = {
     "gower": MetricType(on_codes=True, by_range=True),
 }
 
-_KINDS = {1.0: kinds.ABSOLUTES, 2.0: kinds.SQUARES, np.inf: kinds.LARGEST}
-_ANY_DIFFERENCE = 1e300
-_CHARGE_PAIRS = 2048
+_KINDS = {1: metric_kernel.ABSOLUTES, 2: metric_kernel.SQUARES, np.inf: metric_kernel.LARGEST}
+_SATURATING_FACTOR = 1e300  # raises any difference to its column's cap, which tests for equality
+_SAMPLED_PAIRS = 2048  # pairs of rows; the sampling error of a mean over them is a few percent
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A metric with its parameters for one data set. The arrays have shape (columns,)."""
+
     name: MetricName = "euclidean"
-    r: float | None = None
-    nominal: Flags | None = None  # columns of codes, which differ by 1 or not at all
-    weights: Floats | None = None  # of columns, under matching, Jaccard and Gower
-    shares: Floats | None = None  # how much of a feature each coordinate is, if one is one-hot
-    ranges: Floats | None = None  # Gower's
-    missing_costs: Floats | None = (
-        None  # what a gap costs in each column; without them it is skipped
-    )
-    fill_values: Floats | None = None  # what a gap is taken for instead, under cosine and Jaccard
+    r: float | None = None  # overrides the type's order
+    nominal: Flags | None = None  # marks columns of category codes, which differ by 1 or 0
+    weights: Floats | None = None  # column weights, for the metrics that work on codes
+    shares: Floats | None = None  # the fraction of its feature that a column is: below 1 if one-hot
+    ranges: Floats | None = None  # the divisors of a `by_range` metric
+    missing_costs: Floats | None = None  # the difference at a missing value; None skips the column
+    fill_values: Floats | None = None  # replace missing values instead, for cosine and Jaccard
 
     @property
     def type(self) -> MetricType:
@@ -69,7 +69,7 @@ class Metric:
         return self.r or self.type.order
 
     def fitted_to(self, values: Matrix, with_missing_costs: bool) -> "Metric":
-        """A gap's charge is its column's expected difference between two random rows."""
+        """Return a copy with the parameters that depend on the data."""
         metric = self
         if self.type.by_range:
             stats = column_stats(values)
@@ -78,56 +78,57 @@ class Metric:
             return metric
         if self.type.unit_rows or self.type.presences:
             return replace(metric, fill_values=np.nan_to_num(column_stats(values).mean))
-        count = min(_CHARGE_PAIRS, len(values) ** 2)
-        pairs = np.random.default_rng(0).integers(len(values), size=(2, count))
-        left, right = values[pairs].astype(np.float64)
-        factors, caps = metric._factors(values.shape[1])
-        with np.errstate(over="ignore", invalid="ignore"):
-            sizes = np.minimum(np.abs(left - right) * factors, caps)
-            unit = np.fmax.reduce(sizes, initial=1e-300)
-            order = min(self.order, 2)
-            seen = np.maximum((~np.isnan(sizes)).sum(axis=0), 1)
-            mean = np.nansum((sizes / unit) ** order, axis=0) / seen
-            return replace(metric, missing_costs=unit * mean ** (1 / order))
+        return replace(metric, missing_costs=metric._expected_differences(values))
 
-    def params(self, width: int, gaps: bool, exponent: int) -> KernelParams:
-        """For rows that were multiplied by 2 to the `exponent` and, for cosine, have length 1."""
-        traits, kind = self.type, _KINDS.get(self.order, kinds.POWERS)
-        if traits.presences:
-            kind = kinds.JACCARD
-        elif traits.unit_rows and gaps:
-            kind = kinds.COSINE
+    def kernel_params(self, width: int, has_missing: bool, exponent: int) -> KernelParams:
+        """The kernel's rows must have been multiplied by 2**exponent, or normalised for cosine."""
+        type_, kind = self.type, _KINDS.get(self.order, metric_kernel.POWERS)
+        if type_.presences:
+            kind = metric_kernel.JACCARD
+        elif type_.unit_rows and has_missing:  # each pair is normalised over its shared columns
+            kind = metric_kernel.COSINE
         shares = self.shares if self.weights is None else self.weights
-        if shares is None:
-            shares = np.ones(width)
-        factors, caps = self._factors(width)
-        multiplier = float(np.ldexp(1.0, -exponent * (2 if traits.squared else 1)))
+        shares = np.ones(width) if shares is None else shares
+        factors, caps = self._factors_and_caps(width)
+        is_special = has_missing or type_.presences or type_.by_range or np.isfinite(caps).any()
+        unscale = float(np.ldexp(1.0, -exponent * (2 if type_.squared else 1)))
+        costs = self.missing_costs
         return KernelParams(
-            int(kind),
-            plain=bool(
-                not gaps and not (traits.presences or traits.by_range) and np.isinf(caps).all()
-            ),
+            kind=int(kind),
+            plain=not is_special,
             order=float(self.order),
-            rooted=bool(kind == kinds.SQUARES and not traits.squared),
-            multiplier=0.5 if traits.unit_rows else multiplier,  # 1 - cos is half the squared chord
+            takes_root=bool(kind == metric_kernel.SQUARES and not type_.squared),
+            multiplier=0.5 if type_.unit_rows else unscale,  # 1 - cos is half the squared chord
             factors=factors,
             caps=caps,
-            missing_costs=np.zeros(width)
-            if self.missing_costs is None
-            else np.ldexp(self.missing_costs, exponent),
+            missing_costs=np.zeros(width) if costs is None else np.ldexp(costs, exponent),
             shares=shares,
-            gap_share=float(self.missing_costs is not None),
-            total_share=1.0 if traits.by_equality or traits.by_range else float(shares.sum()),
+            missing_share=float(costs is not None),
+            total_share=1.0 if type_.by_equality or type_.by_range else float(shares.sum()),
         )
 
-    def _factors(self, width: int) -> tuple[Floats, Floats]:
-        shares = np.ones(width) if self.weights is None else self.weights
-        nominal = np.full(width, self.type.by_equality)
+    def _expected_differences(self, values: Matrix) -> Floats:
+        """Return each column's power mean of the difference between two random rows."""
+        count, order = min(_SAMPLED_PAIRS, len(values) ** 2), min(self.order, 2)
+        pairs = np.random.default_rng(0).integers(len(values), size=(2, count))
+        left, right = values[pairs].astype(np.float64)
+        factors, caps = self._factors_and_caps(values.shape[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            differences = np.minimum(np.abs(left - right) * factors, caps)
+            largest = np.fmax.reduce(differences, initial=1e-300)  # so that no power overflows
+            observed = np.maximum((~np.isnan(differences)).sum(axis=0), 1)
+            mean = np.nansum((differences / largest) ** order, axis=0) / observed
+            return np.asarray(largest * mean ** (1 / order))
+
+    def _factors_and_caps(self, width: int) -> tuple[Floats, Floats]:
+        """Nominal columns, and columns whose range is 0, differ by their weight or not at all."""
+        weights = np.ones(width) if self.weights is None else self.weights
+        by_equality = np.full(width, self.type.by_equality)
         if self.nominal is not None:
-            nominal |= self.nominal
-        factors, capped = shares, nominal
+            by_equality |= self.nominal
+        factors = weights
         if self.ranges is not None:
-            varies = self.ranges > 0
-            factors = np.divide(shares, self.ranges, np.full(width, _ANY_DIFFERENCE), where=varies)
-            capped = nominal | ~varies
-        return np.where(nominal, _ANY_DIFFERENCE, factors), np.where(capped, shares, np.inf)
+            by_equality |= ~(self.ranges > 0)
+            factors = weights / np.where(by_equality, 1, self.ranges)
+        caps = np.where(by_equality, weights, np.inf)
+        return np.where(by_equality, _SATURATING_FACTOR, factors), caps

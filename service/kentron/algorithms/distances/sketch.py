@@ -1,11 +1,11 @@
-"""Fast distances with a proven error, for deciding which exact ones are needed.
+"""Low-precision distances with a proven error bound, which decide what to compute exactly.
 
-Rows are moved to the data's middle, scaled, and rounded: to float32 when they are narrow, and
-to int16 times a unit of the row's own when they are wide. Rounding and float32 arithmetic change
-|x|² + |c|² - 2 x·c by at most one term for x plus one for c. Norms are stored already lowered by
-their term, so a tile gives lower bounds, and adding both `slack`s gives upper bounds.
+A sketch is a copy of the rows that is centered, scaled and rounded: to float32 if they are narrow,
+or to int16 multiples of a per-row unit if they are wide. Rounding and float32 arithmetic change
+|x|² + |c|² - 2 x·c by at most an error term for x plus one for c. The stored norms have their term
+subtracted, so a tile gives lower bounds, and adding both rows' `slack` gives upper bounds.
 
-A gap is sketched as 0, and the center's square in that column is taken back out of the distance.
+A missing value is sketched as 0, and the center's square in that column is subtracted again.
 """
 
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Flags, Floats, Listed, Singles
 from kentron.algorithms.distances.tile import dot_tile
-from kentron.algorithms.matrix.columns import typical_frame
-from kentron.algorithms.matrix.rows import Rows, aligned, cells_of, gaps_of, zero_at_gaps
+from kentron.algorithms.matrix.columns import origin_and_scales
+from kentron.algorithms.matrix.rows import Rows, aligned, cells_of, missing_mask, zero_missing
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
@@ -39,68 +39,66 @@ from kentron.algorithms.runtime.vectors import (
     store_wide,
 )
 
-# The norm of a row that is out of float32's range: it is bounded by 0 and infinity.
+# This norm marks a row beyond float32's range, whose distances are bounded only by 0 and infinity.
 UNSKETCHED = np.float32(-(2.0**120))
-_VACANT = np.float32(2.0**124)
-_LARGEST_NORM = 2.0**100
-_UNDERFLOW = 2.0**-100
-_ROUNDING = 2.0**-24
-_WIDE = range(24, 1 << 20)
-# Two rows of this length, and half a unit more in each cell, have a product within int32.
-_LONGEST_INTEGER_ROW = 45_800
-_LARGEST_SHORT = 32_767
+_EMPTY_NORM = np.float32(2.0**124)  # marks an unused lane: far away, even after adding UNSKETCHED
+_MAX_NORM = 2.0**100  # the limit on a sketched row's squared length, far below both marks
+_UNDERFLOW = 2.0**-100  # an absolute error that covers whatever underflows in float32
+_ROUNDOFF = 2.0**-24  # the relative error of one float32 operation
+_INT16_WIDTHS = range(24, 1 << 20)  # columns; with more, rounding could overflow the bound below
+# Two rows of this length, plus half a unit of rounding in each cell, have a product within int32.
+_MAX_INT16_LENGTH = 45_800
+_MAX_INT16 = 32_767
 
 
 class Sketch(NamedTuple):
-    words: Singles
-    shorts: NDArray[np.int16]  # the same memory for wide rows, otherwise empty
-    units: Singles  # of wide rows
-    norms: Singles
-    slack: Singles
-    gappy: Flags
+    words: Singles  # (rows, words); a word is one float32 or two int16
+    shorts: NDArray[np.int16]  # the same memory as int16 for wide rows, otherwise empty
+    units: Singles  # (rows,): the value of an integer step for wide rows, otherwise empty
+    norms: Singles  # (rows,): the squared length minus the error term
+    slack: Singles  # (rows,): twice the error term
+    incomplete: Flags  # (rows,): whether the row has missing values
     origin: Floats
     scale: float  # a power of two
     has_missing: bool = False
 
 
 class Panels(NamedTuple):
-    """Sketched centers, one to a lane."""
+    """Sketched centers, transposed so that each vector lane holds one center."""
 
-    words: Singles  # panel, word, lane
-    factors: Singles  # panel, lane: -2 times the unit
+    words: Singles  # (panels, words, lanes)
+    factors: Singles  # (panels, lanes): -2 times the unit
     norms: Singles
     slack: Singles
-    squares: Singles  # panel, column, lane, over minus the factor; no columns unless rows have gaps
+    squares: Singles  # (panels, columns, lanes): cell² / -factor; no columns if none is missing
 
 
 def sketch_of(rows: Rows) -> Sketch:
-    # Any origin and scale give right answers; typical ones give tight bounds.
-    origin, scales = typical_frame(rows)
+    # Any origin and scale give correct bounds, but typical ones give tight bounds.
+    origin, scales = origin_and_scales(rows)
     sketch = blank_sketch(rows.height, origin, float(scales.min()))
     parallel_for(draw, rows.height, rows.height * (2 * rows.width + 8), rows, sketch)
-    return sketch._replace(has_missing=True) if sketch.gappy.any() else sketch
+    return sketch._replace(has_missing=True) if sketch.incomplete.any() else sketch
 
 
 def words_in_a_row(width: int) -> int:
-    return (width + 1) // 2 if width in _WIDE else width
+    return (width + 1) // 2 if width in _INT16_WIDTHS else width
 
 
 def blank_sketch(height: int, origin: Floats, scale: float) -> Sketch:
     words = spillable_zeros((height, words_in_a_row(len(origin))), np.float32)
-    shorts = words.view(np.int16) if len(origin) in _WIDE else np.empty((0, 0), np.int16)
-    units, norms, slack = (
-        spillable_zeros((count,), np.float32) for count in (len(shorts), height, height)
-    )
-    return Sketch(
-        words, shorts, units, norms, slack, spillable_zeros((height,), np.bool_), origin, scale
-    )
+    shorts = words.view(np.int16) if len(origin) in _INT16_WIDTHS else np.empty((0, 0), np.int16)
+    units = spillable_zeros((len(shorts),), np.float32)
+    norms, slack = (spillable_zeros((height,), np.float32) for _ in range(2))
+    incomplete = spillable_zeros((height,), np.bool_)
+    return Sketch(words, shorts, units, norms, slack, incomplete, origin, scale)
 
 
 def vacant_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
     return Panels(
         aligned((count, sketch.words.shape[1], lanes), np.float32),
         np.zeros((count, lanes), np.float32),
-        np.full((count, lanes), _VACANT),
+        np.full((count, lanes), _EMPTY_NORM),
         np.zeros((count, lanes), np.float32),
         np.zeros((count, len(sketch.origin) * sketch.has_missing, lanes), np.float32),
     )
@@ -108,20 +106,20 @@ def vacant_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
 
 @kernel
 def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
-    """Sketch a range of rows."""
+    """Write the rows from `start` to `stop` into the sketch."""
     wide = len(sketch.shorts) > 0
     for row in range(start, stop):
-        squares, lowest, gaps = broadcast(0.0), broadcast(0.0), 0
+        squares, lowest, missing = broadcast(0.0), broadcast(0.0), 0
         for column in range(0, rows.width, WIDE_LANES):
-            cells = _framed(rows, row, column, sketch)
-            gaps |= gaps_of(rows, row, column)
+            cells = _scaled_cells(rows, row, column, sketch)
+            missing |= missing_mask(rows, row, column)
             squares = multiply_add(cells, cells, squares)
             if wide:
                 lowest = minimum(lowest, absolute(cells) * -1.0)
             else:
                 store_wide(sketch.words, (row, column), cells, rows.width - column)
-        norm, sketch.gappy[row] = lane_sum(squares), gaps != 0
-        if not norm < _LARGEST_NORM:
+        norm, sketch.incomplete[row] = lane_sum(squares), missing != 0
+        if not norm < _MAX_NORM:
             sketch.norms[row], sketch.slack[row] = UNSKETCHED, np.inf
             sketch.words[row] = 0
             sketch.units[row : row + 1] = 0
@@ -129,40 +127,41 @@ def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
         if wide:
             error = _quantise(rows, row, sketch, norm, -lane_minimum(lowest))
         else:
-            error = rows.width * _ROUNDING * norm
-        error += 18 * _ROUNDING * norm + _UNDERFLOW
+            error = rows.width * _ROUNDOFF * norm
+        error += 18 * _ROUNDOFF * norm + _UNDERFLOW
         sketch.norms[row], sketch.slack[row] = norm - error, 2 * error
 
 
 @inlined
-def _framed(rows: Rows, row: int, column: int, sketch: Sketch) -> Vector:
+def _scaled_cells(rows: Rows, row: int, column: int, sketch: Sketch) -> Vector:
     origin = load_wide(sketch.origin, column, rows.width - column)
-    return zero_at_gaps(cells_of(rows, row, column) - origin) * sketch.scale
+    return zero_missing(cells_of(rows, row, column) - origin) * sketch.scale
 
 
 @inlined
 def _quantise(rows: Rows, row: int, sketch: Sketch, norm: float, largest: float) -> float:
-    """Round a row to integers, and return its term of the error.
+    """Round a row to int16, and return its error term.
 
-    With e for what rounding took from x, and f from c, x·c is off by at most
-    |e||c| + |f||x| + |e||f|. For any r, 2|e||c| <= |e|²/r + r|c|², which parts the two.
+    If e and f are the rounding errors of x and c, then x·c is off by at most |e||c| + |f||x| +
+    |e||f|. For any ratio r, 2|e||c| <= |e|²/r + r|c|², which separates the two rows' terms.
     """
-    unit = max(np.sqrt(norm) / _LONGEST_INTEGER_ROW, largest / _LARGEST_SHORT, 2.0**-60)
+    unit = max(np.sqrt(norm) / _MAX_INT16_LENGTH, largest / _MAX_INT16, 2.0**-60)
     sketch.units[row] = unit
-    steps, squares = 1 / np.float64(sketch.units[row]), broadcast(0.0)
+    per_unit, squares = 1 / np.float64(sketch.units[row]), broadcast(0.0)
     for column in range(0, rows.width, WIDE_LANES):
-        cells = _framed(rows, row, column, sketch) * steps
-        whole = rounded(cells)
-        store_wide(sketch.shorts, (row, column), whole, rows.width - column)
-        squares = multiply_add(cells - whole, cells - whole, squares)
-    lost = lane_sum(squares) / steps**2
-    typical = np.sqrt(rows.width / 12) / _LONGEST_INTEGER_ROW
-    error: float = lost / typical + typical * norm + lost
+        cells = _scaled_cells(rows, row, column, sketch) * per_unit
+        integers = rounded(cells)
+        store_wide(sketch.shorts, (row, column), integers, rows.width - column)
+        squares = multiply_add(cells - integers, cells - integers, squares)
+    residual = lane_sum(squares) / per_unit**2
+    ratio = np.sqrt(rows.width / 12) / _MAX_INT16_LENGTH
+    error: float = residual / ratio + ratio * norm + residual
     return error
 
 
 @inlined
 def place(sketch: Sketch, row: int, panels: Panels, panel: int, lane: int) -> None:
+    """Copy a sketched row into one lane of a panel."""
     for word in range(sketch.words.shape[1]):
         panels.words[panel, word, lane] = sketch.words[row, word]
     panels.factors[panel, lane] = -2 * (sketch.units[row] if len(sketch.units) else 1)
@@ -178,7 +177,7 @@ def place(sketch: Sketch, row: int, panels: Panels, panel: int, lane: int) -> No
 
 @inlined
 def multiply(sketch: Sketch, listed: Listed, count: int, panel: Singles, products: Singles) -> None:
-    """Multiply up to 16 listed rows by a panel. `listed` holds 16 valid rows regardless."""
+    """Multiply `count` listed rows by a panel. All 16 entries of `listed` must be valid rows."""
     if len(sketch.shorts):
         dot_tile(sketch.shorts, listed, count, panel, products)
     else:
@@ -189,36 +188,33 @@ def multiply(sketch: Sketch, listed: Listed, count: int, panel: Singles, product
 def skip_gaps(
     rows: Rows, sketch: Sketch, listed: Listed, squares: Singles, products: Singles
 ) -> None:
-    """Add to the listed rows' products what cancels a panel's `squares` at their gaps."""
+    """Adjust the listed rows' products so that their missing columns add nothing to a distance."""
     lanes, sums = squares.shape[1], scratch(TAGS, np.float64)
     for entry, row in enumerate(listed):
-        if not sketch.gappy[row] or sketch.norms[row] == UNSKETCHED:
+        if not sketch.incomplete[row] or sketch.norms[row] == UNSKETCHED:
             continue
         for lane in range(0, lanes, WIDE_LANES):
             store(sums, lane, broadcast(0.0))
         for first in range(0, rows.width, WIDE_LANES):
-            gaps = gaps_of(rows, row, first)
-            while gaps:
-                column = first + lowest_bit(gaps)
-                gaps &= gaps - 1
+            missing = missing_mask(rows, row, first)
+            while missing:
+                column = first + lowest_bit(missing)
+                missing &= missing - 1
                 for lane in range(0, lanes, WIDE_LANES):
-                    store(
-                        sums,
-                        lane,
-                        load(sums, lane) + load_wide(squares, (column, lane), WIDE_LANES),
-                    )
-        steps = 1 / np.float64(sketch.units[row]) if len(sketch.units) else 1.0
+                    square = load_wide(squares, (column, lane), WIDE_LANES)
+                    store(sums, lane, load(sums, lane) + square)
+        per_unit = 1 / np.float64(sketch.units[row]) if len(sketch.units) else 1.0
         for lane in range(0, lanes, WIDE_LANES):
-            at = entry * lanes + lane
-            mended = multiply_add(load(sums, lane), steps, load_wide(products, at, WIDE_LANES))
-            store_wide(products, at, mended, WIDE_LANES)
+            index = entry * lanes + lane
+            old = load_wide(products, index, WIDE_LANES)
+            store_wide(products, index, multiply_add(load(sums, lane), per_unit, old), WIDE_LANES)
 
 
 @inlined
 def lower_bounds(
     sketch: Sketch, row: int, products: Vector, panels: Panels, panel: int, lane: int
 ) -> Vector:
-    """On the squared distances from a row to the 16 centers from `lane` on. May be negative."""
+    """Bound the squared distances to the 16 centers from `lane` on. A bound may be negative."""
     factors = load(panels.factors, (panel, lane))
     if len(sketch.units):
         factors = factors * sketch.units[row]

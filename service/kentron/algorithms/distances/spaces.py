@@ -1,4 +1,4 @@
-"""Distances among rows, or from a given matrix, a block at a time on every thread."""
+"""Distances among rows or from a given matrix, computed block by block on all threads."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.distances.bit_kernel import as_words, count_mismatches
-from kentron.algorithms.distances.metric_kernel import POWERS, measure
+from kentron.algorithms.distances.bit_kernel import mismatch_ratios, pack_bits
+from kentron.algorithms.distances.metric_kernel import POWERS, fill_distances
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.matrix.columns import column_stats
 from kentron.algorithms.matrix.rows import aligned
@@ -19,13 +19,13 @@ from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.vectors import LANES
 from kentron.errors import DataError
 
-_WIDEST_EXPONENT = 330
-_STRIP_ROWS = 64
-_BLOCK_VALUES = 1 << 16
+_MAX_EXPONENT = 330  # huge extents are scaled down to 2**330, about 1e99, so that squares fit
+_STRIP_ROWS = 64  # rows per call of `fill`, which bounds its temporary arrays
+_BLOCK_VALUES = 1 << 16  # distances per block: 512 KiB, to be still in cache when consumed
 
 
 class Strip(NamedTuple):
-    """Distances from row `top` on, in `width` of the columns of `cells` from `first` on."""
+    """Part of a distance matrix: `cells[:, first : first + width]` holds its rows from `top` on."""
 
     cells: Floats
     top: int
@@ -34,7 +34,7 @@ class Strip(NamedTuple):
 
 
 class Distances(ABC):
-    """From each of `height` rows to each of `width` others."""
+    """A (height, width) matrix of distances from queries to targets, computed on demand."""
 
     height: int
     width: int
@@ -42,15 +42,15 @@ class Distances(ABC):
 
     @abstractmethod
     def fill(self, start: int, first: int, out: Floats) -> None:
-        """Those from row `start` on, to the others from `first` on, which is a multiple of 16."""
+        """Fill `out` with the block whose corner is (`start`, `first`). 16 must divide `first`."""
 
     def rows(self, start: int, stop: int, out: Floats | None = None, first: int = 0) -> Floats:
-        """As `fill`, on every thread."""
+        """Return the block [start:stop, first:], computed in parallel."""
         block = np.empty((stop - start, self.width - first)) if out is None else out
 
         def run(top: int, end: int) -> None:
-            for at in range(top, end, _STRIP_ROWS):
-                self.fill(start + at, first, block[at : min(at + _STRIP_ROWS, end)])
+            for row in range(top, end, _STRIP_ROWS):
+                self.fill(start + row, first, block[row : min(row + _STRIP_ROWS, end)])
 
         parallel_for(run, len(block), block.size * self.cost)
         return block
@@ -63,37 +63,37 @@ class Distances(ABC):
         self.each_block(lambda top, block: np.einsum("ij->i", block, out=sums[top:][: len(block)]))
         return sums
 
-    def down(self, first: int, width: int) -> Iterator[Strip]:
-        """To `width` others, from all the rows in turn. Each strip overwrites the last."""
+    def strips(self, first: int, width: int) -> Iterator[Strip]:
+        """Yield the columns [first : first + width], top down. Each strip overwrites the last."""
         depth = min(_BLOCK_VALUES // width, self.height)
-        memory = np.empty((depth, width))
+        buffer = np.empty((depth, width))
         for top in range(0, self.height, depth):
-            self.fill(top, first, block := memory[: self.height - top])
+            self.fill(top, first, block := buffer[: self.height - top])
             yield Strip(block, top, 0, width)
 
     def each_block(self, consume: Callable[[int, Floats], object]) -> None:
-        """Call `consume(first row, block)` for all the rows, from several threads."""
+        """Call `consume(first row, block)` on blocks of whole rows, from several threads."""
         height = self.height
         step = min(max(_BLOCK_VALUES // self.width, 8), max(height // 16, 256))
 
         def run(first_block: int, last_block: int) -> None:
-            memory = np.empty((step, self.width))
+            buffer = np.empty((step, self.width))
             for top in range(first_block * step, last_block * step, step):
-                self.fill(top, 0, block := memory[: height - top])
+                self.fill(top, 0, block := buffer[: height - top])
                 consume(top, block)
 
         parallel_for(run, -(-height // step), height * self.width * (self.cost + 1))
 
 
 class Space(ABC):
-    """Things with a distance between any two."""
+    """A set of `count` items with a distance between any two."""
 
     count: int
-    cost: float
+    cost: float  # rough cycles for one distance
 
     @abstractmethod
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
-        """None stands for all."""
+        """Return the distances from `rows` to `others`. None selects all items."""
 
     @abstractmethod
     def subset(self, rows: Indices) -> "Space": ...
@@ -105,13 +105,13 @@ class MatrixSpace(Space):
         self.count, self.cost = len(matrix), 2.0
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
-        return _Entries(self.matrix, rows, others)
+        return _MatrixDistances(self.matrix, rows, others)
 
     def subset(self, rows: Indices) -> "MatrixSpace":
         return MatrixSpace(self.matrix[np.ix_(rows, rows)])
 
 
-class _Entries(Distances):
+class _MatrixDistances(Distances):
     def __init__(self, matrix: Floats, rows: Indices | None, others: Indices | None) -> None:
         self._matrix, self._rows, self._others, self.cost = matrix, rows, others, 2.0
         self.height, self.width = (len(matrix if part is None else part) for part in (rows, others))
@@ -124,56 +124,55 @@ class _Entries(Distances):
         else:
             out[:] = self._matrix[np.r_[picked][:, None], self._others[others]]
 
-    def down(self, first: int, width: int) -> Iterator[Strip]:
+    def strips(self, first: int, width: int) -> Iterator[Strip]:
         if self._rows is None and self._others is None:
             yield Strip(self._matrix, 0, first, width)
         else:
-            yield from super().down(first, width)
+            yield from super().strips(first, width)
 
 
 class RowSpace(Space):
-    def __init__(self, values: Matrix, metric: Metric, visitors: Matrix | None = None) -> None:
-        """`visitors` are further rows, which `from_queries` measures against these."""
-        self.values, self.metric, self.count, self._visitors = values, metric, len(values), visitors
-        traits, width = metric.type, values.shape[1]
-        stats = [column_stats(rows) for rows in (values, visitors) if rows is not None]
+    def __init__(self, values: Matrix, metric: Metric, queries: Matrix | None = None) -> None:
+        """`queries` are further rows, whose distances to `values` come from `from_queries`."""
+        self.values, self.metric, self.count, self._queries = values, metric, len(values), queries
+        type_, width = metric.type, values.shape[1]
+        stats = [column_stats(rows) for rows in (values, queries) if rows is not None]
         low = np.min([part.low for part in stats], axis=0)
         high = np.max([part.high for part in stats], axis=0)
         self._has_missing = any(part.missing.any() for part in stats)
-        self._charges_gaps = metric.missing_costs is not None or metric.fill_values is not None
-        flags = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
-        counts_bits = (traits.by_equality or traits.presences) and metric.weights is None
-        self.packs_bits = counts_bits and flags and not self._has_missing
+        self._costs_missing = metric.missing_costs is not None or metric.fill_values is not None
+        is_binary = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
+        counts_bits = (type_.by_equality or type_.presences) and metric.weights is None
+        self.packs_bits = counts_bits and is_binary and not self._has_missing
 
         extent = float((high / 2 - low / 2).max(initial=0, where=low <= high))
-        if not extent * width < (1e150 if traits.squared and not traits.unit_rows else 1e300):
+        if not extent * width < (1e150 if type_.squared and not type_.unit_rows else 1e300):
             raise DataError("The values are too large: their distances would overflow float64.")
-        self._exponent = 0  # brings the differences to where their squares fit float64
-        if not traits.is_bounded and metric.nominal is None and not 1e-100 < extent < 1e100:
+        self._exponent = 0  # rows are scaled by 2**exponent, so that their squares fit float64
+        if not type_.is_bounded and metric.nominal is None and not 1e-100 < extent < 1e100:
             largest = max(high.max(), -low.min(), 1)
-            # A wide extent shrinks no more than it must, or the small differences would vanish.
-            aim = _WIDEST_EXPONENT if extent > 1 else 0
-            self._exponent = int(min(aim - np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
-        meets_gaps = self._has_missing and metric.fill_values is None
-        self.params = metric.params(width, meets_gaps, self._exponent)
-        effort = (1 if self.params.plain else 3) * (4 if self.params.kind == POWERS else 1)
-        self.cost = 2 + (width / 200 if self.packs_bits else width * effort / 6)
+            # Scaling a huge extent all the way down to 1 would make small differences vanish.
+            target = _MAX_EXPONENT if extent > 1 else 0
+            self._exponent = int(min(target - np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
+        keeps_missing = self._has_missing and metric.fill_values is None
+        self.params = metric.kernel_params(width, keeps_missing, self._exponent)
+        slowdown = (1 if self.params.plain else 3) * (4 if self.params.kind == POWERS else 1)
+        self.cost = 2 + (width / 200 if self.packs_bits else width * slowdown / 6)
 
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
-        queries, targets = _picked(self.coordinates, rows), _picked(self.coordinates, others)
-        kinds = None
+        queries, targets = _take(self.coordinates, rows), _take(self.coordinates, others)
+        row_ids = None
         if self._has_missing:
-            own = self._kinds[: self.count]
-            kinds = _picked(own, rows), _picked(own, others)
-        return RowDistances(self, queries, targets, kinds)
+            ids = self._row_ids[: self.count]  # without the queries'
+            row_ids = _take(ids, rows), _take(ids, others)
+        return RowDistances(self, queries, targets, row_ids)
 
     def from_queries(self) -> Distances:
-        assert self._visitors is not None
-        kinds = None
-        if self._has_missing and self._charges_gaps:
-            kinds = self._kinds[self.count :], self._kinds[: self.count]
-        queries = self._as_coordinates(self._visitors)
-        return RowDistances(self, queries, self.coordinates, kinds)
+        assert self._queries is not None
+        row_ids = None
+        if self._has_missing and self._costs_missing:
+            row_ids = self._row_ids[self.count :], self._row_ids[: self.count]
+        return RowDistances(self, self._as_coordinates(self._queries), self.coordinates, row_ids)
 
     def subset(self, rows: Indices) -> "RowSpace":
         return RowSpace(self.values[rows], self.metric)
@@ -183,26 +182,25 @@ class RowSpace(Space):
         return self._as_coordinates(self.values)
 
     @cached_property
-    def _kinds(self) -> Indices:
-        """A number for each row and visitor. Equal rows with gaps share one, and are not charged
-        for differing from each other.
-        """
-        everyone = [rows for rows in (self.values, self._visitors) if rows is not None]
-        kinds = np.arange(sum(map(len, everyone)))
-        if self._charges_gaps:
-            rows = np.vstack(everyone)
-            gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
-            _, first, twin = np.unique(np.nan_to_num(rows[gappy], nan=np.inf), True, True, axis=0)
-            kinds[gappy] = gappy[first][twin]
-        return kinds
+    def _row_ids(self) -> Indices:
+        """Identical incomplete rows share an id, which exempts their pair from missing costs."""
+        matrices = [rows for rows in (self.values, self._queries) if rows is not None]
+        row_ids = np.arange(sum(map(len, matrices)))
+        if self._costs_missing:
+            rows = np.vstack(matrices)
+            incomplete = np.flatnonzero(np.isnan(rows).any(axis=1))
+            keys = np.nan_to_num(rows[incomplete], nan=np.inf)
+            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+            row_ids[incomplete] = incomplete[first][inverse]
+        return row_ids
 
     @cached_property
     def panels(self) -> NDArray[Any]:
-        return packed(self.coordinates)
+        return pack_panels(self.coordinates)
 
     def _as_coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.packs_bits:
-            return as_words(values)
+            return pack_bits(values)
         values = np.require(values, np.float64, ["C", "W"])
         if self._has_missing and self.metric.fill_values is not None:
             values = np.where(np.isnan(values), self.metric.fill_values, values)
@@ -217,54 +215,54 @@ class RowDistances(Distances):
         space: RowSpace,
         queries: NDArray[Any],
         targets: NDArray[Any],
-        kinds: tuple[Indices, Indices] | None,
+        row_ids: tuple[Indices, Indices] | None,
     ) -> None:
         self.queries, self.targets, self.params = queries, targets, space.params
         self.height, self.width, self.cost = len(queries), len(targets), space.cost
-        self._space, self._kinds = space, kinds
+        self._space, self._row_ids = space, row_ids
 
     @cached_property
     def panels(self) -> NDArray[Any]:
-        is_everyone = self.targets is self._space.coordinates
-        return self._space.panels if is_everyone else packed(self.targets)
+        is_whole_space = self.targets is self._space.coordinates
+        return self._space.panels if is_whole_space else pack_panels(self.targets)
 
     @property
-    def is_geometric(self) -> bool:
-        """Whether `panel_totals` gives these distances."""
-        special = self._space.packs_bits or self._kinds or self.params.kind == POWERS
-        return self.params.plain and not special
+    def is_indexable(self) -> bool:
+        """Whether `panel_totals` reproduces these distances, as the neighbour indexes require."""
+        is_special = self._space.packs_bits or self._row_ids or self.params.kind == POWERS
+        return self.params.plain and not is_special
 
     def fill(self, start: int, first: int, out: Floats) -> None:
         queries, space = self.queries[start : start + len(out)], self._space
         if space.packs_bits:
             columns = space.values.shape[1] if space.metric.type.by_equality else 0
-            count_mismatches(queries, self.panels, first, columns, out)
+            mismatch_ratios(queries, self.panels, first, columns, out)
         else:
-            measure(queries, self.panels, first, self.params, out)
-        if self._kinds:
-            rows, others = self._kinds
+            fill_distances(queries, self.panels, first, self.params, out)
+        if self._row_ids:
+            rows, others = self._row_ids
             out[rows[start : start + len(out), None] == others[first : first + out.shape[1]]] = 0
 
 
 def squares_between(rows: Floats, others: Floats) -> Floats:
-    """Squared distances among rows that are known to have no gaps, and squares that fit float64."""
-    squares, panels = np.empty((len(rows), len(others))), packed(others)
+    """Return squared Euclidean distances. No value may be missing, and no square may overflow."""
+    squares, panels = np.empty((len(rows), len(others))), pack_panels(others)
     rows = np.require(rows, np.float64, ["C", "W"])
-    params = Metric("sqeuclidean").params(rows.shape[1], gaps=False, exponent=0)
+    params = Metric("sqeuclidean").kernel_params(rows.shape[1], has_missing=False, exponent=0)
 
     def run(start: int, stop: int) -> None:
-        measure(rows[start:stop], panels, 0, params, squares[start:stop])
+        fill_distances(rows[start:stop], panels, 0, params, squares[start:stop])
 
     parallel_for(run, len(rows), squares.size * (2 + rows.shape[1] / 6))
     return squares
 
 
-def _picked(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
+def _take(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
     return values if rows is None else values.take(rows, axis=0)
 
 
-def packed(values: NDArray[Any]) -> NDArray[Any]:
-    """Panels of 16 rows, one to a lane. Vacant lanes of floats are at infinity."""
+def pack_panels(values: NDArray[Any]) -> NDArray[Any]:
+    """Transpose rows into shape (panels, columns, 16). Unused lanes are infinite, or 0 for bits."""
     full, rest = divmod(len(values), LANES)
     panels = aligned((full + bool(rest), values.shape[1], LANES), values.dtype.type)
     lanes = panels.transpose(0, 2, 1)

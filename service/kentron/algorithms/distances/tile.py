@@ -1,7 +1,7 @@
-"""The register tile: dot products of a few rows with a panel of centers.
+"""The register tile: dot products of a few rows with a panel of centers, emitted as LLVM IR.
 
-Operands are 32-bit words, each one float32 or two int16. The integer form does twice the
-products in an instruction (`vpmaddwd`, `vpdpwssd`), from half the memory.
+Operands are 32-bit words, each holding one float32 or two int16. The integer form computes twice as
+many products per instruction (`vpmaddwd`, `vpdpwssd`) and reads half the memory.
 """
 
 from typing import Any
@@ -20,9 +20,9 @@ from kentron.algorithms.runtime.vectors import (
     splat,
 )
 
-# The rows and vectors of a pass, by the vectors in a panel: what the registers can hold.
+# Each maps a panel's width in vectors to the (rows, vectors) of sums that fit in the registers.
 _AVX512_PASSES = {1: (8, 1), 2: (8, 2), 4: (4, 4)}
-_NARROW_PASSES = {1: (4, 1), 2: (4, 1), 4: (4, 1)}
+_OTHER_PASSES = {1: (4, 1), 2: (4, 1), 4: (4, 1)}
 
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT32, LANES)
 
@@ -46,7 +46,7 @@ def dot_tile(typing: Any, rows: Any, listed: Any, count: Any, panel: Any, produc
             for position in (0, 1, 3, 4)
         ]
         lanes = builder.extract_value(arrays[2].shape, 1)
-        passes = _AVX512_PASSES if has_avx512() else _NARROW_PASSES
+        passes = _AVX512_PASSES if has_avx512() else _OTHER_PASSES
         for span, (height, vectors) in passes.items():
             with (
                 builder.if_then(builder.icmp_signed("==", lanes, INT64(span * LANES))),
@@ -60,14 +60,19 @@ def dot_tile(typing: Any, rows: Any, listed: Any, count: Any, panel: Any, produc
 
 
 def _emit_pass(
-    builder: Any, arrays: list[Any], top: Any, span: int, cells: list[tuple[int, int]], paired: bool
+    builder: Any,
+    arrays: list[Any],
+    top: Any,
+    span: int,
+    cells: list[tuple[int, int]],
+    is_int16: bool,
 ) -> None:
     rows, listed, panel, products = arrays
-    vector = _WORDS if paired else _FLOATS
+    vector = _WORDS if is_int16 else _FLOATS
     words = builder.extract_value(panel.shape, 0)
 
-    def vector_at(array: Any, line: Any, position: int, kind: Any) -> Any:
-        index = builder.add(builder.mul(line, INT64(span)), INT64(position))
+    def vector_at(array: Any, row_index: Any, position: int, kind: Any) -> Any:
+        index = builder.add(builder.mul(row_index, INT64(span)), INT64(position))
         return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [index])
 
     def start_of(row: int) -> Any:
@@ -83,12 +88,13 @@ def _emit_pass(
             centers = builder.load(vector_at(panel, loop.index, position, vector), align=4)
             builder.store(accumulate(builder, builder.load(total), word, centers), total)
     for (row, position), total in sums.items():
-        result = builder.sitofp(builder.load(total), _FLOATS) if paired else builder.load(total)
-        line = builder.add(top, INT64(row))
-        builder.store(result, vector_at(products, line, position, _FLOATS), align=4)
+        result = builder.sitofp(builder.load(total), _FLOATS) if is_int16 else builder.load(total)
+        row_index = builder.add(top, INT64(row))
+        builder.store(result, vector_at(products, row_index, position, _FLOATS), align=4)
 
 
 def accumulate(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    """Emit total + left · right. In the integer form, each word adds both of its int16 products."""
     if total.type != _WORDS:
         return call_llvm(builder, "fmuladd", total.type, left, right, total)
     shorts, widened = (ir.VectorType(kind, 2 * LANES) for kind in (ir.IntType(16), INT32))

@@ -1,7 +1,7 @@
 """Bayesian hierarchical clustering (Heller and Ghahramani 2005).
 
-The two clusters that most probably are one merge next. That probability weighs one cluster against
-every way in which their subtrees could part the rows, under a Dirichlet process.
+Each step merges the two clusters that are most probably one. That probability compares a single
+cluster with every partition that their subtrees allow, under a Dirichlet process prior.
 """
 
 from typing import NamedTuple
@@ -21,16 +21,16 @@ from kentron.algorithms.hierarchy.tree import Edges, clusters_under, linkage_mat
 from kentron.algorithms.runtime.compiler import inlined, kernel, whole
 from kentron.algorithms.runtime.execution import parallel_for, report, stage
 
-_EXACT_WORK = 4e9
-_FEWEST_EXACT, _MOST_EXACT = 500, 5000
-_PILOT_ROWS = 400
-_MERGES_BETWEEN_REPORTS = 32
-_ROWS_AT_ONCE = 4096
+_EXACT_WORK = 4e9  # rough cycles to score all pairs of rows, which limits the rows in the tree
+_MIN_EXACT, _MOST_EXACT = 500, 5000  # bounds on that limit; the odds of 5000 rows take 200 MB
+_PILOT_ROWS = 400  # rows that choose the prior; few, because each candidate builds a tree
+_MAX_MERGES_PER_CALL, _MAX_CALL_WORK = 32, 5e8  # merges and rough cycles between progress reports
+_BLOCK_ROWS = 4096  # rows labelled at once, which bounds the memory of their sufficient statistics
 
 
 class Tree(NamedTuple):
-    merges: Floats
-    probabilities: Floats
+    merges: Floats  # (rows - 1, 4), in SciPy's linkage layout
+    probabilities: Floats  # (rows - 1,): the posterior probability of each merge
     log_evidence: float
 
     def labels(self) -> Labels:
@@ -38,23 +38,25 @@ class Tree(NamedTuple):
 
 
 class _Forest(NamedTuple):
-    sums: Floats
+    """The trees built so far. Each is stored at the index of its first row."""
+
+    sums: Floats  # (rows, statistics): the sufficient statistics
     log_priors: Floats  # log d: the prior mass of all the partitions that a tree allows
     log_joints: Floats  # log(d · the tree's evidence)
-    odds: Floats  # of each pair's merge, in logs; only entries left of the diagonal are used
-    partners: Indices  # each cluster's best among those before it, unless that has since merged
-    ceilings: Floats  # on the odds with any of those; minus infinity once the cluster is gone
+    odds: Floats  # (rows, rows): the log odds of each merge, below the diagonal only
+    partners: Indices  # each cluster's best partner of lower index; stale if that has merged since
+    max_odds: Floats  # an upper bound on the odds with those; -inf once the cluster is absorbed
     alive: Flags
-    log_masses: Floats  # log(alpha · Γ(count))
-    terms: Floats
+    log_masses: Floats  # log(alpha · Γ(count)), indexed by count
+    terms: Floats  # from `count_terms`
 
 
 def most_exact_rows(prior: Prior) -> int:
-    return int(np.clip((_EXACT_WORK / _pair_work(prior)) ** 0.5, _FEWEST_EXACT, _MOST_EXACT))
+    return int(np.clip((_EXACT_WORK / _pair_work(prior)) ** 0.5, _MIN_EXACT, _MOST_EXACT))
 
 
 def likeliest_prior(rows: Floats, priors: list[Prior], alpha: float, seed: int) -> Prior:
-    """The one under which a tree on some of the rows has the most evidence."""
+    """Return the prior under which a tree on a sample of the rows has the highest evidence."""
     size = min(_PILOT_ROWS, most_exact_rows(priors[0]) // 3)
     pilot = np.random.default_rng(seed).permutation(rows)[:size]
     with stage("", 0, 0):
@@ -72,41 +74,42 @@ def grow(rows: Floats, prior: Prior, alpha: float) -> Tree:
         log_joints=np.log(alpha) + _log_evidences(sums, prior, terms),
         odds=np.empty((count, count)),
         partners=np.zeros(count, np.int64),
-        ceilings=np.full(count, -np.inf),
+        max_odds=np.full(count, -np.inf),
         alive=np.ones(count, bool),
         log_masses=np.log(alpha) + gammaln(np.arange(count + 1.0)),
         terms=terms,
     )
 
-    def pair_up(start: int, stop: int) -> None:
-        _pair_up(forest, prior, _workspace(prior), start, stop)
+    def fill_odds(start: int, stop: int) -> None:
+        _fill_odds(forest, prior, _workspace(prior), start, stop)
 
-    parallel_for(pair_up, count, count**2 * _pair_work(prior))
-    edges, odds = Edges.blank(count), np.empty(count - 1)
-    for step in range(0, count - 1, _MERGES_BETWEEN_REPORTS):
+    parallel_for(fill_odds, count, count**2 * _pair_work(prior))
+    edges, odds = Edges.empty(count), np.empty(count - 1)
+    batch = min(int(_MAX_CALL_WORK / (count * _pair_work(prior))) + 1, _MAX_MERGES_PER_CALL)
+    for step in range(0, count - 1, batch):
         report(1 - (1 - step / count) ** 2)
-        stop = min(step + _MERGES_BETWEEN_REPORTS, count - 1)
-        _merge(forest, prior, _workspace(prior), edges, odds, step, stop)
+        _merge(forest, prior, _workspace(prior), edges, odds, step, min(step + batch, count - 1))
     evidence = float(forest.log_joints[0] - forest.log_priors[0])
     return Tree(linkage_matrix(edges), expit(odds), evidence)
 
 
 def likeliest_clusters(rows: Matrix, clusters: Floats, prior: Prior) -> tuple[Labels, Floats]:
-    """For each row, the cluster of highest posterior, and minus the log of its density there."""
-    labels, surprises = np.empty(len(rows), np.int32), np.empty(len(rows))
+    """Return each row's most probable cluster, and its negative log predictive density there."""
+    labels, surprisals = np.empty(len(rows), np.int32), np.empty(len(rows))
     terms = count_terms(prior, int(clusters[:, 0].max()) + 1)
-    alone = _log_evidences(clusters, prior, terms)
-    for top in range(0, len(rows), _ROWS_AT_ONCE):
-        block = slice(top, top + _ROWS_AT_ONCE)
+    cluster_evidences = _log_evidences(clusters, prior, terms)
+    for top in range(0, len(rows), _BLOCK_ROWS):
+        block = slice(top, top + _BLOCK_ROWS)
         sums = row_sums(rows[block].astype(np.float64), prior)
-        densities = _log_predictives(sums, clusters, prior, terms) - alone
+        densities = _joint_evidences(sums, clusters, prior, terms) - cluster_evidences
         labels[block] = (densities + np.log(clusters[:, 0])).argmax(axis=1)
-        surprises[block] = -np.take_along_axis(densities, labels[block, None], 1)[:, 0]
+        surprisals[block] = -np.take_along_axis(densities, labels[block, None], 1)[:, 0]
         report(top / len(rows))
-    return labels, surprises
+    return labels, surprisals
 
 
 def _pair_work(prior: Prior) -> float:
+    """Estimate the cycles for one call of `log_evidence`."""
     if prior.family == FULL:
         return 150 + prior.width**3 / 3 + 4 * prior.width**2
     return 150 + prior.width * (100 if prior.family == BERNOULLI else 6)
@@ -117,33 +120,33 @@ def _workspace(prior: Prior) -> Floats:
 
 
 def _log_evidences(sums: Floats, prior: Prior, terms: Floats) -> Floats:
-    return _log_predictives(sums, np.zeros((1, sums.shape[1])), prior, terms).ravel()
+    return _joint_evidences(sums, np.zeros((1, sums.shape[1])), prior, terms).ravel()
 
 
-def _log_predictives(sums: Floats, others: Floats, prior: Prior, terms: Floats) -> Floats:
-    found = np.empty((len(sums), len(others)))
+def _joint_evidences(sums: Floats, others: Floats, prior: Prior, terms: Floats) -> Floats:
+    out = np.empty((len(sums), len(others)))
 
-    def join(start: int, stop: int) -> None:
-        _join_each(sums, others, prior, terms, _workspace(prior), found, start, stop)
+    def fill(start: int, stop: int) -> None:
+        _fill_joint_evidences(sums, others, prior, terms, _workspace(prior), out, start, stop)
 
-    parallel_for(join, len(sums), found.size * _pair_work(prior))
-    return found
+    parallel_for(fill, len(sums), out.size * _pair_work(prior))
+    return out
 
 
 @kernel
-def _join_each(
+def _fill_joint_evidences(
     sums: Floats,
     others: Floats,
     prior: Prior,
     terms: Floats,
     workspace: Floats,
-    found: Floats,
+    out: Floats,
     start: int,
     stop: int,
 ) -> None:
     for row in range(start, stop):
         for other in range(len(others)):
-            found[row, other] = log_evidence(sums[row], others[other], prior, terms, workspace)
+            out[row, other] = log_evidence(sums[row], others[other], prior, terms, workspace)
 
 
 @inlined
@@ -156,29 +159,29 @@ def _log_odds(forest: _Forest, prior: Prior, workspace: Floats, one: int, other:
 @inlined
 def _choose_partner(forest: _Forest, cluster: int) -> None:
     odds = forest.odds[cluster]
-    best, most = 0, odds[0]  # cluster 0 outlives every merge
+    best, best_odds = 0, odds[0]  # cluster 0 is never absorbed
     for other in range(1, cluster):
-        if (odds[other] > most) & forest.alive[other]:
-            best, most = other, odds[other]
-    forest.partners[cluster], forest.ceilings[cluster] = best, most
+        if (odds[other] > best_odds) & forest.alive[other]:
+            best, best_odds = other, odds[other]
+    forest.partners[cluster], forest.max_odds[cluster] = best, best_odds
 
 
 @inlined
 def _likeliest_pair(forest: _Forest) -> tuple[int, int]:
-    """A partner is sought anew only when its cluster's ceiling is the highest (Müllner 2011)."""
+    """A stale partner is replaced only when its cluster's bound is the highest (Müllner 2011)."""
     while True:
-        cluster, most = whole(0), -np.inf
-        for other in range(1, len(forest.ceilings)):
-            if forest.ceilings[other] > most:
-                cluster, most = other, forest.ceilings[other]
+        cluster, best_odds = whole(0), -np.inf
+        for other in range(1, len(forest.max_odds)):
+            if forest.max_odds[other] > best_odds:
+                cluster, best_odds = other, forest.max_odds[other]
         partner = forest.partners[cluster]
-        if not cluster or (forest.alive[partner] and forest.odds[cluster, partner] == most):
+        if not cluster or (forest.alive[partner] and forest.odds[cluster, partner] == best_odds):
             return partner, cluster
         _choose_partner(forest, cluster)
 
 
 @kernel
-def _pair_up(forest: _Forest, prior: Prior, workspace: Floats, start: int, stop: int) -> None:
+def _fill_odds(forest: _Forest, prior: Prior, workspace: Floats, start: int, stop: int) -> None:
     for cluster in range(start, stop):
         for other in range(cluster):
             forest.odds[cluster, other] = _log_odds(forest, prior, workspace, cluster, other)
@@ -187,30 +190,24 @@ def _pair_up(forest: _Forest, prior: Prior, workspace: Floats, start: int, stop:
 
 @kernel
 def _merge(
-    forest: _Forest,
-    prior: Prior,
-    workspace: Floats,
-    edges: Edges,
-    odds: Floats,
-    start: int,
-    stop: int,
+    forest: _Forest, prior: Prior, space: Floats, edges: Edges, odds: Floats, start: int, stop: int
 ) -> None:
     sums = forest.sums
     for step in range(start, stop):
-        kept, gone = _likeliest_pair(forest)
-        edges.rows[step, 0], edges.rows[step, 1], edges.heights[step] = kept, gone, step + 1
-        odds[step] = forest.ceilings[gone]
-        forest.alive[gone], forest.ceilings[gone] = False, -np.inf
+        kept, absorbed = _likeliest_pair(forest)
+        edges.rows[step, 0], edges.rows[step, 1], edges.heights[step] = kept, absorbed, step + 1
+        odds[step] = forest.max_odds[absorbed]
+        forest.alive[absorbed], forest.max_odds[absorbed] = False, -np.inf
         for entry in range(sums.shape[1]):
-            sums[kept, entry] += sums[gone, entry]
-        forest.log_joints[kept] += forest.log_joints[gone] + np.logaddexp(odds[step], 0)
-        apart = forest.log_priors[kept] + forest.log_priors[gone]
+            sums[kept, entry] += sums[absorbed, entry]
+        forest.log_joints[kept] += forest.log_joints[absorbed] + np.logaddexp(odds[step], 0)
+        apart = forest.log_priors[kept] + forest.log_priors[absorbed]
         forest.log_priors[kept] = np.logaddexp(forest.log_masses[int(sums[kept, 0])], apart)
         for other in range(len(sums)):
             if other == kept or not forest.alive[other]:
                 continue
-            found = _log_odds(forest, prior, workspace, kept, other)
-            forest.odds[max(other, kept), min(other, kept)] = found
-            if other > kept and found > forest.ceilings[other]:
-                forest.partners[other], forest.ceilings[other] = kept, found
+            new_odds = _log_odds(forest, prior, space, kept, other)
+            forest.odds[max(other, kept), min(other, kept)] = new_odds
+            if other > kept and new_odds > forest.max_odds[other]:
+                forest.partners[other], forest.max_odds[other] = kept, new_odds
         _choose_partner(forest, kept)

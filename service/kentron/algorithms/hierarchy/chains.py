@@ -1,8 +1,8 @@
 """Ward, average and complete linkage by the nearest-neighbour chain (Müllner 2011).
 
-The chain grows from each cluster to its nearest until two are each other's, and those merge.
-Ward works on centroids, in linear memory. The others work on the distance matrix, where a row
-catches up on the merges that it missed when it is next read: nothing walks down a column.
+The chain grows from each cluster to its nearest neighbour until two are mutually nearest, and those
+merge. Ward works on centroids, in linear memory. The others work on the distance matrix. A row of
+it catches up on past merges when it is next read, which avoids slow walks down its columns.
 """
 
 import math
@@ -14,12 +14,12 @@ from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.hierarchy.centroids import (
     Centroids,
     cheapest_partner,
+    compacted,
+    initial_centroids,
     merge_centroids,
-    reseated,
-    seat_rows,
 )
 from kentron.algorithms.hierarchy.tree import Edges
-from kentron.algorithms.matrix.columns import typical_frame
+from kentron.algorithms.matrix.columns import origin_and_scales
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import report
@@ -33,99 +33,102 @@ from kentron.algorithms.runtime.vectors import (
 )
 from kentron.errors import DataError
 
-_WORK_BETWEEN_REPORTS = 3e7
-_FEWEST_STEPS = 16
-_LARGEST_EXPONENT = 470  # so that squares stay finite, and those of far smaller cells above zero
-_OCCUPANCY, _FEW_CLUSTERS = 0.7, 200
+_WORK_BETWEEN_REPORTS = 3e7  # merges × clusters × columns: a fraction of a second
+_MIN_MERGES = 16  # per kernel call, to amortise the cost of the call
+_MAX_EXPONENT = 470  # cells are scaled to 2**470: squares stay finite, and tiny ones stay nonzero
+_MIN_OCCUPANCY = 0.7  # centroids are repacked below this share of slots in use, as scans waste time
+_FEW_CLUSTERS = 200  # so few are scanned too quickly for repacking to pay
 
 
 class _Chain(NamedTuple):
-    links: Indices  # clusters, each known by one of its rows
-    lengths: Floats  # to each link from the one before
-    linked: Flags
+    links: Indices  # the clusters on the chain, each identified by one of its rows
+    dists: Floats  # the distance to each link from the one before it
+    linked: Flags  # whether each cluster is on the chain
     sizes: Floats
-    counts: Indices  # links, merges
+    counts: Indices  # the chain's depth and the number of merges, kept between kernel calls
 
 
-class _Table(NamedTuple):
+class _LazyMatrix(NamedTuple):
     distances: Floats
-    caught_up: Indices  # the merges that each row has seen
-    kept_share: Floats  # of each merge's size
+    merges_applied: Indices  # how many merges each row of `distances` reflects
+    kept_share: Floats  # for each merge, the fraction of its rows that the kept cluster had
     complete: bool
 
 
-_NO_PANELS, _NO_SEATS = np.empty((0, 0, 0)), np.empty(0, np.int64)
-_NO_CENTROIDS = Centroids(_NO_PANELS, _NO_PANELS, _NO_PANELS, _NO_SEATS, _NO_SEATS, np.empty(0))
-_NO_TABLE = _Table(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), complete=False)
+_NO_PANELS, _NO_SLOTS = np.empty((0, 0, 0)), np.empty(0, np.int64)
+_NO_CENTROIDS = Centroids(_NO_PANELS, _NO_PANELS, _NO_PANELS, _NO_SLOTS, _NO_SLOTS, np.empty(0))
+_NO_MATRIX = _LazyMatrix(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), complete=False)
 
 
 def ward(values: Matrix) -> Edges:
-    origin, _ = typical_frame(as_rows(values))
+    origin, _ = origin_and_scales(as_rows(values))
     with np.errstate(over="ignore"):
         cells = values - origin
     if not (largest := np.abs(cells).max()) < 1e300:
         raise DataError("The values are too large: their differences would overflow float64.")
-    exponent = _LARGEST_EXPONENT - math.frexp(largest)[1]
-    centroids = seat_rows(np.ldexp(cells, exponent, out=cells))
-    edges = _agglomerate(len(values), values.shape[1], centroids, _NO_TABLE)
+    exponent = _MAX_EXPONENT - math.frexp(largest)[1]
+    centroids = initial_centroids(np.ldexp(cells, exponent, out=cells))
+    edges = _agglomerate(len(values), values.shape[1], centroids, _NO_MATRIX)
     return Edges(edges.rows, np.ldexp(np.sqrt(2 * edges.heights), -exponent))
 
 
 def from_matrix(distances: Floats, complete: bool) -> Edges:
-    """Average or complete linkage. The matrix is used up."""
+    """Run average or complete linkage, overwriting `distances`."""
     count = len(distances)
     np.fill_diagonal(distances, np.inf)
-    table = _Table(distances, np.zeros(count, np.int64), np.empty(count), complete)
-    return _agglomerate(count, 8, _NO_CENTROIDS, table)
+    matrix = _LazyMatrix(distances, np.zeros(count, np.int64), np.empty(count), complete)
+    return _agglomerate(count, 8, _NO_CENTROIDS, matrix)
 
 
-def _agglomerate(count: int, width: int, centroids: Centroids, table: _Table) -> Edges:
-    edges = Edges.blank(count)
+def _agglomerate(count: int, width: int, centroids: Centroids, matrix: _LazyMatrix) -> Edges:
+    edges = Edges.empty(count)
     chain = _Chain(
         links=np.zeros(count, np.int64),
-        lengths=np.empty(count),
+        dists=np.empty(count),
         linked=np.zeros(count, bool),
         sizes=np.ones(count),
         counts=np.zeros(2, np.int64),
     )
     while (live := count - chain.counts[1]) > 1:
         report(1 - live / count)
-        if live > _FEW_CLUSTERS and live < _OCCUPANCY * len(centroids.seated):
-            centroids = reseated(centroids)
-        steps = min(_WORK_BETWEEN_REPORTS // (live * width), live // 8) + _FEWEST_STEPS
-        _follow(chain, centroids, table, edges, int(steps))
+        if live > _FEW_CLUSTERS and live < _MIN_OCCUPANCY * len(centroids.cluster_at):
+            centroids = compacted(centroids)
+        steps = min(_WORK_BETWEEN_REPORTS // (live * width), live // 8) + _MIN_MERGES
+        _extend_chain(chain, centroids, matrix, edges, int(steps))
     return edges.ascending()
 
 
 @kernel
-def _follow(chain: _Chain, centroids: Centroids, table: _Table, edges: Edges, steps: int) -> None:
+def _extend_chain(
+    chain: _Chain, centroids: Centroids, matrix: _LazyMatrix, edges: Edges, steps: int
+) -> None:
     depth, merges = chain.counts[0], chain.counts[1]
     last = min(merges + steps, len(edges.heights))
     while merges < last:
-        if depth == 0:  # row 0 outlives every merge
-            chain.links[0], chain.lengths[0], chain.linked[0], depth = 0, np.inf, True, 1
-        tip, is_ward = chain.links[depth - 1], len(centroids.seated) > 0
+        if depth == 0:  # cluster 0 is never absorbed
+            chain.links[0], chain.dists[0], chain.linked[0], depth = 0, np.inf, True, 1
+        tip, is_ward = chain.links[depth - 1], len(centroids.cluster_at) > 0
         if is_ward:
-            length, nearest = cheapest_partner(centroids, tip, chain.lengths[depth - 1])
+            dist, nearest = cheapest_partner(centroids, tip, chain.dists[depth - 1])
         else:
-            _catch_up(table, edges, tip, merges)
-            length, nearest = _nearest_entry(table.distances[tip])
+            _catch_up(matrix, edges, tip, merges)
+            dist, nearest = _nearest_entry(matrix.distances[tip])
         # Rounding may favour a link further back, which must not be entered twice.
-        if length < chain.lengths[depth - 1] and not chain.linked[nearest]:
-            chain.links[depth], chain.lengths[depth], chain.linked[nearest] = nearest, length, True
+        if dist < chain.dists[depth - 1] and not chain.linked[nearest]:
+            chain.links[depth], chain.dists[depth], chain.linked[nearest] = nearest, dist, True
             depth += 1
             continue
-        kept, gone = min(tip, chain.links[depth - 2]), max(tip, chain.links[depth - 2])
-        share = chain.sizes[kept] / (chain.sizes[kept] + chain.sizes[gone])
-        chain.sizes[kept] += chain.sizes[gone]
-        edges.rows[merges, 0], edges.rows[merges, 1] = kept, gone
-        edges.heights[merges] = chain.lengths[depth - 1]
+        kept, absorbed = min(tip, chain.links[depth - 2]), max(tip, chain.links[depth - 2])
+        share = chain.sizes[kept] / (chain.sizes[kept] + chain.sizes[absorbed])
+        chain.sizes[kept] += chain.sizes[absorbed]
+        edges.rows[merges, 0], edges.rows[merges, 1] = kept, absorbed
+        edges.heights[merges] = chain.dists[depth - 1]
         if is_ward:
             live = len(edges.heights) - merges
-            merge_centroids(centroids, kept, gone, share, chain.sizes[kept], live)
+            merge_centroids(centroids, kept, absorbed, share, chain.sizes[kept], live)
         else:
-            _merge_rows(table, edges, kept, gone, share, merges)
-        chain.linked[kept] = chain.linked[gone] = False
+            _merge_rows(matrix, edges, kept, absorbed, share, merges)
+        chain.linked[kept] = chain.linked[absorbed] = False
         depth, merges = depth - 2, merges + 1
     chain.counts[0], chain.counts[1] = depth, merges
 
@@ -133,38 +136,40 @@ def _follow(chain: _Chain, centroids: Centroids, table: _Table, edges: Edges, st
 @inlined
 def _nearest_entry(row: Floats) -> tuple[float, int]:
     least, columns = broadcast(np.inf), broadcast(0.0)
-    for at in range(0, len(row), WIDE_LANES):
-        entries, numbers = load_wide(row, at, len(row) - at), lane_numbers() + at
-        better = (entries < least) & (numbers < len(row))
-        least, columns = where(better, entries, least), where(better, numbers, columns)
+    for start in range(0, len(row), WIDE_LANES):
+        entries, indices = load_wide(row, start, len(row) - start), lane_numbers() + start
+        better = (entries < least) & (indices < len(row))
+        least, columns = where(better, entries, least), where(better, indices, columns)
     return least_lane(least, columns)
 
 
 @inlined
-def _catch_up(table: _Table, edges: Edges, cluster: int, merges: int) -> None:
-    row = table.distances[cluster]
-    for merge in range(table.caught_up[cluster], merges):
+def _catch_up(matrix: _LazyMatrix, edges: Edges, cluster: int, merges: int) -> None:
+    row = matrix.distances[cluster]
+    for merge in range(matrix.merges_applied[cluster], merges):
         kept = unsigned(edges.rows[unsigned(merge), 0])
-        gone = unsigned(edges.rows[unsigned(merge), 1])
-        row[kept] = _joined(row[kept], row[gone], table.kept_share[unsigned(merge)], table.complete)
-        row[gone] = np.inf
-    table.caught_up[cluster] = merges
+        absorbed = unsigned(edges.rows[unsigned(merge), 1])
+        share = matrix.kept_share[unsigned(merge)]
+        row[kept] = _combined(row[kept], row[absorbed], share, matrix.complete)
+        row[absorbed] = np.inf
+    matrix.merges_applied[cluster] = merges
 
 
 @inlined
 def _merge_rows(
-    table: _Table, edges: Edges, kept: int, gone: int, share: float, merges: int
+    matrix: _LazyMatrix, edges: Edges, kept: int, absorbed: int, share: float, merges: int
 ) -> None:
-    _catch_up(table, edges, kept, merges)
-    _catch_up(table, edges, gone, merges)
-    row, other = table.distances[kept], table.distances[gone]
-    for column in range(len(row)):  # both their own entries become infinite
-        row[column] = _joined(row[column], other[column], share, table.complete)
-    table.kept_share[merges], table.caught_up[kept] = share, merges + 1
+    _catch_up(matrix, edges, kept, merges)
+    _catch_up(matrix, edges, absorbed, merges)
+    row, other = matrix.distances[kept], matrix.distances[absorbed]
+    for column in range(len(row)):  # the entries of both clusters become infinite
+        row[column] = _combined(row[column], other[column], share, matrix.complete)
+    matrix.kept_share[merges], matrix.merges_applied[kept] = share, merges + 1
 
 
 @inlined
-def _joined(one: float, other: float, share: float, complete: bool) -> float:
+def _combined(one: float, other: float, share: float, complete: bool) -> float:
+    """Return the distance to the union of two clusters (the Lance-Williams update)."""
     if complete or one == other:
         return max(one, other)
     return one * share + other * (1 - share)

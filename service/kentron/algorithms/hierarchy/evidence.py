@@ -1,7 +1,8 @@
-"""The marginal likelihood of a cluster's rows under a conjugate prior, from their sums.
+"""The marginal likelihood (evidence) of a cluster's rows under a conjugate prior.
 
-A cluster's sums are one vector: its count, its column sums, and its sums of products (the lower
-triangle for a full Gaussian, the squares for a diagonal one, none for Bernoulli).
+A cluster's sufficient statistics are one vector of sums: its row count, its column sums, and its
+sums of products (the lower triangle for a full Gaussian, the squares for a diagonal one, and none
+for Bernoulli).
 """
 
 import math
@@ -13,38 +14,39 @@ from kentron.algorithms.arrays import Floats
 from kentron.algorithms.runtime.compiler import inlined
 
 FULL, DIAGONAL, BERNOULLI = range(3)
-_WIDEST_FULL = 10
-_NONE = np.empty(0)
+_MAX_FULL_COLUMNS = 10  # a full covariance costs cubic time per pair, so wider ones are diagonal
+_EMPTY = np.empty(0)
 
 
 class Prior(NamedTuple):
-    """Gaussian: normal-inverse-Wishart on z-scores, about 0. Bernoulli: Beta(`ones`, `zeros`)."""
+    """A zero-mean normal-inverse-Wishart prior on z-scores, or Beta(`ones`, `zeros`) on bits."""
 
-    family: int
+    family: int  # FULL, DIAGONAL or BERNOULLI
     width: int
-    strength: float  # in rows, on the mean
-    freedom: float
-    scatter: float
+    strength: float  # κ₀: how many rows the prior mean counts for
+    freedom: float  # the degrees of freedom
+    scatter: float  # the scale matrix is this multiple of the identity
     ones: Floats
     zeros: Floats
-    rounding: Floats  # the variance within one rounded value, by column
+    rounding: Floats  # (columns,): the variance that rounding has removed from each value
 
 
 def gaussian_prior(rounding: Floats, share: float) -> Prior:
-    """A cluster is expected to have this share of each column's variance."""
+    """Return a prior that expects a cluster to have `share` of each column's variance."""
     width = len(rounding)
-    family = FULL if width <= _WIDEST_FULL else DIAGONAL
+    family = FULL if width <= _MAX_FULL_COLUMNS else DIAGONAL
     freedom = 3.0 + (width if family == FULL else 1)
-    return Prior(family, width, share, freedom, 2 * share, _NONE, _NONE, rounding)
+    return Prior(family, width, share, freedom, 2 * share, _EMPTY, _EMPTY, rounding)
 
 
 def bernoulli_prior(means: Floats, strength: float) -> Prior:
-    means = means.clip(0.01, 0.99)
+    means = means.clip(0.01, 0.99)  # keeps both Beta parameters positive in a constant column
     ones, zeros = strength * means, strength * (1 - means)
-    return Prior(BERNOULLI, len(means), 0.0, 0.0, 0.0, ones, zeros, _NONE)
+    return Prior(BERNOULLI, len(means), 0.0, 0.0, 0.0, ones, zeros, _EMPTY)
 
 
 def row_sums(rows: Floats, prior: Prior) -> Floats:
+    """Return the sufficient statistics of each row, as a cluster of its own."""
     axes = columns = np.arange(prior.width if prior.family == DIAGONAL else 0)
     if prior.family == FULL:
         axes, columns = np.tril_indices(prior.width)
@@ -52,11 +54,11 @@ def row_sums(rows: Floats, prior: Prior) -> Floats:
     return np.ascontiguousarray(np.c_[np.ones(len(rows)), rows, products])
 
 
-def count_terms(prior: Prior, most: int) -> Floats:
-    """What the log evidence owes to the count alone, for each count up to `most`."""
+def count_terms(prior: Prior, max_count: int) -> Floats:
+    """Tabulate the part of the log evidence that depends only on the number of rows."""
     from scipy.special import gammaln
 
-    counts, width = np.arange(most + 1.0), prior.width
+    counts, width = np.arange(max_count + 1.0), prior.width
     if prior.family == BERNOULLI:
         totals = prior.ones + prior.zeros
         fixed = (gammaln(totals) - gammaln(prior.ones) - gammaln(prior.zeros)).sum()
@@ -72,7 +74,7 @@ def count_terms(prior: Prior, most: int) -> Floats:
 def log_evidence(
     one: Floats, other: Floats, prior: Prior, terms: Floats, workspace: Floats
 ) -> float:
-    """Of the rows of two clusters together."""
+    """Return the log evidence of the union of two clusters, given their sufficient statistics."""
     count, width = one[0] + other[0], prior.width
     total: float = terms[int(count)]
     if prior.family == BERNOULLI:
@@ -81,25 +83,25 @@ def log_evidence(
             zeros = prior.zeros[column] + count - ones
             total += math.lgamma(prior.ones[column] + ones) + math.lgamma(zeros)
         return total
-    # The determinant of the posterior scatter, by an LDLᵀ factorisation.
-    shrink, at = 1 / (prior.strength + count), 1 + width
+    # An LDLᵀ factorisation gives the determinant of the posterior scatter matrix.
+    shrink, index = 1 / (prior.strength + count), 1 + width
     logs, product = 0.0, 1.0
     for axis in range(width):
         axis_sum = one[1 + axis] + other[1 + axis]
-        pull, removed = axis_sum * shrink, 0.0
+        shrunk_mean, removed = axis_sum * shrink, 0.0
         for column in range(axis if prior.family == FULL else 0):
-            entry = one[at] + other[at] - pull * (one[1 + column] + other[1 + column])
+            entry = one[index] + other[index] - shrunk_mean * (one[1 + column] + other[1 + column])
             for earlier in range(column):
                 entry -= workspace[earlier, axis] * workspace[column, earlier]
             workspace[column, axis] = entry
             workspace[axis, column] = entry * workspace[column, column]
             removed += entry * workspace[axis, column]
-            at += 1
-        pivot = prior.scatter + one[at] + other[at] - pull * axis_sum - removed
+            index += 1
+        pivot = prior.scatter + one[index] + other[index] - shrunk_mean * axis_sum - removed
         if prior.family == FULL:
             workspace[axis, axis] = 1 / pivot
         product *= pivot
-        at += 1
-        if not 1e-200 < product < 1e200:
+        index += 1
+        if not 1e-200 < product < 1e200:  # logarithms are slow, so take one only before an overflow
             logs, product = logs + np.log(product), 1.0
     return float(total - (prior.freedom + count) / 2 * (logs + np.log(product)))

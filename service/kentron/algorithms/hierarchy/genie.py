@@ -1,25 +1,25 @@
-"""Genie: the edges of the minimum spanning tree, in an order that keeps cluster sizes even."""
+"""Genie linkage, which reorders the minimum spanning tree's edges to keep cluster sizes even."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Indices
-from kentron.algorithms.hierarchy.tree import Edges, root_of
+from kentron.algorithms.hierarchy.tree import Edges, find_root
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
-_GINI_THRESHOLD = 0.3
+_GINI_THRESHOLD = 0.3  # the limit on the Gini index of the sizes; the default of Genie's authors
 
 
 class _Sizes(NamedTuple):
-    of_root: Indices
-    clusters_with: Indices
-    present: Indices  # the sizes that some cluster has: at most √(2n)
+    of_root: Indices  # the size of each cluster, indexed by its root
+    clusters_with: Indices  # the number of clusters of each size
+    distinct_sizes: Indices  # the sizes that occur, of which there are at most √(2n)
 
 
 def genie(tree: Edges) -> Edges:
-    """Single linkage, but while cluster sizes are too unequal a smallest one must merge next
-    (Gagolewski, Bartoszuk and Cena 2016). A height is the greatest so far, so heights never fall.
+    """Merge as single linkage does, except that a smallest cluster must merge while the sizes are
+    too unequal (Gagolewski, Bartoszuk and Cena 2016). Heights are a running maximum.
     """
     count = len(tree.heights) + 1
     order, clusters_with = np.empty(count - 1, np.int64), np.zeros(count + 1, np.int64)
@@ -33,7 +33,7 @@ def genie(tree: Edges) -> Edges:
 def _order_merges(
     tree: Edges, parents: Indices, sizes: _Sizes, used: Flags, order: Indices
 ) -> None:
-    count, kinds, inequality = len(parents), 1, 0  # Σ over pairs of clusters of |size - size|
+    count, distinct, inequality = len(parents), 1, 0  # Σ |size - other size| over pairs
     shortest = cursor = 0
     smallest = 1
     for step in range(count - 1):
@@ -42,34 +42,34 @@ def _order_merges(
         while not sizes.clusters_with[smallest]:
             smallest, cursor = smallest + 1, shortest
         edge = shortest
-        # Equal rows always merge first: no cut may part them.
+        # Identical rows always merge first, so that no cut separates them.
         if inequality > _GINI_THRESHOLD * (count - step - 1) * count and tree.heights[edge] > 0:
-            while used[cursor] or _smaller_end(tree, parents, sizes, cursor) != smallest:
+            while used[cursor] or _smaller_size(tree, parents, sizes, cursor) != smallest:
                 cursor += 1
             edge = cursor
-        one, other = root_of(parents, tree.rows[edge, 0]), root_of(parents, tree.rows[edge, 1])
+        one, other = find_root(parents, tree.rows[edge, 0]), find_root(parents, tree.rows[edge, 1])
         merged = sizes.of_root[one] + sizes.of_root[other]
         for size, change in ((sizes.of_root[one], -1), (sizes.of_root[other], -1), (merged, 1)):
-            kinds, spread = _recount(sizes, kinds, size, change)
-            inequality += change * spread
+            distinct, difference = _update_sizes(sizes, distinct, size, change)
+            inequality += change * difference
         parents[other], sizes.of_root[one], used[edge], order[step] = one, merged, True, edge
 
 
 @inlined
-def _smaller_end(tree: Edges, parents: Indices, sizes: _Sizes, edge: int) -> int:
-    one, other = root_of(parents, tree.rows[edge, 0]), root_of(parents, tree.rows[edge, 1])
+def _smaller_size(tree: Edges, parents: Indices, sizes: _Sizes, edge: int) -> int:
+    one, other = find_root(parents, tree.rows[edge, 0]), find_root(parents, tree.rows[edge, 1])
     return int(min(sizes.of_root[one], sizes.of_root[other]))
 
 
 @inlined
-def _recount(sizes: _Sizes, kinds: int, size: int, change: int) -> tuple[int, int]:
-    """Add or remove one cluster. Returns how many sizes are present, and its gap from them all."""
+def _update_sizes(sizes: _Sizes, distinct: int, size: int, change: int) -> tuple[int, int]:
+    """Add or remove one cluster. Return the number of distinct sizes, and Σ |size - other size|."""
     if not sizes.clusters_with[size]:
-        sizes.present[kinds], kinds = size, kinds + 1
+        sizes.distinct_sizes[distinct], distinct = size, distinct + 1
     sizes.clusters_with[size] += change
-    spread = kept = 0
-    for other in sizes.present[:kinds]:
+    difference = kept = 0
+    for other in sizes.distinct_sizes[:distinct]:
         if sizes.clusters_with[other]:
-            spread += sizes.clusters_with[other] * abs(other - size)
-            sizes.present[kept], kept = other, kept + 1
-    return kept, spread
+            difference += sizes.clusters_with[other] * abs(other - size)
+            sizes.distinct_sizes[kept], kept = other, kept + 1
+    return kept, difference

@@ -1,4 +1,4 @@
-"""From merges, as pairs of rows, to SciPy's linkage layout and to flat clusters."""
+"""Converts merges to SciPy's linkage matrix, and cuts that into flat clusters."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from kentron.algorithms.runtime.compiler import inlined, kernel
 
 
 class Edges(NamedTuple):
-    """Each joins the cluster that holds one row with the cluster that holds another."""
+    """Merges. Each joins the clusters that contain its two rows."""
 
-    rows: Indices
+    rows: Indices  # (merges, 2)
     heights: Floats
 
     @classmethod
-    def blank(cls, count: int) -> "Edges":
+    def empty(cls, count: int) -> "Edges":
         return cls(np.empty((count - 1, 2), np.int64), np.empty(count - 1))
 
     def ascending(self) -> "Edges":
@@ -23,10 +23,10 @@ class Edges(NamedTuple):
         return Edges(self.rows[order], self.heights[order])
 
     def shortest_at_each_row(self) -> Floats:
-        """In a minimum spanning tree, that leads to the row's nearest other."""
+        """Return each row's nearest-neighbour distance, if these are a minimum spanning tree."""
         shortest = np.full(len(self.rows) + 1, self.heights.max(initial=0))
-        for ends in self.rows.T:
-            np.minimum.at(shortest, ends, self.heights)
+        for endpoints in self.rows.T:
+            np.minimum.at(shortest, endpoints, self.heights)
         return shortest
 
 
@@ -37,20 +37,21 @@ def linkage_matrix(edges: Edges) -> Floats:
 
 
 def cut(merges: Floats, k: int) -> Labels:
-    """The clusters left before the last k - 1 merges."""
+    """Return the labels of the clusters that exist before the last k - 1 merges."""
     count = len(merges) + 1
     return clusters_under(merges, np.arange(count - 1) < count - k)
 
 
-def clusters_under(merges: Floats, whole: Flags) -> Labels:
-    """Each topmost merge that is marked `whole` is a cluster, as is each row under none."""
+def clusters_under(merges: Floats, is_cluster: Flags) -> Labels:
+    """Label the rows by their topmost merge with `is_cluster` set. Other rows are singletons."""
     labels = np.full(2 * len(merges) + 1, -1, np.int32)
-    _label_downward(merges, whole, labels)
+    _label_downward(merges, is_cluster, labels)
     return labels[: len(merges) + 1]
 
 
 @inlined
-def root_of(parents: Indices, node: int) -> int:
+def find_root(parents: Indices, node: int) -> int:
+    """Return a node's root in a union-find forest, halving its path on the way."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
@@ -61,7 +62,8 @@ def root_of(parents: Indices, node: int) -> int:
 def _number_merges(edges: Edges, parents: Indices, merges: Floats) -> None:
     count = len(merges) + 1
     for step in range(len(merges)):
-        one, other = root_of(parents, edges.rows[step, 0]), root_of(parents, edges.rows[step, 1])
+        one = find_root(parents, edges.rows[step, 0])
+        other = find_root(parents, edges.rows[step, 1])
         parents[one] = parents[other] = count + step
         size = 0.0
         for node in (one, other):
@@ -71,10 +73,10 @@ def _number_merges(edges: Edges, parents: Indices, merges: Floats) -> None:
 
 
 @kernel
-def _label_downward(merges: Floats, whole: Flags, labels: Labels) -> None:
+def _label_downward(merges: Floats, is_cluster: Flags, labels: Labels) -> None:
     count, clusters = len(merges) + 1, 0
     for node in range(len(labels) - 1, -1, -1):
-        if labels[node] < 0 and (node < count or whole[node - count]):
+        if labels[node] < 0 and (node < count or is_cluster[node - count]):
             labels[node], clusters = clusters, clusters + 1
         if node >= count:
             left, right = int(merges[node - count, 0]), int(merges[node - count, 1])

@@ -1,4 +1,8 @@
-"""Work on labellings, whichever method made them. Every row has a cluster: no label is -1."""
+"""Per-cluster statistics and renumbering, for the labels of any method.
+
+A row with a negative label belongs to no cluster. It is skipped in sizes, weights, means and pairs,
+and renumbering gives it the label -1.
+"""
 
 from typing import NamedTuple
 
@@ -11,15 +15,18 @@ from kentron.algorithms.runtime.compiler import kernel, unsigned
 
 
 def order_by_label(labels: Labels) -> Indices:
-    """Row numbers, cluster after cluster."""
-    # NumPy sorts by radix, in linear time, up to 16 bits.
-    narrow = labels.astype(np.min_scalar_type(labels.max()))
+    """Return the indices of the rows of cluster 0, then those of cluster 1, and so on."""
+    if labels.min(initial=0) < 0:
+        clustered = np.flatnonzero(labels >= 0)
+        return clustered[order_by_label(labels[clustered])]
+    # NumPy uses a linear-time radix sort for integers of up to 16 bits.
+    narrow = labels.astype(np.min_scalar_type(labels.max(initial=0)))
     return np.argsort(narrow, kind="stable")
 
 
 class Means(NamedTuple):
-    values: Floats  # NaN where a cluster has none
-    weights: Floats  # behind them, in a shape that broadcasts to theirs
+    values: Floats  # (k, columns); NaN where a cluster has no observed value
+    weights: Floats  # the observed weight of each mean: (k, columns), or (k, 1) if none is missing
 
 
 def cluster_means(
@@ -31,12 +38,12 @@ def cluster_means(
 def weighed_means(
     values: Matrix, weights: Floats | None, labels: Labels, origins: Floats, has_missing: bool
 ) -> Means:
-    """Summed about each cluster's origin, for precision."""
-    tally = Tally(as_rows(values, weights), len(origins), has_missing)
-    tally.update(labels, origins)
-    behind = tally.totals.behind()
+    """Return the clusters' means. Summing about `origins`, (k, columns), preserves precision."""
+    running = Tally(as_rows(values, weights), len(origins), has_missing)
+    running.update(labels, origins)
+    observed = running.totals.observed_weights()
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Means(origins + tally.totals.residuals / behind, behind)
+        return Means(origins + running.totals.residuals / observed, observed)
 
 
 def merged_means(one: Means, other: Means) -> Means:
@@ -48,7 +55,7 @@ def merged_means(one: Means, other: Means) -> Means:
 
 
 def cluster_weights(labels: Labels, weights: Floats | None, k: int) -> Floats:
-    """As `np.bincount`, which would copy the labels to 64 bits."""
+    """Sum each cluster's weights. Unlike `np.bincount`, this makes no 64-bit copy of the labels."""
     totals = np.zeros(k)
     _add_weights(as_rows(np.empty((len(labels), 0)), weights), labels, totals)
     return totals
@@ -57,7 +64,8 @@ def cluster_weights(labels: Labels, weights: Floats | None, k: int) -> Floats:
 @kernel
 def _add_weights(rows: Rows, labels: Labels, totals: Floats) -> None:
     for row in range(len(labels)):
-        totals[unsigned(labels[row])] += weight_of(rows, row)
+        if labels[row] >= 0:
+            totals[unsigned(labels[row])] += weight_of(rows, row)
 
 
 class Pairs(NamedTuple):
@@ -67,60 +75,67 @@ class Pairs(NamedTuple):
     codes: Indices
     counts: Indices
 
-    def commonest(self, most: int) -> "Pairs":
-        """The `most` commonest codes of each cluster, in that order."""
+    def commonest(self, limit: int) -> "Pairs":
+        """Keep each cluster's `limit` most common codes, the most common first."""
         ranks = np.arange(len(self.clusters)) - self.clusters.searchsorted(self.clusters)
-        top = np.lexsort((-self.counts, self.clusters))[ranks < most]
+        top = np.lexsort((-self.counts, self.clusters))[ranks < limit]
         return Pairs(self.clusters[top], self.codes[top], self.counts[top])
 
 
 def count_pairs(
     labels: Labels | Indices, codes: Labels | Indices, repeats: Indices | None = None
 ) -> Pairs:
+    """Count the (label, code) pairs. Each row counts once, or as often as `repeats` says."""
+    if labels.min(initial=0) < 0:
+        clustered = labels >= 0
+        labels, codes = labels[clustered], codes[clustered]
+        repeats = None if repeats is None else repeats[clustered]
     levels = int(codes.max(initial=0)) + 1
     keys = labels.astype(np.int64) * levels + codes
-    known = np.arange(0)
+    distinct = np.arange(0)
     if is_sparse := keys.max(initial=0) > len(keys):
-        known, keys = np.unique(keys, return_inverse=True)
+        distinct, keys = np.unique(keys, return_inverse=True)
     counts = np.bincount(keys, repeats).astype(np.int64)
-    found = np.flatnonzero(counts)
-    return Pairs(*np.divmod(known[found] if is_sparse else found, levels), counts[found])
+    present = np.flatnonzero(counts)
+    return Pairs(*np.divmod(distinct[present] if is_sparse else present, levels), counts[present])
 
 
 def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:
-    """By ascending center or, without centers, by first row; and the old number of each new one."""
+    """Number the clusters by ascending center or, without centers, by first row. Return the new
+    labels, and the old number of each new cluster.
+    """
     if centers is None:
-        order = np.argsort(first_rows(labels, int(labels.max()) + 1))
+        order = np.argsort(first_rows(labels, int(labels.max(initial=-1)) + 1))
     else:
         order = np.lexsort(centers.T[::-1])
     return in_order(labels, order), order
 
 
 def in_order(labels: Labels, order: Indices) -> Labels:
-    """With cluster `order[0]` as 0, and so on."""
+    """Return labels in which cluster `order[i]` has the number i."""
     relabelled = np.empty(len(labels), np.int32)
     _relabel(labels, order.argsort(), relabelled)
     return relabelled
 
 
 @kernel
-def _relabel(labels: Labels, numbers: Indices, relabelled: Labels) -> None:
+def _relabel(labels: Labels, new_labels: Indices, relabelled: Labels) -> None:
     for row, label in enumerate(labels):
-        relabelled[row] = numbers[unsigned(label)]
+        relabelled[row] = new_labels[unsigned(label)] if label >= 0 else -1
 
 
 class LabelStats(NamedTuple):
-    """Of each cluster. An empty one has the row -1."""
+    """Arrays of shape (k,). The rows of an empty cluster are given as -1."""
 
     sizes: Indices
-    first: Indices
-    least: Indices  # the first row with the lowest score
+    first: Indices  # the cluster's first row
+    least: Indices  # its row with the lowest score; the first one if there is a tie
 
 
 def label_stats(scores: Floats, labels: Labels, k: int) -> LabelStats:
-    found = LabelStats(*np.empty((3, k), np.int64))
-    _call_roll(scores, labels, found, np.empty(k))
-    return found
+    stats = LabelStats(*np.empty((3, k), np.int64))
+    _scan_labels(scores, labels, stats, np.empty(k))
+    return stats
 
 
 def first_rows(labels: Labels, k: int) -> Indices:
@@ -132,12 +147,14 @@ def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:
 
 
 @kernel
-def _call_roll(scores: Floats, labels: Labels, found: LabelStats, lowest: Floats) -> None:
-    found.sizes[:], found.first[:], found.least[:] = 0, -1, -1
+def _scan_labels(scores: Floats, labels: Labels, stats: LabelStats, lowest: Floats) -> None:
+    stats.sizes[:], stats.first[:], stats.least[:] = 0, -1, -1
     for row in range(len(labels)):
+        if labels[row] < 0:
+            continue
         cluster, score = unsigned(labels[row]), scores[row] if len(scores) else 0.0
-        if not found.sizes[cluster]:
-            found.first[cluster] = row
-        if not found.sizes[cluster] or score < lowest[cluster]:
-            found.least[cluster], lowest[cluster] = row, score
-        found.sizes[cluster] += 1
+        if not stats.sizes[cluster]:
+            stats.first[cluster] = row
+        if not stats.sizes[cluster] or score < lowest[cluster]:
+            stats.least[cluster], lowest[cluster] = row, score
+        stats.sizes[cluster] += 1

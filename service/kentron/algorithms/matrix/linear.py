@@ -7,20 +7,20 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Matrix
 from kentron.algorithms.runtime.execution import parallel_for
 
-_BLOCK_ROWS = 2048
-_MOST_PARTS = 8
+_BLOCK_ROWS = 2048  # rows per BLAS call, which bounds the size of the centered copy
+_MAX_PARTS = 8  # few, because each part holds a (columns, columns) sum
 
 
 class Components(NamedTuple):
     mean: Floats
-    axes: Floats  # one to a row
-    shares: Floats  # of the variance
+    axes: Floats  # (components, columns)
+    shares: Floats  # the fraction of the variance that each component explains
 
 
 def scatter_matrix(values: Matrix, mean: Floats, weights: Floats | None) -> Floats:
-    """Σ weight · (row - mean)ᵀ (row - mean)."""
+    """Return Σ weight · (row - mean)ᵀ (row - mean)."""
     height, width = values.shape
-    parts = np.zeros((min(_MOST_PARTS, height // max(_BLOCK_ROWS, 2 * width) + 1), width, width))
+    parts = np.zeros((min(_MAX_PARTS, height // max(_BLOCK_ROWS, 2 * width) + 1), width, width))
 
     def run(start: int, stop: int) -> None:
         for part in range(start, stop):
@@ -37,7 +37,7 @@ def scatter_matrix(values: Matrix, mean: Floats, weights: Floats | None) -> Floa
 def principal_components(
     values: Matrix, mean: Floats, weights: Floats | None, wanted: int | float
 ) -> Components:
-    """A count of components, or as many as hold a share of the variance."""
+    """`wanted` is a number of components, or the fraction of the variance to explain."""
     if len(values) >= values.shape[1]:
         variances, vectors = np.linalg.eigh(scatter_matrix(values, mean, weights))
         variances, axes = np.maximum(variances[::-1], 0), vectors.T[::-1]
@@ -46,11 +46,11 @@ def principal_components(
         _, singular, axes = np.linalg.svd((values - mean) * roots, full_matrices=False)
         variances = singular**2
     shares = variances / (variances.sum() or 1)
-    count = (
-        wanted if isinstance(wanted, int) else int(shares.cumsum().searchsorted(wanted - 1e-12)) + 1
-    )
+    count = wanted
+    if not isinstance(count, int):
+        count = int(shares.cumsum().searchsorted(wanted - 1e-12)) + 1
     axes = axes[:count]
-    # An axis has no direction of its own: its largest entry is made positive.
+    # The sign of an axis is arbitrary, so its largest entry is made positive for repeatability.
     signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
     return Components(mean, axes * signs, shares[:count])
 
@@ -60,9 +60,8 @@ def project(values: Matrix, mean: Floats, axes: Floats) -> Floats:
 
     def run(start: int, stop: int) -> None:
         for top in range(start * _BLOCK_ROWS, stop * _BLOCK_ROWS, _BLOCK_ROWS):
-            np.matmul(
-                values[top : top + _BLOCK_ROWS] - mean, axes.T, out=scores[top : top + _BLOCK_ROWS]
-            )
+            block = slice(top, top + _BLOCK_ROWS)
+            np.matmul(values[block] - mean, axes.T, out=scores[block])
 
     parallel_for(run, -(-len(values) // _BLOCK_ROWS), values.size * (3 + len(axes) / 16))
     return scores

@@ -1,4 +1,4 @@
-"""A matrix as kernels see it, and exact float64 arithmetic on its rows. NaN marks a gap."""
+"""A matrix as kernels see it, and float64 arithmetic on its rows. NaN marks a missing value."""
 
 import math
 from ctypes import addressof, c_char
@@ -18,38 +18,37 @@ from kentron.algorithms.runtime.vectors import (
     broadcast,
     count_ones,
     lane_sum,
+    load,
     load_wide,
     multiply_add,
     prefetch,
+    store,
     where,
 )
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-_BYTES_AHEAD = 2048
+_PREFETCH_BYTES = 2048  # half a page ahead; the hardware prefetcher stops at each page boundary
 
 
 class Rows(NamedTuple):
-    """One of `single` and `double` is empty, so that one compilation serves both precisions."""
+    """A read-only (height, width) matrix. It is held in either `single` or `double`, and the other
+    is empty, so that one compiled kernel serves both precisions.
+    """
 
     single: Singles
     double: Floats
-    weights: Floats  # empty when every row weighs 1
-    factors: Floats  # that each row is multiplied by as it is read, unless this is empty
+    weights: Floats  # (height,), or empty if every row has weight 1
+    factors: Floats  # (height,), or empty; each row is multiplied by its factor as it is read
     height: int
     width: int
 
 
 def as_rows(values: Matrix, weights: Floats | None = None, factors: Floats | None = None) -> Rows:
-    single = values.dtype == np.float32
-    cells: Any = _read_only(np.ascontiguousarray(values, np.float32 if single else np.float64))
-    return Rows(
-        cells if single else _NO_SINGLES,
-        _NO_DOUBLES if single else cells,
-        _per_row(weights),
-        _per_row(factors),
-        *values.shape,
-    )
+    is_single = values.dtype == np.float32
+    cells: Any = _read_only(np.ascontiguousarray(values, np.float32 if is_single else np.float64))
+    singles, doubles = (cells, _NO_DOUBLES) if is_single else (_NO_SINGLES, cells)
+    return Rows(singles, doubles, _per_row(weights), _per_row(factors), *values.shape)
 
 
 def take_rows(rows: Rows, chosen: Indices) -> Matrix:
@@ -58,27 +57,27 @@ def take_rows(rows: Rows, chosen: Indices) -> Matrix:
 
 
 def weighty_rows(weights: Floats | None, positions: Indices) -> Indices:
-    """The rows at these positions among those that have weight."""
+    """Convert positions among the rows of positive weight to indices among all rows."""
     return positions if weights is None else np.flatnonzero(weights)[positions]
 
 
 def _per_row(amounts: Floats | None) -> Floats:
-    return _NONE if amounts is None else _read_only(np.ascontiguousarray(amounts, np.float64))
+    return _EMPTY if amounts is None else _read_only(np.ascontiguousarray(amounts, np.float64))
 
 
 def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
-    # numba would compile once for writable arrays and again for memory-mapped ones.
+    # numba would otherwise compile once for writable arrays and again for read-only ones.
     view = array.view()
     view.setflags(write=False)
     return view
 
 
 _NO_SINGLES, _NO_DOUBLES = _read_only(np.empty((0, 0), np.float32)), _read_only(np.empty((0, 0)))
-_NONE = _read_only(np.empty(0))
+_EMPTY = _read_only(np.empty(0))
 
 
 def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
-    """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
+    """Return zeros aligned to a cache line. A vector that straddles two lines loads more slowly."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = spillable_zeros((size + 64,), np.uint8)
     return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % 64)
@@ -97,22 +96,19 @@ def cell_of(rows: Rows, row: int, column: int) -> float:
 
 @inlined
 def cells_of(rows: Rows, row: int, column: int) -> Vector:
-    """Eight cells from `column` on, zero past the end of the row.
-
-    Most callers go on to the next rows, and the processor's own prefetching stops at each page.
-    """
+    """Load 8 cells from `column` on, padded with zeros, and prefetch the rows that follow."""
     if len(rows.single):
-        prefetch(rows.single, (row, column + _BYTES_AHEAD // 4))
+        prefetch(rows.single, (row, column + _PREFETCH_BYTES // 4))
         cells = load_wide(rows.single, (row, column), rows.width - column)
     else:
-        prefetch(rows.double, (row, column + _BYTES_AHEAD // 8))
+        prefetch(rows.double, (row, column + _PREFETCH_BYTES // 8))
         cells = load_wide(rows.double, (row, column), rows.width - column)
     return cells * rows.factors[row] if len(rows.factors) else cells
 
 
 @inlined
-def gaps_of(rows: Rows, row: int, column: int) -> int:
-    """A bit for each gap among eight cells from `column` on."""
+def missing_mask(rows: Rows, row: int, column: int) -> int:
+    """Return a bit mask of the missing values among the 8 cells from `column` on."""
     cells = cells_of(rows, row, column)
     seen: int = bits(cells == cells)  # noqa: PLR0124
     return seen ^ 0xFF
@@ -120,14 +116,19 @@ def gaps_of(rows: Rows, row: int, column: int) -> int:
 
 @inlined
 def offsets_from(rows: Rows, row: int, centers: Floats, center: int, column: int) -> Vector:
-    """Eight cells of row minus center, zero at gaps."""
+    """Return 8 cells of the row minus the center, with 0 for missing values."""
     center_cells = load_wide(centers, (center, column), rows.width - column)
-    return zero_at_gaps(cells_of(rows, row, column) - center_cells)
+    return zero_missing(cells_of(rows, row, column) - center_cells)
 
 
 @inlined
-def zero_at_gaps(cells: Vector) -> Vector:
+def zero_missing(cells: Vector) -> Vector:
     return where(cells == cells, cells, 0.0)  # noqa: PLR0124
+
+
+@inlined
+def add_scaled(sums: Floats, index: int | tuple[int, int], values: Vector, weight: float) -> None:
+    store(sums, index, multiply_add(values, weight, load(sums, index)))
 
 
 @inlined
@@ -143,23 +144,23 @@ def squared_distance(rows: Rows, row: int, centers: Floats, center: int) -> floa
 @inlined
 def dot(left: Floats, right: Floats) -> float:
     products = broadcast(0.0)
-    for at in range(0, len(left), WIDE_LANES):
-        count = len(left) - at
-        products = multiply_add(load_wide(left, at, count), load_wide(right, at, count), products)
+    for i in range(0, len(left), WIDE_LANES):
+        count = len(left) - i
+        products = multiply_add(load_wide(left, i, count), load_wide(right, i, count), products)
     total: float = lane_sum(products)
     return total
 
 
 def squared_distances(rows: Rows, centers: Floats, labels: Labels) -> Floats:
-    """From each row to the center that its label names."""
+    """Return each row's squared distance from its cluster's center. No label may be negative."""
     distances = np.empty(rows.height)
     work = rows.height * (rows.width + 10)
-    parallel_for(_measure, rows.height, work, rows, centers, labels, distances)
+    parallel_for(_fill_squared_distances, rows.height, work, rows, centers, labels, distances)
     return distances
 
 
 @kernel
-def _measure(
+def _fill_squared_distances(
     rows: Rows, centers: Floats, labels: Labels, distances: Floats, start: int, stop: int
 ) -> None:
     for row in range(start, stop):
@@ -167,30 +168,30 @@ def _measure(
 
 
 def missing_counts(values: Matrix) -> Labels:
-    """Of each row."""
+    """Count the missing values in each row."""
     counts = np.empty(len(values), np.int32)
-    parallel_for(_count_gaps, len(values), values.size, as_rows(values), counts)
+    parallel_for(_count_missing, len(values), values.size, as_rows(values), counts)
     return counts
 
 
 @kernel
-def _count_gaps(rows: Rows, counts: Labels, start: int, stop: int) -> None:
+def _count_missing(rows: Rows, counts: Labels, start: int, stop: int) -> None:
     for row in range(start, stop):
         counts[row] = 0
         for column in range(0, rows.width, WIDE_LANES):
-            counts[row] += count_ones(gaps_of(rows, row, column))
+            counts[row] += count_ones(missing_mask(rows, row, column))
 
 
-def distinct_rows(rows: Rows, enough: int) -> Indices:
-    """The first row of each distinct value among those with weight, up to `enough` of them."""
-    enough = min(enough, rows.height)
-    table, found = np.empty(4 << enough.bit_length(), np.int64), np.empty(enough, np.int64)
+def distinct_rows(rows: Rows, limit: int) -> Indices:
+    """Return the first occurrences of up to `limit` distinct rows, ignoring rows of weight 0."""
+    limit = min(limit, rows.height)
+    table, found = np.empty(4 << limit.bit_length(), np.int64), np.empty(limit, np.int64)
     return found[: _collect_distinct(rows, table, found)]
 
 
 @kernel
 def _collect_distinct(rows: Rows, table: Indices, found: Indices) -> int:
-    table[:], count = -1, 0
+    table[:], count = -1, 0  # a hash table of row indices, with linear probing
     for row in range(rows.height):
         if count == len(found):
             break
@@ -212,7 +213,7 @@ def _hash(rows: Rows, row: int) -> int:
         cell = cell_of(rows, row, column)
         if not np.isnan(cell):
             code ^= int(np.float64(cell + 0.0).view(np.int64))  # -0.0 + 0.0 is 0.0
-        code = (code ^ (code >> 32)) * 0x2545F4914F6CDD1D
+        code = (code ^ (code >> 32)) * 0x2545F4914F6CDD1D  # the multiplier of xorshift64*
     return code >> 24
 
 

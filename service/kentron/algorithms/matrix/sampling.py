@@ -1,26 +1,26 @@
-"""A weighted sample that is unlikely to miss far rows (Bachem, Lucic and Krause 2018)."""
+"""A weighted sample that is unlikely to miss outlying rows (Bachem, Lucic and Krause 2018)."""
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
 
 
-def far_reaching_sample(
+def lightweight_coreset(
     weights: Floats,
     costs: Floats,
     size: int,
     random: np.random.Generator,
-    certain: Indices | None = None,
+    required: Indices | None = None,
 ) -> tuple[Indices, Floats]:
-    """The rows of `size` draws and the `certain` ones, and the weight that each stands for.
+    """Draw `size` rows, add the `required` ones, and return their indices and new weights.
 
-    Half the draws go by weight, and half by weight times cost.
+    Half of the probability is proportional to weight, and half to weight times cost.
     """
     shares = weights / weights.sum()
-    chances = shares + shares * costs / ((shares * costs).sum() or 1)
-    chances /= chances.sum()
-    drawn = random.choice(len(weights), size, p=chances)
-    rows, draws = np.unique(
-        drawn if certain is None else np.append(drawn, certain), return_counts=True
-    )
-    return rows, draws * weights[rows] / chances[rows] / size
+    probabilities = shares + shares * costs / ((shares * costs).sum() or 1)
+    probabilities /= probabilities.sum()
+    drawn = random.choice(len(weights), size, p=probabilities)
+    if required is not None:
+        drawn = np.append(drawn, required)
+    rows, draws = np.unique(drawn, return_counts=True)
+    return rows, draws * weights[rows] / probabilities[rows] / size

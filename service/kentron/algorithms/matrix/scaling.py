@@ -3,7 +3,7 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
-from kentron.algorithms.matrix.rows import Rows, as_rows, cells_of
+from kentron.algorithms.matrix.rows import Rows, as_rows, cells_of, zero_missing
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.vectors import (
@@ -41,13 +41,13 @@ def _rescale(
 
 
 def unit_rows(values: Matrix) -> tuple[Floats, Flags]:
-    """Rows scaled to length 1, and which ones have a length. Gaps stay gaps."""
+    """Return the rows scaled to length 1, and which of them are nonzero. NaN stays NaN."""
     factors, width = inverse_lengths(values), values.shape[1]
     return _rescaled(as_rows(values, None, factors), np.zeros(width), np.ones(width)), factors > 0
 
 
 def inverse_lengths(values: Matrix) -> Floats:
-    """0 for a row that has no length."""
+    """Return 1 / length for each row, or 0 for a row of zeros."""
     factors = np.empty(len(values))
     parallel_for(_invert_lengths, len(values), 2 * values.size, as_rows(values), factors)
     return factors
@@ -58,11 +58,11 @@ def _invert_lengths(rows: Rows, factors: Floats, start: int, stop: int) -> None:
     for row in range(start, stop):
         largest = squares = broadcast(0.0)
         for column in range(0, rows.width, WIDE_LANES):
-            sizes = absolute(cells_of(rows, row, column))
-            largest = where(sizes > largest, sizes, largest)
+            magnitudes = absolute(cells_of(rows, row, column))
+            largest = where(magnitudes > largest, magnitudes, largest)
         peak = -lane_minimum(largest * -1.0)
-        shrink = 1 / max(peak, 1e-300)
+        shrink = 1 / max(peak, 1e-300)  # keeps the squares from overflowing or underflowing
         for column in range(0, rows.width, WIDE_LANES):
-            cells = cells_of(rows, row, column) * shrink
-            squares = where(cells == cells, multiply_add(cells, cells, squares), squares)  # noqa: PLR0124
+            cells = zero_missing(cells_of(rows, row, column) * shrink)
+            squares = multiply_add(cells, cells, squares)
         factors[row] = shrink / np.sqrt(lane_sum(squares)) if peak > 0 else 0.0

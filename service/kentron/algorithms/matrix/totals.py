@@ -1,7 +1,8 @@
-"""Per-cluster sums, kept up to date from the rows that change cluster.
+"""Per-cluster sums, updated incrementally from the rows that change cluster.
 
-Sums are taken about each cluster's own center, so they keep their precision at any offset.
-Rows are summed in fixed parts, in fixed order, so the thread count cannot change a result.
+Sums are taken about each cluster's own center, so they keep their precision at any offset. Rows are
+summed in fixed parts, in fixed order, so the thread count cannot change a result. A row with a
+negative label belongs to no cluster.
 """
 
 from typing import NamedTuple, Self
@@ -9,7 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.matrix.rows import Rows, aligned, cells_of, offsets_from, weight_of
+from kentron.algorithms.matrix.rows import (
+    Rows,
+    add_scaled,
+    aligned,
+    cells_of,
+    offsets_from,
+    weight_of,
+)
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
@@ -26,57 +34,51 @@ from kentron.algorithms.runtime.vectors import (
     where,
 )
 
-_MOST_PARTS = 32
-# Columns of a cluster's line. Squares and counts have a vector each; then come the sums.
+_MAX_PARTS = 32  # bounds both the threads that can help and the memory of the parts' sums
+# These are offsets into the record of a cluster's changes in one part. The squares fill one vector
+# and the three scalars another. The column sums follow, and then any observed weights.
 _SQUARES, _WEIGHT, _MEMBERS, _TOUCHED, _SUMS = 0, 8, 9, 10, 16
 
 
 class Totals(NamedTuple):
-    """What the rows of each cluster add up to, about its center."""
+    """Sums over the rows of each cluster, taken about its center."""
 
-    costs: Floats
-    weights: Floats
-    members: Floats  # rows that have weight
-    residuals: Floats  # Σ weight · (row - center)
-    observed: Floats  # the weight behind each residual; no columns unless there are gaps
+    costs: Floats  # (k,): Σ weight · ‖row - center‖²
+    weights: Floats  # (k,)
+    members: Floats  # (k,): the number of rows of positive weight
+    residuals: Floats  # (k, columns): Σ weight · (row - center)
+    observed: Floats  # (k, columns): the weight of the observed values; (k, 0) if none is missing
 
     @classmethod
     def zeros(cls, k: int, width: int, has_missing: bool) -> Self:
-        return cls(
-            np.zeros(k),
-            np.zeros(k),
-            np.zeros(k),
-            np.zeros((k, width)),
-            np.zeros((k, width * has_missing)),
-        )
+        residuals, observed = np.zeros((k, width)), np.zeros((k, width * has_missing))
+        return cls(np.zeros(k), np.zeros(k), np.zeros(k), residuals, observed)
 
     def add(self, other: Self) -> None:
-        for sums, more in zip(self, other, strict=True):
-            sums += more
+        for sums, addend in zip(self, other, strict=True):
+            sums += addend
 
-    def behind(self) -> Floats:
-        """The weight behind each residual, in a shape that broadcasts to theirs."""
+    def observed_weights(self) -> Floats:
+        """Return the weight that contributed to each residual, in a shape that broadcasts."""
         return self.observed if self.observed.size else self.weights[:, None]
 
 
 @inlined
 def weight_behind(totals: Totals, cluster: int, column: int) -> float:
-    weight: float = (
-        totals.observed[cluster, column] if totals.observed.size else totals.weights[cluster]
-    )
-    return weight
+    has_missing = totals.observed.size > 0
+    return float(totals.observed[cluster, column] if has_missing else totals.weights[cluster])
 
 
 def cost_removed(centers: Floats, totals: Totals, spherical: bool = False) -> float:
-    """How much less the clusters cost than one would."""
-    return _removed(centers, totals, spherical, np.empty(centers.shape[1]))
+    """Return how much lower the clusters' cost is than that of a single cluster."""
+    return _explained_cost(centers, totals, spherical, np.empty(centers.shape[1]))
 
 
 @kernel
-def _removed(centers: Floats, totals: Totals, spherical: bool, mean: Floats) -> float:
+def _explained_cost(centers: Floats, totals: Totals, spherical: bool, mean: Floats) -> float:
     k, width = centers.shape
     # Everything is measured from the first center, so that a far origin costs no precision.
-    origin, squared_length, removed = centers[0], 0.0, 0.0
+    origin, squared_length, explained = centers[0], 0.0, 0.0
     for column in range(width):
         moment = mass = 0.0
         for cluster in range(k):
@@ -95,33 +97,36 @@ def _removed(centers: Floats, totals: Totals, spherical: bool, mean: Floats) -> 
         for cluster in range(k):
             offset = centers[cluster, column] - origin[column] - mean[column]
             weight = weight_behind(totals, cluster, column)
-            removed += offset * (weight * offset + 2 * totals.residuals[cluster, column])
-    return max(removed, 0.0) if k > 1 else 0.0
+            explained += offset * (weight * offset + 2 * totals.residuals[cluster, column])
+    return max(explained, 0.0) if k > 1 else 0.0
 
 
 class Tally:
+    """Keeps `totals` in step with the labels of `rows`."""
+
     def __init__(self, rows: Rows, k: int, has_missing: bool) -> None:
         self._rows, self._has_missing = rows, has_missing
-        self._counted = spillable_zeros((rows.height,), np.int32)
+        self._counted = spillable_zeros((rows.height,), np.int32)  # the labels in `totals`
         self._counted[:] = -1
-        parts = max(1, min(_MOST_PARTS, rows.height // max(4096, 32 * k)))
+        # A part needs many more rows than clusters to be worth merging its k records.
+        parts = max(1, min(_MAX_PARTS, rows.height // max(4096, 32 * k)))
         padded = -(-rows.width // WIDE_LANES) * WIDE_LANES
-        self._lines = aligned((parts, k, _SUMS + padded * (1 + has_missing)), np.float64)
+        self._deltas = aligned((parts, k, _SUMS + padded * (1 + has_missing)), np.float64)
         self._moves, self._moved = np.empty(parts, np.int64), rows.height
         self.has_empty = True
         self.totals = Totals.zeros(k, rows.width, has_missing)
 
     def update(self, labels: Labels, centers: Floats) -> int:
-        """Account for the rows whose label has changed, and return how many they are."""
+        """Move the rows whose label has changed, and return their number."""
         rows = self._rows
         work = rows.height // 2 + self._moved * (rows.width + 30)
-        arguments = rows, labels, self._counted, centers, self._lines, self._moves
-        parallel_for(_count_moves, len(self._lines), work, *arguments, self._has_missing)
-        self._moved, self.has_empty = _collect(self._lines, self._moves, self.totals)
+        arguments = rows, labels, self._counted, centers, self._deltas, self._moves
+        parallel_for(_add_moves, len(self._deltas), work, *arguments, self._has_missing)
+        self._moved, self.has_empty = _collect(self._deltas, self._moves, self.totals)
         return self._moved
 
     def recount(self, labels: Labels, centers: Floats) -> None:
-        """Sum every row anew, which drops the rounding errors that updates gather."""
+        """Sum all rows from scratch, discarding the rounding errors that updates accumulate."""
         self._counted[:] = -1
         self._moved = self._rows.height
         for sums in self.totals:
@@ -130,20 +135,20 @@ class Tally:
 
 
 @kernel
-def _count_moves(
+def _add_moves(
     rows: Rows,
     labels: Labels,
     counted: Labels,
     centers: Floats,
-    lines: Floats,
+    deltas: Floats,
     moves: Indices,
     has_missing: bool,
     start: int,
     stop: int,
 ) -> None:
     for part in range(start, stop):
-        end, moved = rows.height * (part + 1) // len(lines), 0
-        for first in range(rows.height * part // len(lines), end, LANES):
+        end, moved = rows.height * (part + 1) // len(deltas), 0
+        for first in range(rows.height * part // len(deltas), end, LANES):
             changed = (1 << min(LANES, end - first)) - 1
             if first + LANES <= end:
                 changed = bits(load(labels, first) != load(counted, first))
@@ -154,21 +159,22 @@ def _count_moves(
                 if old == new:
                     continue
                 if old >= 0:
-                    _add(rows, row, -1.0, centers, unsigned(old), lines[part], has_missing)
-                _add(rows, row, 1.0, centers, unsigned(new), lines[part], has_missing)
+                    _add_row(rows, row, -1.0, centers, unsigned(old), deltas[part], has_missing)
+                if new >= 0:
+                    _add_row(rows, row, 1.0, centers, unsigned(new), deltas[part], has_missing)
                 counted[row] = new
                 moved += 1
         moves[part] = moved
 
 
 @inlined
-def _add(
+def _add_row(
     rows: Rows,
     row: int,
     sign: float,
     centers: Floats,
     cluster: int,
-    lines: Floats,
+    deltas: Floats,
     has_missing: bool,
 ) -> None:
     weight = sign * weight_of(rows, row)
@@ -178,35 +184,34 @@ def _add(
     for column in range(0, rows.width, WIDE_LANES):
         offsets = offsets_from(rows, row, centers, cluster, column)
         squares = multiply_add(offsets, offsets, squares)
-        at = cluster, _SUMS + column
-        store(lines, at, multiply_add(offsets, weight, load(lines, at)))
+        add_scaled(deltas, (cluster, _SUMS + column), offsets, weight)
         if has_missing:
             cells = cells_of(rows, row, column)
-            at = cluster, (lines.shape[1] + _SUMS) // 2 + column
-            store(lines, at, load(lines, at) + where(cells == cells, broadcast(weight), 0.0))  # noqa: PLR0124
-    store(
-        lines, (cluster, _SQUARES), multiply_add(squares, weight, load(lines, (cluster, _SQUARES)))
-    )
-    lines[cluster, _WEIGHT] += weight
-    lines[cluster, _MEMBERS] += sign
-    lines[cluster, _TOUCHED] = 1
+            observed = where(cells == cells, broadcast(weight), 0.0)  # noqa: PLR0124
+            index = cluster, (deltas.shape[1] + _SUMS) // 2 + column
+            store(deltas, index, load(deltas, index) + observed)
+    add_scaled(deltas, (cluster, _SQUARES), squares, weight)
+    deltas[cluster, _WEIGHT] += weight
+    deltas[cluster, _MEMBERS] += sign
+    deltas[cluster, _TOUCHED] = 1
 
 
 @kernel
-def _collect(lines: Floats, moves: Indices, totals: Totals) -> tuple[int, bool]:
-    parts, k, length = lines.shape
+def _collect(deltas: Floats, moves: Indices, totals: Totals) -> tuple[int, bool]:
+    """Flush `deltas` into `totals`. Return the number of moves, and whether a cluster is empty."""
+    parts, k, length = deltas.shape
     for cluster in range(k):
         for part in range(parts):
-            line = lines[part, cluster]
-            if not line[_TOUCHED]:
+            delta = deltas[part, cluster]
+            if not delta[_TOUCHED]:
                 continue
-            totals.costs[cluster] += lane_sum(load(line, _SQUARES))
-            totals.weights[cluster] += line[_WEIGHT]
-            totals.members[cluster] += line[_MEMBERS]
+            totals.costs[cluster] += lane_sum(load(delta, _SQUARES))
+            totals.weights[cluster] += delta[_WEIGHT]
+            totals.members[cluster] += delta[_MEMBERS]
             for column in range(totals.residuals.shape[1]):
-                totals.residuals[cluster, column] += line[_SUMS + column]
+                totals.residuals[cluster, column] += delta[_SUMS + column]
             for column in range(totals.observed.shape[1]):
-                totals.observed[cluster, column] += line[unsigned((length + _SUMS) // 2 + column)]
+                totals.observed[cluster, column] += delta[unsigned((length + _SUMS) // 2 + column)]
             for column in range(length):
-                line[column] = 0
+                delta[column] = 0
     return int(moves.sum()), 0 in totals.members

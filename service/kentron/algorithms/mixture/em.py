@@ -1,4 +1,4 @@
-"""A mixture, and EM from a given one."""
+"""A Gaussian mixture, and the EM iterations that improve one."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -6,40 +6,40 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.matrix.rows import Rows
-from kentron.algorithms.mixture.sweep import Components, Sums, sweep
+from kentron.algorithms.mixture.sweep import Densities, Sums, sweep
 from kentron.algorithms.runtime.execution import report
 
-Covariance: TypeAlias = Literal["full", "diag", "tied", "spherical"]
+CovarianceType: TypeAlias = Literal["full", "diag", "tied", "spherical"]
 
 
 class Mixture(NamedTuple):
-    proportions: Floats
-    means: Floats
-    covariances: Floats  # k by d by d, or k by 1 by d for diagonals
+    proportions: Floats  # (k,)
+    means: Floats  # (k, columns)
+    covariances: Floats  # (k, columns, columns), or (k, 1, columns) if they are diagonal
 
     def posteriors(self, rows: Rows, has_missing: bool) -> tuple[Floats, float]:
-        """And the log-likelihood."""
+        """Return the posterior probabilities, (rows, k), and the weighted log-likelihood."""
         posteriors = np.empty((rows.height, len(self.means)))
-        sums = sweep(rows, self.components(has_missing), posteriors)
+        sums = sweep(rows, self.densities(has_missing), posteriors)
         return posteriors, float(sums.log_likelihood[0])
 
-    def components(self, has_missing: bool) -> Components:
-        _, depth, width = self.covariances.shape
-        if depth == 1:
-            roots = self.covariances**-0.5
-            diagonals = roots[:, 0]
-            square = roots * np.eye(width) if has_missing else roots
+    def densities(self, has_missing: bool) -> Densities:
+        _, cov_rows, width = self.covariances.shape
+        if cov_rows == 1:
+            whiteners = self.covariances**-0.5
+            diagonals = whiteners[:, 0]
+            matrices = whiteners * np.eye(width) if has_missing else whiteners
         else:
-            roots = square = np.linalg.inv(np.linalg.cholesky(self.covariances))
-            diagonals = roots.diagonal(axis1=1, axis2=2)
-        precisions = square.transpose(0, 2, 1) @ square if has_missing else np.empty((0, 0, 0))
-        log_volumes = np.log(diagonals).sum(axis=1)
-        constants = np.log(self.proportions) + log_volumes - width / 2 * np.log(2 * np.pi)
-        parts = self.means, roots, precisions, constants
-        return Components(*(np.ascontiguousarray(part, np.float64) for part in parts))
+            whiteners = matrices = np.linalg.inv(np.linalg.cholesky(self.covariances))
+            diagonals = whiteners.diagonal(axis1=1, axis2=2)
+        precisions = matrices.transpose(0, 2, 1) @ matrices if has_missing else np.empty((0, 0, 0))
+        log_dets = np.log(diagonals).sum(axis=1)
+        constants = np.log(self.proportions) + log_dets - width / 2 * np.log(2 * np.pi)
+        parts = self.means, whiteners, precisions, constants
+        return Densities(*(np.ascontiguousarray(part, np.float64) for part in parts))
 
 
-class Run(NamedTuple):
+class EmResult(NamedTuple):
     mixture: Mixture
     log_likelihood: float
     iterations: int
@@ -50,34 +50,34 @@ def run_em(
     rows: Rows,
     has_missing: bool,
     mixture: Mixture,
-    kind: Covariance,
-    floor: Floats,
+    kind: CovarianceType,
+    ridge: Floats,
     max_iter: int,
     tol: float,
-) -> Run:
-    """Until a step adds under `tol` to the log-likelihood per unit of weight."""
+) -> EmResult:
+    """Iterate until the log-likelihood per unit of weight changes by less than `tol`."""
     previous = -np.inf
     for iteration in range(max_iter + 1):
-        sums = sweep(rows, mixture.components(has_missing))
-        reached = float(sums.log_likelihood[0])
-        converged = bool(abs(reached - previous) < tol * sums.masses.sum())
+        sums = sweep(rows, mixture.densities(has_missing))
+        current = float(sums.log_likelihood[0])
+        converged = bool(abs(current - previous) < tol * sums.masses.sum())
         if converged or iteration == max_iter:
             break
-        mixture, previous = maximise(mixture.means, sums, kind, floor), reached
+        mixture, previous = maximise(mixture.means, sums, kind, ridge), current
         report(iteration / (iteration + 20))
-    return Run(mixture, reached, iteration, converged)
+    return EmResult(mixture, current, iteration, converged)
 
 
-def maximise(means: Floats, sums: Sums, kind: Covariance, floor: Floats) -> Mixture:
-    """`floor` is added to each variance, so that no component can collapse onto a point."""
+def maximise(means: Floats, sums: Sums, kind: CovarianceType, ridge: Floats) -> Mixture:
+    """Run the M step. Adding `ridge` to the variances stops components collapsing onto a point."""
     masses = sums.masses + 1e-15 * sums.masses.sum()
     shifts, covariances = sums.shifts / masses[:, None], sums.scatters / masses[:, None, None]
     if covariances.shape[1] == 1:
-        covariances = np.maximum(covariances - shifts[:, None] ** 2, 0) + floor
+        covariances = np.maximum(covariances - shifts[:, None] ** 2, 0) + ridge
     else:
-        # The second term keeps a flat component positive definite through rounding.
-        ridge = floor + 1e-12 * covariances.diagonal(axis1=1, axis2=2)
-        covariances += ridge[:, None] * np.eye(len(floor)) - shifts[:, None] * shifts[:, :, None]
+        # The second term keeps a nearly singular covariance positive definite despite rounding.
+        ridges = ridge + 1e-12 * covariances.diagonal(axis1=1, axis2=2)
+        covariances += ridges[:, None] * np.eye(len(ridge)) - shifts[:, None] * shifts[:, :, None]
     if kind == "tied":
         covariances[:] = np.average(covariances, axis=0, weights=masses)
     if kind == "spherical":
@@ -85,7 +85,7 @@ def maximise(means: Floats, sums: Sums, kind: Covariance, floor: Floats) -> Mixt
     return Mixture(masses / masses.sum(), means + shifts, covariances)
 
 
-def parameter_count(k: int, width: int, kind: Covariance) -> int:
+def parameter_count(k: int, width: int, kind: CovarianceType) -> int:
     triangle = width * (width + 1) // 2
-    spreads = {"full": k * triangle, "tied": triangle, "diag": k * width, "spherical": k}[kind]
-    return k - 1 + k * width + spreads
+    covariance = {"full": k * triangle, "tied": triangle, "diag": k * width, "spherical": k}[kind]
+    return k - 1 + k * width + covariance

@@ -1,7 +1,7 @@
-"""One pass of EM over the rows: posteriors, and the sums that the next parameters come from.
+"""One pass of EM over the rows: the posteriors, and the sums that the M step needs.
 
-Rows go 64 at a time, transposed, so that a run of vectors holds one of their columns. A row's gaps
-take their conditional means under each component, which marginalises them exactly.
+Rows are processed in transposed blocks, so that a run of vectors holds one column of a block.
+Missing values take their conditional means under each component, which marginalises them exactly.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.gaussian import add_uncertainty, condition
+from kentron.algorithms.gaussian import MAX_CALL_WORK, add_covariance, condition, conditioning_work
 from kentron.algorithms.matrix.rows import Rows, aligned, cell_of, weight_of
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.elementary import exponential, logarithm
@@ -26,101 +26,106 @@ from kentron.algorithms.runtime.vectors import (
     store,
 )
 
-_BLOCK = 64
-_MOST_PARTS, _PART_ROWS = 16, 512
+_BLOCK = 64  # rows; one column of a block is 8 vectors, which AVX-512 keeps in registers
+_MAX_PARTS, _PART_ROWS = 16, 512  # rows are summed in fixed parts, so threads cannot change a sum
 _LOG_TAU = float(np.log(2 * np.pi))
 
 
-class Components(NamedTuple):
-    means: Floats
-    roots: Floats  # lower triangles that whiten; one row each if the covariances are diagonal
-    precisions: Floats  # for rows with gaps; empty if there are none
-    constants: Floats  # log(proportion) - log det(2π covariance) / 2
+class Densities(NamedTuple):
+    """A mixture's components, in the form that evaluating their densities needs."""
+
+    means: Floats  # (k, columns)
+    whiteners: Floats  # inverse Cholesky factors, in the shape of `Mixture.covariances`
+    precisions: Floats  # (k, columns, columns), or empty if no value is missing
+    constants: Floats  # (k,): log(proportion) - log det(2π covariance) / 2
 
 
 class Sums(NamedTuple):
-    """About the current means."""
+    """Sums over the rows, weighted by posterior and taken about the current means."""
 
     log_likelihood: Floats
-    masses: Floats
-    shifts: Floats
-    scatters: Floats  # full, or diagonals
+    masses: Floats  # (k,): Σ weight
+    shifts: Floats  # (k, columns): Σ weight · (row - mean)
+    scatters: Floats  # the second moments, in the shape of `Mixture.covariances`
 
 
 class _Workspace(NamedTuple):
-    cells: Floats  # column, row
-    offsets: Floats
-    logs: Floats  # component, row; then the weights
-    gappy: Indices
-    row: Floats
-    gaps: Indices
+    cells: Floats  # (columns, _BLOCK)
+    offsets: Floats  # the cells minus one component's mean
+    logs: Floats  # (k + 1, _BLOCK): log densities, later posteriors; the last row has the weights
+    incomplete: Indices  # the block's rows that have missing values
+    row: Floats  # this and the next two are scratch space for `condition`
+    missing: Indices
     block: Floats
-    uncertainty: Floats
+    missing_cov: Floats
 
 
-def sweep(rows: Rows, components: Components, posteriors: Floats | None = None) -> Sums:
-    """With `posteriors`, fill it, and of the sums make only the log-likelihood."""
-    k, depth, width = components.roots.shape
-    parts = min(_MOST_PARTS, rows.height // max(_PART_ROWS, k * depth) + 1)
-    sums = Sums(
-        np.zeros((parts, 1)),
-        np.zeros((parts, k)),
-        np.zeros((parts, k, width)),
-        np.zeros((parts, k, depth, width)),
-    )
-    if posteriors is None:
-        posteriors = np.empty((0, k))
+def sweep(rows: Rows, densities: Densities, posteriors: Floats | None = None) -> Sums:
+    """Run the E step. If `posteriors` is given, fill it and sum only the log-likelihood."""
+    k, cov_rows, width = densities.whiteners.shape
+    parts = min(_MAX_PARTS, rows.height // max(_PART_ROWS, k * cov_rows) + 1)
+    shapes = (1,), (k,), (k, width), (k, cov_rows, width)
+    sums = Sums(*[np.zeros((parts, *shape)) for shape in shapes])
+    out, done = np.empty((0, k)) if posteriors is None else posteriors, np.zeros(parts, np.int64)
+    row_work = k * (cov_rows * width / 7 + width / 2 + 4)
 
     def run(start: int, stop: int) -> None:
-        _sweep(rows, components, sums, posteriors, _workspace(components), start, stop)
+        _sweep(rows, densities, sums, out, _workspace(densities), done, row_work, start, stop)
 
-    parallel_for(run, parts, rows.height * k * (depth * width / 7 + width / 2 + 4))
-    return Sums(*(each.sum(axis=0) for each in sums))
+    while sum(done.tolist()) < rows.height:
+        parallel_for(run, parts, rows.height * row_work)
+    return Sums(*(per_part.sum(axis=0) for per_part in sums))
 
 
-def _workspace(components: Components) -> _Workspace:
-    k, width = components.means.shape
-    side = width if len(components.precisions) else 0
+def _workspace(densities: Densities) -> _Workspace:
+    k, width = densities.means.shape
+    side = width if len(densities.precisions) else 0
     lines = aligned((2 * width + k + 1, _BLOCK), np.float64)
     return _Workspace(
         cells=lines[:width],
         offsets=lines[width : 2 * width],
         logs=lines[2 * width :],
-        gappy=np.empty(_BLOCK, np.int64),
+        incomplete=np.empty(_BLOCK, np.int64),
         row=np.empty(width),
-        gaps=np.empty(width, np.int64),
+        missing=np.empty(width, np.int64),
         block=np.empty((side + 1, side)),
-        uncertainty=np.zeros((side, side)),
+        missing_cov=np.zeros((side, side)),
     )
 
 
 @kernel
 def _sweep(
     rows: Rows,
-    components: Components,
+    densities: Densities,
     totals: Sums,
     posteriors: Floats,
     space: _Workspace,
+    done: Indices,
+    row_work: float,
     start: int,
     stop: int,
 ) -> None:
-    k, parts = len(components.means), len(totals.masses)
+    """Continue each part after the rows that it has `done`, until `MAX_CALL_WORK` is spent."""
+    k, parts, work = len(densities.means), len(totals.masses), 0.0
     for part in range(start, stop):
         sums = Sums(totals[0][part], totals[1][part], totals[2][part], totals[3][part])
         end = rows.height * (part + 1) // parts
-        for top in range(rows.height * part // parts, end, _BLOCK):
+        for top in range(rows.height * part // parts + done[part], end, _BLOCK):
+            if work > MAX_CALL_WORK:
+                return
             count = min(_BLOCK, end - top)
-            gappy = _take_rows(rows, top, count, space)
+            incomplete = _load_block(rows, top, count, space)
             for component in range(k):
-                _center(components, component, space, gappy, np.False_)
-                _add_log_density(components, component, space)
+                work += 2 * _center(densities, component, space, incomplete, np.False_)
+                _add_log_density(densities, component, space)
             sums.log_likelihood[0] += _normalise(space.logs)
             for slot in range(count if len(posteriors) else 0):
                 for component in range(k):
                     posteriors[top + slot, component] = space.logs[component, slot]
             for component in range(0 if len(posteriors) else k):
-                _center(components, component, space, gappy, np.True_)
-                _add_moments(component, space, sums, gappy > 0)
+                _center(densities, component, space, incomplete, np.True_)
+                _add_moments(component, space, sums, incomplete > 0)
+            done[part], work = done[part] + count, work + count * row_work
         for component in range(k):
             _mirror(sums.scatters[component])
 
@@ -133,57 +138,59 @@ def _mirror(lower: Floats) -> None:
 
 
 @inlined
-def _line(lines: Floats, at: int) -> Vector:
-    return load_run(lines, (at, 0), _BLOCK)
+def _line(lines: Floats, index: int) -> Vector:
+    return load_run(lines, (index, 0), _BLOCK)
 
 
 @inlined
-def _take_rows(rows: Rows, top: int, count: int, space: _Workspace) -> int:
-    """The last row fills the block, without weight. Returns how many rows have gaps."""
-    gappy = 0
+def _load_block(rows: Rows, top: int, count: int, space: _Workspace) -> int:
+    """Load rows, padding with weightless copies of the last. Return how many are incomplete."""
+    incomplete = 0
     for slot in range(_BLOCK):
         row, total = unsigned(top + min(slot, count - 1)), 0.0
         space.logs[-1, slot] = weight_of(rows, row) if slot < count else 0.0
         for column in range(rows.width):
             space.cells[column, slot] = cell = cell_of(rows, row, column)
             total += cell
-        space.gappy[unsigned(gappy)] = slot
-        gappy += np.isnan(total)
-    return gappy
+        space.incomplete[unsigned(incomplete)] = slot
+        incomplete += np.isnan(total)
+    return incomplete
 
 
 @inlined
 def _center(
-    components: Components, component: int, space: _Workspace, gappy: int, weighed: np.bool_
-) -> None:
-    """Set the offsets from a mean. Before the rows are `weighed`, also start their log densities;
-    after, sum what their gaps leave uncertain.
+    densities: Densities, component: int, space: _Workspace, incomplete: int, is_m_step: np.bool_
+) -> int:
+    """Set the block's offsets from a component's mean, and return the work spent on missing values.
+    Also initialise the log densities or, for the M step, sum the conditional covariances.
     """
-    mean, width = components.means[component], len(space.cells)
+    mean, width, work = densities.means[component], len(space.cells), 0
     for column in range(width):
         store(space.offsets, (column, 0), _line(space.cells, column) - mean[column])
-    for at in range(0, 0 if weighed else _BLOCK, WIDE_LANES):
-        store(space.logs, (component, at), broadcast(components.constants[component]))
-    for slot in space.gappy[:gappy]:
+    for slot in range(0, 0 if is_m_step else _BLOCK, WIDE_LANES):
+        store(space.logs, (component, slot), broadcast(densities.constants[component]))
+    for slot in space.incomplete[:incomplete]:
         for column in range(width):
             space.row[column] = space.cells[column, slot]
-        precision = components.precisions[component]
-        count, log_determinant = condition(space.row, mean, precision, space.gaps, space.block)
+        precision = densities.precisions[component]
+        count, log_determinant = condition(space.row, mean, precision, space.missing, space.block)
+        work += conditioning_work(count, width)
         for column in range(width):
             space.offsets[column, slot] = space.row[column] - mean[column]
-        if weighed:
+        if is_m_step:
             weight = space.logs[component, slot] * space.logs[len(space.logs) - 1, slot]
-            add_uncertainty(space.block, space.gaps[:count], weight, space.uncertainty)
+            add_covariance(space.block, space.missing[:count], weight, space.missing_cov)
         else:
             space.logs[component, slot] += (count * _LOG_TAU - log_determinant) / 2
+    return work
 
 
 @inlined
-def _add_log_density(components: Components, component: int, space: _Workspace) -> None:
-    root, offsets = components.roots[component], space.offsets
-    full, logs = len(root) > 1, _line(space.logs, component)
+def _add_log_density(densities: Densities, component: int, space: _Workspace) -> None:
+    whitener, offsets = densities.whiteners[component], space.offsets
+    full, logs = len(whitener) > 1, _line(space.logs, component)
     for axis in range(len(offsets)):
-        factors = root[axis if full else 0]
+        factors = whitener[axis if full else 0]
         whitened = _line(offsets, axis) * factors[axis]
         for column in range(axis if full else 0):
             whitened = multiply_add(_line(offsets, column), factors[column], whitened)
@@ -195,34 +202,34 @@ def _add_log_density(components: Components, component: int, space: _Workspace) 
 def _normalise(logs: Floats) -> float:
     """Turn log densities into posteriors, and return the rows' weighted log-likelihood."""
     k, likelihood = len(logs) - 1, broadcast(0.0)
-    for at in range(0, _BLOCK, WIDE_LANES):
-        highest, total = load(logs, (0, at)), broadcast(0.0)
+    for slot in range(0, _BLOCK, WIDE_LANES):
+        highest, total = load(logs, (0, slot)), broadcast(0.0)
         for component in range(1, k):
-            highest = maximum(highest, load(logs, (component, at)))
+            highest = maximum(highest, load(logs, (component, slot)))
         for component in range(k):
-            # Far below this, products would be subnormal, and a hundred times slower.
-            density = exponential(maximum(load(logs, (component, at)) - highest, -300.0))
-            store(logs, (component, at), density)
+            # The floor keeps later products from being subnormal, which is very slow.
+            density = exponential(maximum(load(logs, (component, slot)) - highest, -300.0))
+            store(logs, (component, slot), density)
             total = total + density
-        likelihood = multiply_add(highest + logarithm(total), load(logs, (k, at)), likelihood)
+        likelihood = multiply_add(highest + logarithm(total), load(logs, (k, slot)), likelihood)
         share = broadcast(1.0) / total
         for component in range(k):
-            store(logs, (component, at), load(logs, (component, at)) * share)
+            store(logs, (component, slot), load(logs, (component, slot)) * share)
     result: float = lane_sum(likelihood)
     return result
 
 
 @inlined
-def _add_moments(component: int, space: _Workspace, sums: Sums, any_gaps: bool) -> None:
+def _add_moments(component: int, space: _Workspace, sums: Sums, has_missing: bool) -> None:
     offsets, scatter = space.offsets, sums.scatters[component]
     weights = _line(space.logs, component) * _line(space.logs, len(space.logs) - 1)
     sums.masses[component] += lane_sum(weights)
     for axis in range(len(offsets)):
-        pulls = weights * _line(offsets, axis)
-        sums.shifts[component, axis] += lane_sum(pulls)
+        moments = weights * _line(offsets, axis)
+        sums.shifts[component, axis] += lane_sum(moments)
         first, line = (0, scatter[axis]) if len(scatter) > 1 else (axis, scatter[0])
         for column in range(unsigned(first), unsigned(axis + 1)):
-            line[column] += lane_sum(pulls * _line(offsets, column))
-        for column in range(first, axis + 1 if any_gaps else 0):
-            line[column] += space.uncertainty[axis, column]
-            space.uncertainty[axis, column] = 0
+            line[column] += lane_sum(moments * _line(offsets, column))
+        for column in range(first, axis + 1 if has_missing else 0):
+            line[column] += space.missing_cov[axis, column]
+            space.missing_cov[axis, column] = 0

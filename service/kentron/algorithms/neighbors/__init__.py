@@ -1,7 +1,7 @@
-"""Each row's nearest others, without ever holding all the distances.
+"""k-nearest-neighbour search that never holds the whole distance matrix.
 
-A k-d tree, a screen of rounded rows, and measuring every pair all give the same answer to the
-last bit. A few trial queries tell which takes the least work.
+A k-d tree, screening by low-precision bounds, and brute force all give the same answer to the last
+bit. A few trial queries show which of them takes the least work.
 """
 
 import numpy as np
@@ -12,14 +12,14 @@ from kentron.algorithms.distances.spaces import Distances, RowDistances
 from kentron.algorithms.neighbors.heap import (
     NOBODY,
     Heap,
-    blank_heap,
     drain,
+    empty_heap,
+    heap_work,
     keep_nearest,
-    sifting_work,
 )
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
-from kentron.algorithms.neighbors.search import blank_search
+from kentron.algorithms.neighbors.search import empty_search
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.vectors import LANES
 
@@ -27,60 +27,67 @@ __all__ = ["NOBODY", "Index", "best_index", "nearest_neighbors"]
 
 Index = KdTree | Screen
 
-_FEWEST_QUERIES, _FEWEST_TARGETS = 200, 500  # that repay building an index
-_WIDEST_TREE = 32
-_TRIALS = 4  # cells of queries
+_MIN_QUERIES, _MIN_TARGETS = 200, 500  # with fewer rows, building an index does not pay
+_MAX_TREE_COLUMNS = 32  # with more columns, a k-d tree rarely prunes enough to be worth a trial
+_TRIALS = 4  # evenly spaced batches of 16 queries; few, since their answers are discarded
 
 
 def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tuple[Indices, Floats]:
-    """Nearest first, and of equals the earliest. Where too few are defined: NOBODY, at infinity."""
+    """Return the indices and distances of each query's nearest targets, both (queries, count).
+
+    The nearest comes first, and ties go to the lower index. If too few distances are defined, the
+    remaining entries are NO_NEIGHBOR, at infinity.
+    """
     if index := best_index(distances, count):
-        own = np.arange(distances.height) if skip_self else np.full(distances.height, NOBODY)
-        search = blank_search(index.distances, count, own.astype(np.int32))
+        groups = np.arange(distances.height) if skip_self else np.full(distances.height, NOBODY)
+        search = empty_search(index.distances, count, groups.astype(np.int32))
         index.run(search, np.arange(distances.height), np.arange(distances.width, dtype=np.int32))
-        return search.neighbors, search.lengths
+        return search.neighbors, search.dists
     shape = distances.height, count
-    neighbors, lengths = np.empty(shape, np.int64), np.empty(shape)
-    distances.each_block(
-        lambda top, block: _select(block, top, skip_self, blank_heap(count), neighbors, lengths)
-    )
-    return neighbors, lengths
+    neighbors, dists = np.empty(shape, np.int64), np.empty(shape)
+
+    def select(top: int, block: Floats) -> None:
+        _select_nearest(block, top, skip_self, empty_heap(count), neighbors, dists)
+
+    distances.each_block(select)
+    return neighbors, dists
 
 
 def best_index(distances: Distances, count: int) -> Index | None:
-    """None where measuring every pair is as quick."""
-    if not isinstance(distances, RowDistances) or not distances.is_geometric:
+    """Return the fastest index for `count` neighbours, or None if brute force is as fast."""
+    if not isinstance(distances, RowDistances) or not distances.is_indexable:
         return None
-    if distances.height < _FEWEST_QUERIES or distances.width < _FEWEST_TARGETS:
+    if distances.height < _MIN_QUERIES or distances.width < _MIN_TARGETS:
         return None
-    budget = distances.width * distances.cost + sifting_work(count, distances.width)
+    brute_force = distances.width * distances.cost + heap_work(count, distances.width)
     screening = Screen.expected_work(distances, count)
     if distances.params.kind != SQUARES:
         screening = np.inf
-    if distances.targets.shape[1] <= _WIDEST_TREE:
+    if distances.targets.shape[1] <= _MAX_TREE_COLUMNS:
         tree = KdTree(distances)
-        if _trial_work(tree, count) < min(budget, screening):
+        if _trial_work(tree, count) < min(brute_force, screening):
             return tree
-    if screening < budget and _trial_work(screen := Screen(distances), count) < budget:
+    if screening < brute_force and _trial_work(screen := Screen(distances), count) < brute_force:
         return screen
     return None
 
 
 def _trial_work(index: Index, count: int) -> float:
+    """Estimate the cycles per query, and store the estimate in the index for scheduling."""
     distances = index.distances
-    cells = np.arange(1, 2 * _TRIALS, 2) * (distances.height // LANES) // (2 * _TRIALS)
-    places = (cells[:, None] * LANES + np.arange(LANES)).ravel()
-    search = blank_search(distances, count + 1, np.full(distances.height, NOBODY, np.int32))
-    index.work = index.run(search, places, np.zeros(distances.width, np.int32))
+    batches = np.arange(1, 2 * _TRIALS, 2) * (distances.height // LANES) // (2 * _TRIALS)
+    positions = (batches[:, None] * LANES + np.arange(LANES)).ravel()
+    search = empty_search(distances, count + 1, np.full(distances.height, NOBODY, np.int32))
+    index.work = index.run(search, positions, np.zeros(distances.width, np.int32))
     return index.work
 
 
 @kernel
-def _select(
-    block: Floats, top: int, skip_self: bool, heap: Heap, neighbors: Indices, lengths: Floats
+def _select_nearest(
+    block: Floats, top: int, skip_self: bool, heap: Heap, neighbors: Indices, dists: Floats
 ) -> None:
     for row in range(top, top + len(block)):
         if skip_self:
             block[row - top, row] = np.nan
         keep_nearest(block[row - top], block[0, :0], heap)
-        drain(heap, neighbors[row], lengths[row])
+        drain(heap, neighbors[row], dists[row])

@@ -1,6 +1,6 @@
-"""An order of the rows in which every aligned run of 16, 32, 64... of them is a compact cell.
+"""The k-d order of rows, in which every aligned run of 16, 32, 64... rows is a compact cell.
 
-Rows are halved along their widest column, always at a power of two.
+Each cell is split along its widest column, at a position that is a power of two.
 """
 
 import numpy as np
@@ -23,8 +23,8 @@ from kentron.algorithms.runtime.vectors import (
     where,
 )
 
-_SAMPLE = 16  # rows that judge which column is widest
-_CACHED_ROWS = 4096
+_SAMPLE_ROWS = 16  # rows that estimate a cell's widest column; a miss costs only speed
+_CACHED_ROWS = 4096  # a cell of this many narrow rows fits in the cache
 
 
 def cell_order(values: Floats) -> Indices:
@@ -32,24 +32,22 @@ def cell_order(values: Floats) -> Indices:
     order, keys = np.arange(count), np.empty(count)
     size = 1 << (count - 1).bit_length()
     while size > LANES:
-        # A cell that fits the cache is divided to the end while it is there.
+        # A cell that fits in the cache is split all the way down while it is there.
         levels = 1 if size > _CACHED_ROWS else (size // LANES).bit_length() - 1
-        parallel_for(
-            _divide, -(-count // size), 20 * count * levels, values, size, levels, order, keys
-        )
+        cells, work = -(-count // size), 20 * count * levels
+        parallel_for(_split_cells, cells, work, values, size, levels, order, keys)
         size >>= levels
     return order
 
 
 @inlined
-def enclose(lows: Floats, highs: Floats, low: Floats, high: Floats) -> None:
-    """Set the corners of the box around a panel of boxes, or of rows. Infinity is vacant."""
+def set_bounds(lows: Floats, highs: Floats, low: Floats, high: Floats) -> None:
+    """Set `low` and `high` to the box around a panel of boxes or rows, skipping infinite lanes."""
     for column in range(len(low)):
-        near, far = (column, 0), (column, WIDE_LANES)
-        low[column] = lane_minimum(minimum(load(lows, near), load(lows, far)))
-        high[column] = -lane_minimum(
-            minimum(_negated(load(highs, near)), _negated(load(highs, far)))
-        )
+        left, right = (column, 0), (column, WIDE_LANES)
+        low[column] = lane_minimum(minimum(load(lows, left), load(lows, right)))
+        negated_highs = minimum(_negated(load(highs, left)), _negated(load(highs, right)))
+        high[column] = -lane_minimum(negated_highs)
 
 
 @inlined
@@ -58,60 +56,60 @@ def _negated(cells: Vector) -> Vector:
 
 
 @kernel
-def _divide(
+def _split_cells(
     values: Floats, size: int, levels: int, order: Indices, keys: Floats, start: int, stop: int
 ) -> None:
     for cell in range(start, stop):
         for level in range(levels):
             half = size >> (level + 1)
             for first in range(cell * size, min((cell + 1) * size, len(order) - half), 2 * half):
-                rows, own_keys = order[first : first + 2 * half], keys[first : first + 2 * half]
-                column = unsigned(_widest(values, rows))
-                for at in range(len(rows)):
-                    own_keys[at] = values[unsigned(rows[at]), column]
-                _select(own_keys, rows, half)
+                rows, cell_keys = order[first : first + 2 * half], keys[first : first + 2 * half]
+                column = unsigned(_widest_column(values, rows))
+                for i in range(len(rows)):
+                    cell_keys[i] = values[unsigned(rows[i]), column]
+                _quickselect(cell_keys, rows, half)
 
 
 @inlined
-def _widest(values: Floats, rows: Indices) -> int:
-    widest, most = 0, 0.0
+def _widest_column(values: Floats, rows: Indices) -> int:
+    widest, max_range = 0, 0.0
     for column in range(0, values.shape[1], WIDE_LANES):
         low, high = broadcast(np.inf), broadcast(-np.inf)
-        for draw in range(_SAMPLE):
-            row = rows[unsigned(draw * len(rows) // _SAMPLE)]
+        for i in range(_SAMPLE_ROWS):
+            row = rows[unsigned(i * len(rows) // _SAMPLE_ROWS)]
             cells = load_wide(values, (row, column), values.shape[1] - column)
             low, high = minimum(low, cells), maximum(high, cells)
         negated, lane = least_lane(low - high, lane_numbers())
-        if -negated > most:
-            widest, most = column + lane, -negated
+        if -negated > max_range:
+            widest, max_range = column + lane, -negated
     return widest
 
 
 @inlined
-def _select(keys: Floats, order: Indices, rank: int) -> None:
-    """Quickselect: bring the `rank` least keys to the front."""
-    first, end, draw = whole(0), len(keys), whole(1)
+def _quickselect(keys: Floats, order: Indices, rank: int) -> None:
+    """Move the `rank` smallest keys to the front, permuting `order` along with them."""
+    first, end, state = whole(0), len(keys), whole(1)
     while first < rank < end:
-        draw = draw * 48271 % 2147483647
-        pivot = keys[first + (draw * (end - first) >> 31)]
-        edge = _partition(keys, order, first, end, pivot)
-        if edge == first:  # the pivot is the least, and may have many equals
-            edge = _partition(keys, order, first, end, np.nextafter(pivot, np.inf))
-            if not first < edge < rank:  # nothing is above an infinite pivot
+        state = state * 48271 % 2147483647  # the MINSTD random number generator
+        pivot = keys[first + (state * (end - first) >> 31)]
+        boundary = _partition(keys, order, first, end, pivot)
+        if boundary == first:  # the pivot is the minimum, so skip all the keys equal to it
+            boundary = _partition(keys, order, first, end, np.nextafter(pivot, np.inf))
+            if not first < boundary < rank:  # nothing is above an infinite pivot
                 return
-        if edge < rank:
-            first = edge
+        if boundary < rank:
+            first = boundary
         else:
-            end = edge
+            end = boundary
 
 
 @inlined
 def _partition(keys: Floats, order: Indices, first: int, end: int, pivot: float) -> int:
-    """Returns where the keys below the pivot end. It always swaps, to spare a branch."""
-    edge = unsigned(first)
-    for at in range(unsigned(first), unsigned(end)):
-        key = keys[at]
-        keys[at], keys[edge] = keys[edge], key
-        order[at], order[edge] = order[edge], order[at]
-        edge = unsigned(edge + (key < pivot))
-    return whole(edge)
+    """Return where the keys below the pivot end. Swapping unconditionally avoids a branch."""
+    boundary = unsigned(first)
+    for i in range(unsigned(first), unsigned(end)):
+        key = keys[i]
+        keys[i], keys[boundary] = keys[boundary], key
+        order[i], order[boundary] = order[boundary], order[i]
+        boundary = unsigned(boundary + (key < pivot))
+    return whole(boundary)

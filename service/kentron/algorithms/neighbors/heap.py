@@ -1,6 +1,6 @@
-"""The nearest few of many, in a heap whose top is the farthest. Of equals the earliest stay.
+"""A bounded max-heap that keeps the nearest rows seen so far. Ties go to the lower index.
 
-A short heap is a chain, farthest first, into which vectors sift a row without a branch.
+A small heap is kept fully sorted, farthest first, so that vectors can insert without branching.
 """
 
 from typing import NamedTuple
@@ -25,94 +25,94 @@ from kentron.algorithms.runtime.vectors import (
 )
 
 NOBODY = -1
-_LONGEST_CHAIN = 128
+_MAX_SORTED_SIZE = 128  # entries; insertion is linear in a sorted heap, so larger ones are binary
 
 
 class Heap(NamedTuple):
-    """The arrays fill whole vectors."""
+    """Entry 0 is the farthest. The arrays are padded to whole vectors."""
 
     rows: Indices
-    lengths: Floats
+    dists: Floats
     size: int
 
 
-def blank_heap(size: int, *copies: int) -> Heap:
-    """With `copies`, the arrays have a leading axis: see `heap_at`."""
-    rows, lengths = aligned((2, *copies, -(-size // WIDE_LANES) * WIDE_LANES), np.float64)
-    return Heap(rows.view(np.int64), lengths, size)
+def empty_heap(size: int, *copies: int) -> Heap:
+    """With `copies`, allocate several heaps along a leading axis, for `heap_at` to index."""
+    rows, dists = aligned((2, *copies, -(-size // WIDE_LANES) * WIDE_LANES), np.float64)
+    return Heap(rows.view(np.int64), dists, size)
 
 
-def sifting_work(count: int, offers: int) -> float:
-    """Rough cycles to keep the nearest `count` of `offers` that come in no order."""
-    return float(min(60 + count, 130) * count * np.log(max(offers / count, 2)))
+def heap_work(count: int, candidates: int) -> float:
+    """Estimate the cycles to keep the nearest `count` of `candidates` in random order."""
+    return float(min(60 + count, 130) * count * np.log(max(candidates / count, 2)))
 
 
 @inlined
-def heap_at(heaps: Heap, at: int) -> Heap:
-    return Heap(heaps.rows[at], heaps.lengths[at], heaps.size)
+def heap_at(heaps: Heap, index: int) -> Heap:
+    return Heap(heaps.rows[index], heaps.dists[index], heaps.size)
 
 
 @inlined
 def clear(heap: Heap, limit: float) -> None:
-    """Only rows nearer than `limit` will enter."""
-    for at in range(0, heap.size, WIDE_LANES):
-        store(heap.rows, at, broadcast(whole(NOBODY)))
-        store(heap.lengths, at, where(lane_numbers() < heap.size - at, broadcast(limit), -np.inf))
+    """Empty the heap, so that it accepts only rows nearer than `limit`."""
+    for slot in range(0, heap.size, WIDE_LANES):
+        store(heap.rows, slot, broadcast(whole(NOBODY)))
+        store(heap.dists, slot, where(lane_numbers() < heap.size - slot, broadcast(limit), -np.inf))
 
 
 @inlined
-def follows(length: Vector, row: Vector, other_length: Vector, other: Vector) -> Vector:
-    """For scalars too. It has no short circuits, whose branches no processor could predict."""
-    return (length > other_length) | ((length == other_length) & (row > other))
+def ranks_after(dist: Vector, row: Vector, other_dist: Vector, other: Vector) -> Vector:
+    """Return (dist, row) > (other_dist, other), for vectors or scalars, without branching."""
+    return (dist > other_dist) | ((dist == other_dist) & (row > other))
 
 
 @inlined
-def sift_in(heap: Heap, row: int, length: float) -> None:
-    """The row replaces the top, if the top follows it."""
-    if heap.size > _LONGEST_CHAIN:
-        if follows(heap.lengths[0], heap.rows[0], length, row):
-            _sift_down(heap, heap.size, row, length)
+def push(heap: Heap, row: int, dist: float) -> None:
+    """Insert a row and evict the farthest one, unless the new row ranks after it."""
+    if heap.size > _MAX_SORTED_SIZE:
+        if ranks_after(heap.dists[0], heap.rows[0], dist, row):
+            _sift_down(heap, heap.size, row, dist)
         return
-    nearer_rows, nearer_lengths = broadcast(whole(NOBODY)), broadcast(-np.inf)
-    for at in range(len(heap.rows) - WIDE_LANES, -1, -WIDE_LANES):
-        rows, lengths = load(heap.rows, at), load(heap.lengths, at)
+    nearer_rows, nearer_dists = broadcast(whole(NOBODY)), broadcast(-np.inf)
+    for slot in range(len(heap.rows) - WIDE_LANES, -1, -WIDE_LANES):
+        rows, dists = load(heap.rows, slot), load(heap.dists, slot)
         next_rows = shifted_down(rows, nearer_rows)
-        next_lengths = shifted_down(lengths, nearer_lengths)
-        leaves = follows(lengths, rows, length, row)
-        arrives = follows(next_lengths, next_rows, length, row)
-        store(heap.rows, at, where(leaves, where(arrives, next_rows, row), rows))
-        store(heap.lengths, at, where(leaves, where(arrives, next_lengths, length), lengths))
-        nearer_rows, nearer_lengths = rows, lengths
+        next_dists = shifted_down(dists, nearer_dists)
+        moves = ranks_after(dists, rows, dist, row)
+        next_moves = ranks_after(next_dists, next_rows, dist, row)
+        store(heap.rows, slot, where(moves, where(next_moves, next_rows, row), rows))
+        store(heap.dists, slot, where(moves, where(next_moves, next_dists, dist), dists))
+        nearer_rows, nearer_dists = rows, dists
 
 
 @inlined
-def _sift_down(heap: Heap, size: int, row: int, length: float) -> None:
-    rows, lengths, at = heap.rows, heap.lengths, unsigned(0)
-    while 2 * at + 1 < size:
-        left, right = unsigned(2 * at + 1), unsigned(min(2 * at + 2, size - 1))
-        child = unsigned(left + follows(lengths[right], rows[right], lengths[left], rows[left]))
-        if not follows(lengths[child], rows[child], length, row):
+def _sift_down(heap: Heap, size: int, row: int, dist: float) -> None:
+    rows, dists, node = heap.rows, heap.dists, unsigned(0)
+    while 2 * node + 1 < size:
+        left, right = unsigned(2 * node + 1), unsigned(min(2 * node + 2, size - 1))
+        child = unsigned(left + ranks_after(dists[right], rows[right], dists[left], rows[left]))
+        if not ranks_after(dists[child], rows[child], dist, row):
             break
-        lengths[at], rows[at] = lengths[child], rows[child]
-        at = child
-    lengths[at], rows[at] = length, row
+        dists[node], rows[node] = dists[child], rows[child]
+        node = child
+    dists[node], rows[node] = dist, row
 
 
 @inlined
-def drain(heap: Heap, rows: Indices, lengths: Floats) -> None:
-    """Write out what the heap holds, nearest first."""
+def drain(heap: Heap, rows: Indices, dists: Floats) -> None:
+    """Write out the heap's entries, nearest first. The heap must be cleared before it is reused."""
     for taken in range(heap.size):
         last = unsigned(heap.size - 1 - taken)
-        if heap.size > _LONGEST_CHAIN:
-            rows[last], lengths[last] = heap.rows[0], heap.lengths[0]
-            _sift_down(heap, whole(last), heap.rows[last], heap.lengths[last])
+        if heap.size > _MAX_SORTED_SIZE:
+            rows[last], dists[last] = heap.rows[0], heap.dists[0]
+            _sift_down(heap, whole(last), heap.rows[last], heap.dists[last])
         else:
-            rows[last], lengths[last] = heap.rows[taken], heap.lengths[taken]
+            rows[last], dists[last] = heap.rows[taken], heap.dists[taken]
 
 
 @inlined
 def keep_nearest(distances: Floats, eligible: Floats, heap: Heap) -> None:
-    """Fill the heap anew, passing over any gaps in `eligible`."""
+    """Refill the heap from `distances`, skipping rows whose entry in `eligible`, if any, is NaN."""
     bound = np.inf
     clear(heap, bound)
     for first in range(0, len(distances), WIDE_LANES):
@@ -122,5 +122,5 @@ def keep_nearest(distances: Floats, eligible: Floats, heap: Heap) -> None:
             row = first + lowest_bit(nearer)
             nearer &= nearer - 1
             if not (len(eligible) and np.isnan(eligible[unsigned(row)])):
-                sift_in(heap, row, distances[unsigned(row)])
-                bound = heap.lengths[0]
+                push(heap, row, distances[unsigned(row)])
+                bound = heap.dists[0]

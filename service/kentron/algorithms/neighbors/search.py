@@ -1,4 +1,4 @@
-"""What every index is asked, and how it measures the rows that it cannot rule out."""
+"""The search request that both indexes answer, and their exact scan of a panel of targets."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,12 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.metric_kernel import (
     KernelParams,
-    as_length,
+    as_distance,
     panel_totals,
-    total_beyond,
+    total_bound,
 )
 from kentron.algorithms.distances.spaces import RowDistances
-from kentron.algorithms.neighbors.heap import Heap, sift_in
+from kentron.algorithms.neighbors.heap import Heap, push
 from kentron.algorithms.runtime.compiler import inlined, unsigned, whole
 from kentron.algorithms.runtime.vectors import (
     LANES,
@@ -30,72 +30,73 @@ from kentron.algorithms.runtime.vectors import (
 
 
 class Search(NamedTuple):
-    """Each query looks for targets outside its own group, and nearer than that group's limit."""
+    """Each query seeks targets that are outside its own group and within that group's limit."""
 
-    queries: Floats
+    queries: Floats  # (queries, columns)
     params: KernelParams
-    groups: Labels
-    limits: Floats  # empty if there are none
-    neighbors: Indices
-    lengths: Floats
+    groups: Labels  # (queries,)
+    limits: Floats  # (groups,), or empty for no limits
+    neighbors: Indices  # (queries, count): the output, with `dists`
+    dists: Floats
 
 
 class Targets(NamedTuple):
-    """Rows in panels of 16. Vacant lanes are at infinity."""
+    """Rows packed into panels. Unused lanes are at infinity."""
 
-    panels: Floats
-    numbers: Labels  # panel, lane
+    panels: Floats  # (panels, columns, 16)
+    indices: Labels  # (panels, 16): the row in each lane
     groups: Labels
 
 
-def blank_search(distances: RowDistances, count: int, groups: Labels) -> Search:
+def empty_search(distances: RowDistances, count: int, groups: Labels) -> Search:
     shape = distances.height, count
     found = np.empty(shape, np.int64), np.empty(shape)
     return Search(distances.queries, distances.params, groups, np.empty(0), *found)
 
 
-def in_lanes(values: Indices | Labels, imputer: int = 0, lanes: int = LANES) -> Labels:
-    padded = np.full(-(-len(values) // lanes) * lanes, imputer, np.int32)
+def pad_to_panels(values: Indices | Labels, padding: int = 0, lanes: int = LANES) -> Labels:
+    padded = np.full(-(-len(values) // lanes) * lanes, padding, np.int32)
     padded[: len(values)] = values
     return padded.reshape(-1, LANES)
 
 
 @inlined
-def limit_of(search: Search, row: int) -> float:
+def distance_limit(search: Search, row: int) -> float:
     return search.limits[unsigned(search.groups[row])] if len(search.limits) else np.inf
 
 
 @inlined
-def offer_panel(
+def scan_panel(
     search: Search, row: int, targets: Targets, panel: int, heap: Heap, totals: Floats
 ) -> None:
-    """`totals` is room for 16."""
+    """Push a panel's eligible rows onto the query's heap. `totals` is scratch space for 16."""
     left, right = panel_totals(search.queries[row], targets.panels[panel], search.params.kind)
     store(totals, 0, left)
     store(totals, WIDE_LANES, right)
-    params, strangers = search.params, bits(load(targets.groups, (panel, 0)) != search.groups[row])
-    lanes = strangers & lanes_below(left, right, total_beyond(heap.lengths[0], params))
-    if heap.size == 1 and lanes:  # only the nearest, and any that tie with it, need be sifted
-        nearest = as_length(least_among(left, right, lanes), params)
-        lanes &= lanes_below(left, right, total_beyond(nearest, params))
-    if heap.lengths[0] == 0:  # among copies, only an earlier row can enter
-        lanes &= bits(load(targets.numbers, (panel, 0)) < heap.rows[0])
+    params = search.params
+    other_group = bits(load(targets.groups, (panel, 0)) != search.groups[row])
+    lanes = other_group & lanes_below(left, right, total_bound(heap.dists[0], params))
+    if heap.size == 1 and lanes:  # only the nearest row, and any that tie with it, can stay
+        nearest = as_distance(masked_minimum(left, right, lanes), params)
+        lanes &= lanes_below(left, right, total_bound(nearest, params))
+    if heap.dists[0] == 0:  # the heap is full of duplicates, so only a lower index can enter
+        lanes &= bits(load(targets.indices, (panel, 0)) < heap.rows[0])
     while lanes:
         lane = unsigned(lowest_bit(lanes))
         lanes &= lanes - 1
-        sift_in(heap, whole(targets.numbers[panel, lane]), as_length(totals[lane], params))
+        push(heap, whole(targets.indices[panel, lane]), as_distance(totals[lane], params))
 
 
 @inlined
 def lanes_below(left: Vector, right: Vector, bound: float) -> int:
-    """A bit for each of 16 lanes."""
+    """Return a bit mask of the 16 lanes that are below `bound`."""
     lanes: int = bits(left < bound) | bits(right < bound) << WIDE_LANES
     return lanes
 
 
 @inlined
-def least_among(left: Vector, right: Vector, lanes: int) -> float:
-    """Infinity if no lane has its bit."""
+def masked_minimum(left: Vector, right: Vector, lanes: int) -> float:
+    """Return the minimum of the lanes in the bit mask `lanes`, or infinity if it is empty."""
     left = where(as_mask(lanes), left, np.inf)
     least: float = lane_minimum(minimum(left, where(as_mask(lanes >> WIDE_LANES), right, np.inf)))
     return least

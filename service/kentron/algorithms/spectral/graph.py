@@ -1,4 +1,4 @@
-"""A sparse similarity graph with no bandwidth to tune and no unit."""
+"""A sparse nearest-neighbour similarity graph that has no bandwidth to tune and no unit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,107 +7,111 @@ import numpy as np
 from scipy import sparse
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Listed
-from kentron.algorithms.neighbors.heap import follows
+from kentron.algorithms.neighbors.heap import ranks_after
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 
 Graph = sparse.csr_array | Floats
 
-_SPARSEST = 10
-_WEAKEST_TIE = 1e-9
+_MAX_SPARSITY = 10  # the limit on a row's sparsity, or its inverse, relative to the median
+_MIN_WEIGHT = 1e-9  # keeps an edge from underflowing to 0, which could isolate a row
 
 
 class AffinityParams(NamedTuple):
-    """One way to weigh the ties between neighbours."""
+    """One way to weight the edges between neighbours."""
 
-    neighbors: int
-    scale_rank: int
-    contrast: float
+    neighbors: int  # edges from each row
+    scale_rank: int  # a row's scale is its mean distance to this many neighbours
+    contrast: float  # the exponent with which sparsity weakens edges
 
 
 def similarity_graphs(
-    neighbors: Indices, lengths: Floats, lenses: Sequence[AffinityParams]
+    neighbors: Indices, dists: Floats, affinities: Sequence[AffinityParams]
 ) -> list[sparse.csr_array]:
-    """exp(-d² / (s_i s_j)), where s is a row's mean distance to its nearest few (after Zelnik-Manor
-    and Perona 2004). That alone hides density, and would sooner cut a long band across than along
-    the thin gap beside it, so ties also weaken where rows are sparse.
+    """Return a graph for each of `affinities`, from nearest neighbours of shape (rows, count).
+
+    An edge weighs exp(-d² / (s_i s_j)), where s is a row's scale (after Zelnik-Manor and Perona
+    2004). Local scaling hides density, and would rather cut across a long band than along the
+    narrow space beside it. Edges are therefore also weakened where rows are sparse.
     """
-    sparsity = lengths.mean(axis=1)
-    relative = np.clip(sparsity / np.median(sparsity), 1 / _SPARSEST, _SPARSEST)
+    sparsity = dists.mean(axis=1)
+    relative = np.clip(sparsity / np.median(sparsity), 1 / _MAX_SPARSITY, _MAX_SPARSITY)
     graphs = []
-    for lens in lenses:
-        near, reach = neighbors[:, : lens.neighbors].copy(), lengths[:, : lens.neighbors].copy()
-        scales = reach[:, : min(lens.scale_rank, (reach.shape[1] + 1) // 2)].mean(axis=1)
-        faintness = relative ** (-lens.contrast / 2)
+    for params in affinities:
+        near = neighbors[:, : params.neighbors].copy()
+        near_dists = dists[:, : params.neighbors].copy()
+        scales = near_dists[:, : min(params.scale_rank, (near.shape[1] + 1) // 2)].mean(axis=1)
+        damping = relative ** (-params.contrast / 2)
         with np.errstate(over="ignore"):
-            ties = np.exp(-(reach / scales[:, None]) * (reach / scales.take(near)))
-        ties = np.maximum(ties, _WEAKEST_TIE) * (faintness[:, None] * faintness.take(near))
-        graphs.append(_both_ways(near, reach, ties))
+            weights = np.exp(-(near_dists / scales[:, None]) * (near_dists / scales.take(near)))
+        weights = np.maximum(weights, _MIN_WEIGHT) * (damping[:, None] * damping.take(near))
+        graphs.append(_symmetrised(near, near_dists, weights))
     return graphs
 
 
 def normalised_cut(graph: sparse.csr_array, labels: Labels) -> float:
-    """The sum over clusters of the share of their ties that leave them."""
-    leaving, volumes = np.zeros((2, labels.max() + 1))
-    _add_ties(*entries_of(graph), labels, leaving, volumes)
-    return float((leaving / volumes).sum())
+    """Return the sum, over the clusters, of the fraction of their edge weight that leaves them."""
+    cuts, volumes = np.zeros((2, labels.max() + 1))
+    _add_cut_weights(*csr_arrays(graph), labels, cuts, volumes)
+    return float((cuts / volumes).sum())
 
 
-def entries_of(graph: sparse.csr_array) -> tuple[Indices, Listed, Floats]:
-    """Where each row's entries start, their columns, and their ties."""
+def csr_arrays(graph: sparse.csr_array) -> tuple[Indices, Listed, Floats]:
+    """Return the graph's `indptr`, `indices` and `data`, in the types that kernels take."""
     columns = graph.indices.astype(np.int32, copy=False).view(np.uint32)
     return graph.indptr.astype(np.int64), columns, graph.data
 
 
-def _both_ways(neighbors: Indices, lengths: Floats, ties: Floats) -> sparse.csr_array:
-    """W + Wᵀ, for the ties W from each row to its neighbours."""
-    count, listed = neighbors.shape
-    mutual, sizes = np.empty(neighbors.shape, bool), np.full(count, listed)
-    _find_mutual(neighbors, lengths, mutual, sizes)
+def _symmetrised(neighbors: Indices, dists: Floats, weights: Floats) -> sparse.csr_array:
+    """Return W + Wᵀ, where W has the `weights` from each row to its neighbours."""
+    count, per_row = neighbors.shape
+    mutual, sizes = np.empty(neighbors.shape, bool), np.full(count, per_row)
+    _find_mutual(neighbors, dists, mutual, sizes)
     starts = np.concatenate([[0], sizes.cumsum()])
-    columns, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1])
-    _lay_out(neighbors, ties, mutual, starts, starts[:-1] + listed, columns, weights)
-    narrow = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
-    return sparse.csr_array((weights, columns, narrow), shape=(count, count))
+    columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    _fill_csr(neighbors, weights, mutual, starts, starts[:-1] + per_row, columns, data)
+    indptr = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
+    return sparse.csr_array((data, columns, indptr), shape=(count, count))
 
 
 @kernel
-def _find_mutual(neighbors: Indices, lengths: Floats, mutual: Flags, sizes: Indices) -> None:
-    """A row is on its neighbour's list unless it follows the last one there."""
+def _find_mutual(neighbors: Indices, dists: Floats, mutual: Flags, sizes: Indices) -> None:
+    """A row is on its neighbour's list unless it ranks after the last entry of that list."""
     for row in range(len(neighbors)):
         for entry in range(neighbors.shape[1]):
             other = unsigned(neighbors[row, entry])
-            is_absent = follows(lengths[row, entry], row, lengths[other, -1], neighbors[other, -1])
+            is_absent = ranks_after(dists[row, entry], row, dists[other, -1], neighbors[other, -1])
             mutual[row, entry] = not is_absent
             sizes[other] += is_absent
 
 
 @kernel
-def _lay_out(
+def _fill_csr(
     neighbors: Indices,
-    ties: Floats,
+    weights: Floats,
     mutual: Flags,
     starts: Indices,
     ends: Indices,
     columns: Labels,
-    weights: Floats,
+    data: Floats,
 ) -> None:
     for row in range(len(neighbors)):
         for entry in range(neighbors.shape[1]):
-            other, tie, at = unsigned(neighbors[row, entry]), ties[row, entry], starts[row] + entry
-            columns[at], weights[at] = other, tie * (1 + mutual[row, entry])
+            other, weight = unsigned(neighbors[row, entry]), weights[row, entry]
+            slot = starts[row] + entry
+            columns[slot], data[slot] = other, weight * (1 + mutual[row, entry])
             if not mutual[row, entry]:
-                columns[ends[other]], weights[ends[other]] = row, tie
+                columns[ends[other]], data[ends[other]] = row, weight
                 ends[other] += 1
 
 
 @kernel
-def _add_ties(
-    starts: Indices, columns: Listed, ties: Floats, labels: Labels, leaving: Floats, volumes: Floats
+def _add_cut_weights(
+    starts: Indices, columns: Listed, weights: Floats, labels: Labels, cuts: Floats, volumes: Floats
 ) -> None:
     for row in range(len(labels)):
         own, outward, total = labels[row], 0.0, 0.0
         for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):
-            outward += ties[entry] * (labels[columns[entry]] != own)
-            total += ties[entry]
-        leaving[own] += outward
+            outward += weights[entry] * (labels[columns[entry]] != own)
+            total += weights[entry]
+        cuts[own] += outward
         volumes[own] += total
