@@ -36,6 +36,11 @@ def test_ward_equals_scipys_while_its_centroids_are_repacked(random, width):
     np.testing.assert_allclose(linkage_matrix(chains.ward(rows)), linkage(rows, "ward"), rtol=1e-9)
 
 
+def test_ward_resumes_a_chain_that_is_too_long_for_one_kernel_call():
+    rows = np.sqrt(np.arange(1000.0))[:, None]  # each row's nearest is the next one
+    np.testing.assert_allclose(linkage_matrix(chains.ward(rows)), linkage(rows, "ward"), rtol=1e-9)
+
+
 @given(seeds, st.integers(2, 60))
 def test_a_spanning_tree_holds_each_rows_nearest_distance(random, count):
     rows = random.integers(0, 9, (count, 2)) * 1.0

@@ -90,21 +90,24 @@ def _agglomerate(count: int, width: int, centroids: Centroids, matrix: _LazyMatr
         counts=np.zeros(2, np.int64),
     )
     while (live := count - chain.counts[1]) > 1:
-        report(1 - live / count)
         if live > _FEW_CLUSTERS and live < _MIN_OCCUPANCY * len(centroids.cluster_at):
             centroids = compacted(centroids)
-        steps = min(_WORK_BETWEEN_REPORTS // (live * width), live // 8) + _MIN_MERGES
-        _extend_chain(chain, centroids, matrix, edges, int(steps))
+        steps = int(min(_WORK_BETWEEN_REPORTS // (live * width), live // 8)) + _MIN_MERGES
+        last = min(chain.counts[1] + steps, count - 1)
+        while chain.counts[1] < last:  # a merge takes 3 searches on average, but may take many
+            report(1 - live / count)
+            _extend_chain(chain, centroids, matrix, edges, last, 4 * steps)
     return edges.ascending()
 
 
 @kernel
 def _extend_chain(
-    chain: _Chain, centroids: Centroids, matrix: _LazyMatrix, edges: Edges, steps: int
+    chain: _Chain, centroids: Centroids, matrix: _LazyMatrix, edges: Edges, last: int, searches: int
 ) -> None:
+    """Continue until there are `last` merges, or the budget of `searches` is spent."""
     depth, merges = chain.counts[0], chain.counts[1]
-    last = min(merges + steps, len(edges.heights))
-    while merges < last:
+    while merges < last and searches:
+        searches -= 1
         if depth == 0:  # cluster 0 is never absorbed
             chain.links[0], chain.dists[0], chain.linked[0], depth = 0, np.inf, True, 1
         tip, is_ward = chain.links[depth - 1], len(centroids.cluster_at) > 0

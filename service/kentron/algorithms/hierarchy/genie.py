@@ -7,8 +7,12 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Indices
 from kentron.algorithms.hierarchy.tree import Edges, find_root
 from kentron.algorithms.runtime.compiler import inlined, kernel
+from kentron.algorithms.runtime.execution import check_cancelled
 
 _GINI_THRESHOLD = 0.3  # the limit on the Gini index of the sizes; the default of Genie's authors
+_CALL_WORK = 5e7  # edges and sizes scanned before the kernel returns to Python, for Ctrl-C
+
+_Progress = tuple[int, int, int, int, int, int]  # the variables with which `_order_merges` resumes
 
 
 class _Sizes(NamedTuple):
@@ -25,18 +29,23 @@ def genie(tree: Edges) -> Edges:
     order, clusters_with = np.empty(count - 1, np.int64), np.zeros(count + 1, np.int64)
     clusters_with[1] = count
     sizes = _Sizes(np.ones(count, np.int64), clusters_with, np.ones(count + 1, np.int64))
-    _order_merges(tree, np.arange(count), sizes, np.zeros(count, bool), order)
+    parents, used, progress = np.arange(count), np.zeros(count, bool), (0, 1, 0, 0, 0, 1)
+    while progress[0] < count - 1:
+        check_cancelled()
+        progress = _order_merges(tree, parents, sizes, used, order, progress)
     return Edges(tree.rows[order], np.maximum.accumulate(tree.heights[order]))
 
 
 @kernel
 def _order_merges(
-    tree: Edges, parents: Indices, sizes: _Sizes, used: Flags, order: Indices
-) -> None:
-    count, distinct, inequality = len(parents), 1, 0  # Σ |size - other size| over pairs
-    shortest = cursor = 0
-    smallest = 1
-    for step in range(count - 1):
+    tree: Edges, parents: Indices, sizes: _Sizes, used: Flags, order: Indices, progress: _Progress
+) -> _Progress:
+    """`inequality` is Σ |size - other size| over pairs of clusters. `shortest` is the first unused
+    edge, and no unused edge before `cursor` touches a cluster of the `smallest` size.
+    """
+    step, distinct, inequality, shortest, cursor, smallest = progress
+    count, work = len(parents), 0
+    while step < count - 1 and work < _CALL_WORK:
         while used[shortest]:
             shortest += 1
         while not sizes.clusters_with[smallest]:
@@ -45,7 +54,7 @@ def _order_merges(
         # Identical rows always merge first, so that no cut separates them.
         if inequality > _GINI_THRESHOLD * (count - step - 1) * count and tree.heights[edge] > 0:
             while used[cursor] or _smaller_size(tree, parents, sizes, cursor) != smallest:
-                cursor += 1
+                cursor, work = cursor + 1, work + 1
             edge = cursor
         one, other = find_root(parents, tree.rows[edge, 0]), find_root(parents, tree.rows[edge, 1])
         merged = sizes.of_root[one] + sizes.of_root[other]
@@ -53,6 +62,8 @@ def _order_merges(
             distinct, difference = _update_sizes(sizes, distinct, size, change)
             inequality += change * difference
         parents[other], sizes.of_root[one], used[edge], order[step] = one, merged, True, edge
+        step, work = step + 1, work + 3 * distinct
+    return step, distinct, inequality, shortest, cursor, smallest
 
 
 @inlined

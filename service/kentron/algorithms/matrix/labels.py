@@ -120,8 +120,8 @@ def in_order(labels: Labels, order: Indices) -> Labels:
 
 @kernel
 def _relabel(labels: Labels, new_labels: Indices, relabelled: Labels) -> None:
-    for row, label in enumerate(labels):
-        relabelled[row] = new_labels[unsigned(label)] if label >= 0 else -1
+    for row in range(len(labels)):
+        relabelled[row] = new_labels[unsigned(labels[row])] if labels[row] >= 0 else -1
 
 
 class LabelStats(NamedTuple):
@@ -153,8 +153,9 @@ def _scan_labels(scores: Floats, labels: Labels, stats: LabelStats, lowest: Floa
         if labels[row] < 0:
             continue
         cluster, score = unsigned(labels[row]), scores[row] if len(scores) else 0.0
-        if not stats.sizes[cluster]:
-            stats.first[cluster] = row
-        if not stats.sizes[cluster] or score < lowest[cluster]:
+        size = stats.sizes[cluster]
+        if not size or score < lowest[cluster]:
             stats.least[cluster], lowest[cluster] = row, score
-        stats.sizes[cluster] += 1
+            if not size:
+                stats.first[cluster] = row
+        stats.sizes[cluster] = size + 1
