@@ -14,7 +14,7 @@ from sklearn.impute import SimpleImputer
 from benchmarks.harness import Session, against, duration, header, row, timed
 from benchmarks.peers import CASES, K, kmeans_peers
 from kentron import Client
-from tests.samples import with_gaps
+from tests.samples import with_missing
 from tests.server import Server, npy
 
 _TIMING = {"warm_up": True, "slow": 0.4}  # a call of over 0.4 s is timed once
@@ -135,7 +135,7 @@ class PartitionSummary:
 
     def _rows(self, case, count):
         rows = self.bench.overlapping(count, case.shape[1], K)
-        return with_gaps(self.bench.random(), rows, case.gaps) if case.gaps else rows
+        return with_missing(self.bench.random(), rows, case.gaps) if case.gaps else rows
 
     def _options(self, session, case, count):
         if not case.trained_by:
@@ -169,7 +169,7 @@ def _kinds_of_input(bench):
     yield "embeddings, 20,000 × 1,536, k=50", embeddings, 50, plain
     yield "heavy tails, 200,000 × 8, k=16", rows * random.pareto(1.5, (len(rows), 1)), 16, plain
     yield "500 distinct of 200,000 × 8, k=16", rows[random.integers(500, size=len(rows))], 16, plain
-    gappy = with_gaps(random, rows, 0.1)
+    gappy = with_missing(random, rows, 0.1)
     yield "10% gaps, 200,000 × 8, k=16", gappy, 16, SimpleImputer().fit_transform
     table = pd.DataFrame(rows[:, :4].round(4)).add_prefix("x")
     for column in range(4, 8):

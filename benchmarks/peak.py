@@ -12,10 +12,10 @@ from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.distances.tile import accumulate, dot_tile, has_avx512
 from kentron.algorithms.kmeans.nearest import Nearest
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import Control, supervised
-from kentron.algorithms.runtime.vectors import VectorType, intrinsic
+from kentron.algorithms.runtime.simd import VectorType, intrinsic
 
 _CHAINS = 24 if has_avx512() else 6  # enough to hide the latency, and all in registers
 _STEPS = 2_000_000
@@ -54,7 +54,9 @@ def _tiles(rows, listed, panel, products):
 
 def _peak(bench, words, lanes):
     """Multiplications and additions a second. A word of int32 is a pair of int16."""
-    seconds, _ = bench.time(partial(_spin, aligned((16 * (_CHAINS + 1),), words)), warm_up=True)
+    seconds, _ = bench.time(
+        partial(_spin, aligned_zeros((16 * (_CHAINS + 1),), words)), warm_up=True
+    )
     return 2 * lanes * _CHAINS * _STEPS / seconds
 
 
@@ -62,8 +64,8 @@ def _cases(bench):
     """A name, the type that it computes in, its operations, and a call."""
     for kind, width in ((np.float32, 16), (np.int16, 128)):
         rows, listed = np.ones((16, width), kind), np.arange(16, dtype=np.uint32)
-        panel = aligned((rows[0].nbytes // 4, 64), np.float32)
-        call = partial(_tiles, rows, listed, panel, aligned((16 * 64,), np.float32))
+        panel = aligned_zeros((rows[0].nbytes // 4, 64), np.float32)
+        call = partial(_tiles, rows, listed, panel, aligned_zeros((16 * 64,), np.float32))
         yield f"k-means tile, {width} columns", kind, 2 * _TILES * rows.size * 64, call
     for kind, width in ((np.float32, 16), (np.int16, 128), (np.int16, 768)):
         values = bench.overlapping(20_000, width, 256)

@@ -101,7 +101,7 @@ def clustering_cases(bench):
             half,
             2,
             fastcluster.linkage,
-            lambda: chains.from_matrix(matrix(half), complete=False),
+            lambda: chains.matrix_linkage(matrix(half), complete=False),
         ),
     ):
         request = "hierarchical", data, "labels", {"k": 10, "linkage": name}

@@ -5,7 +5,7 @@ import orjson
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kentron.jobs.messages import read_arrays
+from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.schemas.registry import TASKS
 from kentron.tables.readers.formats import read_npy
@@ -109,7 +109,7 @@ def run(tmp_path_factory):
         done = run_call(task, CallContext(CallFiles(parts, blobs), 1 << 30))
         result = Result(orjson.loads(done.result))
         result.parts, result.options = done.parts, orjson.loads(done.options)
-        for name, info in read_arrays(done.arrays).items():
+        for name, info in decode_arrays(done.arrays).items():
             content = blobs.read(done.parts[f"arrays/{name}"])
             result[name] = orjson.loads(content) if info.dtype == "json" else read_npy(content)
         return result

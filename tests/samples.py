@@ -15,7 +15,7 @@ def blobs(random, count, width, k, spread=8.0):
     ), truth
 
 
-def with_gaps(random, rows, share):
+def with_missing(random, rows, share):
     """Every row and column keeps a value."""
     gaps = random.random(rows.shape) < share
     gaps[np.arange(len(rows)), random.integers(rows.shape[1], size=len(rows))] = False
@@ -36,8 +36,8 @@ HARDSHIPS = {
     ),
     "one loud column": lambda random, rows: rows * np.r_[1e6, np.ones(rows.shape[1] - 1)],
     "ties": lambda random, rows: np.round(rows / 4),
-    "gaps": lambda random, rows: with_gaps(random, rows, 0.15),
-    "gaps in a loud column": lambda random, rows: with_gaps(
+    "gaps": lambda random, rows: with_missing(random, rows, 0.15),
+    "gaps in a loud column": lambda random, rows: with_missing(
         random, HARDSHIPS["one loud column"](random, rows), 0.6
     ),
 }

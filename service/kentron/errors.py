@@ -121,13 +121,13 @@ class TooFewRowsError(DataError):
 
 def too_few_distinct(k: int, distinct: int) -> TooFewRowsError:
     return TooFewRowsError(
-        f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')}, not counting any "
-        "with a weight of 0. Ask for at most that many clusters."
+        f"k is {k:,}, but the data has only {counted(distinct, 'distinct row')} (rows of weight 0 "
+        "do not count). Ask for at most that many clusters."
     )
 
 
 @contextmanager
-def json_faults(subject: str, kind: type[KentronError]) -> Iterator[None]:
+def json_errors(subject: str, kind: type[KentronError]) -> Iterator[None]:
     """Turn the JSON decoder's exceptions into errors for the caller."""
     try:
         yield

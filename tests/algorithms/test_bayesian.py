@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from scipy.stats import multivariate_t
 
-from kentron.algorithms.hierarchy.bayesian import grow
+from kentron.algorithms.hierarchy.bayesian import build_tree
 from kentron.algorithms.hierarchy.evidence import (
     BERNOULLI,
     DIAGONAL,
@@ -65,7 +65,7 @@ def test_each_merge_and_the_evidence_equal_an_enumeration_of_partitions(family, 
     def probability(partitions):
         return joint(partitions[0]) / sum(map(joint, partitions))
 
-    tree, roots = grow(rows, prior, ALPHA), {row: [[(row,)]] for row in range(6)}
+    tree, roots = build_tree(rows, prior, ALPHA), {row: [[(row,)]] for row in range(6)}
     for step, (left, right, *_) in enumerate(tree.merges):
         best = max(probability(merged(*pair)) for pair in combinations(roots.values(), 2))
         root = roots[6 + step] = merged(roots.pop(left), roots.pop(right))

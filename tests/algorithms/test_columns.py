@@ -12,14 +12,14 @@ from kentron.algorithms.matrix.columns import (
     origin_and_scales,
     unit_steps,
 )
-from kentron.algorithms.matrix.ranks import sorted_keys, values_at
+from kentron.algorithms.matrix.ranks import sorted_keys, values_at_ranks
 from kentron.algorithms.matrix.rows import as_rows
-from tests.samples import seeds, with_gaps
+from tests.samples import seeds, with_missing
 
 
 @given(seeds, st.integers(5, 9000), st.integers(1, 11), st.sampled_from([1e-200, 1, 1e200]))
 def test_moments_and_ranges(random, height, width, scale):
-    rows = with_gaps(random, random.lognormal(size=(height, width)), 0.2)
+    rows = with_missing(random, random.lognormal(size=(height, width)), 0.2)
     rows[:3] = random.random((3, width))
     repeats = random.integers(1, 4, height)
     found = column_stats(rows * scale, repeats.astype(float))
@@ -34,7 +34,7 @@ def test_moments_and_ranges(random, height, width, scale):
 
 @given(seeds, st.integers(1, 62), st.integers(1, 11), st.sampled_from([1e-200, 1, 1e200]))
 def test_the_origin_is_the_median_and_the_scale_normalises_the_spread(random, height, width, scale):
-    rows = with_gaps(random, random.integers(-4, 9, (height, width)) * scale, 0.3)
+    rows = with_missing(random, random.integers(-4, 9, (height, width)) * scale, 0.3)
     for cells, median, factor in zip(rows.T, *origin_and_scales(as_rows(rows)), strict=True):
         seen = np.sort(cells[~np.isnan(cells)])
         assert median == (seen[len(seen) // 2] if len(seen) else 0)
@@ -44,19 +44,19 @@ def test_the_origin_is_the_median_and_the_scale_normalises_the_spread(random, he
 
 @given(seeds, st.integers(1, 30))
 def test_unit_steps(random, height):
-    rows = with_gaps(random, random.integers(3, size=(height, 4)).astype(float), 0.1)
+    rows = with_missing(random, random.integers(3, size=(height, 4)).astype(float), 0.1)
     assert unit_steps(rows) == (np.diff(rows, axis=0) == 1).sum(axis=0).tolist()
 
 
 def test_a_small_spread_far_from_the_origin():
     found = column_stats(np.array([[1.76e15 + step, 0.1] for step in (0, 2, 4)]))
     assert found.deviation.tolist() == [pytest.approx(np.std([0, 2, 4])), 0]
-    assert found.whole.tolist() == [True, False]
+    assert found.is_integer.tolist() == [True, False]
 
 
 @given(seeds, st.integers(1, 9), st.sampled_from([1e-200, 1, 1e200]), st.sampled_from([0, 1e6]))
 def test_the_stats_of_parts_merge_into_those_of_the_whole(random, parts, scale, offset):
-    rows = (with_gaps(random, random.lognormal(size=(40, 3)), 0.4) + offset) * scale
+    rows = (with_missing(random, random.lognormal(size=(40, 3)), 0.4) + offset) * scale
     rows[:, 2], weights = scale, random.integers(0, 3, 40).astype(float)
     part_stats = map(column_stats, np.array_split(rows, parts), np.array_split(weights, parts))
     for merged, whole in zip(
@@ -69,7 +69,7 @@ def test_the_stats_of_parts_merge_into_those_of_the_whole(random, parts, scale, 
 def test_ranks_are_found_from_counts(parts):
     keys = [sorted_keys(np.array([*part, np.nan])) for part in parts]
     everything = sorted(chain(*parts))
-    found = values_at(
+    found = values_at_ranks(
         np.arange(len(everything)),
         lambda limits: sum(part_keys.searchsorted(limits, "right") for part_keys in keys),
     )

@@ -76,7 +76,7 @@ def test_a_kernel_cannot_allocate():
 CALL_A_KERNEL = """
 import numpy as np
 from kentron.algorithms.runtime.compiler import CACHE_FOLDER, kernel
-from kentron.algorithms.runtime.vectors import lane_sum, load
+from kentron.algorithms.runtime.simd import lane_sum, load
 
 @kernel
 def sum_of_squares(values):

@@ -16,7 +16,7 @@ from kentron.algorithms.medoids import find_medoids
 from kentron.algorithms.mixture.fit import MixtureProblem
 from kentron.algorithms.silhouette import silhouettes
 from kentron.algorithms.spectral.partition import cluster_space
-from tests.samples import blobs, with_gaps
+from tests.samples import blobs, with_missing
 
 PRIOR, NO_COLUMNS = gaussian_prior(np.zeros(3), 0.1), np.zeros(3, bool)
 LABELS = np.arange(700, dtype=np.int32) % 4
@@ -47,7 +47,7 @@ def space_of(rows):
 @pytest.mark.parametrize("writable", [False, True])
 def test_concurrent_calls_equal_serial_ones_and_leave_the_rows_alone(random, method, writable):
     missing_share = 0.1 * (method in ON_INCOMPLETE_ROWS)
-    inputs = [with_gaps(random, blobs(random, 700, 3, 4)[0], missing_share) for _ in range(3)]
+    inputs = [with_missing(random, blobs(random, 700, 3, 4)[0], missing_share) for _ in range(3)]
     originals = [rows.copy() for rows in inputs]
     for rows in inputs:
         rows.setflags(write=writable)

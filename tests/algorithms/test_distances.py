@@ -9,7 +9,7 @@ from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.silhouette import silhouettes
-from tests.samples import seeds, with_gaps
+from tests.samples import seeds, with_missing
 
 SCIPY = [
     (Metric("euclidean"), {"metric": "euclidean"}),
@@ -55,7 +55,7 @@ def test_magnitude_does_not_matter(random, metric, scale):
 
 
 def test_a_missing_value_costs_the_expected_difference_of_its_column(random):
-    rows = with_gaps(random, random.normal(size=(3000, 2)) * [1, 10], 0.1)
+    rows = with_missing(random, random.normal(size=(3000, 2)) * [1, 10], 0.1)
     rows[:2] = [[0, np.nan], [0, 5]]
     found = RowSpace(rows, Metric().fitted_to(rows, with_missing_costs=True)).between().rows(0, 1)
     assert found[0, :2].tolist() == [0, pytest.approx(10 * 2**0.5, rel=0.1)]

@@ -15,8 +15,8 @@ from tests.samples import same_groups, seeds
 
 LINKAGES = {
     "ward": chains.ward,
-    "average": lambda rows: chains.from_matrix(cdist(rows, rows), complete=False),
-    "complete": lambda rows: chains.from_matrix(cdist(rows, rows), complete=True),
+    "average": lambda rows: chains.matrix_linkage(cdist(rows, rows), complete=False),
+    "complete": lambda rows: chains.matrix_linkage(cdist(rows, rows), complete=True),
     "single": lambda rows: spanning.spanning_tree(RowSpace(rows, Metric())),
 }
 
@@ -45,7 +45,7 @@ def test_ward_resumes_a_chain_that_is_too_long_for_one_kernel_call():
 def test_a_spanning_tree_holds_each_rows_nearest_distance(random, count):
     rows = random.integers(0, 9, (count, 2)) * 1.0
     tree = spanning.spanning_tree(RowSpace(rows, Metric()))
-    assert tree.shortest_at_each_row() == pytest.approx(np.sort(cdist(rows, rows))[:, 1])
+    assert tree.nearest_distances() == pytest.approx(np.sort(cdist(rows, rows))[:, 1])
 
 
 @pytest.mark.parametrize("method", LINKAGES)

@@ -6,22 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kentron.algorithms.matrix.labels import (
+    argmin_per_cluster,
     cluster_means,
     cluster_weights,
     count_pairs,
     first_rows,
-    in_order,
     label_stats,
-    least_in_each,
+    means_with_weights,
     merged_means,
     order_by_label,
+    relabel,
     renumbered,
-    weighed_means,
 )
 from kentron.algorithms.matrix.rows import as_rows
-from kentron.algorithms.matrix.totals import Tally
+from kentron.algorithms.matrix.totals import RunningTotals
 from tests import naive
-from tests.samples import seeds, with_gaps
+from tests.samples import seeds, with_missing
 
 K = 5
 counts = st.integers(2, 70)
@@ -48,7 +48,7 @@ def test_sizes_first_rows_and_lowest_scores(noise, random, count):
     sizes = [len(rows) for rows in members(labels)]
     np.testing.assert_array_equal(label_stats(scores, labels, K), [sizes, first, lowest])
     assert first_rows(labels, K).tolist() == first
-    assert least_in_each(scores, labels, K).tolist() == lowest
+    assert argmin_per_cluster(scores, labels, K).tolist() == lowest
 
 
 @given(seeds, counts)
@@ -68,12 +68,12 @@ def test_weights(noise, random, count):
 @given(seeds, counts, st.booleans())
 def test_means_of_all_rows_and_merged_from_halves(noise, random, count, has_missing):
     labels, weights = draw_labels(random, count, noise), random.random(count)
-    rows = with_gaps(random, random.normal(size=(count, 3)), 0.3 * has_missing)
+    rows = with_missing(random, random.normal(size=(count, 3)), 0.3 * has_missing)
     origins = random.normal(size=(K, 3))
     expected = naive.means(rows, weights, labels, np.full((K, 3), np.nan))
     np.testing.assert_allclose(cluster_means(rows, weights, labels, origins, has_missing), expected)
     halves = [
-        weighed_means(rows[half], weights[half], labels[half], origins, has_missing)
+        means_with_weights(rows[half], weights[half], labels[half], origins, has_missing)
         for half in np.array_split(np.arange(count), 2)
     ]
     np.testing.assert_allclose(merged_means(*halves).values, expected)
@@ -82,7 +82,7 @@ def test_means_of_all_rows_and_merged_from_halves(noise, random, count, has_miss
 @given(seeds, counts)
 def test_totals_follow_rows_that_leave_and_join_clusters(noise, random, count):
     rows, centers = random.normal(size=(count, 3)), random.normal(size=(K, 3))
-    running = Tally(as_rows(rows), K, has_missing=False)
+    running = RunningTotals(as_rows(rows), K, has_missing=False)
     for step_noise in (noise, 0, noise):
         labels = draw_labels(random, count, step_noise)
         running.update(labels, centers)
@@ -101,14 +101,14 @@ def test_pairs(noise, random, count, levels, has_repeats):
     expected = sorted((*pair, n) for pair, n in Counter(pairs).items() if pair[0] >= 0)
     found = count_pairs(labels, codes, repeats if has_repeats else None)
     assert list(zip(*found, strict=True)) == expected
-    assert found.commonest(1).clusters.tolist() == sorted(set(labels[labels >= 0]))
+    assert found.most_common(1).clusters.tolist() == sorted(set(labels[labels >= 0]))
 
 
 @given(seeds, counts)
 def test_clusters_are_put_in_a_given_order(noise, random, count):
     labels, order = draw_labels(random, count, noise), random.permutation(K)
     expected = [order.tolist().index(label) if label >= 0 else -1 for label in labels]
-    assert in_order(labels, order).tolist() == expected
+    assert relabel(labels, order).tolist() == expected
 
 
 @given(seeds, counts)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from kentron.algorithms import medoids
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
-from kentron.algorithms.medoids import central_rows, find_medoids
+from kentron.algorithms.medoids import approximate_medoids, find_medoids
 from kentron.algorithms.runtime.execution import Control, supervised
 from tests.samples import blobs, seeds
 
@@ -55,7 +55,9 @@ def test_stored_and_recomputed_distances_agree_at_any_thread_count(random, monke
 @pytest.mark.parametrize("width", [2, 30])
 def test_a_large_clusters_central_row_is_nearly_its_medoid(random, width):
     rows = random.exponential(size=(3000, width))
-    [central], distances = central_rows(RowSpace(rows, Metric()), np.zeros(3000, np.int32), 1)
+    [central], distances = approximate_medoids(
+        RowSpace(rows, Metric()), np.zeros(3000, np.int32), 1
+    )
     matrix = cdist(rows, rows)
     assert distances == pytest.approx(matrix[central])
     assert distances.sum() < 1.02 * matrix.sum(axis=1).min()

@@ -7,7 +7,7 @@ from sklearn.mixture import GaussianMixture
 from kentron.algorithms.gaussian import MAX_CALL_WORK, fit_gaussian
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.mixture.em import Mixture, parameter_count, run_em
-from tests.samples import blobs, seeds, with_gaps
+from tests.samples import blobs, seeds, with_missing
 
 RIDGE = np.full(4, 1e-6)
 
@@ -51,7 +51,7 @@ def test_em_equals_scikit_learns_from_the_same_start(kind, random):
 @pytest.mark.parametrize("kind", ["full", "diag"])
 def test_missing_values_are_marginalised_and_weights_act_as_repeats(random, kind):
     complete, repeats = blobs(random, 150, 4, 2, spread=2)[0], random.integers(1, 4, 150)
-    rows = with_gaps(random, complete, 0.2)
+    rows = with_missing(random, complete, 0.2)
     weighted = run_em(
         as_rows(rows, repeats.astype(float)), True, start(complete, 2, kind), kind, RIDGE, 5, 0
     )
@@ -72,7 +72,7 @@ def test_missing_values_are_marginalised_and_weights_act_as_repeats(random, kind
 
 
 def test_a_pass_that_takes_several_kernel_calls_counts_each_row_once(random):
-    rows = with_gaps(random, random.normal(size=(500, 150)), 0.9)
+    rows = with_missing(random, random.normal(size=(500, 150)), 0.9)
     assert 2 * (np.isnan(rows).sum(axis=1) ** 3).sum() > 3 * MAX_CALL_WORK
     mixture = Mixture(np.ones(1), np.zeros((1, 150)), np.ones((1, 1, 150)))
     posteriors, log_likelihood = mixture.posteriors(as_rows(rows), True)
@@ -82,7 +82,7 @@ def test_a_pass_that_takes_several_kernel_calls_counts_each_row_once(random):
 
 def test_one_component_with_missing_values_equals_the_single_gaussians_fit(random):
     complete = random.normal(size=(300, 4)) @ random.normal(size=(4, 4))
-    rows = with_gaps(random, complete, 0.1)
+    rows = with_missing(random, complete, 0.1)
     found = run_em(
         as_rows(rows), True, start(complete, 1, "full"), "full", RIDGE / 1000, 200, 0
     ).mixture

@@ -73,7 +73,7 @@ def assert_alike(one, other, path="result"):
         assert one == (pytest.approx(other, 1e-9, 1e-9) if isinstance(one, float) else other), path
 
 
-def with_gaps(rows):
+def with_missing(rows):
     rows = np.where(np.random.default_rng(0).random(rows.shape) < 0.1, np.nan, rows)
     rows[2000:7000] = np.nan  # whole partitions
     return rows
@@ -86,9 +86,9 @@ CASES = {
     "by column, float32": (npy(np.asfortranarray(ROWS, np.float32)), {"init": START}),
     "big-endian integers": (npy((ROWS * 1000).astype(">i2")), {"init": PLAIN}),
     "an idle center": (npy(ROWS), {"init": [*START, [99, 99, 99], [-99, 0, 0]]}),
-    "gaps": (npy(with_gaps(ROWS)), {"init": START}),
-    "dropped rows": (npy(with_gaps(ROWS)), {"init": START, "missing": "drop_rows"}),
-    "filled": (npy(with_gaps(ROWS)), {"init": START, "missing": "mean", "scale": "minmax"}),
+    "gaps": (npy(with_missing(ROWS)), {"init": START}),
+    "dropped rows": (npy(with_missing(ROWS)), {"init": START, "missing": "drop_rows"}),
+    "filled": (npy(with_missing(ROWS)), {"init": START, "missing": "mean", "scale": "minmax"}),
     "cosine": (npy(ROWS * (GROUPS > 0)[:, None]), {"init": START, "metric": "cosine"}),
     "cosine, logged": (
         npy(ROWS + 9),
@@ -323,7 +323,7 @@ def test_a_failed_prediction_leaves_no_files(on_dask):
 WHOLE = {
     "PCA": ("kmeans", npy(ROWS), {"components": 2}),
     "one column": ("kmeans", npy(ROWS), {"columns": [0]}),
-    "missing=knn": ("kmeans", npy(with_gaps(ROWS)), {"missing": "knn"}),
+    "missing=knn": ("kmeans", npy(with_missing(ROWS)), {"missing": "knn"}),
     "kinds of thing": (
         "kmeans",
         csv(a=ROWS[:, 0], b=ROWS[:, 1], c=np.where(ROW < 3000, "1", "words")),

@@ -10,7 +10,7 @@ from kentron.errors import UnavailableError
 from kentron.jobs import lifecycle, run
 from kentron.jobs import service as service_module
 from kentron.jobs.engines.interface import WorkerDiedError
-from kentron.jobs.messages import BEGUN, Done, Failed, Stopped
+from kentron.jobs.engines.messages import STARTED, Done, Failed, Stopped
 from kentron.jobs.service import Service, cancel_job
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import inline
@@ -28,7 +28,7 @@ class FakeWorker:
     def start(self, call, on_progress):
         self.call, self.outcome = call, asyncio.get_running_loop().create_future()
         self.was_stopped = asyncio.Event()
-        on_progress(BEGUN)
+        on_progress(STARTED)
         self._started.put_nowait(self)
         return self.outcome
 

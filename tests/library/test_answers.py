@@ -11,7 +11,7 @@ import pytest
 import kentron
 from kentron import Client, KentronError
 from kentron.schemas.registry import TASKS
-from tests.samples import blobs, with_gaps
+from tests.samples import blobs, with_missing
 
 CUSTOMERS = "examples/customers.csv"
 ROWS = blobs(np.random.default_rng(1), 400, 5, 3)[0]
@@ -20,7 +20,7 @@ INPUTS = {
     "float64": ROWS,
     "float32, strided": ROWS.astype(np.float32)[::-2],
     "integers": np.asfortranarray(ROWS.astype(int)),
-    "missing values": with_gaps(np.random.default_rng(3), ROWS, 0.1),
+    "missing values": with_missing(np.random.default_rng(3), ROWS, 0.1),
     "masked": np.ma.masked_greater(ROWS, 12),
     "lists": ROWS[:40].tolist(),
     "path": CUSTOMERS,

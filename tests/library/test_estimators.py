@@ -24,9 +24,7 @@ ALL = [getattr(estimators, name) for name in estimators.__all__]
 def expected_failures(estimator):
     """scikit-learn's `KMeans` fails this check too, and it has no k-medoids."""
     if isinstance(estimator, KMeans | KMedoids):
-        return {
-            "check_sample_weight_equivalence_on_dense_data": "repeating rows changes the search"
-        }
+        return {"check_sample_weight_equivalence_on_dense_data": "the seeding is random"}
     return {}
 
 

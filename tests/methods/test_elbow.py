@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from benchmarks.families import FAMILIES
-from tests.samples import blobs, with_gaps
+from tests.samples import blobs, with_missing
 
 
 def test_scores_equal_scikit_learns(run, random):
@@ -54,7 +54,7 @@ def test_ratings_without_groups_are_one_cluster(run, random):
 def test_many_rows_with_gaps_are_scored_on_a_sample_and_it_is_said(run, random):
     found = run(
         "elbow",
-        with_gaps(
+        with_missing(
             random, np.eye(4).repeat(10_000, axis=0) * 15 + random.normal(size=(40_000, 4)), 0.01
         ),
     )

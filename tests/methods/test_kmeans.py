@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kentron.errors import DataError, OptionError
-from tests.samples import blobs, same_groups, with_gaps
+from tests.samples import blobs, same_groups, with_missing
 
 JOB = "0" * 32
 
@@ -10,7 +10,7 @@ JOB = "0" * 32
 @pytest.fixture
 def customers(random):
     rows, truth = blobs(random, 150, 3, 3, spread=6)
-    rows = with_gaps(random, np.exp(rows / 8) * [1, 50, 1000], 0.05)
+    rows = with_missing(random, np.exp(rows / 8) * [1, 50, 1000], 0.05)
     table = dict(zip(["visits", "basket", "income"], rows.T.tolist(), strict=True))
     return (
         {"name": [f"c{at}" for at in range(150)]}

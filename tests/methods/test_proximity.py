@@ -9,7 +9,7 @@ from kentron.algorithms.runtime.execution import Control, supervised
 from kentron.errors import DataError, OptionError, TooLargeError
 from kentron.schemas.metrics import MetricName
 from tests import naive
-from tests.samples import blobs, same_groups, seeds, with_gaps
+from tests.samples import blobs, same_groups, seeds, with_missing
 
 DATASET = "0" * 32
 SQUARE = np.array([[0, 1, 7, 8], [1, 0, 6, 9], [7, 6, 0, 2], [8, 9, 2, 0.0]])
@@ -19,7 +19,10 @@ SQUARE = np.array([[0, 1, 7, 8], [1, 0, 6, 9], [7, 6, 0, 2], [8, 9, 2, 0.0]])
 @given(seeds)
 def test_gaps_and_column_weights_follow_the_definitions(run, metric, random):
     rows = random.integers(0, 2 if metric == "jaccard" else 4, (12, 4)) + (metric == "cosine") * 0.5
-    rows, weights = with_gaps(random, rows, 0.25), random.uniform(0.5, 2, 4) ** (metric != "cosine")
+    rows, weights = (
+        with_missing(random, rows, 0.25),
+        random.uniform(0.5, 2, 4) ** (metric != "cosine"),
+    )
     r = 2.5 if metric == "minkowski" else None
     options = {"types": {"3": "nominal"}, "columns": [0, 1, 2, 3]} if metric == "gower" else {}
     found = run(
@@ -113,7 +116,7 @@ def test_a_faulty_matrix_names_the_entry(run, change, cause):
 )
 def test_groups_are_found_without_k_and_predicted_again(run, random, task, options):
     rows, truth = blobs(random, 160, 12, 4, spread=12)
-    rows = with_gaps(random, rows, 0.01 * (options.get("linkage") not in ("single", "complete")))
+    rows = with_missing(random, rows, 0.01 * (options.get("linkage") not in ("single", "complete")))
     found = run(task, rows, **options)
     assert same_groups(found["labels"], truth)
     assert (np.diff(found["centers"][:, 0]) > 0).all()

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from kentron.algorithms.hierarchy import bayesian
 from kentron.errors import DataError
-from tests.samples import blobs, same_groups, with_gaps
+from tests.samples import blobs, same_groups, with_missing
 
 
 @pytest.mark.parametrize("count", [300, 6000])
@@ -63,7 +63,7 @@ def test_a_mixture_follows_stretched_clusters_through_gaps(run, random):
     rows = (random.normal(size=(600, 3)) * [6, 0.4, 1] + np.outer(truth, [0, 4, 0])) @ np.linalg.qr(
         random.normal(size=(3, 3))
     )[0]
-    rows = with_gaps(random, rows, 0.01)
+    rows = with_missing(random, rows, 0.01)
     found = run("mixture", rows, k=2)
     assert adjusted_rand_score(truth, found["labels"]) > 0.95
     assert found["probabilities"].sum(axis=1) == pytest.approx(1)
@@ -95,7 +95,7 @@ def test_bhc_on_bits(run, random):
 
 
 def test_bhc_on_many_rows_samples_and_says_so(run, random, monkeypatch):
-    monkeypatch.setattr(bayesian, "_MOST_EXACT", 600)
+    monkeypatch.setattr(bayesian, "_MAX_EXACT", 600)
     rows, truth = blobs(random, 20_000, 3, 4, spread=25)
     found = run("bhc", rows)
     assert same_groups(found["labels"], truth)

@@ -7,7 +7,7 @@ from sklearn.impute import KNNImputer
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from kentron.errors import DataError, OptionError
-from tests.samples import seeds, with_gaps
+from tests.samples import seeds, with_missing
 
 GAPS = {"a": [1, 2, None, 4], "b": [5, 7, 9, 9], "c": [None, 1, 1, 4]}
 
@@ -18,7 +18,7 @@ GAPS = {"a": [1, 2, None, 4], "b": [5, 7, 9, 9], "c": [None, 1, 1, 4]}
 )
 @given(seeds)
 def test_scales_equal_scikit_learns(run, scale, scaler, random):
-    rows = with_gaps(random, random.lognormal(size=(40, 5)) * [1, 10, 1e3, 1e-4, 5], 0.1)
+    rows = with_missing(random, random.lognormal(size=(40, 5)) * [1, 10, 1e3, 1e-4, 5], 0.1)
     np.testing.assert_allclose(
         run("preprocess", rows, scale=scale)["data"], scaler().fit_transform(rows), atol=1e-12
     )
@@ -34,7 +34,7 @@ def test_pca_equals_scikit_learns(run, random, components, shape):
 
 @given(seeds, st.integers(1, 7))
 def test_knn_filling_equals_scikit_learns(run, random, neighbors):
-    rows = with_gaps(random, random.normal(size=(70, 5)), 0.25)
+    rows = with_missing(random, random.normal(size=(70, 5)), 0.25)
     filled = run("preprocess", rows, missing="knn", impute_neighbors=neighbors)["data"]
     np.testing.assert_allclose(
         filled, KNNImputer(n_neighbors=neighbors).fit_transform(rows), atol=1e-12

@@ -338,5 +338,5 @@ def test_guessing_numbers_from_the_head_changes_nothing(late_cell, column):
     )
     assert guessed.notices == verbatim.notices
     for one, other in zip(guessed.columns, verbatim.columns, strict=True):
-        assert (one.kind, one.fault) == (other.kind, other.fault)
+        assert (one.kind, one.error) == (other.kind, other.error)
         np.testing.assert_array_equal(one.numbers, other.numbers)

@@ -54,7 +54,7 @@ def main():
     from kentron.tables.readers.formats import read_table
     from kentron.tables.readers.frames import read_parquet_rows, scan_parquet
     from kentron.tables.table import ReaderOptions
-    from kentron.tables.writing import faithful, stream_parquet, write_frame
+    from kentron.tables.writing import export_series, stream_parquet, write_frame
 
     def read(content):
         return read_table(memoryview(content), ReaderOptions(), 1 << 24)
@@ -62,7 +62,7 @@ def main():
     def check_zone(content):
         table = pickle.loads(pickle.dumps(read(content)))
         assert days_since_1970(table.columns[0]).tolist() == [1]
-        frame = pl.DataFrame({column.name: faithful(column) for column in table.columns})
+        frame = pl.DataFrame({column.name: export_series(column) for column in table.columns})
         write_frame(frame, "parquet", file := io.BytesIO())
         assert read_parquet_rows(file.getvalue(), range(1), ReaderOptions()).height == 1
         scans = [scan_parquet(file.getvalue())] * 2

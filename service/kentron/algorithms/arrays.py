@@ -11,4 +11,4 @@ Matrix: TypeAlias = NDArray[np.floating[Any]]
 Labels: TypeAlias = NDArray[np.int32]
 Indices: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
-Listed: TypeAlias = NDArray[np.uint32]  # row indices; unsigned, so numba skips negative wrapping
+RowList: TypeAlias = NDArray[np.uint32]  # row indices; unsigned, so numba skips negative wrapping

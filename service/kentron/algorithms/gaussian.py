@@ -7,9 +7,8 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.matrix.linear import scatter_matrix
 from kentron.algorithms.runtime.compiler import inlined, kernel
-from kentron.algorithms.runtime.execution import parallel_for, report
+from kentron.algorithms.runtime.execution import MAX_CALL_WORK, parallel_for, report
 
-MAX_CALL_WORK = 5e8  # rough cycles before a kernel returns to Python, where Ctrl-C is seen
 _MAX_ITER = 200  # bounds the time when many values are missing, which slows EM's convergence
 _TOL = 1e-7  # EM stops once no entry of the mean or covariance changes by this much
 _RIDGE = 1e-9  # added to each variance, so that collinear columns leave the covariance invertible
@@ -31,7 +30,7 @@ def fit_gaussian(values: Floats, weights: Floats | None) -> Gaussian:
     complete_scatter = scatter_matrix(complete, np.zeros(width), weights[~has_missing])
     model, row_weights = Gaussian(np.zeros(width), np.eye(width)), weights[has_missing]
     for iteration in range(_MAX_ITER):
-        filled, missing_cov = expect(incomplete, model, row_weights)
+        filled, missing_cov = impute_expected(incomplete, model, row_weights)
         mean = (complete_sum + np.einsum("i,ij->j", row_weights, filled)) / weights.sum()
         filled_scatter = scatter_matrix(filled, np.zeros(width), row_weights)
         scatter = complete_scatter + filled_scatter + missing_cov
@@ -43,7 +42,7 @@ def fit_gaussian(values: Floats, weights: Floats | None) -> Gaussian:
     return model
 
 
-def expect(values: Floats, model: Gaussian, weights: Floats) -> tuple[Floats, Floats]:
+def impute_expected(values: Floats, model: Gaussian, weights: Floats) -> tuple[Floats, Floats]:
     """Run the E step. Return the rows with each missing value replaced by its conditional mean, and
     the weighted sum of the missing values' conditional covariances, (columns, columns).
     """

@@ -5,7 +5,7 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Indices
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
-from kentron.algorithms.neighbors.heap import NOBODY, Heap, drain, empty_heap, keep_nearest
+from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, drain, empty_heap, keep_nearest
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
 
@@ -48,7 +48,7 @@ def _fill(
                 keep_nearest(block[row], donors[column], heap)
                 drain(heap, neighbors, dists)
                 found = len(neighbors)
-                while found and neighbors[found - 1] == NOBODY:
+                while found and neighbors[found - 1] == NO_NEIGHBOR:
                     found -= 1
                 nearest = neighbors[:found]
                 receivers[row, column] = _mean_or_mode(donors[column], nearest, discrete[column])

@@ -11,12 +11,13 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import Distances, MatrixSpace, Space, Strip
 from kentron.algorithms.matrix.labels import order_by_label
-from kentron.algorithms.matrix.rows import add_scaled, aligned
+from kentron.algorithms.matrix.rows import add_scaled, aligned_zeros
 from kentron.algorithms.matrix.sampling import lightweight_coreset
-from kentron.algorithms.runtime.compiler import kernel, unsigned, whole
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for, report, stage
 from kentron.algorithms.runtime.memory import require_memory
-from kentron.algorithms.runtime.vectors import WIDE_LANES, load_wide, maximum, minimum
+from kentron.algorithms.runtime.simd import WIDE_LANES
 from kentron.errors import too_few_distinct
 
 _PASS_WORK = 4e9  # rough cycles for one pass over all pairs; a larger input is sampled
@@ -60,7 +61,7 @@ def find_medoids(space: Space, k: int, weights: Floats | None, seed: int) -> Med
     return Medoids(rows[medoids], len(rows))
 
 
-def central_rows(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]:
+def approximate_medoids(space: Space, labels: Labels, k: int) -> tuple[Indices, Floats]:
     """Return each cluster's approximate medoid, and each row's distance from its own medoid.
 
     Candidates are compared by their distances to a sample of reference rows. In a large cluster, a
@@ -122,7 +123,7 @@ def _draw_seeds(
 def _swap_until_stable(distances: Distances, state: _State) -> None:
     count, k = distances.height, len(state.medoids)
     _update_nearest(state, -1)
-    dists, sums = np.empty((count, 1)), aligned((k + 1, WIDE_LANES), np.float64)
+    dists, sums = np.empty((count, 1)), aligned_zeros((k + 1, WIDE_LANES), np.float64)
     top = unimproved = scanned = 0
     while unimproved < count:
         stop = min(top + _BATCH, count)
@@ -149,7 +150,9 @@ def _best_changes(distances: Distances, state: _State, top: int, stop: int) -> F
 
     def run(first_strip: int, last_strip: int) -> None:
         strip_changes = changes[first_strip * _STRIP : last_strip * _STRIP]
-        sums = aligned((len(state.medoids) + 1, (last_strip - first_strip) * _STRIP), np.float64)
+        sums = aligned_zeros(
+            (len(state.medoids) + 1, (last_strip - first_strip) * _STRIP), np.float64
+        )
         for strip in distances.strips(top + first_strip * _STRIP, len(strip_changes)):
             _add_changes(strip, state, sums)
         strip_changes[:] = (sums[-1] + sums[:-1].min(axis=0))[: len(strip_changes)]
@@ -168,16 +171,16 @@ def _add_changes(strip: Strip, state: _State, sums: Floats) -> None:
         nearest, second = state.nearest_dist[row], state.second_dist[row]
         removing, adding, weight = sums[unsigned(state.nearest[row])], sums[-1], state.weights[row]
         for lane in range(0, strip.width, WIDE_LANES):
-            dists = load_wide(strip.cells, (entry, strip.first + lane), strip.width - lane)
-            change = minimum(dists, second) - nearest
-            add_scaled(adding, lane, minimum(change, 0.0), weight)
-            add_scaled(removing, lane, maximum(change, 0.0), weight)
+            dists = simd.load_wide(strip.cells, (entry, strip.first + lane), strip.width - lane)
+            change = simd.minimum(dists, second) - nearest
+            add_scaled(adding, lane, simd.minimum(change, 0.0), weight)
+            add_scaled(removing, lane, simd.maximum(change, 0.0), weight)
 
 
 @kernel
 def _try_swap(dists: Floats, row: int, threshold: float, state: _State, sums: Floats) -> None:
     sums[:] = 0
-    _add_changes(Strip(dists, whole(0), whole(0), whole(1)), state, sums)
+    _add_changes(Strip(dists, signed(0), signed(0), signed(1)), state, sums)
     best = 0
     for medoid in range(len(state.medoids)):
         if sums[medoid, 0] < sums[best, 0]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import Space, Strip
-from kentron.algorithms.matrix.rows import add_scaled, aligned
+from kentron.algorithms.matrix.rows import add_scaled, aligned_zeros
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import WIDE_LANES, load_wide
+from kentron.algorithms.runtime.simd import WIDE_LANES
 
 _STRIP = 64  # rows scored together; a multiple of 16, as `Distances.fill` requires
 _WORK_BUDGET = 4e8  # rough cycles for all the distances: a fraction of a second
@@ -37,7 +38,7 @@ def silhouettes(
     scores = np.empty(clusters.shape)
 
     def run(first_strip: int, last_strip: int) -> None:
-        sums = aligned((len(sizes), _STRIP), np.float64)
+        sums = aligned_zeros((len(sizes), _STRIP), np.float64)
         for first in range(first_strip * _STRIP, min(last_strip * _STRIP, count), _STRIP):
             sums[:] = 0
             for strip in distances.strips(first, min(_STRIP, count - first)):
@@ -62,7 +63,7 @@ def _add_rows(strip: Strip, clusters: Labels, weights: Floats, sums: Floats) -> 
         for labelling in range(len(clusters)):
             cluster, weight = clusters[labelling, row], weights[row]
             for lane in range(0, strip.width, WIDE_LANES):
-                dists = load_wide(strip.cells, (entry, strip.first + lane), strip.width - lane)
+                dists = simd.load_wide(strip.cells, (entry, strip.first + lane), strip.width - lane)
                 add_scaled(sums, (cluster, lane), dists, weight)
 
 

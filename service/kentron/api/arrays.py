@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import orjson
 
-from kentron.jobs.messages import ArrayInfo
+from kentron.jobs.engines.messages import ArrayInfo
 
 _BLOCK_VALUES = 1 << 16  # about 1 MiB of JSON, which bounds a download's memory
 BLOCK_BYTES = 1 << 20  # the same bound for bytes that are sent unconverted

@@ -12,7 +12,7 @@ from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
-from kentron.jobs.messages import read_arrays
+from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.storage.blobs import Part, segments
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.plots import PlotName
@@ -42,7 +42,7 @@ async def read_array(
 ) -> Response:
     """One array of the result. CSV has no header."""
     job, parts = await _find_result(request, job_id, f"arrays/{name}")
-    arrays = read_arrays(job.arrays)
+    arrays = decode_arrays(job.arrays)
     if name not in arrays:
         raise NotFoundError(f"The job has no array {quoted(name)}. {nearest_hint(name, arrays)}")
     info, stored = arrays[name], segments(parts, f"arrays/{name}")
@@ -59,7 +59,7 @@ async def read_array(
 async def read_table(request: Request, job_id: str, format: Literal["csv", "parquet"]) -> Response:
     """The input rows, with their cluster and distance added."""
     job, _ = await _find_result(request, job_id)
-    if "labels" not in read_arrays(job.arrays):
+    if "labels" not in decode_arrays(job.arrays):
         raise NotFoundError(f"A `{job.task}` job has no clusters, and so no table.")
     return await _derived(request, job, "table", format=format)
 

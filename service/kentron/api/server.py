@@ -13,7 +13,7 @@ from kentron.api.access import Access
 from kentron.api.app import create_app
 from kentron.api.health_routes import Metrics
 from kentron.api.middleware import RequestMiddleware
-from kentron.jobs.engines.launch import Launched
+from kentron.jobs.engines.launch import LaunchedWorker
 from kentron.jobs.service import Service
 from kentron.settings import Settings
 
@@ -48,7 +48,9 @@ class _Protocol(HttpToolsProtocol):
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, worker: Launched | None, key: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, worker: LaunchedWorker | None, key: str | None = None
+    ) -> None:
         app = create_app()
         app.state.service = self._service = Service(settings, worker)
         app.state.metrics = Metrics(self._service)
@@ -73,12 +75,12 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(settings: Settings, worker: Launched | None) -> None:
+def serve(settings: Settings, worker: LaunchedWorker | None) -> None:
     _Server(settings, worker).run()
 
 
 @contextmanager
-def serving_privately(settings: Settings, worker: Launched, key: str) -> Iterator[str]:
+def private_server(settings: Settings, worker: LaunchedWorker, key: str) -> Iterator[str]:
     """Serve from a thread on a free loopback port, to holders of `key` only. Yields the URL."""
     server, listener = _Server(settings, worker, key), socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"

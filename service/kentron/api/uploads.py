@@ -13,7 +13,7 @@ from python_multipart.multipart import parse_options_header
 
 from kentron.api.multipart import MAX_OPTION_BYTES, Form
 from kentron.api.spool import Spool
-from kentron.errors import MalformedRequestError, TooLargeError, json_faults
+from kentron.errors import MalformedRequestError, TooLargeError, json_errors
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Part
 from kentron.schemas.fields import options_from_text
@@ -89,7 +89,7 @@ def _check_size(size: float, limit: int) -> None:
 
 def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
     """Returns a JSON body's options, and whether it also has `data`, which is left unparsed."""
-    with json_faults("The body", MalformedRequestError):
+    with json_errors("The body", MalformedRequestError):
         members = _decode_members(body)
         data = members.pop("data", None)
         if sum(map(len, members.values())) > MAX_OPTION_BYTES:

@@ -10,7 +10,7 @@ import orjson
 from fastapi import Response
 
 from kentron.api.arrays import as_json
-from kentron.jobs.messages import read_arrays
+from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Part, segments
 from kentron.jobs.storage.schema import UNFINISHED, Job
@@ -29,12 +29,14 @@ def wait_seconds(prefer: str | None) -> float | None:
 
 
 def plots_of_job(job: Job) -> list[PlotName]:
-    return plots_of(job.task, {name: info.shape for name, info in read_arrays(job.arrays).items()})
+    return plots_of(
+        job.task, {name: info.shape for name, info in decode_arrays(job.arrays).items()}
+    )
 
 
 def job_view(service: Service, job: Job) -> dict[str, Any]:
     """Returns a job's fields, with `result` set to None."""
-    arrays, progress = read_arrays(job.arrays), service.progress(job)
+    arrays, progress = decode_arrays(job.arrays), service.progress(job)
     path = f"/v1/jobs/{job.id}"
     links = {"self": path, "events": f"{path}/events"}
     if job.status in UNFINISHED:
@@ -66,7 +68,7 @@ async def job_response(
     view = job_view(service, job)
     arrays = {
         name: (segments(parts, f"arrays/{name}"), info)
-        for name, info in read_arrays(job.arrays).items()
+        for name, info in decode_arrays(job.arrays).items()
         if math.prod(info.shape) <= _MAX_INLINE_VALUES and (inline or not info.per_row)
     }
 

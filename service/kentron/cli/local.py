@@ -10,7 +10,7 @@ import orjson
 
 from kentron.api.arrays import as_csv, as_json
 from kentron.errors import OptionError
-from kentron.jobs.messages import read_arrays
+from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.library.limits import settings
 from kentron.library.running import run_task
@@ -65,7 +65,7 @@ class LocalJob:
 
     def result(self) -> Result:
         files, fields = CallFiles(self._parts, self._blobs), dict(self.record["result"])
-        for name, info in read_arrays(self._done.arrays).items():
+        for name, info in decode_arrays(self._done.arrays).items():
             read = files.read_json if info.dtype == "json" else files.read_array
             fields[name] = read(f"arrays/{name}")
         return TASKS[self._task].result.model_validate(fields)
@@ -78,7 +78,7 @@ class LocalJob:
         if array and format != "parquet":
             chunks, info = (
                 [self._blobs.read(self._parts[stem])],
-                read_arrays(self._done.arrays)[array],
+                decode_arrays(self._done.arrays)[array],
             )
             if format != "npy":
                 chunks = (as_json if format == "json" else as_csv)(chunks, info)

@@ -26,14 +26,14 @@ class PrivateServer(ExitStack):
         self.callback(self._worker.process.wait)
         self.callback(self._worker.process.kill)
         self.enter_context(self._worker.calls)
-        self.enter_context(self._worker.steering)
+        self.enter_context(self._worker.control)
 
     def start(self) -> tuple[str, str]:
         """Returns its URL and its only key."""
         gc.disable()  # imports leave little garbage, and collecting is slow, both now and at exit
-        from kentron.api.server import serving_privately
+        from kentron.api.server import private_server
 
         gc.freeze()
         gc.enable()
         key = secrets.token_hex()
-        return self.enter_context(serving_privately(self._settings, self._worker, key)), key
+        return self.enter_context(private_server(self._settings, self._worker, key)), key

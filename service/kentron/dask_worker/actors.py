@@ -17,7 +17,7 @@ from kentron.algorithms.runtime.execution import CancelledError, check_cancelled
 from kentron.dask_worker.resources import resources_of
 from kentron.dask_worker.spilling import SpillAllocator
 from kentron.errors import IndivisibleError, RelayedError, WorkerLostError
-from kentron.jobs.messages import DaskCall
+from kentron.jobs.engines.messages import DaskCall
 from kentron.worker.actors import READING_MEMORY
 from kentron.worker.execution import explain_error
 from kentron.worker.files import CallFiles

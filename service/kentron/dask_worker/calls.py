@@ -13,7 +13,7 @@ from kentron.dask_worker.actors import DaskCluster
 from kentron.dask_worker.resources import resources_of
 from kentron.errors import UnavailableError
 from kentron.jobs.engines.launch import ONE_BLAS_THREAD
-from kentron.jobs.messages import BEGUN, DaskCall, Done, Failed, Progress
+from kentron.jobs.engines.messages import STARTED, DaskCall, Done, Failed, Progress
 from kentron.jobs.storage.blobs import new_blob_prefix
 from kentron.worker import warmup
 from kentron.worker.context import CallContext
@@ -55,14 +55,14 @@ def run(key: str, encoded: bytes) -> bytes | None:
     except UnavailableError as error:
         return msgpack.encode(Failed(error.problem()))
     # This event is awaited, so the scheduler knows of the attempt however soon it kills the worker.
-    sync(worker.loop, worker.scheduler.log_event, **event(BEGUN))
+    sync(worker.loop, worker.scheduler.log_event, **event(STARTED))
     cluster = DaskCluster(call, lambda: resources.release_cores(control))
     context = CallContext(files, call.max_unpacked_bytes, cluster, call.partition_bytes)
     if not call.storage:
         context.cluster, context.obstacle = None, "the Dask workers cannot see the server's storage"
     with resources.sharing_cores(control):
-        ending = execute(
+        outcome = execute(
             call.call.entry, context, control, lambda now: worker.log_event(**event(now))
         )
-    cluster.close(keep_files=isinstance(ending, Done))
-    return msgpack.encode(ending)
+    cluster.close(keep_files=isinstance(outcome, Done))
+    return msgpack.encode(outcome)

@@ -10,7 +10,7 @@ from pathlib import Path
 from distributed import Worker
 
 from kentron.algorithms.runtime.execution import Control
-from kentron.jobs.messages import DaskCall
+from kentron.jobs.engines.messages import DaskCall
 from kentron.jobs.storage import open_blobs
 from kentron.jobs.storage.blobs import Blobs
 from kentron.settings import JOB_MEMORY_SHARE, usable_memory
@@ -48,10 +48,10 @@ class WorkerResources:
 
     def open_files(self, call: DaskCall, blob_prefix: str | None = None) -> CallFiles | None:
         """Returns None if the call's storage cannot be seen or written from here."""
-        if not (blobs := self._storages.get(key := (call.storage or "", call.database))):
+        if not (blobs := self._storages.get(key := (call.storage or "", call.database_id))):
             blobs = open_blobs(call.storage, self.folder) if call.storage else Blobs(None)
             if call.storage and (
-                blobs.owner() != call.database or not os.access(blobs.folder, os.W_OK)
+                blobs.owner() != call.database_id or not os.access(blobs.folder, os.W_OK)
             ):
                 return None
             self._storages[key] = blobs

@@ -6,7 +6,7 @@ import orjson
 
 from kentron.errors import NotReadyError, RelayedError, TimedOutError, WorkerLostError
 from kentron.jobs.engines.interface import WorkerDiedError
-from kentron.jobs.messages import Call, Done, Failed
+from kentron.jobs.engines.messages import Call, Done, Failed
 from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store

@@ -12,7 +12,7 @@ import msgspec
 
 from kentron.errors import UnavailableError
 from kentron.jobs import leases
-from kentron.jobs.messages import Progress
+from kentron.jobs.engines.messages import Progress
 from kentron.jobs.storage import store
 from kentron.jobs.storage.database import Database
 

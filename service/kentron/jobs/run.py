@@ -15,8 +15,8 @@ from kentron.errors import StorageFullError, UnavailableError
 from kentron.jobs import lifecycle
 from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.engines.interface import Worker, WorkerDiedError
+from kentron.jobs.engines.messages import STARTED, Call, Done, Failed, Outcome, Progress
 from kentron.jobs.lifecycle import AttemptEnd, next_state
-from kentron.jobs.messages import BEGUN, Call, Done, Ending, Failed, Progress
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Blobs, Part
@@ -47,7 +47,7 @@ class Run:
     ) -> None:
         """If `inputs` is None, the run reads them from the database once a worker is free."""
         self.job = job  # the row as it is stored, or as `insert` is about to store it
-        self.progress = BEGUN
+        self.progress = STARTED
         self.is_active = False  # False while the run waits for a worker
         self.outputs: dict[str, Part] | None = None  # set once this run has stored a final state
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -144,7 +144,7 @@ class Run:
                 interrupt(lifecycle.Preempted())
 
         call = Call(job.task, inputs, self._slots.threads, lifecycle.is_last_attempt(job))
-        outcome: Ending | WorkerDiedError
+        outcome: Outcome | WorkerDiedError
         self._worker = worker
         try:
             outcome = await worker.start(call, on_progress)
@@ -158,7 +158,7 @@ class Run:
         return job, self._event(outcome, interruption), outputs
 
     def _event(
-        self, outcome: Ending | WorkerDiedError, interruption: AttemptEnd | None
+        self, outcome: Outcome | WorkerDiedError, interruption: AttemptEnd | None
     ) -> AttemptEnd:
         """A result or an error from the worker counts even if the run was interrupting it."""
         match outcome:

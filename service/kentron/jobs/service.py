@@ -16,10 +16,10 @@ from kentron.jobs import leases
 from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.derived import DerivedFiles, call_worker
 from kentron.jobs.engines.interface import Engine
-from kentron.jobs.engines.launch import Launched
+from kentron.jobs.engines.launch import LaunchedWorker
+from kentron.jobs.engines.messages import STARTED, Progress
 from kentron.jobs.engines.pool import Pool
 from kentron.jobs.lifecycle import Cancelled, next_state
-from kentron.jobs.messages import BEGUN, Progress
 from kentron.jobs.peers import HEARTBEAT_SECONDS, Peers
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, settings: Settings, first_worker: Launched | None = None) -> None:
+    def __init__(self, settings: Settings, first_worker: LaunchedWorker | None = None) -> None:
         self.settings = settings
         self.replica = store.new_id()
         settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -151,7 +151,7 @@ class Service:
         if job.status != "running":
             return Progress(job.status, float(job.status == "succeeded"))
         run = self.runs.get(job.id)
-        return run.progress if run else self._peers.progress.get(job.id, BEGUN)
+        return run.progress if run else self._peers.progress.get(job.id, STARTED)
 
     async def find(
         self, owner: str, job_id: str, prefix: str | None = None
@@ -259,7 +259,7 @@ def cancel_job(connection: sa.Connection, owner: str, job_id: str) -> Job:
 
 
 def _create_engine(
-    settings: Settings, blobs: Blobs, database_id: str, first_worker: Launched | None
+    settings: Settings, blobs: Blobs, database_id: str, first_worker: LaunchedWorker | None
 ) -> Engine[Any]:
     if not settings.dask_scheduler:
         return Pool(settings, blobs, first_worker)

@@ -2,7 +2,12 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
 from kentron.algorithms.hierarchy import bayesian
-from kentron.algorithms.hierarchy.evidence import Prior, bernoulli_prior, gaussian_prior, row_sums
+from kentron.algorithms.hierarchy.evidence import (
+    Prior,
+    bernoulli_prior,
+    gaussian_prior,
+    sufficient_stats,
+)
 from kentron.algorithms.matrix.columns import column_stats, rounding_variances
 from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.runtime.execution import stage
@@ -29,13 +34,13 @@ def bhc(source: TableSource, options: BhcOptions) -> Output[BhcResult]:
     priors = _priors(rows, likelihood)
 
     shuffled = np.random.default_rng(options.seed).permutation(len(rows))
-    in_tree = np.sort(shuffled[: bayesian.most_exact_rows(priors[0])])
+    in_tree = np.sort(shuffled[: bayesian.max_exact_rows(priors[0])])
     with stage("merging", 0.1, 0.9):
         prior = bayesian.likeliest_prior(rows, priors, options.alpha, options.seed)
-        tree = bayesian.grow(rows[in_tree], prior, options.alpha)
+        tree = bayesian.build_tree(rows[in_tree], prior, options.alpha)
     tree_labels = tree.labels()
     k = int(tree_labels.max()) + 1
-    sums = row_sums(rows[in_tree], prior)
+    sums = sufficient_stats(rows[in_tree], prior)
     cluster_sums = np.zeros((k, sums.shape[1]))
     np.add.at(cluster_sums, tree_labels, sums)
     with stage("assigning", 0.9, 0.95):
@@ -63,7 +68,7 @@ def bhc(source: TableSource, options: BhcOptions) -> Output[BhcResult]:
 
 def _likelihood(options: BhcOptions, prepared: Prepared) -> str:
     stats, features = prepared.stats, prepared.preprocessor.features
-    are_flags = stats.whole & (stats.low >= 0) & (stats.high <= 1)
+    are_flags = stats.is_integer & (stats.low >= 0) & (stats.high <= 1)
     are_categories = [feature.type in ("nominal", "binary") for feature in features]
     is_binary = not options.components and (are_flags | are_categories).all()
     if options.likelihood == "bernoulli" and not is_binary:

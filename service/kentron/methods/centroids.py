@@ -12,10 +12,10 @@ from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans
 from kentron.algorithms.kmeans.partitioned import PartitionData, PartitionedKMeans
 from kentron.algorithms.matrix.labels import (
     Means,
+    argmin_per_cluster,
     first_rows,
-    in_order,
-    least_in_each,
     merged_means,
+    relabel,
 )
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
@@ -74,7 +74,7 @@ def integer_steps(prepared: Prepared) -> Floats | None:
     if preprocessor.components or preprocessor.metric_type.unit_rows:
         return None
     is_scaled = [feature.is_scaled for feature in preprocessor.features]
-    is_count = stats.whole & (stats.high - stats.low > 1) & is_scaled
+    is_count = stats.is_integer & (stats.high - stats.low > 1) & is_scaled
     steps = is_count * np.sqrt(preprocessor.weights) / preprocessor.divisors
     return np.repeat(steps, preprocessor.widths())
 
@@ -101,7 +101,7 @@ def summarize_fit(
         if not prepared.source.is_partitioned:
             labels = fit.label_rows()
             if order.tolist() != list(range(fit.k)):
-                labels = in_order(labels, order)
+                labels = relabel(labels, order)
             distances = assigner.distances(prepared.rows.values, labels, prepared.rows.factors)
             breaks = _breaks(prepared.rows, fit, labels)
         return summarize(
@@ -142,4 +142,4 @@ def _breaks(rows: PreparedRows, fit: Fit, labels: Labels) -> Floats | None:
         return fit.breaks
     given = feature.encode(rows.table.columns[rows.args.columns[0]])[0].astype(np.float64)
     given = given if rows.kept is None else given[rows.kept]
-    return given[np.r_[given.argmin(), least_in_each(-given, labels, fit.k)]]
+    return given[np.r_[given.argmin(), argmin_per_cluster(-given, labels, fit.k)]]

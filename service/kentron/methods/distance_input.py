@@ -9,7 +9,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
 from kentron.algorithms.matrix.labels import renumbered
-from kentron.algorithms.medoids import central_rows
+from kentron.algorithms.medoids import approximate_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
@@ -97,7 +97,7 @@ def clustering_from_labels(
         if isinstance(prepared, Prepared):
             codes = prepared.preprocessor.round_ordinals(center_codes(prepared.rows, labels, k))
         labels, order = renumbered(labels, codes)
-        typical, distances = central_rows(space, labels, k)
+        typical, distances = approximate_medoids(space, labels, k)
         if codes is None or not isinstance(space, RowSpace):
             return Clustering(labels, distances, typical=typical)
         if neighbor_distances is None:

@@ -2,7 +2,7 @@ import numpy as np
 
 from kentron.algorithms.choice.gap import GAP_ROWS
 from kentron.algorithms.choice.scores import score
-from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
+from kentron.algorithms.choice.sweep import MAX_AUTO_K, sweep
 from kentron.algorithms.runtime.execution import stage
 from kentron.methods.centroids import integer_steps, prepare_kmeans, summarize_fit
 from kentron.results.output import Output
@@ -11,7 +11,7 @@ from kentron.tables.source import TableSource
 
 
 def elbow(source: TableSource, options: ElbowOptions) -> Output[ElbowResult]:
-    prepared, fitter = prepare_kmeans(source, options, options.k_max or LARGEST_UNPROMPTED_K)
+    prepared, fitter = prepare_kmeans(source, options, options.k_max or MAX_AUTO_K)
     with stage("sweeping", 0.1, 0.8):
         steps = integer_steps(prepared)
         found = sweep(fitter, options.k_min, options.k_max, options.effort, options.seed, steps)
@@ -20,7 +20,7 @@ def elbow(source: TableSource, options: ElbowOptions) -> Output[ElbowResult]:
     fits, chosen, notices = found.fits[found.in_range], found.recommended, prepared.notices
     prepared.resolved["k_max"] = fits[-1].k
 
-    if found.evaluation.population > GAP_ROWS:
+    if found.evaluation.total_rows > GAP_ROWS:
         message = f"The gap statistic uses a sample of {GAP_ROWS:,} rows."
         if found.evaluation.sampled:
             size = len(found.evaluation.rows)

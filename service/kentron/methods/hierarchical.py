@@ -34,7 +34,7 @@ def hierarchical(source: TableSource, options: HierarchicalOptions) -> Output[Hi
 
     with stage("merging", 0.1, 0.9):
         edges = _edges(data.space, linkage)
-        shortest = edges.shortest_at_each_row() if linkage in _FROM_SPANNING_TREE else None
+        shortest = edges.nearest_distances() if linkage in _FROM_SPANNING_TREE else None
         merges = linkage_matrix(genie(edges) if linkage == "genie" else edges)
     k, distinct = options.k, 1 + int((merges[:, 2] > 0).sum())
     if options.height is not None:
@@ -54,4 +54,4 @@ def _edges(space: Space, linkage: str) -> Edges:
     size = (16 if isinstance(space, MatrixSpace) else 8) * space.count**2  # a given one is copied
     advice = "Ward, single and genie linkage need no matrix."
     require_memory(size, f"{linkage.capitalize()} linkage of {space.count:,} rows", advice)
-    return chains.from_matrix(space.between().matrix(), complete=linkage == "complete")
+    return chains.matrix_linkage(space.between().matrix(), complete=linkage == "complete")

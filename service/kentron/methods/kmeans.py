@@ -1,7 +1,7 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Matrix
-from kentron.algorithms.choice.sweep import LARGEST_UNPROMPTED_K, sweep
+from kentron.algorithms.choice.sweep import MAX_AUTO_K, sweep
 from kentron.algorithms.kmeans.search import Stopping
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError, OptionError, counted, listed, quoted
@@ -22,7 +22,7 @@ def kmeans(
     if init:
         options = KMeansOptions.parse(init.options | options.model_dump(exclude_unset=True))
     centers = options.init if isinstance(options.init, list) else None
-    max_k = options.k or len(centers or ()) or LARGEST_UNPROMPTED_K
+    max_k = options.k or len(centers or ()) or MAX_AUTO_K
     prepared, fitter = prepare_kmeans(source, options, max_k, auto_scale=centers is None)
     stopping = Stopping(options.max_iter, options.tol)
 
@@ -65,7 +65,7 @@ def _given_start(centers: list[list[float]] | list[float], preprocessor: Preproc
     if (np.abs(given[:, is_binary] - 0.5) > 0.5).any():
         raise OptionError("In `init`, a binary column's value is a share from 0 to 1.")
     codes = given.copy()
-    for position, column in enumerate(Table.of_matrix(given).columns):
+    for position, column in enumerate(Table.from_matrix(given).columns):
         if (feature := features[position]).type in ("nominal", "ordinal"):
             codes[:, position], unseen = feature.encode(column)
             if unseen:

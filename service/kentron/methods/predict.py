@@ -86,7 +86,7 @@ def _merged_levels(one: dict[str, list[str]], other: dict[str, list[str]]) -> di
 
 def _example_model() -> Model:
     example = TASKS["kmeans"].example
-    source = MemorySource(Table.of_matrix(np.array(example["data"], np.float64)))
+    source = MemorySource(Table.from_matrix(np.array(example["data"], np.float64)))
     model = kmeans(source, KMeansOptions(k=example["k"])).model
     assert model
     return model

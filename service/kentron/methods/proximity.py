@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.distances.spaces import Distances, RowSpace
-from kentron.algorithms.neighbors import NOBODY, nearest_neighbors
+from kentron.algorithms.neighbors import NO_NEIGHBOR, nearest_neighbors
 from kentron.algorithms.runtime.execution import report, stage
 from kentron.algorithms.runtime.memory import require_memory
-from kentron.algorithms.runtime.vectors import LANES
+from kentron.algorithms.runtime.simd import LANES
 from kentron.errors import DataError, OptionError, counted
 from kentron.preprocessing.features import encode_columns
 from kentron.preprocessing.preparation import Requirements, prepare
@@ -45,7 +45,7 @@ def proximity(
         result.against_names = names.texts().to_list()
     if options.nearest:
         neighbors, lengths = _nearest(distances, options.nearest, others, skip_self=not against)
-        result.neighbors = rows.for_every_row(neighbors, NOBODY)
+        result.neighbors = rows.for_every_row(neighbors, NO_NEIGHBOR)
         result.distances = rows.for_every_row(convert(lengths), np.nan)
     else:
         result.matrix = _matrix(distances, options, convert)
@@ -91,9 +91,9 @@ def _nearest(
     require_memory(size, f"{count:,} neighbours for each row", "Lower `nearest`.")
     with stage("measuring", 0.1, 1):
         neighbors, lengths = nearest_neighbors(distances, count, skip_self)
-    lengths[neighbors == NOBODY] = np.nan
+    lengths[neighbors == NO_NEIGHBOR] = np.nan
     if others.kept is not None:
-        neighbors = np.where(neighbors == NOBODY, NOBODY, others.kept[neighbors])
+        neighbors = np.where(neighbors == NO_NEIGHBOR, NO_NEIGHBOR, others.kept[neighbors])
     return neighbors, lengths
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.gaussian import Gaussian
 from kentron.algorithms.hierarchy.evidence import Prior
-from kentron.algorithms.matrix.linear import Components
+from kentron.algorithms.matrix.linear import PrincipalComponents
 from kentron.algorithms.mixture.em import Mixture
 from kentron.errors import JobStateError
 from kentron.models import assigners, format1
@@ -28,7 +28,7 @@ STORED_AS: dict[type, type[msgspec.Struct]] = {
     Feature: format1.Feature,
     Imputer: format1.Filler,
     Gaussian: format1.Gaussian,
-    Components: format1.Components,
+    PrincipalComponents: format1.Components,
     Metric: format1.Metric,
     Mixture: format1.Mixture,
     Prior: format1.Prior,

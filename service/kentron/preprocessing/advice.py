@@ -20,16 +20,16 @@ class _Column(NamedTuple):
     name: str
     low: float
     high: float
-    whole: bool
+    is_integer: bool
     skew: float
 
     @property
     def may_be_codes(self) -> bool:
-        return self.whole and 0 <= self.low < self.high and 1 < self.high <= _MAX_CODE
+        return self.is_integer and 0 <= self.low < self.high and 1 < self.high <= _MAX_CODE
 
     @property
     def is_skewed(self) -> bool:
-        is_flag = self.whole and self.high - self.low <= 1
+        is_flag = self.is_integer and self.high - self.low <= 1
         return self.skew > _HEAVY_SKEW and self.low >= 0 and not is_flag
 
 
@@ -44,7 +44,7 @@ def advise(
     """Add the notices that apply. `inferred` names the columns that are not in `types`."""
     if len(features) < 2:
         return
-    facts = (each.tolist() for each in (stats.low, stats.high, stats.whole, stats.skew))
+    facts = (each.tolist() for each in (stats.low, stats.high, stats.is_integer, stats.skew))
     described = zip(features, *facts, strict=True)
     columns = [
         _Column(feature.name, *own) for feature, *own in described if not feature.is_category

@@ -75,15 +75,15 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
     levels = column.categories.levels
     numeric = (
         column.kind == "number"
-        and not column.fault
+        and not column.error
         and all(level_text(float(level)) == level for level in levels)
     )
     if isinstance(declared, Ordinal):
         numeric &= not any(isinstance(level, str | bool) for level in declared.ordinal)
         return Feature(name, "ordinal", _ordered(column, declared.ordinal), numeric)
     if declared == "ordinal":
-        if column.fault:
-            raise DataError(column.fault)
+        if column.error:
+            raise DataError(column.error)
         if column.numbers is None:
             raise OptionError(
                 f"Give the order of {quoted(name)} in `types`, lowest first, as "
@@ -126,8 +126,8 @@ def refuse_cells(bad: Flags, codes: Matrix, features: list[Feature], complaint: 
 
 
 def _numbers(column: Column) -> Matrix:
-    if column.fault:
-        raise DataError(column.fault)
+    if column.error:
+        raise DataError(column.error)
     if column.numbers is None:
         texts = column.texts()
         row = (texts.is_not_null() & texts.cast(float, strict=False).is_null()).arg_max() or 0

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Matrix
-from kentron.algorithms.gaussian import Gaussian, expect, fit_gaussian
+from kentron.algorithms.gaussian import Gaussian, fit_gaussian, impute_expected
 from kentron.algorithms.imputation import fill_from_neighbors
 from kentron.algorithms.matrix.columns import ColumnStats
 from kentron.errors import DataError, OptionError, counted, listed
@@ -42,7 +42,10 @@ class Imputer(msgspec.Struct):
             shifts, divisors = self.typical[~discrete], self.divisors[~discrete]
             numbers = filled[:, ~discrete]
             standard = np.ascontiguousarray((numbers - shifts) / divisors)
-            expected = expect(standard, self.gaussian, np.zeros(len(filled)))[0] * divisors + shifts
+            expected = (
+                impute_expected(standard, self.gaussian, np.zeros(len(filled)))[0] * divisors
+                + shifts
+            )
             filled[:, ~discrete] = np.where(np.isnan(numbers), expected, numbers)
         np.copyto(filled, self.typical, where=np.isnan(filled))
         return filled
@@ -91,8 +94,8 @@ def refuse_missing(values: Matrix, features: list[Feature]) -> None:
     if len(cells := np.argwhere(np.isnan(values))):
         row, column = cells[0]
         raise DataError(
-            f"A value is missing in {cell_name(features[column].name, row)}, and "
-            f"{counted(len(cells), 'cell')} in all. Fill them, or change `missing`."
+            f"The data has {counted(len(cells), 'missing value')}, the first in "
+            f"{cell_name(features[column].name, row)}. Fill them, or change `missing`."
         )
 
 

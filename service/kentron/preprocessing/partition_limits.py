@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kentron.algorithms.kmeans.fit import TINY
+from kentron.algorithms.kmeans.fit import TINY_MAGNITUDE
 from kentron.errors import IndivisibleError, quoted
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.preprocessor import Preprocessor
@@ -62,5 +62,5 @@ def check_values(prepared: Prepared) -> None:
             f"missing={policy} is not partitioned for {quoted(incomplete[0].name)} "
             "(`skip` and `drop_rows` are, and `mean` for numbers)"
         )
-    if 0 < np.maximum(stats.high, -stats.low).max() < TINY:
+    if 0 < np.maximum(stats.high, -stats.low).max() < TINY_MAGNITUDE:
         raise IndivisibleError("the values are too small to square")

@@ -29,7 +29,7 @@ from kentron.preprocessing.selection import Selection, select
 from kentron.schemas.metrics import MetricName
 from kentron.schemas.options import Missing, TableOptions
 from kentron.tables.source import Partition, TableSample, TableSource
-from kentron.tables.table import Notices, rows_numbered
+from kentron.tables.table import Notices, renumber_rows
 
 _PCA_BYTES = 100  # for each cell of the covariance matrix, with its partial sums and LAPACK's work
 _MAX_PCA_VALUE = 1e140  # sums of squares of such values still fit float64
@@ -88,7 +88,7 @@ def _choose_columns(
     elif options.input is None:
         refuse_unannounced_proximities(table)
     with_text = requirements.metric is not None and METRICS[requirements.metric].by_range
-    with rows_numbered(int if sample.rows is None else sample.rows.item):
+    with renumber_rows(int if sample.rows is None else sample.rows.item):
         selection = select(table, options, with_text, sample.identifiers)
         preprocessor = _unfitted_preprocessor(selection, options, requirements)
     if source.is_partitioned:

@@ -11,7 +11,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.distances.metrics import METRICS, Metric, MetricType
-from kentron.algorithms.matrix.linear import Components, project
+from kentron.algorithms.matrix.linear import PrincipalComponents, project
 from kentron.algorithms.matrix.scaling import rescaled, unit_rows
 from kentron.errors import DataError, counted, listed, nearest_hint
 from kentron.preprocessing.features import Feature, refuse_cells
@@ -33,7 +33,7 @@ class Preprocessor(msgspec.Struct):
     weights: Floats
     table_width: int  # the training table's columns, used or not
     imputer: Imputer | None = None
-    components: Components | None = None
+    components: PrincipalComponents | None = None
 
     @property
     def metric_type(self) -> MetricType:

@@ -67,9 +67,9 @@ def refuse_unannounced_proximities(table: Table) -> None:
 def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> Proximities:
     columns, names = _split_names(table)
     for column in columns:
-        if column.fault or (column.numbers is None and column.kind != "empty"):
+        if column.error or (column.numbers is None and column.kind != "empty"):
             message = f"Column '{column.name[:60]}' of the {form} matrix is not numeric."
-            raise DataError(column.fault or message)
+            raise DataError(column.error or message)
     count = len(columns)
     condensed = count != table.height and 1 in (count, table.height)
     condensed |= count == table.height == 1 and form == "dissimilarity"

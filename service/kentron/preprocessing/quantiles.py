@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.matrix.ranks import Keys, sorted_keys, values_at
+from kentron.algorithms.matrix.ranks import Keys, sorted_keys, values_at_ranks
 from kentron.algorithms.runtime.memory import spillable_copy
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.rows import PreparedRows
@@ -33,7 +33,7 @@ def keep_sorted(partition: Partition, columns: Iterable[Matrix]) -> None:
 
 def order_statistics(source: TableSource, ranks: Indices) -> Floats:
     """`ranks[i]` are 0-based ranks within column i of those last given to `keep_sorted`."""
-    return values_at(ranks, lambda keys: np.sum(source.map(_count_up_to, keys), 0))
+    return values_at_ranks(ranks, lambda keys: np.sum(source.map(_count_up_to, keys), 0))
 
 
 def _sort_codes(partition: Partition, rows: PreparedRows) -> None:

@@ -85,7 +85,7 @@ class PreparedRows:
         rows = np.arange(self.table.height) if self.kept is None else self.kept
         first = f"the first is row {row_number(rows[wanted.argmin()])}, counting from 1"
         template = f"Left out {{}} {reason} ({first})."
-        self.notices.tally("rows_left_out", int((~wanted).sum()), template, reason)
+        self.notices.add_row_count("rows_left_out", int((~wanted).sum()), template, reason)
         is_shared = self.values is self.codes
         self.kept, self.codes = rows[wanted], self.codes[wanted]
         self.values = self.codes if is_shared else self.values[wanted]

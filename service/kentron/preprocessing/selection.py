@@ -150,9 +150,9 @@ def row_weights(count: int, source: Column | list[float] | None) -> Floats | Non
         return np.array(source, np.float64)
     if source is None:
         return None
-    if source.numbers is None or source.fault:
+    if source.numbers is None or source.error:
         raise DataError(
-            source.fault or f"The `weights` column {quoted(source.name)} is not numeric."
+            source.error or f"The `weights` column {quoted(source.name)} is not numeric."
         )
     weights = source.numbers.astype(np.float64)
     if len(bad := np.flatnonzero(~(weights >= 0) | np.isinf(weights))):

@@ -16,7 +16,7 @@ from kentron.algorithms.silhouette import silhouettes
 from kentron.errors import printable
 from kentron.report.scene import PALETTE, Scene
 
-HEAT_ROWS = 400  # leaves each row of the heat map about two pixels
+HEAT_MAP_ROWS = 400  # leaves each row of the heat map about two pixels
 _MAX_NUMBERED = 120  # clusters; more badges would hide the points
 _MAX_NAMED = 50  # rows; more captions would overlap
 _MAX_PROFILE_COLUMNS = 24  # at 0.3 inches each, the plot still fits on a page
@@ -106,9 +106,9 @@ def _add_steps(axes: Axes, tops: Floats, edges: Floats, baseline: Any, colour: s
 
 
 def profile(figure: Figure, scene: Scene) -> None:
-    ranked = sorted(scene.traits, key=lambda name: -np.abs(scene.traits[name]).max())
-    names = [name for name in scene.traits if name in ranked[:_MAX_PROFILE_COLUMNS]]
-    table = np.array([scene.traits[name] for name in names])
+    ranked = sorted(scene.z_scores, key=lambda name: -np.abs(scene.z_scores[name]).max())
+    names = [name for name in scene.z_scores if name in ranked[:_MAX_PROFILE_COLUMNS]]
+    table = np.array([scene.z_scores[name] for name in names])
     figure.set_figheight(max(2.2, 1.2 + 0.3 * len(names)))
     axes, limit = figure.subplots(), float(np.clip(np.abs(table).max(), 0.5, 3))
     image = axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
@@ -144,7 +144,9 @@ def proximity(figure: Figure, scene: Scene) -> None:
     axes, names, matrix = figure.subplots(), scene.names, scene.matrix
     if matrix is None:
         assert scene.space
-        order = np.lexsort((scene.view[:, 0], scene.labels))[:: len(scene.labels) // HEAT_ROWS + 1]
+        order = np.lexsort((scene.view[:, 0], scene.labels))[
+            :: len(scene.labels) // HEAT_MAP_ROWS + 1
+        ]
         matrix = scene.space.between(order, order).matrix()
         names = names and [names[row] for row in order]
         edges, middles = _bands(scene.labels[order])

@@ -33,7 +33,7 @@ class Scene:
     axes: list[str] = field(default_factory=list)  # the title of each column of `view`
     centers: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (k, 1 or 2), like `view`
     breaks: Floats | None = None  # (k + 1,) the clusters' bounds, if the data has one column
-    traits: dict[str, Floats] = field(default_factory=dict)  # (k,) z-scores for each column
+    z_scores: dict[str, Floats] = field(default_factory=dict)  # (k,) z-scores for each column
     tree: Tree | None = None
     matrix: Floats | None = None  # a sample of the matrix that a proximity job computed
 

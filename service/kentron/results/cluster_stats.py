@@ -6,13 +6,13 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.matrix.labels import (
+    CodeCounts,
     Means,
-    Pairs,
     count_pairs,
     first_rows,
     label_stats,
+    means_with_weights,
     merged_means,
-    weighed_means,
 )
 from kentron.algorithms.matrix.rows import missing_counts
 from kentron.preprocessing.rows import PreparedRows
@@ -34,7 +34,7 @@ class TypicalRow(NamedTuple):
 
 class CategoryCounts(NamedTuple):
     levels: list[str]
-    pairs: Pairs
+    pairs: CodeCounts
 
 
 class ClusterStats(NamedTuple):
@@ -92,7 +92,7 @@ def mean_codes(rows: PreparedRows, labels: Labels, members: Indices) -> Means:
     origins = rows.codes.take(members, axis=0).astype(np.float64)
     if rows.has_missing:
         np.nan_to_num(origins, copy=False)
-    return weighed_means(rows.codes, rows.weights, labels, origins, rows.has_missing)
+    return means_with_weights(rows.codes, rows.weights, labels, origins, rows.has_missing)
 
 
 def center_codes(rows: PreparedRows, labels: Labels, k: int) -> Floats:
@@ -102,7 +102,7 @@ def center_codes(rows: PreparedRows, labels: Labels, k: int) -> Floats:
         if feature.type == "nominal":
             seen = ~np.isnan(rows.codes[:, column])
             pairs = count_pairs(labels[seen], rows.codes[seen, column].astype(np.int32))
-            clusters, codes, _ = pairs.commonest(1)
+            clusters, codes, _ = pairs.most_common(1)
             centers[clusters, column] = codes
     return centers
 

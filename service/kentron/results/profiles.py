@@ -73,7 +73,7 @@ def top_categories(prepared: Prepared, stats: ClusterStats) -> list[dict[str, li
     for name in (each.name for each in prepared.sample.columns if each.name in stats.categories):
         levels, pairs = stats.categories[name]
         overall = np.bincount(pairs.codes, pairs.counts) / stats.sizes.sum()
-        for cluster, code, count in zip(*pairs.commonest(_MAX_CATEGORIES), strict=True):
+        for cluster, code, count in zip(*pairs.most_common(_MAX_CATEGORIES), strict=True):
             value, share = levels[code][:_MAX_VALUE_LENGTH], count / stats.sizes[cluster]
             category = Category(value=value, share=share, overall_share=overall[code])
             found[cluster].setdefault(name, []).append(category)

@@ -11,8 +11,8 @@ from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from kentron.errors import OptionError, nearest_hint, quoted
 
-MOST_COLUMNS = 65_536  # well above the widest embeddings and gene tables
-MOST_CLUSTERS = 65_536  # so that a label fits 16 bits
+MAX_COLUMNS = 65_536  # well above the widest embeddings and gene tables
+MAX_CLUSTERS = 65_536  # so that a label fits 16 bits
 
 
 def _not_boolean(value: Any) -> Any:
@@ -26,15 +26,15 @@ def _as_list(value: Any) -> Any:
 
 
 NotBoolean = BeforeValidator(_not_boolean)
-FirstFault = Field(fail_fast=True)  # otherwise each bad entry of a long list costs a report
+FailFast = Field(fail_fast=True)  # otherwise each bad entry of a long list costs a report
 OneOrMany = BeforeValidator(_as_list)
 Count: TypeAlias = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
-ClusterCount: TypeAlias = Annotated[int, Field(ge=1, le=MOST_CLUSTERS), NotBoolean]
+ClusterCount: TypeAlias = Annotated[int, Field(ge=1, le=MAX_CLUSTERS), NotBoolean]
 Amount: TypeAlias = Annotated[float, Field(ge=0)]
 Seconds: TypeAlias = Annotated[float, Field(gt=0, le=1e9), NotBoolean]
 Identifier: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 ColumnKey: TypeAlias = Annotated[
-    Annotated[str, Field(max_length=10_000)] | Annotated[int, Field(ge=0, le=MOST_COLUMNS)],
+    Annotated[str, Field(max_length=10_000)] | Annotated[int, Field(ge=0, le=MAX_COLUMNS)],
     NotBoolean,
 ]
 

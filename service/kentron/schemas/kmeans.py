@@ -3,20 +3,20 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from kentron.schemas.fields import (
-    MOST_CLUSTERS,
+    MAX_CLUSTERS,
     Amount,
     ClusterCount,
     Count,
-    FirstFault,
+    FailFast,
     Identifier,
     Numbers,
 )
 from kentron.schemas.options import PatternOptions, WeightedOptions
 from kentron.schemas.results import ClusteringResult
 
-_Numbers = Annotated[list[float], FirstFault]
+_Numbers = Annotated[list[float], FailFast]
 _Centers = Annotated[
-    Annotated[list[_Numbers], FirstFault] | _Numbers, Field(min_length=1, max_length=MOST_CLUSTERS)
+    Annotated[list[_Numbers], FailFast] | _Numbers, Field(min_length=1, max_length=MAX_CLUSTERS)
 ]
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
 from kentron.schemas.fields import (
-    MOST_COLUMNS,
+    MAX_COLUMNS,
     Amount,
     ColumnKey,
     Count,
-    FirstFault,
+    FailFast,
     Identifier,
     NotBoolean,
     OneOrMany,
@@ -41,7 +41,7 @@ def _digits_as_count(components: Any) -> Any:
 
 
 class Ordinal(StrictSchema):
-    ordinal: Annotated[list[Level], FirstFault, Field(min_length=1)]
+    ordinal: Annotated[list[Level], FailFast, Field(min_length=1)]
     """The levels, lowest first."""
 
 
@@ -67,7 +67,7 @@ class ReadOptions(StrictSchema):
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     sheet: ColumnKey | None = None
     """A workbook's sheet, by name or 0-based position."""
-    na_values: Annotated[list[str | float], FirstFault, OneOrMany] | None = None
+    na_values: Annotated[list[str | float], FailFast, OneOrMany] | None = None
     """The cells that mean missing, beside empty ones. Replaces NA, N/A, NaN, null and ?."""
 
 
@@ -92,14 +92,14 @@ class TableOptions(JobOptions):
 
     input: Literal["pattern", "dissimilarity", "similarity"] | None = None
     """Default: `pattern`, unless the table looks like a proximity matrix, which is refused."""
-    columns: Annotated[list[ColumnKey], FirstFault, Field(min_length=1), OneOrMany] | None = None
+    columns: Annotated[list[ColumnKey], FailFast, Field(min_length=1), OneOrMany] | None = None
     """By name or 0-based position. Default: numeric and boolean columns, less identifiers."""
-    exclude: Annotated[list[ColumnKey], FirstFault, OneOrMany] | None = None
-    types: Annotated[dict[str, ColumnType], FirstFault] | None = None
+    exclude: Annotated[list[ColumnKey], FailFast, OneOrMany] | None = None
+    types: Annotated[dict[str, ColumnType], FailFast] | None = None
     """Typing a column uses it."""
     id_column: ColumnKey | None = None
     """Names the rows. Default: a leading column of distinct names or identifiers."""
-    column_weights: Annotated[dict[str, Amount], FirstFault] | None = None
+    column_weights: Annotated[dict[str, Amount], FailFast] | None = None
     """The factor on each column's term of the distance."""
     missing: Missing | None = None
     """What to do about gaps in the used columns. The default depends on the task."""
@@ -109,8 +109,7 @@ class TableOptions(JobOptions):
     """Default: `zscore` for named measurements of very different spread, otherwise `none`."""
     components: (
         Annotated[
-            Annotated[StrictInt, Field(ge=1, le=MOST_COLUMNS)]
-            | Annotated[float, Field(gt=0, le=1)],
+            Annotated[StrictInt, Field(ge=1, le=MAX_COLUMNS)] | Annotated[float, Field(gt=0, le=1)],
             NotBoolean,
             BeforeValidator(_digits_as_count),
         ]
@@ -142,5 +141,5 @@ class PatternOptions(TableOptions):
 
 
 class WeightedOptions(TableOptions):
-    weights: Annotated[list[Amount], FirstFault] | ColumnKey | None = None
+    weights: Annotated[list[Amount], FailFast] | ColumnKey | None = None
     """One weight for each row, or the column that holds them."""

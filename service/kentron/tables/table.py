@@ -15,7 +15,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Indices, Labels, Matrix
 from kentron.errors import DataError, OptionError, TooLargeError, counted, nearest_hint, quoted
-from kentron.schemas.fields import MOST_COLUMNS
+from kentron.schemas.fields import MAX_COLUMNS
 from kentron.schemas.options import ReadOptions
 from kentron.schemas.results import Notice
 from kentron.tables.time_zones import any_time_zone
@@ -51,7 +51,7 @@ class Notices(list[Notice]):
     def add(self, code: str, message: str) -> None:
         self.append(Notice(code=code, message=message))
 
-    def tally(self, code: str, rows: int, template: str, topic: str = "") -> None:
+    def add_row_count(self, code: str, rows: int, template: str, topic: str = "") -> None:
         """Add a notice that counts rows. The count replaces the {} in `template`."""
         text = template.format(counted(rows, "row"))
         notice = RowCountNotice(code=code, message=text, topic=topic, rows=rows, template=template)
@@ -66,7 +66,7 @@ class Notices(list[Notice]):
         for first, *others in groups.values():
             if isinstance(first, RowCountNotice):
                 more = sum(other.rows for other in others if isinstance(other, RowCountNotice))
-                self.tally(first.code, first.rows + more, first.template, first.topic)
+                self.add_row_count(first.code, first.rows + more, first.template, first.topic)
             else:
                 self.append(first)
 
@@ -83,11 +83,11 @@ class Column:
     kind: Kind
     numbers: Matrix | None = None  # (rows,) for numbers and booleans; NaN where missing
     cells: "pl.Series | None" = None  # (rows,) as they were read; null where missing
-    fault: str | None = None  # the message to raise if the column is used as numbers
+    error: str | None = None  # the message to raise if the column is used as numbers
     has_na: bool = False  # whether any cell is the text NA
 
     def is_missing(self) -> Flags:
-        if self.numbers is not None and not self.fault:
+        if self.numbers is not None and not self.error:
             return np.isnan(self.numbers)
         return self.texts().is_null().to_numpy()
 
@@ -109,7 +109,7 @@ class Column:
         numbers, cells = self.numbers, self.cells
         if self.kind == "text" and cells is not None:
             return _text_categories(cells.cast(str))
-        if numbers is None or (cells is not None and (self.fault or may_be_rounded(numbers))):
+        if numbers is None or (cells is not None and (self.error or may_be_rounded(numbers))):
             return _text_categories(self.texts())
         values, codes = np.unique(numbers, return_inverse=True)
         values = values[~np.isnan(values)]
@@ -155,7 +155,7 @@ class Table:
             raise TooLargeError(f"One worker takes at most {_MAX_ROWS:,} rows.")
 
     @classmethod
-    def of_matrix(cls, matrix: Matrix) -> "Table":
+    def from_matrix(cls, matrix: Matrix) -> "Table":
         """Wrap an array of shape (rows, columns) without copying it."""
         check_width(matrix.shape[1])
         columns = [Column(str(i), False, "number", numbers) for i, numbers in enumerate(matrix.T)]
@@ -190,13 +190,13 @@ class Table:
 
 
 def check_width(width: int) -> None:
-    if width > MOST_COLUMNS:
-        problem = f"The data has {width:,} columns; the limit is {MOST_COLUMNS:,}."
+    if width > MAX_COLUMNS:
+        problem = f"The data has {width:,} columns; the limit is {MAX_COLUMNS:,}."
         raise TooLargeError(f"{problem} Are rows and columns swapped?")
 
 
 @contextmanager
-def rows_numbered(row_in_file: Callable[[int], int]) -> Iterator[None]:
+def renumber_rows(row_in_file: Callable[[int], int]) -> Iterator[None]:
     """Make messages about a partition or a sample name rows by their place in the whole file."""
     token = _row_in_file.set(row_in_file)
     try:

@@ -13,12 +13,12 @@ _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _PLAIN_NUMBER = r"^\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?$"
 
 
-def faithful(column: Column) -> pl.Series:
+def export_series(column: Column) -> pl.Series:
     """The column's values for export. Numbers stay text if parsing would lose digits or zeros."""
     cells = column.cells
     if column.kind == "empty":  # the Null type concatenates with any type in another partition
         return pl.repeat(None, len(column.is_missing()), eager=True)
-    if cells is not None and (cells.dtype != pl.String or column.numbers is None or column.fault):
+    if cells is not None and (cells.dtype != pl.String or column.numbers is None or column.error):
         return cells
     numbers = pl.Series(column.numbers, nan_to_null=True)
     if column.kind == "boolean":

@@ -12,7 +12,7 @@ import threading
 from contextlib import suppress
 
 from kentron.algorithms.runtime.execution import Control
-from kentron.jobs import messages
+from kentron.jobs.engines import messages
 from kentron.jobs.storage import open_blobs
 from kentron.logs import configure_logging
 from kentron.settings import JOB_MEMORY_SHARE, Settings
@@ -33,14 +33,14 @@ def serve(calls: socket.socket, control_socket: socket.socket, slot: int) -> Non
     controls: dict[str, Control] = {}  # by the call's blob prefix, which identifies it
     threading.Thread(target=_follow_control, args=(control_socket, controls), daemon=True).start()
 
-    def send(report: messages.Report) -> None:
-        calls.sendall(messages.framed(report))
+    def send(report: messages.WorkerMessage) -> None:
+        calls.sendall(messages.encode_frame(report))
 
     warm_up(slot)
     gc.freeze()
     send(messages.Ready())
     compiler = compile_the_rest() if slot == 0 else None
-    for call in map(messages.read_call, messages.frames(calls.makefile("rb"))):
+    for call in map(messages.decode_call, messages.read_frames(calls.makefile("rb"))):
         if compiler and compiler.poll() is not None:
             compiler = None
         control = controls.setdefault(call.blob_prefix, Control(call.threads))
@@ -54,8 +54,8 @@ def serve(calls: socket.socket, control_socket: socket.socket, slot: int) -> Non
 def _follow_control(control_socket: socket.socket, controls: dict[str, Control]) -> None:
     """Apply cancellations and thread counts to running calls. Exit when the server has died."""
     try:
-        frames = messages.frames(control_socket.makefile("rb"))
-        for change in map(messages.read_control_message, frames):
+        frames = messages.read_frames(control_socket.makefile("rb"))
+        for change in map(messages.decode_control_message, frames):
             control = controls.setdefault(change.blob_prefix, Control())
             control.threads = change.threads
             control.cancelled |= change.cancelled

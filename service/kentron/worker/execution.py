@@ -8,7 +8,7 @@ from importlib import import_module
 
 from kentron.algorithms.runtime.execution import CancelledError, Control, supervised
 from kentron.errors import KentronError, StorageFullError, TooLargeError
-from kentron.jobs.messages import Done, Ending, Failed, Progress, Stopped
+from kentron.jobs.engines.messages import Done, Failed, Outcome, Progress, Stopped
 from kentron.schemas.registry import TASKS
 from kentron.worker.calls import task
 from kentron.worker.context import CallContext
@@ -27,7 +27,7 @@ def run_call(entry: str, context: CallContext) -> Done:
 
 def execute(
     entry: str, context: CallContext, control: Control, send: Callable[[Progress], None]
-) -> Ending:
+) -> Outcome:
     """As `run_call`, with progress and cancellation, and with any error as the call's ending."""
     last_report = time.monotonic()
 

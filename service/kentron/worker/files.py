@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import UnavailableError
-from kentron.jobs.messages import ArrayInfo, Done
+from kentron.jobs.engines.messages import ArrayInfo, Done
 from kentron.jobs.storage.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.models.model import Model
 from kentron.models.serialization import DOCUMENT, decode_model, encode_model
@@ -68,7 +68,7 @@ class CallFiles:
         """Read some entries of a one-dimensional array, and fetch nothing else."""
         stored = segments(self.parts, name)
         head = self._blobs.read(stored[0], 0, NPY_HEADER_BYTES)
-        _, _, dtype, offset = NpyHeader.of(head, sum(part.size for part in stored))
+        _, _, dtype, offset = NpyHeader.parse(head, sum(part.size for part in stored))
         start, stop = (offset + row * dtype.itemsize for row in (rows.start, rows.stop))
         chunks = []
         for part in stored:

@@ -15,7 +15,7 @@ from kentron.schemas.fields import ColumnKey
 from kentron.tables.splitting.plan import SplitPlan
 from kentron.tables.splitting.summaries import PartitionSummary, summarize_partition
 from kentron.tables.splitting.text import TextSplitPlan
-from kentron.tables.table import Column, ReaderOptions, Table, rows_numbered
+from kentron.tables.table import Column, ReaderOptions, Table, renumber_rows
 from kentron.worker.files import CallFiles, as_bytes
 
 
@@ -75,7 +75,7 @@ class FilePartition:
         if self._spill_file:
             self._spill_file.seek(0)
             spilled = pickle.load(self._spill_file)
-            return spilled if isinstance(spilled, Table) else Table.of_matrix(spilled)
+            return spilled if isinstance(spilled, Table) else Table.from_matrix(spilled)
         table = self.read()
         assert table
         self._spill(table)
@@ -96,7 +96,7 @@ class FilePartition:
         """Save the table, so that it is fetched and parsed only once."""
         is_mapped = table.matrix is not None and self.files.stored_file().is_local
         # A table with bad cells is not saved: their messages have row numbers that may be wrong.
-        if is_mapped or any(column.fault for column in table.columns):
+        if is_mapped or any(column.error for column in table.columns):
             return
         categorical = self._categorical(table)
         for column in table.columns[1:]:  # the first may name the rows
@@ -113,4 +113,4 @@ class FilePartition:
         return columns
 
     def _row_numbers(self) -> AbstractContextManager[None]:
-        return rows_numbered(lambda row: self.first_row + row)
+        return renumber_rows(lambda row: self.first_row + row)

@@ -10,15 +10,15 @@ from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, IndivisibleError
 from kentron.models.model import Model
 from kentron.schemas.fields import ColumnKey
-from kentron.tables.readers.sheets import refuse_totals
+from kentron.tables.readers.sheets import reject_totals_row
 from kentron.tables.source import Answer, Partition, RowArray, TableSample
 from kentron.tables.splitting.plan import SplitPlan
 from kentron.tables.splitting.planning import plan_split
 from kentron.tables.splitting.summaries import (
     PartitionSummary,
-    agreed_reader_options,
+    concat_tables,
+    reconcile_reader_options,
     sample_table,
-    stacked,
 )
 from kentron.tables.splitting.text import TextSplitPlan
 from kentron.tables.table import Notices, Table
@@ -45,16 +45,16 @@ class PartitionedSource:
             split, header_notices = self._split, Notices()
             self._actors = self._cluster.start(FilePartition, len(split.spans))
             if isinstance(split, TextSplitPlan):
-                split = split.counted(self._actors.map(FilePartition.count_quotes, split))
+                split = split.with_quote_counts(self._actors.map(FilePartition.count_quotes, split))
                 header_notices = split.notices
             plan = ReadPlan(split, self._files.reader_options(), list(categorical), {})
             summaries = self._read(plan)
-            if agreed := agreed_reader_options(plan.options, summaries):
+            if agreed := reconcile_reader_options(plan.options, summaries):
                 summaries = self._read(plan._replace(options=agreed))
         self.height, sample = sum(each.height for each in summaries), sample_table(summaries)
         self._kinds, notices = [each.kind for each in sample.table.columns], sample.table.notices
         if isinstance(split, TextSplitPlan):
-            refuse_totals(stacked([each.outline for each in summaries], self._kinds))
+            reject_totals_row(concat_tables([each.ends_and_sum for each in summaries], self._kinds))
         notices.merge([header_notices, *(each.sample.notices for each in summaries)])
         notices.add("partitioned", f"The rows were handled in {len(summaries):,} partitions.")
         return sample
@@ -74,7 +74,7 @@ class PartitionedSource:
         }
 
     def take(self, rows: Indices) -> Table:
-        return stacked(self.map(_take, rows), self._kinds)
+        return concat_tables(self.map(_take, rows), self._kinds)
 
     def _read(self, plan: ReadPlan) -> list[PartitionSummary]:
         sample_size = max(_MIN_SAMPLE_ROWS, _SAMPLE_ROWS // len(plan.split.spans))

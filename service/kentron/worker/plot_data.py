@@ -11,12 +11,12 @@ from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.matrix.columns import column_stats
 from kentron.algorithms.matrix.labels import cluster_means
 from kentron.algorithms.matrix.linear import principal_components, project
-from kentron.jobs.messages import read_arrays
+from kentron.jobs.engines.messages import decode_arrays
 from kentron.preprocessing.features import Feature
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.proximities import read_proximities
 from kentron.preprocessing.rows import prepare_new_rows
-from kentron.report.plots import HEAT_ROWS
+from kentron.report.plots import HEAT_MAP_ROWS
 from kentron.report.scene import Scene, Tree
 from kentron.tables.source import TableSource
 from kentron.tables.table import Table
@@ -38,7 +38,7 @@ def plot_data(context: CallContext) -> Scene:
     scene = Scene(
         request["task"], orjson.loads(request["result"]), orjson.loads(request["options"])
     )
-    shapes = {name: info.shape for name, info in read_arrays(request["arrays"]).items()}
+    shapes = {name: info.shape for name, info in decode_arrays(request["arrays"]).items()}
     has_names = shapes.get("row_names", (math.inf,))[0] <= _MAX_NAMES
     names = files.read_json("arrays/row_names") if has_names else None
     if "arrays/matrix" in files.parts:
@@ -108,7 +108,7 @@ def _view_rows(
             for at, share in enumerate(shares)
         ]
     else:
-        landmarks = np.arange(0, len(values), len(values) // HEAT_ROWS + 1)
+        landmarks = np.arange(0, len(values), len(values) // HEAT_MAP_ROWS + 1)
         scene.view = _landmark_mds(scene.space.between(None, landmarks).matrix(), landmarks)
         scene.axes = _MAP_AXES
     scene.centers = (
@@ -138,7 +138,7 @@ def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) ->
             stats, means = column_stats(column[:, None]), _means(column[:, None], scene.labels, k)
             with np.errstate(all="ignore"):
                 scores = (means[:, 0] - stats.mean) / stats.deviation
-            scene.traits[name] = np.nan_to_num(scores, posinf=0, neginf=0)
+            scene.z_scores[name] = np.nan_to_num(scores, posinf=0, neginf=0)
 
 
 def _means(values: Floats, labels: Labels, k: int) -> Floats:
@@ -164,9 +164,11 @@ def _landmark_mds(distances: Floats, landmarks: Indices | None = None) -> Floats
 
 def _sample_matrix(scene: Scene, matrix: Floats, names: list[str] | None) -> None:
     count = len(matrix) if matrix.ndim == 2 else int((1 + (1 + 8 * len(matrix)) ** 0.5) / 2)
-    rows = np.arange(0, count, count // HEAT_ROWS + 1)
+    rows = np.arange(0, count, count // HEAT_MAP_ROWS + 1)
     if matrix.ndim == 2:
-        scene.matrix = matrix[:: count // HEAT_ROWS + 1, :: matrix.shape[1] // HEAT_ROWS + 1]
+        scene.matrix = matrix[
+            :: count // HEAT_MAP_ROWS + 1, :: matrix.shape[1] // HEAT_MAP_ROWS + 1
+        ]
     elif count > 1:
         low, high = np.minimum(rows[:, None], rows), np.maximum(rows[:, None], rows)
         condensed = low * count - low * (low + 1) // 2 + high - low - 1

@@ -11,13 +11,13 @@ from kentron.algorithms.matrix.scaling import inverse_lengths, unit_rows
 from kentron.algorithms.runtime.execution import CancelledError, Control, supervised
 from kentron.errors import DataError
 from tests import naive
-from tests.samples import HARDSHIPS, blobs, same_groups, seeds, with_gaps
+from tests.samples import HARDSHIPS, blobs, same_groups, seeds, with_missing
 
 
 @given(seeds, st.sampled_from([2, 7, 30]), st.integers(1, 20), st.integers(1, 6), st.booleans())
 def test_lloyd_takes_the_textbook_steps(random, width, k, iterations, has_missing):
     complete = blobs(random, 400, width, 4, spread=1)[0]
-    rows = with_gaps(random, complete, 0.1 * has_missing)
+    rows = with_missing(random, complete, 0.1 * has_missing)
     weights = random.integers(0, 4, len(rows)).astype(float)
     expected = naive.lloyd(rows, weights, complete[:k], iterations)
     assume(expected)
@@ -49,7 +49,7 @@ def test_labels_costs_and_centers_of_a_fit_agree(variant, random, width, k):
 
 
 def test_explained_is_the_share_of_the_one_cluster_cost(random):
-    model = KMeans(with_gaps(random, blobs(random, 300, 3, 4)[0], 0.1), random.random(300))
+    model = KMeans(with_missing(random, blobs(random, 300, 3, 4)[0], 0.1), random.random(300))
     assert model.fit(4).explained == pytest.approx(1 - model.fit(4).cost / model.fit(1).cost)
 
 

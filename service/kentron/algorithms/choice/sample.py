@@ -18,13 +18,13 @@ class EvaluationSample:
     def __init__(self, kmeans: Fitter, steps: Floats | None, seed: int) -> None:
         """`steps` holds the spacing of the values in each column of counts, and otherwise 0."""
         self.random, self.exponent = np.random.default_rng(seed), kmeans.exponent
-        self.population = kmeans.weighted_count
-        self.mean_weight = kmeans.total_weight / self.population
+        self.total_rows = kmeans.weighted_count
+        self.mean_weight = kmeans.total_weight / self.total_rows
         size = min(_MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // kmeans.width))
-        self.sampled = self.population > size
-        positions = np.arange(min(size, self.population))
+        self.sampled = self.total_rows > size
+        positions = np.arange(min(size, self.total_rows))
         if self.sampled:
-            positions = np.sort(self.random.choice(self.population, size, replace=False))
+            positions = np.sort(self.random.choice(self.total_rows, size, replace=False))
         values, weights = kmeans.rows_at(positions)
         self.rows, self.weights = values.astype(np.float64), weights / self.mean_weight
         self.points = Points(self.rows, self.weights, kmeans.spherical)

@@ -70,12 +70,12 @@ def _calinski_harabasz(fit: Fit, evaluation: EvaluationSample) -> float:
     if fit.k == 1:
         return np.nan
     between = np.float64(fit.explained_cost) / (fit.k - 1)
-    return float(between * (evaluation.population - fit.k) / np.float64(fit.cost))
+    return float(between * (evaluation.total_rows - fit.k) / np.float64(fit.cost))
 
 
 def _bic(fit: Fit, evaluation: EvaluationSample) -> float:
     """Return the BIC of hard-assigned spherical Gaussians with one variance. Lower is better."""
-    count, width = evaluation.population, fit.centers.shape[1]
+    count, width = evaluation.total_rows, fit.centers.shape[1]
     sizes = fit.weights / evaluation.mean_weight
     variance = np.float64(fit.cost / evaluation.mean_weight) / (count * width)
     entropy = width / 2 * (np.log(2 * np.pi * variance) + 1)
@@ -99,7 +99,7 @@ def _silhouettes(evaluation: EvaluationSample, fits: list[Fit]) -> Floats:
     metric = Metric("cosine" if evaluation.points.spherical else "euclidean")
     metric = metric.fitted_to(evaluation.rows, with_missing_costs=evaluation.points.has_missing)
     space = RowSpace(evaluation.rows, metric)
-    defined = [index for index, fit in enumerate(fits) if 1 < fit.k < evaluation.population]
+    defined = [index for index, fit in enumerate(fits) if 1 < fit.k < evaluation.total_rows]
     scores = np.full(len(fits), np.nan)
     for start in range(0, len(defined), _SILHOUETTE_BATCH):
         batch = defined[start : start + _SILHOUETTE_BATCH]

@@ -11,8 +11,8 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import squares_between
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
-from kentron.algorithms.runtime.vectors import scratch
 
 _NEIGHBORS = 4  # nearest centers tested per cluster; farther ones seldom border it
 _BINS = 12  # histogram bins from one center to the other
@@ -71,7 +71,7 @@ def _score_pairs(
     line: PairProjection,
     evidence: Floats,
 ) -> None:
-    labels, weights, counts = members.labels, members.weights, scratch(_EDGES, np.float64)
+    labels, weights, counts = members.labels, members.weights, simd.scratch(_EDGES, np.float64)
     for pair in range(len(pairs)):
         one, other = pairs[pair, 0], pairs[pair, 1]
         length = between[one, other]

@@ -21,7 +21,7 @@ from kentron.algorithms.matrix.rows import distinct_rows
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import TooFewRowsError
 
-LARGEST_UNPROMPTED_K = 100  # bounds the time of a sweep that is given no `k_max`
+MAX_AUTO_K = 100  # bounds the time of a sweep that is given no `k_max`
 
 _INITIAL_MAX_K = 12  # small fits are cheap, so a sweep without `k_max` always goes this far
 _TRIAL_KS = (18, 27, 40, 60, 90)  # steps of 1.5 times, from the initial range to the limit
@@ -74,7 +74,7 @@ def sweep(
     with stage("sweeping", 0, 0.05):
         fits = [next(next_fits)]
         evaluation = EvaluationSample(kmeans, steps, seed)
-        limit = max(LARGEST_UNPROMPTED_K, k_min)
+        limit = max(MAX_AUTO_K, k_min)
         last = k_max or min(max(_INITIAL_MAX_K, k_min, _well_past(_estimate_k(evaluation))), limit)
     scores = [_score_fit(evaluation, fits[0])]
     while fits[-1].k <= last:

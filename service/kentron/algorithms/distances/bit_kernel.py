@@ -4,16 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Matrix
-from kentron.algorithms.runtime.compiler import kernel, whole
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    as_floats,
-    broadcast,
-    count_ones,
-    load,
-    store_wide,
-    where,
-)
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import kernel, signed
+from kentron.algorithms.runtime.simd import WIDE_LANES
 
 Words = NDArray[np.int64]
 
@@ -33,11 +26,11 @@ def mismatch_ratios(queries: Words, panels: Words, first: int, columns: int, out
     for row in range(height):
         for offset in range(0, width, WIDE_LANES):
             panel, lane = (first + offset) // lanes, (first + offset) % lanes
-            differing = either = broadcast(whole(0))
+            differing = either = simd.broadcast(signed(0))
             for word in range(queries.shape[1]):
-                others = load(panels, (panel, word, lane))
-                differing = differing + count_ones(others ^ queries[row, word])
-                either = either + count_ones(others | queries[row, word])
-            divisor = broadcast(np.float64(columns)) if columns else as_floats(either)
-            ratios = where(divisor > 0.0, as_floats(differing) / divisor, 0.0)
-            store_wide(out, (row, offset), ratios, min(width - offset, WIDE_LANES))
+                others = simd.load(panels, (panel, word, lane))
+                differing = differing + simd.count_ones(others ^ queries[row, word])
+                either = either + simd.count_ones(others | queries[row, word])
+            divisor = simd.broadcast(np.float64(columns)) if columns else simd.as_floats(either)
+            ratios = simd.where(divisor > 0.0, simd.as_floats(differing) / divisor, 0.0)
+            simd.store_wide(out, (row, offset), ratios, min(width - offset, WIDE_LANES))

@@ -10,24 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.elementary import power
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    Vector,
-    absolute,
-    broadcast,
-    load,
-    maximum,
-    minimum,
-    multiply_add,
-    square_root,
-    store_wide,
-    where,
-)
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES, Vector
 
-SQUARES, ABSOLUTES, LARGEST, POWERS, JACCARD, COSINE = map(whole, range(6))
+SQUARES, ABSOLUTES, LARGEST, POWERS, JACCARD, COSINE = map(signed, range(6))
 _Sums = tuple[Vector, Vector, Vector]  # see `_add_column`
 
 
@@ -83,7 +71,7 @@ def _tiles(
 ) -> None:
     height, width = out.shape
     block_width = max(1, 2048 // (LANES * queries.shape[1])) * LANES  # targets filling 16 KiB of L1
-    ones = broadcast(1.0)
+    ones = simd.broadcast(1.0)
     for start in range(0, width, block_width):
         for top in range(0, height, 2):
             bottom = min(top + 1, height - 1)
@@ -98,15 +86,19 @@ def _tiles(
                 a, b, c, d = _tile_sums(upper, lower, panel, params, kind, plain, scales)
                 count, right = min(width - left, LANES), left + WIDE_LANES
                 rest = count - WIDE_LANES
-                store_wide(out, (top, left), _finish(a, params, kind, plain, scales[0]), count)
-                store_wide(out, (top, right), _finish(b, params, kind, plain, scales[1]), rest)
-                store_wide(out, (bottom, left), _finish(c, params, kind, plain, scales[2]), count)
-                store_wide(out, (bottom, right), _finish(d, params, kind, plain, scales[3]), rest)
+                simd.store_wide(out, (top, left), _finish(a, params, kind, plain, scales[0]), count)
+                simd.store_wide(out, (top, right), _finish(b, params, kind, plain, scales[1]), rest)
+                simd.store_wide(
+                    out, (bottom, left), _finish(c, params, kind, plain, scales[2]), count
+                )
+                simd.store_wide(
+                    out, (bottom, right), _finish(d, params, kind, plain, scales[3]), rest
+                )
 
 
 @inlined
 def _inverse(largest: Vector) -> Vector:
-    return broadcast(1.0) / maximum(largest, 1e-300)
+    return simd.broadcast(1.0) / simd.maximum(largest, 1e-300)
 
 
 @inlined
@@ -119,11 +111,11 @@ def _tile_sums(
     plain: np.bool_,
     scales: tuple[Vector, ...],
 ) -> tuple[_Sums, _Sums, _Sums, _Sums]:
-    zero = broadcast(0.0)
+    zero = simd.broadcast(0.0)
     a = b = c = d = zero, zero, zero
     for column in range(len(upper)):
-        left, right = load(panel, (column, 0)), load(panel, (column, WIDE_LANES))
-        upper_cell, lower_cell = broadcast(upper[column]), broadcast(lower[column])
+        left, right = simd.load(panel, (column, 0)), simd.load(panel, (column, WIDE_LANES))
+        upper_cell, lower_cell = simd.broadcast(upper[column]), simd.broadcast(lower[column])
         a = _add_column(a, upper_cell, left, params, column, kind, plain, scales[0])
         b = _add_column(b, upper_cell, right, params, column, kind, plain, scales[1])
         c = _add_column(c, lower_cell, left, params, column, kind, plain, scales[2])
@@ -150,18 +142,26 @@ def _add_column(
     if not plain:
         seen, share = difference == difference, params.shares[column]  # noqa: PLR0124
         if kind == COSINE:
-            x, y = where(seen, x, 0.0), where(seen, y, 0.0)
-            return multiply_add(x, y, total), multiply_add(x, x, shared), multiply_add(y, y, other)
+            x, y = simd.where(seen, x, 0.0), simd.where(seen, y, 0.0)
+            return (
+                simd.multiply_add(x, y, total),
+                simd.multiply_add(x, x, shared),
+                simd.multiply_add(y, y, other),
+            )
         if kind == JACCARD:  # values act as probabilities, so a column's mean can fill one in
-            both, either = where(seen, x * y, 0.0), where(seen, x + y - x * y, 0.0)
-            shared = where(seen, shared + share, shared)
-            return multiply_add(both, share, total), shared, multiply_add(either, share, other)
-        term = where(seen, absolute(difference), 0.0) * params.factors[column]
-        term = minimum(term, params.caps[column])
-        difference = where(seen, term, params.missing_costs[column])
-        shared = shared + where(seen, broadcast(share), share * params.missing_share)
+            both, either = simd.where(seen, x * y, 0.0), simd.where(seen, x + y - x * y, 0.0)
+            shared = simd.where(seen, shared + share, shared)
+            return (
+                simd.multiply_add(both, share, total),
+                shared,
+                simd.multiply_add(either, share, other),
+            )
+        term = simd.where(seen, simd.absolute(difference), 0.0) * params.factors[column]
+        term = simd.minimum(term, params.caps[column])
+        difference = simd.where(seen, term, params.missing_costs[column])
+        shared = shared + simd.where(seen, simd.broadcast(share), share * params.missing_share)
     if kind == POWERS:
-        ratio = minimum(absolute(difference) * scale, 1.0)
+        ratio = simd.minimum(simd.absolute(difference) * scale, 1.0)
         return total + power(ratio, params.order), shared, other
     return _add_term(total, difference, kind), shared, other
 
@@ -169,31 +169,31 @@ def _add_column(
 @inlined
 def _add_term(total: Vector, difference: Vector, kind: int) -> Vector:
     if kind == SQUARES:
-        return multiply_add(difference, difference, total)
+        return simd.multiply_add(difference, difference, total)
     if kind == ABSOLUTES:
-        return total + absolute(difference)
-    return maximum(total, absolute(difference))
+        return total + simd.absolute(difference)
+    return simd.maximum(total, simd.absolute(difference))
 
 
 @inlined
 def _finish(sums: _Sums, params: KernelParams, kind: int, plain: np.bool_, scale: Vector) -> Vector:
     total, shared, other = sums
     if kind == COSINE:
-        total = broadcast(1.0) - total / square_root(shared * other)
-        return where(total < 0.0, broadcast(0.0), total)
+        total = simd.broadcast(1.0) - total / simd.square_root(shared * other)
+        return simd.where(total < 0.0, simd.broadcast(0.0), total)
     if kind == JACCARD:
-        total = where(other > 0.0, (other - total) / other, 0.0)
+        total = simd.where(other > 0.0, (other - total) / other, 0.0)
     elif not plain and kind != LARGEST:
-        total = total * (broadcast(params.total_share) / maximum(shared, 1e-300))
+        total = total * (simd.broadcast(params.total_share) / simd.maximum(shared, 1e-300))
     if kind == POWERS:
         total = power(total, 1 / params.order) / scale
     total = as_distance(total, params)
-    return total if plain else where(shared > 0.0, total, np.nan)
+    return total if plain else simd.where(shared > 0.0, total, np.nan)
 
 
 @inlined
 def as_distance(total: Vector, params: KernelParams) -> Vector:
-    return (square_root(total) if params.takes_root else total) * params.multiplier
+    return (simd.square_root(total) if params.takes_root else total) * params.multiplier
 
 
 @inlined
@@ -207,11 +207,11 @@ def total_bound(distance: float, params: KernelParams) -> float:
 @inlined
 def panel_totals(query: Floats, panel: Floats, kind: int) -> tuple[Vector, Vector]:
     """Return one row's totals to a panel, which match `fill_distances` if `params.plain`."""
-    left = right = broadcast(0.0)
+    left = right = simd.broadcast(0.0)
     for column in range(len(query)):
-        cell = broadcast(query[column])
-        left = _add_term(left, cell - load(panel, (column, 0)), kind)
-        right = _add_term(right, cell - load(panel, (column, WIDE_LANES)), kind)
+        cell = simd.broadcast(query[column])
+        left = _add_term(left, cell - simd.load(panel, (column, 0)), kind)
+        right = _add_term(right, cell - simd.load(panel, (column, WIDE_LANES)), kind)
     return left, right
 
 
@@ -220,10 +220,10 @@ def box_totals(
     low: Floats, high: Floats, lows: Floats, highs: Floats, kind: int
 ) -> tuple[Vector, Vector]:
     """Return the totals from one box to 16. Rounding is monotone, so no rows in them are nearer."""
-    left = right = broadcast(0.0)
+    left = right = simd.broadcast(0.0)
     for column in range(len(low)):
-        left = _add_term(left, _outside(low, high, lows, highs, column, whole(0)), kind)
-        right = _add_term(right, _outside(low, high, lows, highs, column, whole(WIDE_LANES)), kind)
+        left = _add_term(left, _outside(low, high, lows, highs, column, signed(0)), kind)
+        right = _add_term(right, _outside(low, high, lows, highs, column, signed(WIDE_LANES)), kind)
     return left, right
 
 
@@ -232,5 +232,7 @@ def _outside(
     low: Floats, high: Floats, lows: Floats, highs: Floats, column: int, lane: int
 ) -> Vector:
     """Return how far each of 8 boxes lies outside the box (`low`, `high`) in one column."""
-    beyond = load(lows, (column, lane)) - high[column]
-    return maximum(maximum(beyond, broadcast(low[column]) - load(highs, (column, lane))), 0.0)
+    beyond = simd.load(lows, (column, lane)) - high[column]
+    return simd.maximum(
+        simd.maximum(beyond, simd.broadcast(low[column]) - simd.load(highs, (column, lane))), 0.0
+    )

@@ -13,31 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Flags, Floats, Listed, Singles
+from kentron.algorithms.arrays import Flags, Floats, RowList, Singles
 from kentron.algorithms.distances.tile import dot_tile
 from kentron.algorithms.matrix.columns import origin_and_scales
-from kentron.algorithms.matrix.rows import Rows, aligned, cells_of, missing_mask, zero_missing
+from kentron.algorithms.matrix.rows import Rows, aligned_zeros, cells_of, missing_mask, zero_missing
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
-from kentron.algorithms.runtime.vectors import (
-    TAGS,
-    WIDE_LANES,
-    Vector,
-    absolute,
-    broadcast,
-    lane_minimum,
-    lane_sum,
-    load,
-    load_wide,
-    lowest_bit,
-    minimum,
-    multiply_add,
-    rounded,
-    scratch,
-    store,
-    store_wide,
-)
+from kentron.algorithms.runtime.simd import TAGS, WIDE_LANES, Vector
 
 # This norm marks a row beyond float32's range, whose distances are bounded only by 0 and infinity.
 UNSKETCHED = np.float32(-(2.0**120))
@@ -76,17 +60,17 @@ class Panels(NamedTuple):
 def sketch_of(rows: Rows) -> Sketch:
     # Any origin and scale give correct bounds, but typical ones give tight bounds.
     origin, scales = origin_and_scales(rows)
-    sketch = blank_sketch(rows.height, origin, float(scales.min()))
-    parallel_for(draw, rows.height, rows.height * (2 * rows.width + 8), rows, sketch)
+    sketch = empty_sketch(rows.height, origin, float(scales.min()))
+    parallel_for(sketch_rows, rows.height, rows.height * (2 * rows.width + 8), rows, sketch)
     return sketch._replace(has_missing=True) if sketch.incomplete.any() else sketch
 
 
-def words_in_a_row(width: int) -> int:
+def words_per_row(width: int) -> int:
     return (width + 1) // 2 if width in _INT16_WIDTHS else width
 
 
-def blank_sketch(height: int, origin: Floats, scale: float) -> Sketch:
-    words = spillable_zeros((height, words_in_a_row(len(origin))), np.float32)
+def empty_sketch(height: int, origin: Floats, scale: float) -> Sketch:
+    words = spillable_zeros((height, words_per_row(len(origin))), np.float32)
     shorts = words.view(np.int16) if len(origin) in _INT16_WIDTHS else np.empty((0, 0), np.int16)
     units = spillable_zeros((len(shorts),), np.float32)
     norms, slack = (spillable_zeros((height,), np.float32) for _ in range(2))
@@ -94,9 +78,9 @@ def blank_sketch(height: int, origin: Floats, scale: float) -> Sketch:
     return Sketch(words, shorts, units, norms, slack, incomplete, origin, scale)
 
 
-def vacant_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
+def empty_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
     return Panels(
-        aligned((count, sketch.words.shape[1], lanes), np.float32),
+        aligned_zeros((count, sketch.words.shape[1], lanes), np.float32),
         np.zeros((count, lanes), np.float32),
         np.full((count, lanes), _EMPTY_NORM),
         np.zeros((count, lanes), np.float32),
@@ -105,27 +89,27 @@ def vacant_panels(sketch: Sketch, count: int, lanes: int) -> Panels:
 
 
 @kernel
-def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
+def sketch_rows(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
     """Write the rows from `start` to `stop` into the sketch."""
     wide = len(sketch.shorts) > 0
     for row in range(start, stop):
-        squares, lowest, missing = broadcast(0.0), broadcast(0.0), 0
+        squares, lowest, missing = simd.broadcast(0.0), simd.broadcast(0.0), 0
         for column in range(0, rows.width, WIDE_LANES):
             cells = _scaled_cells(rows, row, column, sketch)
             missing |= missing_mask(rows, row, column)
-            squares = multiply_add(cells, cells, squares)
+            squares = simd.multiply_add(cells, cells, squares)
             if wide:
-                lowest = minimum(lowest, absolute(cells) * -1.0)
+                lowest = simd.minimum(lowest, simd.absolute(cells) * -1.0)
             else:
-                store_wide(sketch.words, (row, column), cells, rows.width - column)
-        norm, sketch.incomplete[row] = lane_sum(squares), missing != 0
+                simd.store_wide(sketch.words, (row, column), cells, rows.width - column)
+        norm, sketch.incomplete[row] = simd.lane_sum(squares), missing != 0
         if not norm < _MAX_NORM:
             sketch.norms[row], sketch.slack[row] = UNSKETCHED, np.inf
             sketch.words[row] = 0
             sketch.units[row : row + 1] = 0
             continue
         if wide:
-            error = _quantise(rows, row, sketch, norm, -lane_minimum(lowest))
+            error = _quantise(rows, row, sketch, norm, -simd.lane_minimum(lowest))
         else:
             error = rows.width * _ROUNDOFF * norm
         error += 18 * _ROUNDOFF * norm + _UNDERFLOW
@@ -134,7 +118,7 @@ def draw(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
 
 @inlined
 def _scaled_cells(rows: Rows, row: int, column: int, sketch: Sketch) -> Vector:
-    origin = load_wide(sketch.origin, column, rows.width - column)
+    origin = simd.load_wide(sketch.origin, column, rows.width - column)
     return zero_missing(cells_of(rows, row, column) - origin) * sketch.scale
 
 
@@ -147,20 +131,20 @@ def _quantise(rows: Rows, row: int, sketch: Sketch, norm: float, largest: float)
     """
     unit = max(np.sqrt(norm) / _MAX_INT16_LENGTH, largest / _MAX_INT16, 2.0**-60)
     sketch.units[row] = unit
-    per_unit, squares = 1 / np.float64(sketch.units[row]), broadcast(0.0)
+    per_unit, squares = 1 / np.float64(sketch.units[row]), simd.broadcast(0.0)
     for column in range(0, rows.width, WIDE_LANES):
         cells = _scaled_cells(rows, row, column, sketch) * per_unit
-        integers = rounded(cells)
-        store_wide(sketch.shorts, (row, column), integers, rows.width - column)
-        squares = multiply_add(cells - integers, cells - integers, squares)
-    residual = lane_sum(squares) / per_unit**2
+        integers = simd.rounded(cells)
+        simd.store_wide(sketch.shorts, (row, column), integers, rows.width - column)
+        squares = simd.multiply_add(cells - integers, cells - integers, squares)
+    residual = simd.lane_sum(squares) / per_unit**2
     ratio = np.sqrt(rows.width / 12) / _MAX_INT16_LENGTH
     error: float = residual / ratio + ratio * norm + residual
     return error
 
 
 @inlined
-def place(sketch: Sketch, row: int, panels: Panels, panel: int, lane: int) -> None:
+def place_in_panel(sketch: Sketch, row: int, panels: Panels, panel: int, lane: int) -> None:
     """Copy a sketched row into one lane of a panel."""
     for word in range(sketch.words.shape[1]):
         panels.words[panel, word, lane] = sketch.words[row, word]
@@ -176,7 +160,9 @@ def place(sketch: Sketch, row: int, panels: Panels, panel: int, lane: int) -> No
 
 
 @inlined
-def multiply(sketch: Sketch, listed: Listed, count: int, panel: Singles, products: Singles) -> None:
+def multiply_panel(
+    sketch: Sketch, listed: RowList, count: int, panel: Singles, products: Singles
+) -> None:
     """Multiply `count` listed rows by a panel. All 16 entries of `listed` must be valid rows."""
     if len(sketch.shorts):
         dot_tile(sketch.shorts, listed, count, panel, products)
@@ -185,29 +171,31 @@ def multiply(sketch: Sketch, listed: Listed, count: int, panel: Singles, product
 
 
 @inlined
-def skip_gaps(
-    rows: Rows, sketch: Sketch, listed: Listed, squares: Singles, products: Singles
+def skip_missing(
+    rows: Rows, sketch: Sketch, listed: RowList, squares: Singles, products: Singles
 ) -> None:
     """Adjust the listed rows' products so that their missing columns add nothing to a distance."""
-    lanes, sums = squares.shape[1], scratch(TAGS, np.float64)
+    lanes, sums = squares.shape[1], simd.scratch(TAGS, np.float64)
     for entry, row in enumerate(listed):
         if not sketch.incomplete[row] or sketch.norms[row] == UNSKETCHED:
             continue
         for lane in range(0, lanes, WIDE_LANES):
-            store(sums, lane, broadcast(0.0))
+            simd.store(sums, lane, simd.broadcast(0.0))
         for first in range(0, rows.width, WIDE_LANES):
             missing = missing_mask(rows, row, first)
             while missing:
-                column = first + lowest_bit(missing)
+                column = first + simd.lowest_bit(missing)
                 missing &= missing - 1
                 for lane in range(0, lanes, WIDE_LANES):
-                    square = load_wide(squares, (column, lane), WIDE_LANES)
-                    store(sums, lane, load(sums, lane) + square)
+                    square = simd.load_wide(squares, (column, lane), WIDE_LANES)
+                    simd.store(sums, lane, simd.load(sums, lane) + square)
         per_unit = 1 / np.float64(sketch.units[row]) if len(sketch.units) else 1.0
         for lane in range(0, lanes, WIDE_LANES):
             index = entry * lanes + lane
-            old = load_wide(products, index, WIDE_LANES)
-            store_wide(products, index, multiply_add(load(sums, lane), per_unit, old), WIDE_LANES)
+            old = simd.load_wide(products, index, WIDE_LANES)
+            simd.store_wide(
+                products, index, simd.multiply_add(simd.load(sums, lane), per_unit, old), WIDE_LANES
+            )
 
 
 @inlined
@@ -215,7 +203,9 @@ def lower_bounds(
     sketch: Sketch, row: int, products: Vector, panels: Panels, panel: int, lane: int
 ) -> Vector:
     """Bound the squared distances to the 16 centers from `lane` on. A bound may be negative."""
-    factors = load(panels.factors, (panel, lane))
+    factors = simd.load(panels.factors, (panel, lane))
     if len(sketch.units):
         factors = factors * sketch.units[row]
-    return multiply_add(products, factors, load(panels.norms, (panel, lane)) + sketch.norms[row])
+    return simd.multiply_add(
+        products, factors, simd.load(panels.norms, (panel, lane)) + sketch.norms[row]
+    )

@@ -13,10 +13,10 @@ from kentron.algorithms.distances.bit_kernel import mismatch_ratios, pack_bits
 from kentron.algorithms.distances.metric_kernel import POWERS, fill_distances
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.matrix.columns import column_stats
-from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.matrix.scaling import unit_rows
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import LANES
+from kentron.algorithms.runtime.simd import LANES
 from kentron.errors import DataError
 
 _MAX_EXPONENT = 330  # huge extents are scaled down to 2**330, about 1e99, so that squares fit
@@ -141,7 +141,9 @@ class RowSpace(Space):
         high = np.max([part.high for part in stats], axis=0)
         self._has_missing = any(part.missing.any() for part in stats)
         self._costs_missing = metric.missing_costs is not None or metric.fill_values is not None
-        is_binary = all(part.whole.all() for part in stats) and low.min() >= 0 and high.max() <= 1
+        is_binary = (
+            all(part.is_integer.all() for part in stats) and low.min() >= 0 and high.max() <= 1
+        )
         counts_bits = (type_.by_equality or type_.presences) and metric.weights is None
         self.packs_bits = counts_bits and is_binary and not self._has_missing
 
@@ -264,7 +266,7 @@ def _take(values: NDArray[Any], rows: Indices | None) -> NDArray[Any]:
 def pack_panels(values: NDArray[Any]) -> NDArray[Any]:
     """Transpose rows into shape (panels, columns, 16). Unused lanes are infinite, or 0 for bits."""
     full, rest = divmod(len(values), LANES)
-    panels = aligned((full + bool(rest), values.shape[1], LANES), values.dtype.type)
+    panels = aligned_zeros((full + bool(rest), values.shape[1], LANES), values.dtype.type)
     lanes = panels.transpose(0, 2, 1)
     lanes[:full] = values[: full * LANES].reshape(full, LANES, values.shape[1])
     lanes[full:, :rest] = values[full * LANES :]

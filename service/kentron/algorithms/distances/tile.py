@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
 
-from kentron.algorithms.runtime.vectors import (
+from kentron.algorithms.runtime.simd import (
     INT32,
     INT64,
     LANES,

@@ -15,16 +15,16 @@ from kentron.algorithms.hierarchy.evidence import (
     Prior,
     count_terms,
     log_evidence,
-    row_sums,
+    sufficient_stats,
 )
 from kentron.algorithms.hierarchy.tree import Edges, clusters_under, linkage_matrix
-from kentron.algorithms.runtime.compiler import inlined, kernel, whole
-from kentron.algorithms.runtime.execution import parallel_for, report, stage
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed
+from kentron.algorithms.runtime.execution import MAX_CALL_WORK, parallel_for, report, stage
 
 _EXACT_WORK = 4e9  # rough cycles to score all pairs of rows, which limits the rows in the tree
-_MIN_EXACT, _MOST_EXACT = 500, 5000  # bounds on that limit; the odds of 5000 rows take 200 MB
+_MIN_EXACT, _MAX_EXACT = 500, 5000  # bounds on that limit; the odds of 5000 rows take 200 MB
 _PILOT_ROWS = 400  # rows that choose the prior; few, because each candidate builds a tree
-_MAX_MERGES_PER_CALL, _MAX_CALL_WORK = 32, 5e8  # merges and rough cycles between progress reports
+_MAX_MERGES_PER_CALL = 32  # so that progress is reported smoothly
 _BLOCK_ROWS = 4096  # rows labelled at once, which bounds the memory of their sufficient statistics
 
 
@@ -51,22 +51,22 @@ class _Forest(NamedTuple):
     terms: Floats  # from `count_terms`
 
 
-def most_exact_rows(prior: Prior) -> int:
-    return int(np.clip((_EXACT_WORK / _pair_work(prior)) ** 0.5, _MIN_EXACT, _MOST_EXACT))
+def max_exact_rows(prior: Prior) -> int:
+    return int(np.clip((_EXACT_WORK / _pair_work(prior)) ** 0.5, _MIN_EXACT, _MAX_EXACT))
 
 
 def likeliest_prior(rows: Floats, priors: list[Prior], alpha: float, seed: int) -> Prior:
     """Return the prior under which a tree on a sample of the rows has the highest evidence."""
-    size = min(_PILOT_ROWS, most_exact_rows(priors[0]) // 3)
+    size = min(_PILOT_ROWS, max_exact_rows(priors[0]) // 3)
     pilot = np.random.default_rng(seed).permutation(rows)[:size]
     with stage("", 0, 0):
-        return max(priors, key=lambda prior: grow(pilot, prior, alpha).log_evidence)
+        return max(priors, key=lambda prior: build_tree(pilot, prior, alpha).log_evidence)
 
 
-def grow(rows: Floats, prior: Prior, alpha: float) -> Tree:
+def build_tree(rows: Floats, prior: Prior, alpha: float) -> Tree:
     from scipy.special import expit, gammaln
 
-    count, sums = len(rows), row_sums(rows, prior)
+    count, sums = len(rows), sufficient_stats(rows, prior)
     terms = count_terms(prior, count + 1)
     forest = _Forest(
         sums,
@@ -85,7 +85,7 @@ def grow(rows: Floats, prior: Prior, alpha: float) -> Tree:
 
     parallel_for(fill_odds, count, count**2 * _pair_work(prior))
     edges, odds = Edges.empty(count), np.empty(count - 1)
-    batch = min(int(_MAX_CALL_WORK / (count * _pair_work(prior))) + 1, _MAX_MERGES_PER_CALL)
+    batch = min(int(MAX_CALL_WORK / (count * _pair_work(prior))) + 1, _MAX_MERGES_PER_CALL)
     for step in range(0, count - 1, batch):
         report(1 - (1 - step / count) ** 2)
         _merge(forest, prior, _workspace(prior), edges, odds, step, min(step + batch, count - 1))
@@ -100,7 +100,7 @@ def likeliest_clusters(rows: Matrix, clusters: Floats, prior: Prior) -> tuple[La
     cluster_evidences = _log_evidences(clusters, prior, terms)
     for top in range(0, len(rows), _BLOCK_ROWS):
         block = slice(top, top + _BLOCK_ROWS)
-        sums = row_sums(rows[block].astype(np.float64), prior)
+        sums = sufficient_stats(rows[block].astype(np.float64), prior)
         densities = _joint_evidences(sums, clusters, prior, terms) - cluster_evidences
         labels[block] = (densities + np.log(clusters[:, 0])).argmax(axis=1)
         surprisals[block] = -np.take_along_axis(densities, labels[block, None], 1)[:, 0]
@@ -170,7 +170,7 @@ def _choose_partner(forest: _Forest, cluster: int) -> None:
 def _likeliest_pair(forest: _Forest) -> tuple[int, int]:
     """A stale partner is replaced only when its cluster's bound is the highest (Müllner 2011)."""
     while True:
-        cluster, best_odds = whole(0), -np.inf
+        cluster, best_odds = signed(0), -np.inf
         for other in range(1, len(forest.max_odds)):
             if forest.max_odds[other] > best_odds:
                 cluster, best_odds = other, forest.max_odds[other]

@@ -13,20 +13,12 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.distances.metric_kernel import SQUARES, box_totals, panel_totals
 from kentron.algorithms.distances.spaces import pack_panels
-from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.neighbors.cells import cell_order, set_bounds
-from kentron.algorithms.neighbors.heap import NOBODY
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    bits,
-    lane_numbers,
-    least_lane,
-    load,
-    lowest_bit,
-    where,
-)
+from kentron.algorithms.neighbors.heap import NO_NEIGHBOR
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
 
 _MAX_BOX_COLUMNS = 16  # rows with more columns count as wide
 
@@ -59,7 +51,7 @@ def _pack(cells: Floats, clusters: Indices, slot_of: Indices) -> Centroids:
     order = cell_order(cells[:, 1:].copy()) if box_columns else np.arange(len(cells))
     panels, ordered = pack_panels(cells.take(order, axis=0)), clusters[order]
     slot_of[ordered] = np.arange(len(ordered))
-    lows, highs = aligned((2, -(-len(panels) // LANES), 1 + box_columns, LANES), np.float64)
+    lows, highs = aligned_zeros((2, -(-len(panels) // LANES), 1 + box_columns, LANES), np.float64)
     lows[:], highs[:] = np.inf, -np.inf
     centroids = Centroids(panels, lows, highs, slot_of, ordered, np.empty(cells.shape[1]))
     _compute_boxes(centroids)
@@ -87,18 +79,20 @@ def cheapest_partner(centroids: Centroids, cluster: int, limit: float) -> tuple[
     own_panel, point = slot // LANES, query[1 : centroids.lows.shape[1]]
     for column in range(len(query)):
         query[column] = centroids.panels[own_panel, column, slot % LANES]
-    cost, chosen = _cheapest_in(centroids, own_panel, slot, limit, whole(NOBODY))
+    cost, chosen = _cheapest_in(centroids, own_panel, slot, limit, signed(NO_NEIGHBOR))
     for step in range(len(centroids.lows)):
         node = _outward(own_panel // LANES, step, len(centroids.lows))
         lows, highs = centroids.lows[node], centroids.highs[node]
         left, right = box_totals(point, point, lows[1:], highs[1:], SQUARES)
-        lanes = bits(left < (load(highs, (0, 0)) + query[0]) * cost)
-        lanes |= bits(right < (load(highs, (0, WIDE_LANES)) + query[0]) * cost) << WIDE_LANES
+        lanes = simd.bits(left < (simd.load(highs, (0, 0)) + query[0]) * cost)
+        lanes |= (
+            simd.bits(right < (simd.load(highs, (0, WIDE_LANES)) + query[0]) * cost) << WIDE_LANES
+        )
         while lanes:
-            panel = node * LANES + lowest_bit(lanes)
+            panel = node * LANES + simd.lowest_bit(lanes)
             cost, chosen = _cheapest_in(centroids, panel, slot, cost, chosen)
             lanes &= lanes - 1
-    return cost, NOBODY if chosen == NOBODY else centroids.cluster_at[chosen]
+    return cost, NO_NEIGHBOR if chosen == NO_NEIGHBOR else centroids.cluster_at[chosen]
 
 
 @inlined
@@ -114,11 +108,13 @@ def _cheapest_in(
     cells, query = centroids.panels[unsigned(panel)], centroids.query
     left, right = panel_totals(query[1:], cells[1:], SQUARES)
     for lane, squares in ((0, left), (WIDE_LANES, right)):
-        inverse_sizes = load(cells, (0, lane)) + query[0]
-        slots = lane_numbers() + (panel * LANES + lane)
+        inverse_sizes = simd.load(cells, (0, lane)) + query[0]
+        slots = simd.lane_numbers() + (panel * LANES + lane)
         better = (squares < inverse_sizes * cost) & (slots != own_slot)
-        if bits(better):
-            cost, chosen = least_lane(where(better, squares / inverse_sizes, np.inf), slots)
+        if simd.bits(better):
+            cost, chosen = simd.lane_argmin(
+                simd.where(better, squares / inverse_sizes, np.inf), slots
+            )
     return cost, chosen
 
 

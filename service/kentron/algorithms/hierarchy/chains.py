@@ -21,16 +21,10 @@ from kentron.algorithms.hierarchy.centroids import (
 from kentron.algorithms.hierarchy.tree import Edges
 from kentron.algorithms.matrix.columns import origin_and_scales
 from kentron.algorithms.matrix.rows import as_rows
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import report
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    broadcast,
-    lane_numbers,
-    least_lane,
-    load_wide,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES
 from kentron.errors import DataError
 
 _WORK_BETWEEN_REPORTS = 3e7  # merges × clusters × columns: a fraction of a second
@@ -72,7 +66,7 @@ def ward(values: Matrix) -> Edges:
     return Edges(edges.rows, np.ldexp(np.sqrt(2 * edges.heights), -exponent))
 
 
-def from_matrix(distances: Floats, complete: bool) -> Edges:
+def matrix_linkage(distances: Floats, complete: bool) -> Edges:
     """Run average or complete linkage, overwriting `distances`."""
     count = len(distances)
     np.fill_diagonal(distances, np.inf)
@@ -138,12 +132,12 @@ def _extend_chain(
 
 @inlined
 def _nearest_entry(row: Floats) -> tuple[float, int]:
-    least, columns = broadcast(np.inf), broadcast(0.0)
+    least, columns = simd.broadcast(np.inf), simd.broadcast(0.0)
     for start in range(0, len(row), WIDE_LANES):
-        entries, indices = load_wide(row, start, len(row) - start), lane_numbers() + start
+        entries, indices = simd.load_wide(row, start, len(row) - start), simd.lane_numbers() + start
         better = (entries < least) & (indices < len(row))
-        least, columns = where(better, entries, least), where(better, indices, columns)
-    return least_lane(least, columns)
+        least, columns = simd.where(better, entries, least), simd.where(better, indices, columns)
+    return simd.lane_argmin(least, columns)
 
 
 @inlined

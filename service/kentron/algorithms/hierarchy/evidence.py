@@ -45,7 +45,7 @@ def bernoulli_prior(means: Floats, strength: float) -> Prior:
     return Prior(BERNOULLI, len(means), 0.0, 0.0, 0.0, ones, zeros, _EMPTY)
 
 
-def row_sums(rows: Floats, prior: Prior) -> Floats:
+def sufficient_stats(rows: Floats, prior: Prior) -> Floats:
     """Return the sufficient statistics of each row, as a cluster of its own."""
     axes = columns = np.arange(prior.width if prior.family == DIAGONAL else 0)
     if prior.family == FULL:

@@ -11,24 +11,13 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import Space
 from kentron.algorithms.hierarchy.tree import Edges, find_root
-from kentron.algorithms.neighbors import NOBODY, Index, best_index
+from kentron.algorithms.neighbors import NO_NEIGHBOR, Index, best_index
 from kentron.algorithms.neighbors.heap import ranks_after
 from kentron.algorithms.neighbors.search import Search, empty_search
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 from kentron.algorithms.runtime.execution import report
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    broadcast,
-    lane_minimum,
-    lane_numbers,
-    least_lane,
-    load,
-    load_wide,
-    maximum,
-    minimum,
-    store,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES
 
 _NEIGHBORS = 6  # cached for each row, so that most rows need no new search in the early rounds
 _PILOT_STRIDE = 64  # one row in this many searches first, and its finds prune the other searches
@@ -100,7 +89,7 @@ def _update_best(search: Search, rows: Indices, largest: int, bounds: Floats, be
             continue
         for entry in range(_NEIGHBORS):
             other, dist = search.neighbors[row, entry], search.dists[row, entry]
-            if other != NOBODY and components[unsigned(other)] != component:
+            if other != NO_NEIGHBOR and components[unsigned(other)] != component:
                 key = float(min(row, other) * len(components) + max(row, other))
                 if ranks_after(best.dists[component], best.keys[component], dist, key):
                     best.dists[component], best.keys[component] = dist, key
@@ -172,19 +161,24 @@ def _join_nearest(
     new_dists: Floats, newest: int, outside: Floats, best: _Links, tree: _Links, joined: int
 ) -> int:
     """Update `best` with the distances from the `newest` row, then add and return the nearest."""
-    least, least_keys, argmin = broadcast(np.inf), broadcast(np.inf), broadcast(0.0)
+    least, least_keys, argmin = simd.broadcast(np.inf), simd.broadcast(np.inf), simd.broadcast(0.0)
     for start in range(0, len(new_dists), WIDE_LANES):
-        rows, offers = load(outside, start), load_wide(new_dists, start, len(new_dists) - start)
-        offer_keys = minimum(rows, newest) * (len(tree.keys) + 1) + maximum(rows, newest)
-        dists, keys = load(best.dists, start), load(best.keys, start)
+        rows, offers = (
+            simd.load(outside, start),
+            simd.load_wide(new_dists, start, len(new_dists) - start),
+        )
+        offer_keys = simd.minimum(rows, newest) * (len(tree.keys) + 1) + simd.maximum(rows, newest)
+        dists, keys = simd.load(best.dists, start), simd.load(best.keys, start)
         closer = ranks_after(dists, keys, offers, offer_keys)
-        dists, keys = where(closer, offers, dists), where(closer, offer_keys, keys)
-        store(best.dists, start, dists)
-        store(best.keys, start, keys)
+        dists, keys = simd.where(closer, offers, dists), simd.where(closer, offer_keys, keys)
+        simd.store(best.dists, start, dists)
+        simd.store(best.keys, start, keys)
         better = ranks_after(least, least_keys, dists, keys)
-        least, least_keys = where(better, dists, least), where(better, keys, least_keys)
-        argmin = where(better, lane_numbers() + start, argmin)
-    tree.dists[joined] = dist = lane_minimum(least)
-    tree.keys[joined], position = least_lane(where(least == dist, least_keys, np.inf), argmin)
+        least, least_keys = simd.where(better, dists, least), simd.where(better, keys, least_keys)
+        argmin = simd.where(better, simd.lane_numbers() + start, argmin)
+    tree.dists[joined] = dist = simd.lane_minimum(least)
+    tree.keys[joined], position = simd.lane_argmin(
+        simd.where(least == dist, least_keys, np.inf), argmin
+    )
     best.dists[position] = np.nan
     return int(outside[position])

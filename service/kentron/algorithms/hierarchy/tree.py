@@ -22,7 +22,7 @@ class Edges(NamedTuple):
         order = np.argsort(self.heights, kind="stable")
         return Edges(self.rows[order], self.heights[order])
 
-    def shortest_at_each_row(self) -> Floats:
+    def nearest_distances(self) -> Floats:
         """Return each row's nearest-neighbour distance, if these are a minimum spanning tree."""
         shortest = np.full(len(self.rows) + 1, self.heights.max(initial=0))
         for endpoints in self.rows.T:

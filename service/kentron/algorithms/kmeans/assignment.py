@@ -5,7 +5,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.kmeans.nearest import Nearest, Sketched
 from kentron.algorithms.matrix.rows import squared_distances, take_rows
-from kentron.algorithms.matrix.totals import Tally
+from kentron.algorithms.matrix.totals import RunningTotals
 
 
 class LocalAssignment:
@@ -13,7 +13,7 @@ class LocalAssignment:
         self.nearest = Nearest(points, centers)
         self.labels = self.nearest.labels
         self._rows = points.rows
-        self._accumulator = Tally(points.rows, len(centers), has_missing)
+        self._accumulator = RunningTotals(points.rows, len(centers), has_missing)
         self.totals = self._accumulator.totals
         self._accumulator.update(self.labels, centers)
 

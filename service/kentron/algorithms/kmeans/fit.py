@@ -15,12 +15,12 @@ from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.one_column import Segmentation, SortedValues
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.search import Effort, Stopping, search, search_each_k
-from kentron.algorithms.matrix.labels import in_order
-from kentron.algorithms.matrix.rows import as_rows, distinct_rows, weighty_rows
-from kentron.algorithms.matrix.totals import Totals, cost_removed
+from kentron.algorithms.matrix.labels import relabel
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows, nonzero_weight_rows
+from kentron.algorithms.matrix.totals import Totals, explained_cost
 from kentron.errors import TooFewRowsError, too_few_distinct
 
-TINY = 1e-100  # data below this is scaled up, well before its squares underflow at 1e-154
+TINY_MAGNITUDE = 1e-100  # data below this is scaled up, well before its squares underflow at 1e-154
 
 
 @dataclass(frozen=True)
@@ -115,19 +115,19 @@ class Fitter(ABC):
         if labels is None:
             label_rows = partial(points.labels_for, centers)
         else:
-            label_rows = partial(in_order, labels, order)
-        explained_cost = cost_removed(solution.centers, totals, self.spherical)
+            label_rows = partial(relabel, labels, order)
+        explained = explained_cost(solution.centers, totals, self.spherical)
         clusters = centers, totals.costs[order], totals.weights[order]
         convergence = solution.iterations, solution.converged, tol
-        return self._unscaled(Fit(*clusters, explained_cost, label_rows, *convergence))
+        return self._unscaled(Fit(*clusters, explained, label_rows, *convergence))
 
     def _unscaled(self, fit: Fit) -> Fit:
         exponent = -2 * self.exponent - self.spherical  # 1 - cos is half the squared chord
         if not exponent:
             return fit
         centers, costs = np.ldexp(fit.centers, -self.exponent), np.ldexp(fit.costs, exponent)
-        explained_cost = float(np.ldexp(fit.explained_cost, exponent))
-        return replace(fit, centers=centers, costs=costs, explained_cost=explained_cost)
+        explained = float(np.ldexp(fit.explained_cost, exponent))
+        return replace(fit, centers=centers, costs=costs, explained_cost=explained)
 
 
 class KMeans(Fitter):
@@ -167,7 +167,7 @@ class KMeans(Fitter):
         return (self._exact_fit(column, column.optimum(k)) for k in ks)
 
     def rows_at(self, positions: Indices) -> Sample:
-        return sample_of(self._rows, weighty_rows(self.weights, positions))
+        return sample_of(self._rows, nonzero_weight_rows(self.weights, positions))
 
     def check_distinct(self, k: int) -> None:
         check_distinct(k, len(distinct_rows(self._rows, k)))
@@ -190,7 +190,7 @@ class KMeans(Fitter):
             centers,
             segments.costs + weights * segments.rounding**2,
             weights,
-            cost_removed(centers, Totals.zeros(len(centers), 1, False)._replace(weights=weights)),
+            explained_cost(centers, Totals.zeros(len(centers), 1, False)._replace(weights=weights)),
             partial(column.labels, self.values[:, 0], segments),
             breaks=np.ldexp(column.breaks(segments), -self.exponent),
         )
@@ -204,10 +204,10 @@ def check_distinct(k: int, distinct: int) -> None:
 
 def _scaling_exponent(values: Matrix) -> int:
     """Return the power of two that keeps the squares of tiny values from underflowing, or 0."""
-    if values.dtype == np.float32 or any(abs(cell) > TINY for cell in values[:64].flat):
+    if values.dtype == np.float32 or any(abs(cell) > TINY_MAGNITUDE for cell in values[:64].flat):
         return 0
     largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    return -int(np.frexp(largest)[1]) if largest < TINY else 0
+    return -int(np.frexp(largest)[1]) if largest < TINY_MAGNITUDE else 0
 
 
 def nearest_centers(values: Matrix, centers: Floats) -> Labels:

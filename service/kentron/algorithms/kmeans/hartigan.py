@@ -10,23 +10,10 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.matrix.rows import Rows, aligned, cell_of, weight_of
+from kentron.algorithms.matrix.rows import Rows, aligned_zeros, cell_of, weight_of
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    Vector,
-    bits,
-    broadcast,
-    gather,
-    lane_numbers,
-    lane_sum,
-    least_lane,
-    load,
-    lowest_bit,
-    multiply_add,
-    store,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
 
 _MAX_PASSES = 100  # a safety limit; a descent normally ends when no row moves
 _TRIAL_PASSES = 3  # passes before a poor swap is abandoned; the first passes gain the most
@@ -57,7 +44,7 @@ class Hartigan:
         self._origin, self._scale = points.sketch.origin, points.sketch.scale
         self._max_weight = points.max_weight
         blocks = -(-points.count // WIDE_LANES)
-        cells = aligned((blocks, points.width, WIDE_LANES), np.float64)
+        cells = aligned_zeros((blocks, points.width, WIDE_LANES), np.float64)
         self._problem = _Problem(cells, np.zeros(blocks * WIDE_LANES))
         _pack(points.rows, self._origin, self._scale, self._max_weight, self._problem)
 
@@ -135,10 +122,10 @@ def _cell(problem: _Problem, row: int, column: int) -> float:
 @inlined
 def _block_squares(problem: _Problem, state: _State, block: int, cluster: int) -> Vector:
     """Return the squared distances from the rows of a block to one center."""
-    squares = broadcast(0.0)
+    squares = simd.broadcast(0.0)
     for column in range(len(state.centers)):
-        offsets = load(problem.cells, (block, column, 0)) - state.centers[column, cluster]
-        squares = multiply_add(offsets, offsets, squares)
+        offsets = simd.load(problem.cells, (block, column, 0)) - state.centers[column, cluster]
+        squares = simd.multiply_add(offsets, offsets, squares)
     return squares
 
 
@@ -147,12 +134,12 @@ def _lloyd_step(problem: _Problem, state: _State) -> None:
     """Give each row to its nearest center, and move the centers to their means."""
     k = len(state.members)
     for block in range(len(problem.cells)):
-        least, labels = broadcast(np.inf), broadcast(np.int64(0))
+        least, labels = simd.broadcast(np.inf), simd.broadcast(np.int64(0))
         for cluster in range(k):
             squares = _block_squares(problem, state, block, cluster)
-            labels = where(squares >= least, labels, cluster)
-            least = where(squares >= least, least, squares)
-        store(state.labels, block * WIDE_LANES, labels)
+            labels = simd.where(squares >= least, labels, cluster)
+            least = simd.where(squares >= least, least, squares)
+        simd.store(state.labels, block * WIDE_LANES, labels)
     state.centers[:], state.members[:], state.masses[:k], state.masses[k:] = 0, 0, 0, np.nan
     for row, weight in enumerate(problem.weights):
         cluster = unsigned(state.labels[row])
@@ -169,15 +156,15 @@ def _lloyd_step(problem: _Problem, state: _State) -> None:
 def _descend(problem: _Problem, state: _State, cutoff: float) -> float:
     """Move rows until none gains or a few passes end above `cutoff`. Return the cost."""
     for pass_number in range(1, _MAX_PASSES + 1):
-        moves, total = 0, broadcast(0.0)
+        moves, total = 0, simd.broadcast(0.0)
         for block in range(len(problem.cells)):
             costs, movable = _find_movable(problem, state, block)
-            store(state.costs, block * WIDE_LANES, costs)
+            simd.store(state.costs, block * WIDE_LANES, costs)
             total = total + costs
             while movable and pass_number < _MAX_PASSES:
-                moves += _move(problem, state, block * WIDE_LANES + lowest_bit(movable))
+                moves += _move(problem, state, block * WIDE_LANES + simd.lowest_bit(movable))
                 movable &= movable - 1
-        cost: float = lane_sum(total)
+        cost: float = simd.lane_sum(total)
         if not moves or (pass_number >= _TRIAL_PASSES and cost > cutoff):
             break
     return cost
@@ -190,17 +177,19 @@ def _find_movable(problem: _Problem, state: _State, block: int) -> tuple[Vector,
     At squared distance s from a center of mass m, a row of weight w saves w·s·m/(m - w) by leaving
     it, and costs w·s·m/(m + w) by joining it. The comparison is rearranged to avoid division.
     """
-    labels = load(state.labels, block * WIDE_LANES)
-    weights, own = load(problem.weights, block * WIDE_LANES), broadcast(0.0)
+    labels = simd.load(state.labels, block * WIDE_LANES)
+    weights, own = simd.load(problem.weights, block * WIDE_LANES), simd.broadcast(0.0)
     for column in range(len(state.centers)):
-        offsets = load(problem.cells, (block, column, 0)) - gather(state.centers[column], labels)
-        own = multiply_add(offsets, offsets, own)
-    masses = gather(state.masses, labels)
+        offsets = simd.load(problem.cells, (block, column, 0)) - simd.gather(
+            state.centers[column], labels
+        )
+        own = simd.multiply_add(offsets, offsets, own)
+    masses = simd.gather(state.masses, labels)
     saved = own * masses / (masses - weights)
     threshold, movable = saved * weights, 0
     for cluster in range(len(state.members)):
         excess = _block_squares(problem, state, block, cluster) - saved
-        movable |= bits((excess * state.masses[cluster] < threshold) & (labels != cluster))
+        movable |= simd.bits((excess * state.masses[cluster] < threshold) & (labels != cluster))
     return own * weights, movable
 
 
@@ -211,19 +200,19 @@ def _move(problem: _Problem, state: _State, row: int) -> bool:
     rest = state.masses[own] - weight
     if weight == 0 or state.members[own] < 2 or rest < 1e-9 * weight:
         return False
-    least, clusters = broadcast(np.inf), broadcast(0.0)
+    least, clusters = simd.broadcast(np.inf), simd.broadcast(0.0)
     for first in range(0, len(state.members), WIDE_LANES):
-        squares = broadcast(0.0)
+        squares = simd.broadcast(0.0)
         for column in range(len(state.centers)):
-            offsets = load(state.centers, (column, first)) - _cell(problem, row, column)
-            squares = multiply_add(offsets, offsets, squares)
-        masses, numbers = load(state.masses, first), lane_numbers() + first
+            offsets = simd.load(state.centers, (column, first)) - _cell(problem, row, column)
+            squares = simd.multiply_add(offsets, offsets, squares)
+        masses, numbers = simd.load(state.masses, first), simd.lane_numbers() + first
         # Staying is priced as leaving and rejoining, with a discount so that rounding moves no row.
-        after = where(numbers != own, masses + weight, rest / _GAIN_FACTOR)
+        after = simd.where(numbers != own, masses + weight, rest / _GAIN_FACTOR)
         costs = squares * masses / after
         better = costs < least
-        least, clusters = where(better, costs, least), where(better, numbers, clusters)
-    target = unsigned(least_lane(least, clusters)[1])
+        least, clusters = simd.where(better, costs, least), simd.where(better, numbers, clusters)
+    target = unsigned(simd.lane_argmin(least, clusters)[1])
     if target == own:
         return False
     state.labels[row] = target

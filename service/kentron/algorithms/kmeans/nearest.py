@@ -9,32 +9,22 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Labels, Listed, Singles
-from kentron.algorithms.distances.sketch import Sketch, blank_sketch, draw, place, vacant_panels
+from kentron.algorithms.arrays import Floats, Indices, Labels, RowList, Singles
+from kentron.algorithms.distances.sketch import (
+    Sketch,
+    empty_panels,
+    empty_sketch,
+    place_in_panel,
+    sketch_rows,
+)
 from kentron.algorithms.kmeans.center_layout import arrange_centers
 from kentron.algorithms.kmeans.scan import DOWN, UP, Block, CenterLayout, has_one_panel, scan
-from kentron.algorithms.matrix.rows import Rows, aligned, as_rows
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.matrix.rows import Rows, aligned_zeros, as_rows
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    bits,
-    broadcast,
-    gather,
-    lane_sum,
-    load,
-    load_wide,
-    lowest_bit,
-    maximum,
-    minimum,
-    multiply_add,
-    scratch,
-    store,
-    store_wide,
-    where,
-)
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
 
 BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; on many rows, groups are merged to fit
 _MAX_GROUPS = 128  # every group costs each row one bound update per iteration
@@ -71,10 +61,10 @@ class Nearest:
         groups = -(-len(center_at) // per_group)
         group_of = np.empty(k, np.int32)
         group_of[center_at.ravel()[:k]] = np.arange(k) // (lanes * per_group)
-        panels = vacant_panels(sketch, len(center_at), lanes)
+        panels = empty_panels(sketch, len(center_at), lanes)
         self._layout = CenterLayout(centers.copy(), center_at, panels, group_of, per_group)
         self._center_rows = as_rows(self._layout.centers)
-        self._center_sketch = blank_sketch(k, sketch.origin, sketch.scale)
+        self._center_sketch = empty_sketch(k, sketch.origin, sketch.scale)
 
         length = min(_MAX_BLOCK_ROWS, max(256, _BLOCK_WORDS // sketch.words.shape[1]), points.count)
         length = -(-length // _WORD_BITS) * _WORD_BITS
@@ -82,7 +72,7 @@ class Nearest:
         self._bounds = _Bounds(
             spillable_zeros((blocks * length,), np.int32),
             spillable_zeros((blocks * length,), np.float32),
-            aligned((blocks, groups, length), np.float32),
+            aligned_zeros((blocks, groups, length), np.float32),
             np.zeros(k, np.float32),
             np.zeros(groups, np.float32),
             np.empty(blocks, np.int64),
@@ -127,21 +117,21 @@ def _move_centers(
     for position in range(len(centers)):
         panel, lane = position // lanes, position % lanes
         center = layout.center_at[panel, lane]
-        squares, moved = broadcast(0.0), 0
+        squares, moved = simd.broadcast(0.0), 0
         for column in range(0, rows.width, WIDE_LANES):
             index, count = (center, column), rows.width - column
-            cells = load_wide(centers, index, count)
-            shift = cells - load_wide(layout.centers, index, count)
-            moved |= bits(shift != 0)
-            squares = multiply_add(shift * sketch.scale, shift * sketch.scale, squares)
-            store_wide(layout.centers, index, cells, count)
-        distance = np.sqrt(lane_sum(squares))
+            cells = simd.load_wide(centers, index, count)
+            shift = cells - simd.load_wide(layout.centers, index, count)
+            moved |= simd.bits(shift != 0)
+            squares = simd.multiply_add(shift * sketch.scale, shift * sketch.scale, squares)
+            simd.store_wide(layout.centers, index, cells, count)
+        distance = np.sqrt(simd.lane_sum(squares))
         bounds.drift[center] = np.float32(distance) * UP
         group, drift = layout.group_of[center], np.float32(min(distance, 1e38)) * UP
         bounds.group_drift[group] = max(bounds.group_drift[group], drift)
         if moved or layout.panels.slack[panel, lane] == 0:  # no slack means not yet sketched
-            draw(rows, sketch, whole(center), center + 1)
-            place(sketch, center, layout.panels, panel, lane)
+            sketch_rows(rows, sketch, signed(center), center + 1)
+            place_in_panel(sketch, center, layout.panels, panel, lane)
     return int(bounds.scans.sum())
 
 
@@ -149,9 +139,9 @@ def _move_centers(
 def _assign(
     rows: Rows, sketch: Sketch, layout: CenterLayout, bounds: _Bounds, start: int, stop: int
 ) -> None:
-    listed = scratch(_MAX_LISTED, np.uint32)
-    own_group = scratch(_MAX_BLOCK_ROWS, np.int32)  # -1 for a row whose label cannot change
-    own_lower = scratch(_MAX_BLOCK_ROWS, np.float32)
+    listed = simd.scratch(_MAX_LISTED, np.uint32)
+    own_group = simd.scratch(_MAX_BLOCK_ROWS, np.int32)  # -1 for a row whose label cannot change
+    own_lower = simd.scratch(_MAX_BLOCK_ROWS, np.float32)
     _, groups, length = bounds.lower.shape
     for index in range(start, stop):
         base = index * length
@@ -180,50 +170,55 @@ def _assign(
 
 
 @inlined
-def _loosen(bounds: _Bounds, block: Block, listed: Listed) -> int:
+def _loosen(bounds: _Bounds, block: Block, listed: RowList) -> int:
     """Widen a block's bounds by the drift, list the rows that may change label, and count them."""
-    count, (groups, length) = whole(0), block.lower.shape
+    count, (groups, length) = signed(0), block.lower.shape
     for first in range(0, length, _WORD_BITS):
         word = 0
         for slot in range(first, first + _WORD_BITS, LANES):
-            upper = (load(block.upper, slot) + gather(bounds.drift, load(block.labels, slot))) * UP
-            store(block.upper, slot, upper)
-            min_lower = broadcast(_INFINITY)
+            upper = (
+                simd.load(block.upper, slot)
+                + simd.gather(bounds.drift, simd.load(block.labels, slot))
+            ) * UP
+            simd.store(block.upper, slot, upper)
+            min_lower = simd.broadcast(_INFINITY)
             for group in range(groups):
-                lower = (load(block.lower, (group, slot)) - bounds.group_drift[group]) * DOWN
-                store(block.lower, (group, slot), maximum(lower, 0))
-                min_lower = minimum(min_lower, lower)
-            word |= bits(min_lower <= upper) << (slot - first)
+                lower = (simd.load(block.lower, (group, slot)) - bounds.group_drift[group]) * DOWN
+                simd.store(block.lower, (group, slot), simd.maximum(lower, 0))
+                min_lower = simd.minimum(min_lower, lower)
+            word |= simd.bits(min_lower <= upper) << (slot - first)
         count = _append(listed, count, block.base + first, word)
     return count
 
 
 @inlined
-def _list_rows(block: Block, own_group: Labels, group: int, is_own: bool, listed: Listed) -> int:
+def _list_rows(block: Block, own_group: Labels, group: int, is_own: bool, listed: RowList) -> int:
     """List the rows to compare with a group, reset their bounds for it, and count them."""
-    count = whole(0)
+    count = signed(0)
     for first in range(0, block.lower.shape[1], _WORD_BITS):
         word = 0
         for slot in range(first, first + _WORD_BITS, LANES):
-            groups, lower = load(own_group, slot), load(block.lower, (group, slot))
+            groups, lower = simd.load(own_group, slot), simd.load(block.lower, (group, slot))
             wanted = groups == group
             if not is_own:
-                wanted = (lower <= load(block.upper, slot)) & (groups >= 0) & (groups != group)
-            store(block.lower, (group, slot), where(wanted, broadcast(_INFINITY), lower))
-            word |= bits(wanted) << (slot - first)
+                wanted = (lower <= simd.load(block.upper, slot)) & (groups >= 0) & (groups != group)
+            simd.store(
+                block.lower, (group, slot), simd.where(wanted, simd.broadcast(_INFINITY), lower)
+            )
+            word |= simd.bits(wanted) << (slot - first)
         count = _append(listed, count, block.base + first, word)
     return count
 
 
 @inlined
-def _append(listed: Listed, count: int, first_row: int, word: int) -> int:
+def _append(listed: RowList, count: int, first_row: int, word: int) -> int:
     """Append the rows whose bits are set in `word`, and return the new length of the list."""
     if word == -1:
         for offset in range(_WORD_BITS):
             listed[unsigned(count + offset)] = first_row + offset
         return count + _WORD_BITS
     while word:
-        listed[unsigned(count)] = first_row + lowest_bit(word)
+        listed[unsigned(count)] = first_row + simd.lowest_bit(word)
         count += 1
         word &= word - 1
     return count

@@ -13,17 +13,10 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
 from kentron.algorithms.kmeans.penalized import cheapest_cuts
 from kentron.algorithms.matrix.rows import Rows, as_rows, cell_of
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for, report
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    Vector,
-    broadcast,
-    lane_sum,
-    load_wide,
-    multiply_add,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
 
 # Binning affects the speed only, never the optimal cost.
 _MIN_BINS, _BINS_PER_CLUSTER = 2048, 48  # quick to solve, yet fine enough to find the penalty
@@ -238,16 +231,16 @@ def _merge_repeats(values: Floats, weights: Floats) -> int:
 def _describe(values: Floats, weights: Floats, segments: Segmentation) -> None:
     for segment in range(len(segments.centers)):
         start, stop = segments.edges[segment], segments.edges[segment + 1]
-        masses = moments = costs = broadcast(0.0)
+        masses = moments = costs = simd.broadcast(0.0)
         for index in range(start, stop, WIDE_LANES):
             shares, offsets = _load_offsets(values, weights, start, index, stop)
-            masses, moments = masses + shares, multiply_add(shares, offsets, moments)
-        weight = lane_sum(masses)
-        mean = lane_sum(moments) / weight
+            masses, moments = masses + shares, simd.multiply_add(shares, offsets, moments)
+        weight = simd.lane_sum(masses)
+        mean = simd.lane_sum(moments) / weight
         for index in range(start, stop, WIDE_LANES):
             shares, offsets = _load_offsets(values, weights, start, index, stop)
-            costs = multiply_add(shares * (offsets - mean), offsets - mean, costs)
-        cost = lane_sum(costs)
+            costs = simd.multiply_add(shares * (offsets - mean), offsets - mean, costs)
+        cost = simd.lane_sum(costs)
         segments.centers[segment], segments.costs[segment] = values[start] + mean, cost
         segments.weights[segment] = weight
         segments.rounding[segment] = mean - (segments.centers[segment] - values[start])
@@ -258,8 +251,10 @@ def _load_offsets(
     values: Floats, weights: Floats, start: int, index: int, stop: int
 ) -> tuple[Vector, Vector]:
     """Load eight weights (0 from `stop` on), and their values minus the value at `start`."""
-    shares = load_wide(weights, index, stop - index)
-    return shares, where(shares > 0.0, load_wide(values, index, stop - index) - values[start], 0.0)
+    shares = simd.load_wide(weights, index, stop - index)
+    return shares, simd.where(
+        shares > 0.0, simd.load_wide(values, index, stop - index) - values[start], 0.0
+    )
 
 
 @kernel

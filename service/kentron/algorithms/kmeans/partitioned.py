@@ -17,7 +17,7 @@ from kentron.algorithms.kmeans.data import Sample, SamplingWeights, concatenate_
 from kentron.algorithms.kmeans.fit import Fitter, check_distinct
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.sampler import LocalSampler
-from kentron.algorithms.matrix.rows import as_rows, distinct_rows, weighty_rows
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows, nonzero_weight_rows
 from kentron.algorithms.matrix.totals import Totals
 
 Result = TypeVar("Result")
@@ -85,7 +85,7 @@ class PartitionData:
 
     def rows_at(self, positions: dict[int, Indices]) -> Sample:
         own = positions.get(self._number, np.empty(0, np.int64))
-        return sample_of(self._points.rows, weighty_rows(self._points.weights, own))
+        return sample_of(self._points.rows, nonzero_weight_rows(self._points.weights, own))
 
     def _assigned(self, centers: Floats, has_missing: bool) -> LocalAssignment:
         if not self._assignment or not np.array_equal(centers, self._assigned_to):
@@ -98,7 +98,7 @@ class PartitionData:
 class MapPartitions(Protocol):
     def __call__(
         self,
-        question: Callable[Concatenate[PartitionData, Arguments], Result],
+        function: Callable[Concatenate[PartitionData, Arguments], Result],
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> list[Result]:

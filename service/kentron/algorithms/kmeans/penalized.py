@@ -13,15 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    broadcast,
-    lane_numbers,
-    least_lane,
-    load,
-    where,
-)
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
+from kentron.algorithms.runtime.simd import WIDE_LANES
 
 _MAX_TRIES = 6  # attempts to shrink a block precisely; after that, halving bounds the work
 _CHUNK = 512  # ends solved together, few enough that their arrays stay in the L1 cache
@@ -75,16 +69,16 @@ def _solve(
 ) -> None:
     count = len(values)
     best[0], best[1], starts[1] = 0.0, penalty, 0
-    edge = length = whole(1)
-    _extend_left(values, weights, best, edge, whole(0), whole(1), _EMPTY, left)
+    edge = length = signed(1)
+    _extend_left(values, weights, best, edge, signed(0), signed(1), _EMPTY, left)
     while edge < count:
         length = min(3 * (edge - starts[edge]) // 4 + 1, 4 * length, count - edge)
         length = _extend_right(values, weights, edge, length, _MAX_COST_RATIO * best[edge], right)
         _solve_block(best, starts, edge, length, left, right, penalty)
         end, tries = edge + length, 0
         while True:
-            sums = _extend_left(values, weights, best, end, whole(0), end - edge, _EMPTY, left)
-            inside, back = _cheapest(left, whole(1), end - edge - 1, 0.0, np.inf)
+            sums = _extend_left(values, weights, best, end, signed(0), end - edge, _EMPTY, left)
+            inside, back = _cheapest(left, signed(1), end - edge - 1, 0.0, np.inf)
             if inside + penalty >= best[end]:
                 break
             tries += 1
@@ -174,7 +168,7 @@ def _solve_block(
     penalty: float,
 ) -> None:
     """Solve the last end, then each middle one between the starts that its neighbors chose."""
-    _solve_end(best, starts, edge, length, whole(starts[edge]), edge, left, right, penalty)
+    _solve_end(best, starts, edge, length, signed(starts[edge]), edge, left, right, penalty)
     # Chunk -1 takes the wide strides over the whole block. The others take the narrow strides.
     widest = 1
     while 2 * widest < length:
@@ -187,8 +181,8 @@ def _solve_block(
             stride, narrowest = min(widest, _CHUNK // 2), 1
         while stride >= narrowest:
             for entry in range(first + stride, last, 2 * stride):
-                earliest = whole(starts[unsigned(edge + entry - stride)])
-                latest = whole(starts[unsigned(edge + min(entry + stride, length))])
+                earliest = signed(starts[unsigned(edge + entry - stride)])
+                latest = signed(starts[unsigned(edge + min(entry + stride, length))])
                 _solve_end(best, starts, edge, entry, earliest, latest, left, right, penalty)
             stride //= 2
 
@@ -220,10 +214,12 @@ def _cheapest(
         index = unsigned(first)
         span = left.offset[index] + offset
         return left.cost[index] + span * span / (left.inv_weight[index] + inv_weight), first
-    least, entries = broadcast(np.inf), broadcast(0.0)
+    least, entries = simd.broadcast(np.inf), simd.broadcast(0.0)
     for base in range(first, last + 1, WIDE_LANES):
-        numbers, span = lane_numbers() + base, load(left.offset, base) + offset
-        costs = load(left.cost, base) + span * span / (load(left.inv_weight, base) + inv_weight)
+        numbers, span = simd.lane_numbers() + base, simd.load(left.offset, base) + offset
+        costs = simd.load(left.cost, base) + span * span / (
+            simd.load(left.inv_weight, base) + inv_weight
+        )
         better = (costs < least) & (numbers <= last)
-        least, entries = where(better, costs, least), where(better, numbers, entries)
-    return least_lane(least, entries)
+        least, entries = simd.where(better, costs, least), simd.where(better, numbers, entries)
+    return simd.lane_argmin(least, entries)

@@ -8,32 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels, Listed, Singles
-from kentron.algorithms.distances.sketch import Panels, Sketch, lower_bounds, multiply, skip_gaps
-from kentron.algorithms.matrix.rows import Rows, squared_distance
-from kentron.algorithms.runtime.compiler import inlined, unsigned
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    TAGS,
-    Vector,
-    bits,
-    broadcast,
-    deinterleave,
-    gather,
-    lane_minimum,
-    lane_tags,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    multiply_add,
-    prefetch,
-    scratch,
-    square_root,
-    store,
-    tag_lanes,
-    where,
+from kentron.algorithms.arrays import Floats, Labels, RowList, Singles
+from kentron.algorithms.distances.sketch import (
+    Panels,
+    Sketch,
+    lower_bounds,
+    multiply_panel,
+    skip_missing,
 )
+from kentron.algorithms.matrix.rows import Rows, squared_distance
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, unsigned
+from kentron.algorithms.runtime.simd import LANES, TAGS, Vector
 
 # These factors keep a bound valid after float32 rounding, and after tagging its six lowest bits.
 UP, DOWN = np.float32(1 + 2.0**-22), np.float32(1 - 2.0**-22)
@@ -84,63 +70,70 @@ def scan(
     layout: CenterLayout,
     panel: int,
     block: Block,
-    listed: Listed,
+    listed: RowList,
     count: int,
 ) -> None:
     """Compare the first `count` rows of `listed` with a panel, and update their `block`."""
-    products = scratch(_PRODUCTS_SIZE, np.float32)
-    firsts, seconds = scratch(_QUEUE_SIZE, np.float32), scratch(_QUEUE_SIZE, np.float32)
+    products = simd.scratch(_PRODUCTS_SIZE, np.float32)
+    firsts, seconds = simd.scratch(_QUEUE_SIZE, np.float32), simd.scratch(_QUEUE_SIZE, np.float32)
     group = unsigned(panel // layout.panels_per_group)
-    batch = ScanBatch(panel, group, products, scratch(LANES, np.int32), firsts, seconds)
+    batch = ScanBatch(panel, group, products, simd.scratch(LANES, np.int32), firsts, seconds)
     panels, lanes = layout.panels, layout.center_at.shape[1]
     for top in range(0, count, LANES):
         ids, size = listed[top:], min(LANES, count - top)
         for row in listed[top + LANES : min(top + 2 * LANES, count)]:
-            prefetch(sketch.words, (row, 0))
-        multiply(sketch, ids, size, panels.words[panel], products)
+            simd.prefetch(sketch.words, (row, 0))
+        multiply_panel(sketch, ids, size, panels.words[panel], products)
         if sketch.has_missing:
-            skip_gaps(rows, sketch, ids[:size], panels.squares[panel], products)
+            skip_missing(rows, sketch, ids[:size], panels.squares[panel], products)
         for entry in range(size):
             first = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, 0)
-            second = broadcast(_INFINITY)
+            second = simd.broadcast(_INFINITY)
             for lane in range(LANES, lanes, LANES):
                 bounds = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, lane)
-                first, second = minimum(first, bounds), minimum(second, maximum(first, bounds))
-            store(firsts, entry * LANES, first)
-            store(seconds, entry * LANES, second)
+                first, second = (
+                    simd.minimum(first, bounds),
+                    simd.minimum(second, simd.maximum(first, bounds)),
+                )
+            simd.store(firsts, entry * LANES, first)
+            simd.store(seconds, entry * LANES, second)
         first, second = _two_smallest(firsts, seconds)
-        store(batch.lanes, 0, lane_tags(first))
-        store(firsts, 0, _as_distance(first))
-        store(seconds, 0, _as_distance(second))
+        simd.store(batch.lanes, 0, simd.lane_tags(first))
+        simd.store(firsts, 0, _as_distance(first))
+        simd.store(seconds, 0, _as_distance(second))
         entries = (1 << size) - 1
         if has_one_panel(layout):
             entries &= ~_assign_single_panel(sketch, panels, block, ids, size, batch)
         while entries:
-            entry = unsigned(lowest_bit(entries))
+            entry = unsigned(simd.lowest_bit(entries))
             entries &= entries - 1
             _compare(rows, sketch, layout, block, ids[entry], entry, batch)
 
 
 @inlined
 def _assign_single_panel(
-    sketch: Sketch, panels: Panels, block: Block, ids: Listed, size: int, batch: ScanBatch
+    sketch: Sketch, panels: Panels, block: Block, ids: RowList, size: int, batch: ScanBatch
 ) -> int:
     """Label a whole batch in vector operations, given that there is only one panel.
 
     Returns a bit for each row that the sketch decides. The other rows still need `_compare`.
     """
-    uppers, lowers = scratch(LANES, np.float32), scratch(LANES, np.float32)
-    lanes, firsts, seconds = load(batch.lanes, 0), load(batch.firsts, 0), load(batch.seconds, 0)
-    lanes = where(lanes < panels.slack.shape[1], lanes, 0)  # lanes past `size` hold garbage
-    slack = gather(sketch.slack, load(ids, 0)) + gather(panels.slack[0], lanes)
-    upper = square_root(multiply_add(firsts, firsts, slack)) * _UP_TAGGED
-    store(uppers, 0, upper)
-    store(lowers, 0, where(upper < seconds, seconds, _INFINITY))
+    uppers, lowers = simd.scratch(LANES, np.float32), simd.scratch(LANES, np.float32)
+    lanes, firsts, seconds = (
+        simd.load(batch.lanes, 0),
+        simd.load(batch.firsts, 0),
+        simd.load(batch.seconds, 0),
+    )
+    lanes = simd.where(lanes < panels.slack.shape[1], lanes, 0)  # lanes past `size` hold garbage
+    slack = simd.gather(sketch.slack, simd.load(ids, 0)) + simd.gather(panels.slack[0], lanes)
+    upper = simd.square_root(simd.multiply_add(firsts, firsts, slack)) * _UP_TAGGED
+    simd.store(uppers, 0, upper)
+    simd.store(lowers, 0, simd.where(upper < seconds, seconds, _INFINITY))
     for entry in range(size):
         slot = unsigned(ids[entry] - block.base)
         block.labels[slot], block.own_lower[slot] = batch.lanes[entry], _INFINITY
         block.upper[slot], block.lower[0, slot] = uppers[entry], lowers[entry]
-    decided: int = bits(upper < seconds)
+    decided: int = simd.bits(upper < seconds)
     return decided
 
 
@@ -173,13 +166,13 @@ def _compare(
 def _tagged(
     sketch: Sketch, row: int, products: Singles, offset: int, panels: Panels, panel: int, lane: int
 ) -> Vector:
-    bounds = lower_bounds(sketch, row, load(products, offset + lane), panels, panel, lane)
-    return tag_lanes(bounds, lane)
+    bounds = lower_bounds(sketch, row, simd.load(products, offset + lane), panels, panel, lane)
+    return simd.tag_lanes(bounds, lane)
 
 
 @inlined
 def _as_distance(tagged: Vector) -> Vector:
-    return square_root(maximum(tagged, 0)) * _DOWN_TAGGED
+    return simd.square_root(simd.maximum(tagged, 0)) * _DOWN_TAGGED
 
 
 @inlined
@@ -190,11 +183,17 @@ def _two_smallest(firsts: Singles, seconds: Singles) -> tuple[Vector, Vector]:
     """
     for step in range(LANES - 1):
         offset, end = 2 * step * LANES, (LANES + step) * LANES
-        even, odd = deinterleave(load(firsts, offset), load(firsts, offset + LANES))
-        even_second, odd_second = deinterleave(load(seconds, offset), load(seconds, offset + LANES))
-        store(firsts, end, minimum(even, odd))
-        store(seconds, end, minimum(maximum(even, odd), minimum(even_second, odd_second)))
-    return load(firsts, end), load(seconds, end)
+        even, odd = simd.deinterleave(simd.load(firsts, offset), simd.load(firsts, offset + LANES))
+        even_second, odd_second = simd.deinterleave(
+            simd.load(seconds, offset), simd.load(seconds, offset + LANES)
+        )
+        simd.store(firsts, end, simd.minimum(even, odd))
+        simd.store(
+            seconds,
+            end,
+            simd.minimum(simd.maximum(even, odd), simd.minimum(even_second, odd_second)),
+        )
+    return simd.load(firsts, end), simd.load(seconds, end)
 
 
 @inlined
@@ -227,11 +226,11 @@ def _compare_exactly(
     best, nearest, others = -1, np.inf, _INFINITY
     for lane in range(0, layout.center_at.shape[1], LANES):
         bounds = _as_distance(_tagged(sketch, row, products, 0, layout.panels, panel, lane))
-        occupied = load(layout.center_at, (panel, lane)) >= 0
-        others = min(others, lane_minimum(where(bounds > limit, bounds, _INFINITY)))
-        candidates = bits((bounds <= limit) & occupied)
+        occupied = simd.load(layout.center_at, (panel, lane)) >= 0
+        others = min(others, simd.lane_minimum(simd.where(bounds > limit, bounds, _INFINITY)))
+        candidates = simd.bits((bounds <= limit) & occupied)
         while candidates:
-            center = layout.center_at[panel, lane + lowest_bit(candidates)]
+            center = layout.center_at[panel, lane + simd.lowest_bit(candidates)]
             candidates &= candidates - 1
             distance = squared_distance(rows, row, layout.centers, center)
             if best < 0 or _is_nearer(layout.centers, center, distance, best, nearest):

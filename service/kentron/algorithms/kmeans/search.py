@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.distances.sketch import words_in_a_row
+from kentron.algorithms.distances.sketch import words_per_row
 from kentron.algorithms.kmeans.breathing import breathe, rough_descent, with_splits
 from kentron.algorithms.kmeans.coreset import CoresetSampler
 from kentron.algorithms.kmeans.data import KMeansData
@@ -200,4 +200,4 @@ def _coreset_size(points: KMeansData[Any], k: int) -> int:
 
 def _pass_work(points: KMeansData[Any], k: int) -> float:
     """Estimate the cycles that it takes to compare every row with every center."""
-    return float(points.count * (k * (words_in_a_row(points.width) + 4) / 16 + 25))
+    return float(points.count * (k * (words_per_row(points.width) + 4) / 16 + 25))

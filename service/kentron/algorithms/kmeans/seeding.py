@@ -14,26 +14,18 @@ from kentron.algorithms.distances.sketch import (
     UNSKETCHED,
     Panels,
     Sketch,
+    empty_panels,
     lower_bounds,
-    multiply,
-    place,
-    skip_gaps,
-    vacant_panels,
+    multiply_panel,
+    place_in_panel,
+    skip_missing,
 )
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.matrix.rows import Rows, cell_of, squared_distance, weight_of
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for, report
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    bits,
-    broadcast,
-    load,
-    maximum,
-    multiply_add,
-    scratch,
-    store,
-)
+from kentron.algorithms.runtime.simd import LANES
 
 _BLOCK = 256  # rows; costs are summed per block, so that a draw can skip whole blocks
 _PRODUCTS = LANES * LANES
@@ -62,7 +54,7 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
         np.full(points.count, np.inf),
         np.zeros(blocks),
         np.full(LANES, first),
-        vacant_panels(sketch, 1, LANES),
+        empty_panels(sketch, 1, LANES),
         np.zeros((blocks, LANES), np.float32),
         np.full(points.count, 0xFFFF, np.uint16),
         points.max_weight,
@@ -79,24 +71,24 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
 
 @kernel
 def _score_trials(rows: Rows, sketch: Sketch, state: _State, start: int, stop: int) -> None:
-    listed, products = scratch(LANES, np.uint32), scratch(_PRODUCTS, np.float32)
+    listed, products = simd.scratch(LANES, np.uint32), simd.scratch(_PRODUCTS, np.float32)
     for block in range(start, stop):
-        gains, end = broadcast(np.float32(0)), min((block + 1) * _BLOCK, rows.height)
+        gains, end = simd.broadcast(np.float32(0)), min((block + 1) * _BLOCK, rows.height)
         for top in range(block * _BLOCK, end, LANES):
             size = min(LANES, end - top)
             for entry in range(LANES):
                 listed[entry] = min(top + entry, end - 1)
-            multiply(sketch, listed, size, state.panels.words[0], products)
+            multiply_panel(sketch, listed, size, state.panels.words[0], products)
             if sketch.has_missing:
-                skip_gaps(rows, sketch, listed[:size], state.panels.squares[0], products)
+                skip_missing(rows, sketch, listed[:size], state.panels.squares[0], products)
             for entry in range(size):
-                row, product = listed[entry], load(products, entry * LANES)
+                row, product = listed[entry], simd.load(products, entry * LANES)
                 bounds = lower_bounds(sketch, row, product, state.panels, 0, 0)
                 closest = np.float32(min(state.closest[row] * sketch.scale * sketch.scale, 1e32))
-                state.may_improve[row] = bits(bounds <= closest)
-                saved = maximum(broadcast(closest) - maximum(bounds, 0), 0)
-                gains = multiply_add(saved, weight_of(rows, row) / state.max_weight, gains)
-        store(state.gains, (block, 0), gains)
+                state.may_improve[row] = simd.bits(bounds <= closest)
+                saved = simd.maximum(simd.broadcast(closest) - simd.maximum(bounds, 0), 0)
+                gains = simd.multiply_add(saved, weight_of(rows, row) / state.max_weight, gains)
+        simd.store(state.gains, (block, 0), gains)
 
 
 @kernel
@@ -132,7 +124,7 @@ def _adopt_best(
         total += cost
     for lane in range(LANES):
         state.trials[lane] = _row_at(rows, state, draws[lane] * total)
-        place(sketch, state.trials[lane], state.panels, 0, lane)
+        place_in_panel(sketch, state.trials[lane], state.panels, 0, lane)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats
 from kentron.algorithms.matrix.rows import dot
-from kentron.algorithms.matrix.totals import Totals, weight_behind
+from kentron.algorithms.matrix.totals import Totals, observed_weight
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
 _OVERRELAXATION = 1.6  # in plain steps; any factor below 2 still lowers the cost
@@ -36,7 +36,7 @@ def take_step(
         center, residuals = centers[cluster], totals.residuals[cluster]
         weight = totals.weights[cluster]
         for column in range(len(center)):
-            weights[column] = weight_behind(totals, cluster, column)
+            weights[column] = observed_weight(totals, cluster, column)
             # A tiny weight is the rounding error left after the last observed value moved away.
             has_weight = weights[column] > 1e-13 * abs(weight)
             step[column] = residuals[column] / weights[column] if has_weight else 0.0

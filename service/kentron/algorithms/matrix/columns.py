@@ -7,24 +7,10 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.matrix.rows import Rows, as_rows, cell_of, cells_of, weight_of
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    absolute,
-    as_floats,
-    broadcast,
-    load,
-    load_wide,
-    maximum,
-    minimum,
-    multiply_add,
-    rounded,
-    scratch,
-    store,
-    store_wide,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES
 
 _MEDIAN_ROWS = 63  # rows sampled for a median; few, because finding it takes quadratic time
 _SAMPLE_CELLS = _MEDIAN_ROWS * WIDE_LANES
@@ -45,7 +31,7 @@ class ColumnStats(NamedTuple):
     low: Floats
     high: Floats
     missing: Floats  # the number of missing values
-    whole: Flags  # whether all values are integers
+    is_integer: Flags  # whether all values are integers
     weight: Floats  # the total weight of the observed values
 
 
@@ -65,9 +51,9 @@ def merged_stats(parts: list[ColumnStats]) -> ColumnStats:
         cubes = stack.skew * within**3 + 3 * between * within**2 + between**3
         third = (shares * cubes).sum(axis=0)
         skew = np.where(variance > 0, third / variance**1.5, 0)
-    missing, whole = stack.missing.sum(axis=0), np.logical_and.reduce(stack.whole)
+    missing, is_integer = stack.missing.sum(axis=0), np.logical_and.reduce(stack.is_integer)
     mean, deviation = origin + shift, np.sqrt(variance) * unit
-    return ColumnStats(mean, deviation, skew, low, high, missing, whole, weight)
+    return ColumnStats(mean, deviation, skew, low, high, missing, is_integer, weight)
 
 
 def origin_and_scales(rows: Rows) -> tuple[Floats, Floats]:
@@ -81,26 +67,26 @@ def origin_and_scales(rows: Rows) -> tuple[Floats, Floats]:
 
 @kernel
 def _estimate_scales(rows: Rows, origin: Floats, half_extents: Floats, scales: Floats) -> None:
-    sample, step = scratch(_SAMPLE_CELLS, np.float64), rows.height // _MEDIAN_ROWS + 1
+    sample, step = simd.scratch(_SAMPLE_CELLS, np.float64), rows.height // _MEDIAN_ROWS + 1
     end = -(-rows.height // step) * WIDE_LANES
     for column in range(0, rows.width, WIDE_LANES):
-        finite = extent = broadcast(0.0)
+        finite = extent = simd.broadcast(0.0)
         for slot in range(0, end, WIDE_LANES):
             cells = cells_of(rows, slot // WIDE_LANES * step, column)
-            store(sample, slot, where(absolute(cells) < np.inf, cells, np.nan))
-            finite = where(absolute(cells) < np.inf, finite + 1.0, finite)
+            simd.store(sample, slot, simd.where(simd.absolute(cells) < np.inf, cells, np.nan))
+            finite = simd.where(simd.absolute(cells) < np.inf, finite + 1.0, finite)
         # The median is the greatest value that has at most half of the others below it.
-        median = where(finite > 0.0, broadcast(-np.inf), 0.0)
+        median = simd.where(finite > 0.0, simd.broadcast(-np.inf), 0.0)
         for slot in range(0, end, WIDE_LANES):
-            cells, below = load(sample, slot), broadcast(np.int64(0))
+            cells, below = simd.load(sample, slot), simd.broadcast(np.int64(0))
             for other in range(0, end, WIDE_LANES):
-                below = where(load(sample, other) < cells, below + 2, below)
-            median = where((as_floats(below) <= finite) & (cells > median), cells, median)
+                below = simd.where(simd.load(sample, other) < cells, below + 2, below)
+            median = simd.where((simd.as_floats(below) <= finite) & (cells > median), cells, median)
         for slot in range(0, end, WIDE_LANES):
-            half = absolute(load(sample, slot) * 0.5 - median * 0.5)
-            extent = where(half > extent, half, extent)
-        store_wide(origin, column, median, rows.width - column)
-        store_wide(half_extents, column, extent, rows.width - column)
+            half = simd.absolute(simd.load(sample, slot) * 0.5 - median * 0.5)
+            extent = simd.where(half > extent, half, extent)
+        simd.store_wide(origin, column, median, rows.width - column)
+        simd.store_wide(half_extents, column, extent, rows.width - column)
     widest = 0.0
     for half_extent in half_extents:
         widest = max(widest, half_extent)
@@ -140,8 +126,8 @@ def column_stats(values: Matrix, weights: Floats | None = None) -> ColumnStats:
     sums = np.zeros((parts, 8, -(-rows.width // WIDE_LANES) * WIDE_LANES))
     parallel_for(_accumulate, parts, rows.height * (rows.width + 8), rows, origin, scale, sums)
     mean, deviation, skew, low, high, missing, weight = np.empty((7, rows.width))
-    whole = np.empty(rows.width, bool)
-    stats = ColumnStats(mean, deviation, skew, low, high, missing, whole, weight)
+    is_integer = np.empty(rows.width, bool)
+    stats = ColumnStats(mean, deviation, skew, low, high, missing, is_integer, weight)
     _finish_stats(sums, origin, scale, stats)
     return stats
 
@@ -164,7 +150,7 @@ def _finish_stats(sums: Floats, origin: Floats, scale: Floats, stats: ColumnStat
         stats.deviation[column] = np.sqrt(variance) / scale[column]
         stats.skew[column] = central_third / variance**1.5 if variance > 0 else 0.0
         stats.low[column], stats.high[column], stats.weight[column] = low, high, weight
-        stats.missing[column], stats.whole[column] = total[_MISSING], total[_FRACTIONS] == 0
+        stats.missing[column], stats.is_integer[column] = total[_MISSING], total[_FRACTIONS] == 0
 
 
 @kernel
@@ -176,25 +162,28 @@ def _accumulate(
         totals[_LOW], totals[_HIGH] = np.inf, -np.inf
         for top in range(rows.height * part // len(sums), end, _BLOCK_ROWS):
             for column in range(0, rows.width, WIDE_LANES):
-                shift = load_wide(origin, column, rows.width - column)
-                factor = load_wide(scale, column, rows.width - column)
-                weight = first = second = third = missing = fractions = broadcast(0.0)
-                low, high = load(totals, (_LOW, column)), load(totals, (_HIGH, column))
+                shift = simd.load_wide(origin, column, rows.width - column)
+                factor = simd.load_wide(scale, column, rows.width - column)
+                weight = first = second = third = missing = fractions = simd.broadcast(0.0)
+                low, high = simd.load(totals, (_LOW, column)), simd.load(totals, (_HIGH, column))
                 for row in range(top, min(top + _BLOCK_ROWS, end)):
                     cells, row_weight = cells_of(rows, row, column), weight_of(rows, row)
                     seen = cells == cells  # noqa: PLR0124
-                    low = minimum(low, where(seen, cells, low))
-                    high = maximum(high, where(seen, cells, high))
-                    missing = where(seen, missing, missing + 1.0)
-                    is_fraction = absolute(cells - rounded(cells)) > 0.0
-                    fractions = where(is_fraction, broadcast(1.0), fractions)
+                    low = simd.minimum(low, simd.where(seen, cells, low))
+                    high = simd.maximum(high, simd.where(seen, cells, high))
+                    missing = simd.where(seen, missing, missing + 1.0)
+                    is_fraction = simd.absolute(cells - simd.rounded(cells)) > 0.0
+                    fractions = simd.where(is_fraction, simd.broadcast(1.0), fractions)
                     if row_weight > 0:
-                        offset = where(seen, (cells - shift) * factor, 0.0)
+                        offset = simd.where(seen, (cells - shift) * factor, 0.0)
                         moment = offset * row_weight
-                        weight, first = where(seen, weight + row_weight, weight), first + moment
-                        second = multiply_add(moment, offset, second)
-                        third = multiply_add(moment * offset, offset, third)
+                        weight, first = (
+                            simd.where(seen, weight + row_weight, weight),
+                            first + moment,
+                        )
+                        second = simd.multiply_add(moment, offset, second)
+                        third = simd.multiply_add(moment * offset, offset, third)
                 for stat, amount in enumerate((weight, first, second, third, missing, fractions)):
-                    store(totals, (stat, column), load(totals, (stat, column)) + amount)
-                store(totals, (_LOW, column), low)
-                store(totals, (_HIGH, column), high)
+                    simd.store(totals, (stat, column), simd.load(totals, (stat, column)) + amount)
+                simd.store(totals, (_LOW, column), low)
+                simd.store(totals, (_HIGH, column), high)

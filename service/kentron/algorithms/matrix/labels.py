@@ -10,7 +10,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.matrix.rows import Rows, as_rows, weight_of
-from kentron.algorithms.matrix.totals import Tally
+from kentron.algorithms.matrix.totals import RunningTotals
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 
 
@@ -32,14 +32,14 @@ class Means(NamedTuple):
 def cluster_means(
     values: Matrix, weights: Floats | None, labels: Labels, origins: Floats, has_missing: bool
 ) -> Floats:
-    return weighed_means(values, weights, labels, origins, has_missing).values
+    return means_with_weights(values, weights, labels, origins, has_missing).values
 
 
-def weighed_means(
+def means_with_weights(
     values: Matrix, weights: Floats | None, labels: Labels, origins: Floats, has_missing: bool
 ) -> Means:
     """Return the clusters' means. Summing about `origins`, (k, columns), preserves precision."""
-    running = Tally(as_rows(values, weights), len(origins), has_missing)
+    running = RunningTotals(as_rows(values, weights), len(origins), has_missing)
     running.update(labels, origins)
     observed = running.totals.observed_weights()
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -68,23 +68,23 @@ def _add_weights(rows: Rows, labels: Labels, totals: Floats) -> None:
             totals[unsigned(labels[row])] += weight_of(rows, row)
 
 
-class Pairs(NamedTuple):
+class CodeCounts(NamedTuple):
     """How often each code occurs in each cluster, ordered by cluster and code."""
 
     clusters: Indices
     codes: Indices
     counts: Indices
 
-    def commonest(self, limit: int) -> "Pairs":
+    def most_common(self, limit: int) -> "CodeCounts":
         """Keep each cluster's `limit` most common codes, the most common first."""
         ranks = np.arange(len(self.clusters)) - self.clusters.searchsorted(self.clusters)
         top = np.lexsort((-self.counts, self.clusters))[ranks < limit]
-        return Pairs(self.clusters[top], self.codes[top], self.counts[top])
+        return CodeCounts(self.clusters[top], self.codes[top], self.counts[top])
 
 
 def count_pairs(
     labels: Labels | Indices, codes: Labels | Indices, repeats: Indices | None = None
-) -> Pairs:
+) -> CodeCounts:
     """Count the (label, code) pairs. Each row counts once, or as often as `repeats` says."""
     if labels.min(initial=0) < 0:
         clustered = labels >= 0
@@ -97,7 +97,9 @@ def count_pairs(
         distinct, keys = np.unique(keys, return_inverse=True)
     counts = np.bincount(keys, repeats).astype(np.int64)
     present = np.flatnonzero(counts)
-    return Pairs(*np.divmod(distinct[present] if is_sparse else present, levels), counts[present])
+    return CodeCounts(
+        *np.divmod(distinct[present] if is_sparse else present, levels), counts[present]
+    )
 
 
 def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:
@@ -108,10 +110,10 @@ def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]
         order = np.argsort(first_rows(labels, int(labels.max(initial=-1)) + 1))
     else:
         order = np.lexsort(centers.T[::-1])
-    return in_order(labels, order), order
+    return relabel(labels, order), order
 
 
-def in_order(labels: Labels, order: Indices) -> Labels:
+def relabel(labels: Labels, order: Indices) -> Labels:
     """Return labels in which cluster `order[i]` has the number i."""
     relabelled = np.empty(len(labels), np.int32)
     _relabel(labels, order.argsort(), relabelled)
@@ -129,7 +131,7 @@ class LabelStats(NamedTuple):
 
     sizes: Indices
     first: Indices  # the cluster's first row
-    least: Indices  # its row with the lowest score; the first one if there is a tie
+    argmin: Indices  # its row with the lowest score; the first one if there is a tie
 
 
 def label_stats(scores: Floats, labels: Labels, k: int) -> LabelStats:
@@ -142,20 +144,20 @@ def first_rows(labels: Labels, k: int) -> Indices:
     return label_stats(np.empty(0), labels, k).first
 
 
-def least_in_each(scores: Floats, labels: Labels, k: int) -> Indices:
-    return label_stats(scores, labels, k).least
+def argmin_per_cluster(scores: Floats, labels: Labels, k: int) -> Indices:
+    return label_stats(scores, labels, k).argmin
 
 
 @kernel
 def _scan_labels(scores: Floats, labels: Labels, stats: LabelStats, lowest: Floats) -> None:
-    stats.sizes[:], stats.first[:], stats.least[:] = 0, -1, -1
+    stats.sizes[:], stats.first[:], stats.argmin[:] = 0, -1, -1
     for row in range(len(labels)):
         if labels[row] < 0:
             continue
         cluster, score = unsigned(labels[row]), scores[row] if len(scores) else 0.0
         size = stats.sizes[cluster]
         if not size or score < lowest[cluster]:
-            stats.least[cluster], lowest[cluster] = row, score
+            stats.argmin[cluster], lowest[cluster] = row, score
             if not size:
                 stats.first[cluster] = row
         stats.sizes[cluster] = size + 1

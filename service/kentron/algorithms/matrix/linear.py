@@ -11,7 +11,7 @@ _BLOCK_ROWS = 2048  # rows per BLAS call, which bounds the size of the centered 
 _MAX_PARTS = 8  # few, because each part holds a (columns, columns) sum
 
 
-class Components(NamedTuple):
+class PrincipalComponents(NamedTuple):
     mean: Floats
     axes: Floats  # (components, columns)
     shares: Floats  # the fraction of the variance that each component explains
@@ -36,7 +36,7 @@ def scatter_matrix(values: Matrix, mean: Floats, weights: Floats | None) -> Floa
 
 def principal_components(
     values: Matrix, mean: Floats, weights: Floats | None, wanted: int | float
-) -> Components:
+) -> PrincipalComponents:
     """`wanted` is a number of components, or the fraction of the variance to explain."""
     if len(values) >= values.shape[1]:
         variances, vectors = np.linalg.eigh(scatter_matrix(values, mean, weights))
@@ -52,7 +52,7 @@ def principal_components(
     axes = axes[:count]
     # The sign of an axis is arbitrary, so its largest entry is made positive for repeatability.
     signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
-    return Components(mean, axes * signs, shares[:count])
+    return PrincipalComponents(mean, axes * signs, shares[:count])
 
 
 def project(values: Matrix, mean: Floats, axes: Floats) -> Floats:

@@ -23,7 +23,7 @@ def sorted_keys(values: Matrix) -> Keys:
     return np.sort(np.where(bits & _SIGN, ~bits, bits | _SIGN))
 
 
-def values_at(ranks: Indices, count_up_to: Callable[[Keys], Indices]) -> Floats:
+def values_at_ranks(ranks: Indices, count_up_to: Callable[[Keys], Indices]) -> Floats:
     """Return the values at zero-based `ranks`. `count_up_to` gets keys of shape (*ranks.shape, 16),
     and returns for each how many of the data's keys are less than or equal to it.
     """

@@ -8,23 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Singles
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    Vector,
-    bits,
-    broadcast,
-    count_ones,
-    lane_sum,
-    load,
-    load_wide,
-    multiply_add,
-    prefetch,
-    store,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -56,7 +44,7 @@ def take_rows(rows: Rows, chosen: Indices) -> Matrix:
     return values * rows.factors[chosen, None] if len(rows.factors) else values
 
 
-def weighty_rows(weights: Floats | None, positions: Indices) -> Indices:
+def nonzero_weight_rows(weights: Floats | None, positions: Indices) -> Indices:
     """Convert positions among the rows of positive weight to indices among all rows."""
     return positions if weights is None else np.flatnonzero(weights)[positions]
 
@@ -76,7 +64,7 @@ _NO_SINGLES, _NO_DOUBLES = _read_only(np.empty((0, 0), np.float32)), _read_only(
 _EMPTY = _read_only(np.empty(0))
 
 
-def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+def aligned_zeros(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Return zeros aligned to a cache line. A vector that straddles two lines loads more slowly."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = spillable_zeros((size + 64,), np.uint8)
@@ -98,11 +86,11 @@ def cell_of(rows: Rows, row: int, column: int) -> float:
 def cells_of(rows: Rows, row: int, column: int) -> Vector:
     """Load 8 cells from `column` on, padded with zeros, and prefetch the rows that follow."""
     if len(rows.single):
-        prefetch(rows.single, (row, column + _PREFETCH_BYTES // 4))
-        cells = load_wide(rows.single, (row, column), rows.width - column)
+        simd.prefetch(rows.single, (row, column + _PREFETCH_BYTES // 4))
+        cells = simd.load_wide(rows.single, (row, column), rows.width - column)
     else:
-        prefetch(rows.double, (row, column + _PREFETCH_BYTES // 8))
-        cells = load_wide(rows.double, (row, column), rows.width - column)
+        simd.prefetch(rows.double, (row, column + _PREFETCH_BYTES // 8))
+        cells = simd.load_wide(rows.double, (row, column), rows.width - column)
     return cells * rows.factors[row] if len(rows.factors) else cells
 
 
@@ -110,44 +98,46 @@ def cells_of(rows: Rows, row: int, column: int) -> Vector:
 def missing_mask(rows: Rows, row: int, column: int) -> int:
     """Return a bit mask of the missing values among the 8 cells from `column` on."""
     cells = cells_of(rows, row, column)
-    seen: int = bits(cells == cells)  # noqa: PLR0124
+    seen: int = simd.bits(cells == cells)  # noqa: PLR0124
     return seen ^ 0xFF
 
 
 @inlined
 def offsets_from(rows: Rows, row: int, centers: Floats, center: int, column: int) -> Vector:
     """Return 8 cells of the row minus the center, with 0 for missing values."""
-    center_cells = load_wide(centers, (center, column), rows.width - column)
+    center_cells = simd.load_wide(centers, (center, column), rows.width - column)
     return zero_missing(cells_of(rows, row, column) - center_cells)
 
 
 @inlined
 def zero_missing(cells: Vector) -> Vector:
-    return where(cells == cells, cells, 0.0)  # noqa: PLR0124
+    return simd.where(cells == cells, cells, 0.0)  # noqa: PLR0124
 
 
 @inlined
 def add_scaled(sums: Floats, index: int | tuple[int, int], values: Vector, weight: float) -> None:
-    store(sums, index, multiply_add(values, weight, load(sums, index)))
+    simd.store(sums, index, simd.multiply_add(values, weight, simd.load(sums, index)))
 
 
 @inlined
 def squared_distance(rows: Rows, row: int, centers: Floats, center: int) -> float:
-    squares = broadcast(0.0)
+    squares = simd.broadcast(0.0)
     for column in range(0, rows.width, WIDE_LANES):
         offsets = offsets_from(rows, row, centers, center, column)
-        squares = multiply_add(offsets, offsets, squares)
-    total: float = lane_sum(squares)
+        squares = simd.multiply_add(offsets, offsets, squares)
+    total: float = simd.lane_sum(squares)
     return total
 
 
 @inlined
 def dot(left: Floats, right: Floats) -> float:
-    products = broadcast(0.0)
+    products = simd.broadcast(0.0)
     for i in range(0, len(left), WIDE_LANES):
         count = len(left) - i
-        products = multiply_add(load_wide(left, i, count), load_wide(right, i, count), products)
-    total: float = lane_sum(products)
+        products = simd.multiply_add(
+            simd.load_wide(left, i, count), simd.load_wide(right, i, count), products
+        )
+    total: float = simd.lane_sum(products)
     return total
 
 
@@ -179,7 +169,7 @@ def _count_missing(rows: Rows, counts: Labels, start: int, stop: int) -> None:
     for row in range(start, stop):
         counts[row] = 0
         for column in range(0, rows.width, WIDE_LANES):
-            counts[row] += count_ones(missing_mask(rows, row, column))
+            counts[row] += simd.count_ones(missing_mask(rows, row, column))
 
 
 def distinct_rows(rows: Rows, limit: int) -> Indices:

@@ -4,19 +4,10 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.matrix.rows import Rows, as_rows, cells_of, zero_missing
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    absolute,
-    broadcast,
-    lane_minimum,
-    lane_sum,
-    load_wide,
-    multiply_add,
-    store_wide,
-    where,
-)
+from kentron.algorithms.runtime.simd import WIDE_LANES
 
 
 def rescaled(values: Matrix, shifts: Floats, divisors: Floats) -> Floats:
@@ -36,8 +27,10 @@ def _rescale(
     for row in range(start, stop):
         for column in range(0, rows.width, WIDE_LANES):
             count = rows.width - column
-            cells = cells_of(rows, row, column) - load_wide(shifts, column, count)
-            store_wide(scaled, (row, column), cells / load_wide(divisors, column, count), count)
+            cells = cells_of(rows, row, column) - simd.load_wide(shifts, column, count)
+            simd.store_wide(
+                scaled, (row, column), cells / simd.load_wide(divisors, column, count), count
+            )
 
 
 def unit_rows(values: Matrix) -> tuple[Floats, Flags]:
@@ -56,13 +49,13 @@ def inverse_lengths(values: Matrix) -> Floats:
 @kernel
 def _invert_lengths(rows: Rows, factors: Floats, start: int, stop: int) -> None:
     for row in range(start, stop):
-        largest = squares = broadcast(0.0)
+        largest = squares = simd.broadcast(0.0)
         for column in range(0, rows.width, WIDE_LANES):
-            magnitudes = absolute(cells_of(rows, row, column))
-            largest = where(magnitudes > largest, magnitudes, largest)
-        peak = -lane_minimum(largest * -1.0)
+            magnitudes = simd.absolute(cells_of(rows, row, column))
+            largest = simd.where(magnitudes > largest, magnitudes, largest)
+        peak = -simd.lane_minimum(largest * -1.0)
         shrink = 1 / max(peak, 1e-300)  # keeps the squares from overflowing or underflowing
         for column in range(0, rows.width, WIDE_LANES):
             cells = zero_missing(cells_of(rows, row, column) * shrink)
-            squares = multiply_add(cells, cells, squares)
-        factors[row] = shrink / np.sqrt(lane_sum(squares)) if peak > 0 else 0.0
+            squares = simd.multiply_add(cells, cells, squares)
+        factors[row] = shrink / np.sqrt(simd.lane_sum(squares)) if peak > 0 else 0.0

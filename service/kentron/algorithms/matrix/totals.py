@@ -13,26 +13,16 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.matrix.rows import (
     Rows,
     add_scaled,
-    aligned,
+    aligned_zeros,
     cells_of,
     offsets_from,
     weight_of,
 )
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    bits,
-    broadcast,
-    lane_sum,
-    load,
-    lowest_bit,
-    multiply_add,
-    store,
-    where,
-)
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
 
 _MAX_PARTS = 32  # bounds both the threads that can help and the memory of the parts' sums
 # These are offsets into the record of a cluster's changes in one part. The squares fill one vector
@@ -64,12 +54,12 @@ class Totals(NamedTuple):
 
 
 @inlined
-def weight_behind(totals: Totals, cluster: int, column: int) -> float:
+def observed_weight(totals: Totals, cluster: int, column: int) -> float:
     has_missing = totals.observed.size > 0
     return float(totals.observed[cluster, column] if has_missing else totals.weights[cluster])
 
 
-def cost_removed(centers: Floats, totals: Totals, spherical: bool = False) -> float:
+def explained_cost(centers: Floats, totals: Totals, spherical: bool = False) -> float:
     """Return how much lower the clusters' cost is than that of a single cluster."""
     return _explained_cost(centers, totals, spherical, np.empty(centers.shape[1]))
 
@@ -83,7 +73,7 @@ def _explained_cost(centers: Floats, totals: Totals, spherical: bool, mean: Floa
         moment = mass = 0.0
         for cluster in range(k):
             offset = centers[cluster, column] - origin[column]
-            weight = weight_behind(totals, cluster, column)
+            weight = observed_weight(totals, cluster, column)
             moment += weight * offset + totals.residuals[cluster, column]
             mass += weight
         mean[column] = moment / max(mass, 1e-300)
@@ -96,12 +86,12 @@ def _explained_cost(centers: Floats, totals: Totals, spherical: bool, mean: Floa
             mean[column] = 0
         for cluster in range(k):
             offset = centers[cluster, column] - origin[column] - mean[column]
-            weight = weight_behind(totals, cluster, column)
+            weight = observed_weight(totals, cluster, column)
             explained += offset * (weight * offset + 2 * totals.residuals[cluster, column])
     return max(explained, 0.0) if k > 1 else 0.0
 
 
-class Tally:
+class RunningTotals:
     """Keeps `totals` in step with the labels of `rows`."""
 
     def __init__(self, rows: Rows, k: int, has_missing: bool) -> None:
@@ -111,7 +101,7 @@ class Tally:
         # A part needs many more rows than clusters to be worth merging its k records.
         parts = max(1, min(_MAX_PARTS, rows.height // max(4096, 32 * k)))
         padded = -(-rows.width // WIDE_LANES) * WIDE_LANES
-        self._deltas = aligned((parts, k, _SUMS + padded * (1 + has_missing)), np.float64)
+        self._deltas = aligned_zeros((parts, k, _SUMS + padded * (1 + has_missing)), np.float64)
         self._moves, self._moved = np.empty(parts, np.int64), rows.height
         self.has_empty = True
         self.totals = Totals.zeros(k, rows.width, has_missing)
@@ -151,9 +141,9 @@ def _add_moves(
         for first in range(rows.height * part // len(deltas), end, LANES):
             changed = (1 << min(LANES, end - first)) - 1
             if first + LANES <= end:
-                changed = bits(load(labels, first) != load(counted, first))
+                changed = simd.bits(simd.load(labels, first) != simd.load(counted, first))
             while changed:
-                row = unsigned(first + lowest_bit(changed))
+                row = unsigned(first + simd.lowest_bit(changed))
                 changed &= changed - 1
                 old, new = counted[row], labels[row]
                 if old == new:
@@ -180,16 +170,16 @@ def _add_row(
     weight = sign * weight_of(rows, row)
     if weight == 0:
         return
-    squares = broadcast(0.0)
+    squares = simd.broadcast(0.0)
     for column in range(0, rows.width, WIDE_LANES):
         offsets = offsets_from(rows, row, centers, cluster, column)
-        squares = multiply_add(offsets, offsets, squares)
+        squares = simd.multiply_add(offsets, offsets, squares)
         add_scaled(deltas, (cluster, _SUMS + column), offsets, weight)
         if has_missing:
             cells = cells_of(rows, row, column)
-            observed = where(cells == cells, broadcast(weight), 0.0)  # noqa: PLR0124
+            observed = simd.where(cells == cells, simd.broadcast(weight), 0.0)  # noqa: PLR0124
             index = cluster, (deltas.shape[1] + _SUMS) // 2 + column
-            store(deltas, index, load(deltas, index) + observed)
+            simd.store(deltas, index, simd.load(deltas, index) + observed)
     add_scaled(deltas, (cluster, _SQUARES), squares, weight)
     deltas[cluster, _WEIGHT] += weight
     deltas[cluster, _MEMBERS] += sign
@@ -205,7 +195,7 @@ def _collect(deltas: Floats, moves: Indices, totals: Totals) -> tuple[int, bool]
             delta = deltas[part, cluster]
             if not delta[_TOUCHED]:
                 continue
-            totals.costs[cluster] += lane_sum(load(delta, _SQUARES))
+            totals.costs[cluster] += simd.lane_sum(simd.load(delta, _SQUARES))
             totals.weights[cluster] += delta[_WEIGHT]
             totals.members[cluster] += delta[_MEMBERS]
             for column in range(totals.residuals.shape[1]):

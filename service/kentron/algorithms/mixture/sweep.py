@@ -9,22 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.gaussian import MAX_CALL_WORK, add_covariance, condition, conditioning_work
-from kentron.algorithms.matrix.rows import Rows, aligned, cell_of, weight_of
+from kentron.algorithms.gaussian import add_covariance, condition, conditioning_work
+from kentron.algorithms.matrix.rows import Rows, aligned_zeros, cell_of, weight_of
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.elementary import exponential, logarithm
-from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    Vector,
-    broadcast,
-    lane_sum,
-    load,
-    load_run,
-    maximum,
-    multiply_add,
-    store,
-)
+from kentron.algorithms.runtime.execution import MAX_CALL_WORK, parallel_for
+from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
 
 _BLOCK = 64  # rows; one column of a block is 8 vectors, which AVX-512 keeps in registers
 _MAX_PARTS, _PART_ROWS = 16, 512  # rows are summed in fixed parts, so threads cannot change a sum
@@ -80,7 +71,7 @@ def sweep(rows: Rows, densities: Densities, posteriors: Floats | None = None) ->
 def _workspace(densities: Densities) -> _Workspace:
     k, width = densities.means.shape
     side = width if len(densities.precisions) else 0
-    lines = aligned((2 * width + k + 1, _BLOCK), np.float64)
+    lines = aligned_zeros((2 * width + k + 1, _BLOCK), np.float64)
     return _Workspace(
         cells=lines[:width],
         offsets=lines[width : 2 * width],
@@ -139,7 +130,7 @@ def _mirror(lower: Floats) -> None:
 
 @inlined
 def _line(lines: Floats, index: int) -> Vector:
-    return load_run(lines, (index, 0), _BLOCK)
+    return simd.load_lanes(lines, (index, 0), _BLOCK)
 
 
 @inlined
@@ -166,9 +157,9 @@ def _center(
     """
     mean, width, work = densities.means[component], len(space.cells), 0
     for column in range(width):
-        store(space.offsets, (column, 0), _line(space.cells, column) - mean[column])
+        simd.store(space.offsets, (column, 0), _line(space.cells, column) - mean[column])
     for slot in range(0, 0 if is_m_step else _BLOCK, WIDE_LANES):
-        store(space.logs, (component, slot), broadcast(densities.constants[component]))
+        simd.store(space.logs, (component, slot), simd.broadcast(densities.constants[component]))
     for slot in space.incomplete[:incomplete]:
         for column in range(width):
             space.row[column] = space.cells[column, slot]
@@ -193,29 +184,33 @@ def _add_log_density(densities: Densities, component: int, space: _Workspace) ->
         factors = whitener[axis if full else 0]
         whitened = _line(offsets, axis) * factors[axis]
         for column in range(axis if full else 0):
-            whitened = multiply_add(_line(offsets, column), factors[column], whitened)
-        logs = multiply_add(whitened * -0.5, whitened, logs)
-    store(space.logs, (component, 0), maximum(logs, -1e300))
+            whitened = simd.multiply_add(_line(offsets, column), factors[column], whitened)
+        logs = simd.multiply_add(whitened * -0.5, whitened, logs)
+    simd.store(space.logs, (component, 0), simd.maximum(logs, -1e300))
 
 
 @inlined
 def _normalise(logs: Floats) -> float:
     """Turn log densities into posteriors, and return the rows' weighted log-likelihood."""
-    k, likelihood = len(logs) - 1, broadcast(0.0)
+    k, likelihood = len(logs) - 1, simd.broadcast(0.0)
     for slot in range(0, _BLOCK, WIDE_LANES):
-        highest, total = load(logs, (0, slot)), broadcast(0.0)
+        highest, total = simd.load(logs, (0, slot)), simd.broadcast(0.0)
         for component in range(1, k):
-            highest = maximum(highest, load(logs, (component, slot)))
+            highest = simd.maximum(highest, simd.load(logs, (component, slot)))
         for component in range(k):
             # The floor keeps later products from being subnormal, which is very slow.
-            density = exponential(maximum(load(logs, (component, slot)) - highest, -300.0))
-            store(logs, (component, slot), density)
+            density = exponential(
+                simd.maximum(simd.load(logs, (component, slot)) - highest, -300.0)
+            )
+            simd.store(logs, (component, slot), density)
             total = total + density
-        likelihood = multiply_add(highest + logarithm(total), load(logs, (k, slot)), likelihood)
-        share = broadcast(1.0) / total
+        likelihood = simd.multiply_add(
+            highest + logarithm(total), simd.load(logs, (k, slot)), likelihood
+        )
+        share = simd.broadcast(1.0) / total
         for component in range(k):
-            store(logs, (component, slot), load(logs, (component, slot)) * share)
-    result: float = lane_sum(likelihood)
+            simd.store(logs, (component, slot), simd.load(logs, (component, slot)) * share)
+    result: float = simd.lane_sum(likelihood)
     return result
 
 
@@ -223,13 +218,13 @@ def _normalise(logs: Floats) -> float:
 def _add_moments(component: int, space: _Workspace, sums: Sums, has_missing: bool) -> None:
     offsets, scatter = space.offsets, sums.scatters[component]
     weights = _line(space.logs, component) * _line(space.logs, len(space.logs) - 1)
-    sums.masses[component] += lane_sum(weights)
+    sums.masses[component] += simd.lane_sum(weights)
     for axis in range(len(offsets)):
         moments = weights * _line(offsets, axis)
-        sums.shifts[component, axis] += lane_sum(moments)
+        sums.shifts[component, axis] += simd.lane_sum(moments)
         first, line = (0, scatter[axis]) if len(scatter) > 1 else (axis, scatter[0])
         for column in range(unsigned(first), unsigned(axis + 1)):
-            line[column] += lane_sum(moments * _line(offsets, column))
+            line[column] += simd.lane_sum(moments * _line(offsets, column))
         for column in range(first, axis + 1 if has_missing else 0):
             line[column] += space.missing_cov[axis, column]
             space.missing_cov[axis, column] = 0

@@ -10,7 +10,7 @@ from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.distances.metric_kernel import SQUARES
 from kentron.algorithms.distances.spaces import Distances, RowDistances
 from kentron.algorithms.neighbors.heap import (
-    NOBODY,
+    NO_NEIGHBOR,
     Heap,
     drain,
     empty_heap,
@@ -21,9 +21,9 @@ from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
 from kentron.algorithms.neighbors.search import empty_search
 from kentron.algorithms.runtime.compiler import kernel
-from kentron.algorithms.runtime.vectors import LANES
+from kentron.algorithms.runtime.simd import LANES
 
-__all__ = ["NOBODY", "Index", "best_index", "nearest_neighbors"]
+__all__ = ["NO_NEIGHBOR", "Index", "best_index", "nearest_neighbors"]
 
 Index = KdTree | Screen
 
@@ -39,7 +39,9 @@ def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tupl
     remaining entries are NO_NEIGHBOR, at infinity.
     """
     if index := best_index(distances, count):
-        groups = np.arange(distances.height) if skip_self else np.full(distances.height, NOBODY)
+        groups = (
+            np.arange(distances.height) if skip_self else np.full(distances.height, NO_NEIGHBOR)
+        )
         search = empty_search(index.distances, count, groups.astype(np.int32))
         index.run(search, np.arange(distances.height), np.arange(distances.width, dtype=np.int32))
         return search.neighbors, search.dists
@@ -77,7 +79,7 @@ def _trial_work(index: Index, count: int) -> float:
     distances = index.distances
     batches = np.arange(1, 2 * _TRIALS, 2) * (distances.height // LANES) // (2 * _TRIALS)
     positions = (batches[:, None] * LANES + np.arange(LANES)).ravel()
-    search = empty_search(distances, count + 1, np.full(distances.height, NOBODY, np.int32))
+    search = empty_search(distances, count + 1, np.full(distances.height, NO_NEIGHBOR, np.int32))
     index.work = index.run(search, positions, np.zeros(distances.width, np.int32))
     return index.work
 

@@ -6,22 +6,10 @@ Each cell is split along its widest column, at a position that is a power of two
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    Vector,
-    broadcast,
-    lane_minimum,
-    lane_numbers,
-    least_lane,
-    load,
-    load_wide,
-    maximum,
-    minimum,
-    where,
-)
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES, Vector
 
 _SAMPLE_ROWS = 16  # rows that estimate a cell's widest column; a miss costs only speed
 _CACHED_ROWS = 4096  # a cell of this many narrow rows fits in the cache
@@ -45,14 +33,16 @@ def set_bounds(lows: Floats, highs: Floats, low: Floats, high: Floats) -> None:
     """Set `low` and `high` to the box around a panel of boxes or rows, skipping infinite lanes."""
     for column in range(len(low)):
         left, right = (column, 0), (column, WIDE_LANES)
-        low[column] = lane_minimum(minimum(load(lows, left), load(lows, right)))
-        negated_highs = minimum(_negated(load(highs, left)), _negated(load(highs, right)))
-        high[column] = -lane_minimum(negated_highs)
+        low[column] = simd.lane_minimum(simd.minimum(simd.load(lows, left), simd.load(lows, right)))
+        negated_highs = simd.minimum(
+            _negated(simd.load(highs, left)), _negated(simd.load(highs, right))
+        )
+        high[column] = -simd.lane_minimum(negated_highs)
 
 
 @inlined
 def _negated(cells: Vector) -> Vector:
-    return where(cells < np.inf, cells * -1.0, np.inf)
+    return simd.where(cells < np.inf, cells * -1.0, np.inf)
 
 
 @kernel
@@ -74,12 +64,12 @@ def _split_cells(
 def _widest_column(values: Floats, rows: Indices) -> int:
     widest, max_range = 0, 0.0
     for column in range(0, values.shape[1], WIDE_LANES):
-        low, high = broadcast(np.inf), broadcast(-np.inf)
+        low, high = simd.broadcast(np.inf), simd.broadcast(-np.inf)
         for i in range(_SAMPLE_ROWS):
             row = rows[unsigned(i * len(rows) // _SAMPLE_ROWS)]
-            cells = load_wide(values, (row, column), values.shape[1] - column)
-            low, high = minimum(low, cells), maximum(high, cells)
-        negated, lane = least_lane(low - high, lane_numbers())
+            cells = simd.load_wide(values, (row, column), values.shape[1] - column)
+            low, high = simd.minimum(low, cells), simd.maximum(high, cells)
+        negated, lane = simd.lane_argmin(low - high, simd.lane_numbers())
         if -negated > max_range:
             widest, max_range = column + lane, -negated
     return widest
@@ -88,7 +78,7 @@ def _widest_column(values: Floats, rows: Indices) -> int:
 @inlined
 def _quickselect(keys: Floats, order: Indices, rank: int) -> None:
     """Move the `rank` smallest keys to the front, permuting `order` along with them."""
-    first, end, state = whole(0), len(keys), whole(1)
+    first, end, state = signed(0), len(keys), signed(1)
     while first < rank < end:
         state = state * 48271 % 2147483647  # the MINSTD random number generator
         pivot = keys[first + (state * (end - first) >> 31)]
@@ -112,4 +102,4 @@ def _partition(keys: Floats, order: Indices, first: int, end: int, pivot: float)
         keys[i], keys[boundary] = keys[boundary], key
         order[i], order[boundary] = order[boundary], order[i]
         boundary = unsigned(boundary + (key < pivot))
-    return whole(boundary)
+    return signed(boundary)

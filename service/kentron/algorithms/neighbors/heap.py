@@ -8,23 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.matrix.rows import aligned
-from kentron.algorithms.runtime.compiler import inlined, unsigned, whole
-from kentron.algorithms.runtime.vectors import (
-    WIDE_LANES,
-    Vector,
-    bits,
-    broadcast,
-    lane_numbers,
-    load,
-    load_wide,
-    lowest_bit,
-    shifted_down,
-    store,
-    where,
-)
+from kentron.algorithms.matrix.rows import aligned_zeros
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, signed, unsigned
+from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
 
-NOBODY = -1
+NO_NEIGHBOR = -1
 _MAX_SORTED_SIZE = 128  # entries; insertion is linear in a sorted heap, so larger ones are binary
 
 
@@ -38,7 +27,7 @@ class Heap(NamedTuple):
 
 def empty_heap(size: int, *copies: int) -> Heap:
     """With `copies`, allocate several heaps along a leading axis, for `heap_at` to index."""
-    rows, dists = aligned((2, *copies, -(-size // WIDE_LANES) * WIDE_LANES), np.float64)
+    rows, dists = aligned_zeros((2, *copies, -(-size // WIDE_LANES) * WIDE_LANES), np.float64)
     return Heap(rows.view(np.int64), dists, size)
 
 
@@ -56,8 +45,12 @@ def heap_at(heaps: Heap, index: int) -> Heap:
 def clear(heap: Heap, limit: float) -> None:
     """Empty the heap, so that it accepts only rows nearer than `limit`."""
     for slot in range(0, heap.size, WIDE_LANES):
-        store(heap.rows, slot, broadcast(whole(NOBODY)))
-        store(heap.dists, slot, where(lane_numbers() < heap.size - slot, broadcast(limit), -np.inf))
+        simd.store(heap.rows, slot, simd.broadcast(signed(NO_NEIGHBOR)))
+        simd.store(
+            heap.dists,
+            slot,
+            simd.where(simd.lane_numbers() < heap.size - slot, simd.broadcast(limit), -np.inf),
+        )
 
 
 @inlined
@@ -73,15 +66,17 @@ def push(heap: Heap, row: int, dist: float) -> None:
         if ranks_after(heap.dists[0], heap.rows[0], dist, row):
             _sift_down(heap, heap.size, row, dist)
         return
-    nearer_rows, nearer_dists = broadcast(whole(NOBODY)), broadcast(-np.inf)
+    nearer_rows, nearer_dists = simd.broadcast(signed(NO_NEIGHBOR)), simd.broadcast(-np.inf)
     for slot in range(len(heap.rows) - WIDE_LANES, -1, -WIDE_LANES):
-        rows, dists = load(heap.rows, slot), load(heap.dists, slot)
-        next_rows = shifted_down(rows, nearer_rows)
-        next_dists = shifted_down(dists, nearer_dists)
+        rows, dists = simd.load(heap.rows, slot), simd.load(heap.dists, slot)
+        next_rows = simd.shifted_down(rows, nearer_rows)
+        next_dists = simd.shifted_down(dists, nearer_dists)
         moves = ranks_after(dists, rows, dist, row)
         next_moves = ranks_after(next_dists, next_rows, dist, row)
-        store(heap.rows, slot, where(moves, where(next_moves, next_rows, row), rows))
-        store(heap.dists, slot, where(moves, where(next_moves, next_dists, dist), dists))
+        simd.store(heap.rows, slot, simd.where(moves, simd.where(next_moves, next_rows, row), rows))
+        simd.store(
+            heap.dists, slot, simd.where(moves, simd.where(next_moves, next_dists, dist), dists)
+        )
         nearer_rows, nearer_dists = rows, dists
 
 
@@ -105,7 +100,7 @@ def drain(heap: Heap, rows: Indices, dists: Floats) -> None:
         last = unsigned(heap.size - 1 - taken)
         if heap.size > _MAX_SORTED_SIZE:
             rows[last], dists[last] = heap.rows[0], heap.dists[0]
-            _sift_down(heap, whole(last), heap.rows[last], heap.dists[last])
+            _sift_down(heap, signed(last), heap.rows[last], heap.dists[last])
         else:
             rows[last], dists[last] = heap.rows[taken], heap.dists[taken]
 
@@ -117,9 +112,11 @@ def keep_nearest(distances: Floats, eligible: Floats, heap: Heap) -> None:
     clear(heap, bound)
     for first in range(0, len(distances), WIDE_LANES):
         count = len(distances) - first
-        nearer = bits((load_wide(distances, first, count) < bound) & (lane_numbers() < count))
+        nearer = simd.bits(
+            (simd.load_wide(distances, first, count) < bound) & (simd.lane_numbers() < count)
+        )
         while nearer:
-            row = first + lowest_bit(nearer)
+            row = first + simd.lowest_bit(nearer)
             nearer &= nearer - 1
             if not (len(eligible) and np.isnan(eligible[unsigned(row)])):
                 push(heap, row, distances[unsigned(row)])

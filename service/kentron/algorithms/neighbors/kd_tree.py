@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices, Labels, Listed
+from kentron.algorithms.arrays import Floats, Indices, Labels, RowList
 from kentron.algorithms.distances.metric_kernel import as_distance, box_totals, total_bound
 from kentron.algorithms.distances.spaces import RowDistances, pack_panels
-from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.neighbors.cells import cell_order, set_bounds
 from kentron.algorithms.neighbors.heap import (
-    NOBODY,
+    NO_NEIGHBOR,
     Heap,
     clear,
     drain,
@@ -30,20 +30,10 @@ from kentron.algorithms.neighbors.search import (
     pad_to_panels,
     scan_panel,
 )
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    bits,
-    lane_minimum,
-    load,
-    lowest_bit,
-    maximum,
-    prefetch,
-    scratch,
-    store,
-)
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
 
 _MIXED = -2  # the group of a box whose rows are in several groups
 _UNOPENED = -1  # the pending boxes of a node whose bounds have not been computed yet
@@ -64,7 +54,7 @@ class _Nodes(NamedTuple):
 class QueryBatch(NamedTuple):
     """Up to 16 queries, one per lane."""
 
-    rows: Listed
+    rows: RowList
     groups: Labels
     panel: Floats  # (columns, 16)
     low: Floats  # (columns,): the lower corner of the queries' bounding box
@@ -81,7 +71,7 @@ class KdTree:
         self._panels = pack_panels(distances.targets.take(self._order, axis=0))
         self._indices = pad_to_panels(self._order, self._order[-1])
         children = _children(len(self._panels))
-        lows, highs = aligned((2, len(children), *self._panels.shape[1:]), np.float64)
+        lows, highs = aligned_zeros((2, len(children), *self._panels.shape[1:]), np.float64)
         self._nodes = _Nodes(lows, highs, np.zeros_like(children), children, children)
         _compute_boxes(self._panels, self._indices, self._nodes)
         is_self_query = distances.queries is distances.targets
@@ -144,7 +134,7 @@ def _mark_groups(targets: Targets, nodes: _Nodes) -> None:
         groups = targets.groups if box < len(targets.panels) else nodes.groups
         if child >= 0:
             group = groups[child, 0]
-            if bits(load(groups, (child, 0)) != group):
+            if simd.bits(simd.load(groups, (child, 0)) != group):
                 group = _MIXED
         nodes.groups[node, lane] = group
 
@@ -162,8 +152,8 @@ def _search_batches(
     visits = size = 0
     for i in range(len(positions)):
         batch.rows[size] = row = order[unsigned(positions[i])]
-        prefetch(search.neighbors, (row, 0))
-        prefetch(search.dists, (row, 0))
+        simd.prefetch(search.neighbors, (row, 0))
+        simd.prefetch(search.dists, (row, 0))
         size += 1
         if i + 1 == len(positions) or positions[i + 1] // LANES != positions[i] // LANES:
             group = _load_batch(search, batch, size)
@@ -178,9 +168,9 @@ def _search_batches(
 @inlined
 def _load_batch(search: Search, batch: QueryBatch, size: int) -> int:
     """Prepare the batch, and return its queries' common group, or a value that no box has."""
-    group = whole(search.groups[batch.rows[0]])
+    group = signed(search.groups[batch.rows[0]])
     batch.low[:], batch.high[:] = np.inf, -np.inf
-    batch.worst_dists[:], batch.worst_rows[:] = -np.inf, NOBODY
+    batch.worst_dists[:], batch.worst_rows[:] = -np.inf, NO_NEIGHBOR
     for query in range(size):
         row = batch.rows[query]
         batch.groups[query] = search.groups[row]
@@ -197,19 +187,21 @@ def _load_batch(search: Search, batch: QueryBatch, size: int) -> int:
 @inlined
 def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch, group: int) -> int:
     """Search depth first. Each level has a node in `path`, and a mask of its `pending` boxes."""
-    path, pending = scratch(_MAX_DEPTH, np.uint32), scratch(_MAX_DEPTH, np.int64)
-    bounds, totals = scratch(_PATH_BOXES, np.float64), scratch(LANES, np.float64)
+    path, pending = simd.scratch(_MAX_DEPTH, np.uint32), simd.scratch(_MAX_DEPTH, np.int64)
+    bounds, totals = simd.scratch(_PATH_BOXES, np.float64), simd.scratch(LANES, np.float64)
     depth, visits, path[0], pending[0] = 0, 0, len(nodes.lows) - 1, _UNOPENED
     while depth >= 0:
         level, node = unsigned(depth), path[unsigned(depth)]
         if pending[level] == _UNOPENED:
             lows, highs = nodes.lows[node], nodes.highs[node]
             left, right = box_totals(batch.low, batch.high, lows, highs, search.params.kind)
-            store(bounds, depth * LANES, left)
-            store(bounds, depth * LANES + WIDE_LANES, right)
-            pending[level] = bits(load(nodes.groups, (node, 0)) != group)
-        worst = maximum(load(batch.worst_dists, 0), load(batch.worst_dists, WIDE_LANES))
-        limit = total_bound(-lane_minimum(worst * -1.0), search.params)
+            simd.store(bounds, depth * LANES, left)
+            simd.store(bounds, depth * LANES + WIDE_LANES, right)
+            pending[level] = simd.bits(simd.load(nodes.groups, (node, 0)) != group)
+        worst = simd.maximum(
+            simd.load(batch.worst_dists, 0), simd.load(batch.worst_dists, WIDE_LANES)
+        )
+        limit = total_bound(-simd.lane_minimum(worst * -1.0), search.params)
         lane = _nearest_box(bounds[depth * LANES :], nodes.min_rows[node], pending[level], limit)
         if lane < 0:
             depth -= 1
@@ -223,7 +215,7 @@ def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch,
             path[unsigned(depth)], pending[unsigned(depth)] = child, _UNOPENED
             continue
         while queries:
-            query = unsigned(lowest_bit(queries))
+            query = unsigned(simd.lowest_bit(queries))
             queries &= queries - 1
             heap = heap_at(batch.heaps, query)
             scan_panel(search, batch.rows[query], targets, unsigned(child), heap, totals)
@@ -235,15 +227,15 @@ def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch,
 @inlined
 def _nearest_box(bounds: Floats, min_rows: Labels, pending: int, limit: float) -> int:
     """Return the nearest `pending` lane, or -1 if none is below `limit`. Lower rows win ties."""
-    left, right = load(bounds, 0), load(bounds, WIDE_LANES)
+    left, right = simd.load(bounds, 0), simd.load(bounds, WIDE_LANES)
     least = masked_minimum(left, right, pending)
     if not least < limit:
         return -1
-    tied = pending & (bits(left == least) | bits(right == least) << WIDE_LANES)
-    nearest: int = lowest_bit(tied)
+    tied = pending & (simd.bits(left == least) | simd.bits(right == least) << WIDE_LANES)
+    nearest: int = simd.lowest_bit(tied)
     while tied := tied & (tied - 1):
-        if min_rows[lowest_bit(tied)] < min_rows[nearest]:
-            nearest = lowest_bit(tied)
+        if min_rows[simd.lowest_bit(tied)] < min_rows[nearest]:
+            nearest = simd.lowest_bit(tied)
     return nearest
 
 
@@ -254,8 +246,8 @@ def _active_queries(search: Search, batch: QueryBatch, nodes: _Nodes, node: int,
     left, right = box_totals(low, high, batch.panel, batch.panel, search.params.kind)
     min_row, queries = nodes.min_rows[node, unsigned(lane)], 0
     for half, totals in ((0, left), (WIDE_LANES, right)):
-        dists, rows = load(batch.worst_dists, half), load(batch.worst_rows, half)
+        dists, rows = simd.load(batch.worst_dists, half), simd.load(batch.worst_rows, half)
         box_dists = as_distance(totals, search.params)
-        queries |= bits(ranks_after(dists, rows, box_dists, min_row)) << half
-    other_group: int = bits(load(batch.groups, 0) != nodes.groups[node, unsigned(lane)])
+        queries |= simd.bits(ranks_after(dists, rows, box_dists, min_row)) << half
+    other_group: int = simd.bits(simd.load(batch.groups, 0) != nodes.groups[node, unsigned(lane)])
     return queries & other_group

@@ -12,18 +12,18 @@ from kentron.algorithms.distances.metric_kernel import as_distance
 from kentron.algorithms.distances.sketch import (
     Panels,
     Sketch,
-    blank_sketch,
-    draw,
+    empty_panels,
+    empty_sketch,
     lower_bounds,
-    multiply,
-    place,
+    multiply_panel,
+    place_in_panel,
     sketch_of,
-    vacant_panels,
+    sketch_rows,
 )
 from kentron.algorithms.distances.spaces import RowDistances
-from kentron.algorithms.matrix.rows import aligned, as_rows
+from kentron.algorithms.matrix.rows import aligned_zeros, as_rows
 from kentron.algorithms.neighbors.heap import (
-    NOBODY,
+    NO_NEIGHBOR,
     Heap,
     clear,
     drain,
@@ -39,9 +39,10 @@ from kentron.algorithms.neighbors.search import (
     pad_to_panels,
     scan_panel,
 )
-from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned, whole
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
-from kentron.algorithms.runtime.vectors import LANES, bits, load, lowest_bit, scratch, store
+from kentron.algorithms.runtime.simd import LANES
 
 _PANEL_ROWS = 64  # the widest panel that `dot_tile` takes
 _PRODUCTS = LANES * _PANEL_ROWS
@@ -53,12 +54,14 @@ class Screen:
         self.distances, self.work = distances, 0.0
         self.query_order = np.arange(distances.height)
         self._sketch = sketch = sketch_of(as_rows(distances.targets))
-        self._panels = vacant_panels(sketch, -(-distances.width // _PANEL_ROWS), _PANEL_ROWS)
+        self._panels = empty_panels(sketch, -(-distances.width // _PANEL_ROWS), _PANEL_ROWS)
         _place_all(sketch, self._panels)
         if distances.queries is not distances.targets:
-            self._sketch = blank_sketch(distances.height, sketch.origin, sketch.scale)
+            self._sketch = empty_sketch(distances.height, sketch.origin, sketch.scale)
             queries = as_rows(distances.queries)
-            parallel_for(draw, queries.height, 2 * distances.queries.size, queries, self._sketch)
+            parallel_for(
+                sketch_rows, queries.height, 2 * distances.queries.size, queries, self._sketch
+            )
 
     @staticmethod
     def expected_work(distances: RowDistances, count: int) -> float:
@@ -75,8 +78,10 @@ class Screen:
         work, fallbacks = self.expected_work(distances, count), list[int]()
 
         def run_blocks(start: int, stop: int) -> None:
-            panel = aligned(distances.panels[:1].shape, np.float64)
-            gathered = Targets(panel, indices[:1].copy(), np.full((1, LANES), NOBODY - 1, np.int32))
+            panel = aligned_zeros(distances.panels[:1].shape, np.float64)
+            gathered = Targets(
+                panel, indices[:1].copy(), np.full((1, LANES), NO_NEIGHBOR - 1, np.int32)
+            )
             shortlists, heap = empty_heap(_shortlist_size(count), _BLOCK_QUERIES), empty_heap(count)
             scale, values = self._sketch.scale, distances.targets
             for top in range(start, stop, _BLOCK_QUERIES):
@@ -96,7 +101,7 @@ def _shortlist_size(count: int) -> int:
 @kernel
 def _place_all(sketch: Sketch, panels: Panels) -> None:
     for row in range(len(sketch.norms)):
-        place(sketch, row, panels, row // _PANEL_ROWS, row % _PANEL_ROWS)
+        place_in_panel(sketch, row, panels, row // _PANEL_ROWS, row % _PANEL_ROWS)
 
 
 @kernel
@@ -106,25 +111,25 @@ def _shortlist(
     """Fill each query's shortlist with the targets that have the smallest lower bounds."""
     for query in range(len(rows)):
         clear(heap_at(heaps, query), np.inf)
-    listed, products = scratch(LANES, np.uint32), scratch(_PRODUCTS, np.float32)
-    panel_bounds = scratch(_PANEL_ROWS, np.float32)
+    listed, products = simd.scratch(LANES, np.uint32), simd.scratch(_PRODUCTS, np.float32)
+    panel_bounds = simd.scratch(_PANEL_ROWS, np.float32)
     for panel in range(len(panels.words)):
         for top in range(0, len(rows), LANES):
             size = min(LANES, len(rows) - top)
             for entry in range(LANES):
                 listed[entry] = rows[unsigned(top + min(entry, size - 1))]
-            multiply(sketch, listed, size, panels.words[panel], products)
+            multiply_panel(sketch, listed, size, panels.words[panel], products)
             for entry in range(size):
                 row, heap, lanes = listed[entry], heap_at(heaps, unsigned(top + entry)), 0
                 worst, group = np.float32(heap.dists[0]), search.groups[row]
                 for lane in range(0, _PANEL_ROWS, LANES):
-                    product = load(products, entry * _PANEL_ROWS + lane)
+                    product = simd.load(products, entry * _PANEL_ROWS + lane)
                     bounds = lower_bounds(sketch, row, product, panels, panel, lane)
-                    store(panel_bounds, lane, bounds)
-                    groups = load(targets.groups, ((panel * _PANEL_ROWS + lane) // LANES, 0))
-                    lanes |= bits((bounds < worst) & (groups != group)) << lane
+                    simd.store(panel_bounds, lane, bounds)
+                    groups = simd.load(targets.groups, ((panel * _PANEL_ROWS + lane) // LANES, 0))
+                    lanes |= simd.bits((bounds < worst) & (groups != group)) << lane
                 while lanes:
-                    lane = lowest_bit(lanes)
+                    lane = simd.lowest_bit(lanes)
                     lanes &= lanes - 1
                     push(heap, panel * _PANEL_ROWS + lane, np.float64(panel_bounds[unsigned(lane)]))
 
@@ -141,7 +146,7 @@ def _rerank(
     heap: Heap,
 ) -> int:
     """Measure the shortlists exactly. Return how many queries fell back to brute force."""
-    totals, fallbacks = scratch(LANES, np.float64), 0
+    totals, fallbacks = simd.scratch(LANES, np.float64), 0
     for query in range(len(rows)):
         row, listed = unsigned(rows[query]), shortlists.rows[query, : shortlists.size]
         clear(heap, distance_limit(search, row))
@@ -162,7 +167,7 @@ def _rerank(
 @inlined
 def _gather(values: Floats, listed: Indices, gathered: Targets) -> None:
     for lane in range(LANES):
-        target = whole(listed[lane] if lane < len(listed) else NOBODY)
+        target = signed(listed[lane] if lane < len(listed) else NO_NEIGHBOR)
         gathered.indices[0, lane] = target
         for column in range(values.shape[1]):
             cell = values[unsigned(target), column] if 0 <= target < len(values) else np.inf

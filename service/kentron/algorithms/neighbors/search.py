@@ -13,20 +13,9 @@ from kentron.algorithms.distances.metric_kernel import (
 )
 from kentron.algorithms.distances.spaces import RowDistances
 from kentron.algorithms.neighbors.heap import Heap, push
-from kentron.algorithms.runtime.compiler import inlined, unsigned, whole
-from kentron.algorithms.runtime.vectors import (
-    LANES,
-    WIDE_LANES,
-    Vector,
-    as_mask,
-    bits,
-    lane_minimum,
-    load,
-    lowest_bit,
-    minimum,
-    store,
-    where,
-)
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.compiler import inlined, signed, unsigned
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES, Vector
 
 
 class Search(NamedTuple):
@@ -71,32 +60,34 @@ def scan_panel(
 ) -> None:
     """Push a panel's eligible rows onto the query's heap. `totals` is scratch space for 16."""
     left, right = panel_totals(search.queries[row], targets.panels[panel], search.params.kind)
-    store(totals, 0, left)
-    store(totals, WIDE_LANES, right)
+    simd.store(totals, 0, left)
+    simd.store(totals, WIDE_LANES, right)
     params = search.params
-    other_group = bits(load(targets.groups, (panel, 0)) != search.groups[row])
+    other_group = simd.bits(simd.load(targets.groups, (panel, 0)) != search.groups[row])
     lanes = other_group & lanes_below(left, right, total_bound(heap.dists[0], params))
     if heap.size == 1 and lanes:  # only the nearest row, and any that tie with it, can stay
         nearest = as_distance(masked_minimum(left, right, lanes), params)
         lanes &= lanes_below(left, right, total_bound(nearest, params))
     if heap.dists[0] == 0:  # the heap is full of duplicates, so only a lower index can enter
-        lanes &= bits(load(targets.indices, (panel, 0)) < heap.rows[0])
+        lanes &= simd.bits(simd.load(targets.indices, (panel, 0)) < heap.rows[0])
     while lanes:
-        lane = unsigned(lowest_bit(lanes))
+        lane = unsigned(simd.lowest_bit(lanes))
         lanes &= lanes - 1
-        push(heap, whole(targets.indices[panel, lane]), as_distance(totals[lane], params))
+        push(heap, signed(targets.indices[panel, lane]), as_distance(totals[lane], params))
 
 
 @inlined
 def lanes_below(left: Vector, right: Vector, bound: float) -> int:
     """Return a bit mask of the 16 lanes that are below `bound`."""
-    lanes: int = bits(left < bound) | bits(right < bound) << WIDE_LANES
+    lanes: int = simd.bits(left < bound) | simd.bits(right < bound) << WIDE_LANES
     return lanes
 
 
 @inlined
 def masked_minimum(left: Vector, right: Vector, lanes: int) -> float:
     """Return the minimum of the lanes in the bit mask `lanes`, or infinity if it is empty."""
-    left = where(as_mask(lanes), left, np.inf)
-    least: float = lane_minimum(minimum(left, where(as_mask(lanes >> WIDE_LANES), right, np.inf)))
+    left = simd.where(simd.as_mask(lanes), left, np.inf)
+    least: float = simd.lane_minimum(
+        simd.minimum(left, simd.where(simd.as_mask(lanes >> WIDE_LANES), right, np.inf))
+    )
     return least

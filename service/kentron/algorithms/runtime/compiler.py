@@ -27,7 +27,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 # Casts for kernels. numba skips the check for negative indices if an index is `unsigned`. It
 # compiles a callee again for each literal argument, unless the literal is passed as `signed`.
 unsigned = cast(Callable[[Any], int], np.uint32)
-whole = cast(Callable[[Any], int], np.int64)
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def _cache_folder() -> Path:

@@ -7,19 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined
-from kentron.algorithms.runtime.vectors import (
-    INT64,
-    WIDE_LANES,
-    Vector,
-    broadcast,
-    intrinsic,
-    maximum,
-    minimum,
-    multiply_add,
-    rounded,
-    where,
-)
+from kentron.algorithms.runtime.simd import INT64, WIDE_LANES, Vector
 
 _WORDS = ir.VectorType(INT64, WIDE_LANES)
 _LN2 = math.log(2)
@@ -30,7 +20,7 @@ _EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / degree for degree in range(19, 0, -2))
 
 
-@intrinsic
+@simd.intrinsic
 def power_of_two(typing: Any, exponents: Any) -> Any:
     """Return 2ᵉ for float64 lanes e that hold integers from -1022 to 1023."""
 
@@ -43,7 +33,7 @@ def power_of_two(typing: Any, exponents: Any) -> Any:
     return exponents(exponents), emit
 
 
-@intrinsic
+@simd.intrinsic
 def split_exponent(typing: Any, values: Any) -> Any:
     """Return (m, e) such that each positive float64 lane is m · 2ᵉ with m in [1, 2)."""
     pair = types.UniTuple(values, 2)
@@ -62,13 +52,15 @@ def split_exponent(typing: Any, values: Any) -> Any:
 @inlined
 def exponential(powers: Vector) -> Vector:
     """Return exp of each lane, or 0 below -708, where it would underflow. No lane may be NaN."""
-    bounded = minimum(maximum(powers, -708.0), 709.0)
-    exponents = rounded(bounded * (1 / _LN2))
-    remainder = multiply_add(exponents, -_LN2_LOW, multiply_add(exponents, -_LN2_HIGH, bounded))
-    series = broadcast(0.0)
+    bounded = simd.minimum(simd.maximum(powers, -708.0), 709.0)
+    exponents = simd.rounded(bounded * (1 / _LN2))
+    remainder = simd.multiply_add(
+        exponents, -_LN2_LOW, simd.multiply_add(exponents, -_LN2_HIGH, bounded)
+    )
+    series = simd.broadcast(0.0)
     for coefficient in _EXP_SERIES:
-        series = multiply_add(series, remainder, broadcast(coefficient))
-    return where(powers >= -708.0, series * power_of_two(exponents), 0.0)
+        series = simd.multiply_add(series, remainder, simd.broadcast(coefficient))
+    return simd.where(powers >= -708.0, series * power_of_two(exponents), 0.0)
 
 
 @inlined
@@ -77,14 +69,14 @@ def logarithm(values: Vector) -> Vector:
     mantissas, exponents = split_exponent(values)
     large = mantissas > math.sqrt(2)
     mantissas, exponents = (
-        where(large, mantissas * 0.5, mantissas),
-        where(large, exponents + 1.0, exponents),
+        simd.where(large, mantissas * 0.5, mantissas),
+        simd.where(large, exponents + 1.0, exponents),
     )
     ratio = (mantissas - 1.0) / (mantissas + 1.0)
-    series = broadcast(0.0)
+    series = simd.broadcast(0.0)
     for coefficient in _ATANH_SERIES:
-        series = multiply_add(series, ratio * ratio, broadcast(coefficient))
-    return multiply_add(exponents, _LN2, series * ratio)
+        series = simd.multiply_add(series, ratio * ratio, simd.broadcast(coefficient))
+    return simd.multiply_add(exponents, _LN2, series * ratio)
 
 
 @inlined
@@ -93,10 +85,10 @@ def power(bases: Vector, exponent: float) -> Vector:
     if exponent == 3:
         return bases * bases * bases
     if exponent == int(exponent) and exponent < 1024:
-        result, remaining = broadcast(1.0), int(exponent)
+        result, remaining = simd.broadcast(1.0), int(exponent)
         while remaining:
             if remaining & 1:
                 result = result * bases
             bases, remaining = bases * bases, remaining >> 1
         return result
-    return where(bases > 0.0, exponential(logarithm(bases) * exponent), 0.0)
+    return simd.where(bases > 0.0, exponential(logarithm(bases) * exponent), 0.0)

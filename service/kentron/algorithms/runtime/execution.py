@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 _WORK_PER_THREAD = 600_000  # less work would not repay waking a thread
 _MIN_CHUNK_WORK = 2e6  # extra chunks must be long enough to hide the cost of a call
 _MAX_CHUNK_WORK = 100_000_000  # bounds the delay before a cancellation takes effect
+MAX_CALL_WORK = 5e8  # rough cycles before a kernel returns to Python, where Ctrl-C is seen
 _CHUNKS_PER_THREAD = 4  # lets fast threads take over work from slow ones
 _MAX_HELPERS = 256  # threads in the process, however many computations run at once
 

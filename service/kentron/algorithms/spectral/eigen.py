@@ -13,11 +13,12 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
-from kentron.algorithms.arrays import Floats, Indices, Listed, Matrix
-from kentron.algorithms.matrix.rows import aligned
+from kentron.algorithms.arrays import Floats, Indices, Matrix, RowList
+from kentron.algorithms.matrix.rows import aligned_zeros
+from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for, report
-from kentron.algorithms.runtime.vectors import LANES, WIDE_LANES, load, multiply_add, store
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
 from kentron.algorithms.spectral.graph import Graph, csr_arrays
 
 _DENSE_ROWS = 200  # up to here, a dense solver costs less than iterating
@@ -128,7 +129,7 @@ class _Laplacian:
         middle, radius = (2 + cutoff) / 2, (2 - cutoff) / 2
         rates = _growth_rates(values, cutoff)
         gains = np.cosh(np.outer(np.arange(degree + 1), rates)).astype(np.float32)
-        forcing, previous, change = aligned((3, *block.shape), np.float32)
+        forcing, previous, change = aligned_zeros((3, *block.shape), np.float32)
         forcing[:] = change[:] = residuals / -radius
         for gain in 2 * gains[1:degree]:
             self._step(change, -2 / radius, middle, forcing, gain, previous)
@@ -174,7 +175,7 @@ class _Laplacian:
 @kernel
 def _sparse_step(
     starts: Indices,
-    columns: Listed,
+    columns: RowList,
     weights: Matrix,
     block: Matrix,
     terms: tuple[float, float],
@@ -187,8 +188,12 @@ def _sparse_step(
     scale, shift = terms
     for row in range(start, stop):
         for lane in range(0, block.shape[1], 64 // block.itemsize):
-            product = load(block, (row, lane)) * (shift - 1)
+            product = simd.load(block, (row, lane)) * (shift - 1)
             for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):
-                product = multiply_add(load(block, (columns[entry], lane)), weights[entry], product)
-            rest = load(forcing, (row, lane)) * load(gains, lane) - load(out, (row, lane))
-            store(out, (row, lane), multiply_add(product, -scale, rest))
+                product = simd.multiply_add(
+                    simd.load(block, (columns[entry], lane)), weights[entry], product
+                )
+            rest = simd.load(forcing, (row, lane)) * simd.load(gains, lane) - simd.load(
+                out, (row, lane)
+            )
+            simd.store(out, (row, lane), simd.multiply_add(product, -scale, rest))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Listed
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, RowList
 from kentron.algorithms.neighbors.heap import ranks_after
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 
@@ -55,7 +55,7 @@ def normalised_cut(graph: sparse.csr_array, labels: Labels) -> float:
     return float((cuts / volumes).sum())
 
 
-def csr_arrays(graph: sparse.csr_array) -> tuple[Indices, Listed, Floats]:
+def csr_arrays(graph: sparse.csr_array) -> tuple[Indices, RowList, Floats]:
     """Return the graph's `indptr`, `indices` and `data`, in the types that kernels take."""
     columns = graph.indices.astype(np.int32, copy=False).view(np.uint32)
     return graph.indptr.astype(np.int64), columns, graph.data
@@ -106,7 +106,12 @@ def _fill_csr(
 
 @kernel
 def _add_cut_weights(
-    starts: Indices, columns: Listed, weights: Floats, labels: Labels, cuts: Floats, volumes: Floats
+    starts: Indices,
+    columns: RowList,
+    weights: Floats,
+    labels: Labels,
+    cuts: Floats,
+    volumes: Floats,
 ) -> None:
     for row in range(len(labels)):
         own, outward, total = labels[row], 0.0, 0.0

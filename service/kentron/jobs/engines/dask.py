@@ -12,9 +12,9 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from kentron.errors import KentronError
-from kentron.jobs import messages
+from kentron.jobs.engines import messages
 from kentron.jobs.engines.interface import OnProgress, WorkerDiedError
-from kentron.jobs.messages import Call, DaskCall, Done, Ending, Failed, Progress, Stopped
+from kentron.jobs.engines.messages import Call, DaskCall, Done, Failed, Outcome, Progress, Stopped
 from kentron.jobs.storage.blobs import Blobs, BlobWriter, Part, inline
 from kentron.jobs.storage.store import new_id
 from kentron.settings import Settings
@@ -103,7 +103,7 @@ class DaskEngine:
         self._used_slots -= 1
         self._on_idle()
 
-    async def compute(self, call: Call, on_progress: OnProgress) -> Ending:
+    async def compute(self, call: Call, on_progress: OnProgress) -> Outcome:
         dask_call = replace(self._template, call=call)
         if outcome := await self._submit(dask_call, on_progress):
             return outcome
@@ -119,7 +119,7 @@ class DaskEngine:
         assert outcome
         return outcome
 
-    async def _submit(self, dask_call: DaskCall, on_progress: OnProgress) -> Ending | None:
+    async def _submit(self, dask_call: DaskCall, on_progress: OnProgress) -> Outcome | None:
         """Returns None if the worker cannot reach the storage."""
         key = _PREFIX + new_id()
         self._listeners[key] = on_progress
@@ -142,7 +142,7 @@ class DaskEngine:
             del self._listeners[key]
             if future:
                 future.release()  # releasing the future is what stops a running call
-        return None if reply is None else messages.read_ending(reply)
+        return None if reply is None else messages.decode_outcome(reply)
 
     def _load_inline(self, parts: dict[str, Part]) -> dict[str, Part]:
         return {name: inline(bytes(self._blobs.read(part))) for name, part in parts.items()}
@@ -194,9 +194,9 @@ class DaskSlot:
 
     def __init__(self, engine: DaskEngine) -> None:
         self._engine = engine
-        self._computing: asyncio.Task[Ending] | None = None
+        self._computing: asyncio.Task[Outcome] | None = None
 
-    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Ending]:
+    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Outcome]:
         self._computing = asyncio.create_task(self._engine.compute(call, on_progress))
         return asyncio.create_task(self._outcome(self._computing))
 
@@ -207,6 +207,6 @@ class DaskSlot:
         if self._computing:
             self._computing.cancel()
 
-    async def _outcome(self, computing: asyncio.Task[Ending]) -> Ending:
+    async def _outcome(self, computing: asyncio.Task[Outcome]) -> Outcome:
         await asyncio.wait([computing])
         return Stopped() if computing.cancelled() else computing.result()

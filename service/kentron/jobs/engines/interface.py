@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias, TypeVar
 
 from kentron.errors import DataError
-from kentron.jobs.messages import Call, Ending, Progress
+from kentron.jobs.engines.messages import Call, Outcome, Progress
 
 OnProgress: TypeAlias = Callable[[Progress], None]
 
@@ -23,7 +23,7 @@ class WorkerDiedError(Exception):
 
 
 class Worker(Protocol):
-    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Ending]:
+    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Outcome]:
         """The first progress report marks the start. The future may raise WorkerDiedError."""
 
     def set_threads(self, threads: int) -> None: ...

@@ -14,13 +14,13 @@ WORKER_MODULE = "kentron.worker"
 ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
 
-class Launched(NamedTuple):
+class LaunchedWorker(NamedTuple):
     process: "subprocess.Popen[bytes]"
     calls: socket.socket  # carries calls to the worker, and its messages back
-    steering: socket.socket  # carries control messages; the worker exits when it closes
+    control: socket.socket  # carries control messages; the worker exits when it closes
 
 
-def launch(settings: Settings, slot: int = 0) -> Launched:
+def launch(settings: Settings, slot: int = 0) -> LaunchedWorker:
     settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
     (calls, child_calls), (control, child_control) = socket.socketpair(), socket.socketpair()
     with child_calls, child_control:
@@ -34,7 +34,7 @@ def launch(settings: Settings, slot: int = 0) -> Launched:
             # too, but Linux applies scheduling priorities only within a session.
             process_group=0,
         )
-    return Launched(process, calls, control)
+    return LaunchedWorker(process, calls, control)
 
 
 def _environment(settings: Settings) -> dict[str, str]:

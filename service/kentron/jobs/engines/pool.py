@@ -6,10 +6,10 @@ import signal
 from collections.abc import Callable
 from subprocess import Popen
 
-from kentron.jobs import messages
+from kentron.jobs.engines import messages
 from kentron.jobs.engines.interface import OnProgress, WorkerDiedError
-from kentron.jobs.engines.launch import Launched, launch
-from kentron.jobs.messages import FRAME_LENGTH, Call, Ending, framed
+from kentron.jobs.engines.launch import LaunchedWorker, launch
+from kentron.jobs.engines.messages import FRAME_LENGTH, Call, Outcome, encode_frame
 from kentron.jobs.storage.blobs import Blobs
 from kentron.settings import Settings
 
@@ -26,19 +26,19 @@ class WorkerProcess:
     ) -> None:
         self.process = process
         self._calls, self._control = calls, control
-        self.outcome: asyncio.Future[Ending] | None = None
+        self.outcome: asyncio.Future[Outcome] | None = None
         self.on_progress: OnProgress = lambda progress: None
         self.killed = False
         self.pending_call: Call | None = None  # sent, but not yet answered
 
-    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Ending]:
+    def start(self, call: Call, on_progress: OnProgress) -> asyncio.Future[Outcome]:
         self.outcome, self.on_progress = asyncio.get_running_loop().create_future(), on_progress
         if not self._calls.is_closing():
             self.pending_call = call
-            self._calls.write(framed(call))
+            self._calls.write(encode_frame(call))
         else:
             self.outcome.set_exception(WorkerDiedError("it ended before the job began"))
-        on_progress(messages.BEGUN)
+        on_progress(messages.STARTED)
         return self.outcome
 
     def set_threads(self, threads: int) -> None:
@@ -61,7 +61,7 @@ class WorkerProcess:
     def _send_control(self, threads: int, cancelled: bool) -> None:
         if self.pending_call and not self._control.is_closing():
             message = messages.ControlMessage(self.pending_call.blob_prefix, threads, cancelled)
-            self._control.write(framed(message))
+            self._control.write(encode_frame(message))
 
 
 class Pool:
@@ -69,7 +69,9 @@ class Pool:
 
     is_local = True
 
-    def __init__(self, settings: Settings, blobs: Blobs, first_worker: Launched | None) -> None:
+    def __init__(
+        self, settings: Settings, blobs: Blobs, first_worker: LaunchedWorker | None
+    ) -> None:
         self._first_worker = first_worker  # launched by the command while the server was loading
         self.capacity = settings.workers
         self.ready_workers = self.restarts = 0
@@ -119,7 +121,7 @@ class Pool:
         """Run a worker until it dies. Returns whether it ever became ready."""
         launched, self._first_worker = self._first_worker or launch(self._settings, slot), None
         reader, calls = await asyncio.open_unix_connection(sock=launched.calls)
-        _, control = await asyncio.open_unix_connection(sock=launched.steering)
+        _, control = await asyncio.open_unix_connection(sock=launched.control)
         worker, is_ready = WorkerProcess(launched.process, calls, control), False
         try:
             while True:

@@ -94,7 +94,7 @@ def _set_numbers(column: Column, numbers: pl.Series, options: ReaderOptions) -> 
         values = np.where(np.isin(values, markers.drop_nulls().to_numpy()), np.nan, values)
     column.numbers = values
     # Checking the first 16 values first usually saves a scan of the whole column.
-    if np.isnan(values[:16]).all() and np.isnan(values).all() and not column.fault:
+    if np.isnan(values[:16]).all() and np.isnan(values).all() and not column.error:
         column.kind = "empty"
 
 
@@ -117,7 +117,7 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
         own = own if options.decimal_marks is None else options.decimal_marks.get(column.name)
         mark = options.decimal or own or (next(iter(marks)) if len(marks) == 1 else None)
         if mark is None and ambiguous is not None and (marks or column.numbers is None):
-            column.fault = (
+            column.error = (
                 f"{quoted(cells[ambiguous])} in {cell_name(column.name, ambiguous)} is ambiguous: "
                 'its separator may mark decimals or thousands. Set `decimal` to "." or ",".'
             )
@@ -126,7 +126,7 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
         numbers = parse_numbers(cells, mark or ".")
         if len(bad := (numbers.is_null() & cells.is_not_null()).arg_true()):
             hint = "" if bad[0] else "If that row is the header, set header=true. "
-            column.fault = (
+            column.error = (
                 f"{quoted(cells[bad[0]])} in {cell_name(column.name, bad[0])} is not a number. "
                 f"{hint}Correct or remove it, list it in `na_values`, exclude the column, or type "
                 "the column as nominal."

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.errors import DataError, counted, json_faults
+from kentron.errors import DataError, counted, json_errors
 from kentron.tables.table import ReaderOptions, Table, check_width, may_be_rounded
 
 Entry = TypeVar("Entry")
@@ -37,10 +37,10 @@ _MAX_CELLS_PER_VALUE = 100  # keeps a small, sparse document from expanding into
 
 
 def read_json(text: bytes | memoryview, options: ReaderOptions) -> Table:
-    with json_faults("The data", DataError):
+    with json_errors("The data", DataError):
         try:
             if not options.na_values and (matrix := _as_matrix(text)) is not None:
-                return Table.of_matrix(matrix)
+                return Table.from_matrix(matrix)
             members = _decode_members(text) if _OBJECT.match(text) else {}
             document = msgspec.json.decode(members.get("data", text))
         except msgspec.DecodeError as error:

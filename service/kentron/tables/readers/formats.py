@@ -80,7 +80,7 @@ class NpyHeader(NamedTuple):
     data_offset: int
 
     @classmethod
-    def of(cls, head: memoryview, file_size: int) -> Self:
+    def parse(cls, head: memoryview, file_size: int) -> Self:
         stream = io.BytesIO(head[:NPY_HEADER_BYTES])
         try:
             version, _ = npy.read_magic(stream)
@@ -100,7 +100,7 @@ class NpyHeader(NamedTuple):
 
 def read_npy(content: memoryview) -> NDArray[Any]:
     """The array in a .npy file, as a view of its bytes. Nothing is ever unpickled."""
-    shape, fortran_order, dtype, offset = NpyHeader.of(content, len(content))
+    shape, fortran_order, dtype, offset = NpyHeader.parse(content, len(content))
     return np.ndarray(shape, dtype, content, offset, order="F" if fortran_order else "C")
 
 
@@ -119,7 +119,7 @@ def array_table(array: NDArray[Any], options: ReaderOptions) -> Table:
             if kind != "f":
                 require_memory(8 * array.size, "The array as float64", "Send less of it.")
             dtype = np.float32 if kind == "f" and array.itemsize <= 4 else np.float64
-            return Table.of_matrix(np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"]))
+            return Table.from_matrix(np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"]))
         fields = [("", values) for values in array.T]
     for _, values in fields:
         if values.dtype.kind not in "fiubU" or values.ndim > 1:

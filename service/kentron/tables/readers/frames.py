@@ -83,7 +83,7 @@ def _translate_errors(format: str) -> Iterator[None]:
 
 
 def values_table(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -> Table:
-    return _series_table([(name, series_of(values)) for name, values in columns], options)
+    return _series_table([(name, to_series(values)) for name, values in columns], options)
 
 
 def _series_table(columns: list[tuple[str, pl.Series]], options: ReaderOptions) -> Table:
@@ -94,7 +94,7 @@ def _series_table(columns: list[tuple[str, pl.Series]], options: ReaderOptions) 
     return infer_table(frame, [clean_name(name) for name, _ in flat], options, Notices())
 
 
-def series_of(values: list[Any]) -> pl.Series:
+def to_series(values: list[Any]) -> pl.Series:
     """Python values as a series. Mixed types become text, and nested values become JSON bytes."""
     types = frozenset(map(type, values)) - {type(None)}
     try:

@@ -26,7 +26,7 @@ def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl
     end = kept.arg_true().last() or 0 if is_last else frame.height
     if empty := int((~kept.head(end)).sum()):  # type: ignore[arg-type]
         template = "Skipped {} with no cell filled. Labels follow the others."
-        notices.tally("empty_rows", empty, template)
+        notices.add_row_count("empty_rows", empty, template)
     if not is_last:
         return kept
     notes: list[int] = []  # rows with a single text, which are footnotes if an empty row is above
@@ -53,7 +53,7 @@ def sheet_table(
     if not frame.height:
         raise DataError(ONLY_A_HEADER)
     table = infer_table(frame[:, used], [names[i] for i in used], options, notices)
-    refuse_totals(table)
+    reject_totals_row(table)
     return table
 
 
@@ -76,7 +76,7 @@ def is_filled(cells: pl.Series) -> pl.Series:
     return cells.str.contains(r"\S").fill_null(False)
 
 
-def refuse_totals(table: Table) -> None:
+def reject_totals_row(table: Table) -> None:
     """Refuse a first or last row of totals: it would form a cluster, and distort the scaling."""
     numeric = [column.numbers for column in table.columns if column.kind == "number"]
     for row in (-1, 0) if table.height > 2 else ():

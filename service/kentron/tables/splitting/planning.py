@@ -24,7 +24,7 @@ def plan_split(
     plan: SplitPlan | None = None
     match detect_format(head := source.read(0, NPY_HEADER_BYTES)):
         case "npy":
-            header = NpyHeader.of(head, source.size)
+            header = NpyHeader.parse(head, source.size)
             # Floats take at least 4 bytes once they are read, and other numbers become float64.
             item_bytes = max(header.dtype.itemsize, 4 if header.dtype.kind == "f" else 8)
             count = math.prod(header.shape) * item_bytes / partition_bytes

@@ -22,10 +22,9 @@ from kentron.tables.inference.identifiers import (
     find_identifiers,
     is_counter,
 )
-from kentron.tables.source import TableSample
+from kentron.tables.source import MAX_LEVELS, TableSample
 from kentron.tables.table import Column, Kind, ReaderOptions, Table
 
-MOST_LEVELS = 1000  # categories that a partition samples in full; it bounds the sample's size
 _FREE_TEXT_LEVELS = 201  # one more than a column may have to be used as categories by default
 _PROBED_PAIRS = 1000  # pairs of adjacent rows; if none rises by 1, a full count is not worth making
 
@@ -46,7 +45,7 @@ class PartitionSummary(NamedTuple):
     height: int
     rows: Indices  # the sample's rows within the partition
     sample: Table
-    outline: Table  # the first row, the sum of the middle rows, and the last row
+    ends_and_sum: Table  # the first row, the sum of the middle rows, and the last row
     columns: dict[str, ColumnSummary]
     counter_candidates: list[str]
     identifiers: Identifiers  # assuming that each column that ever rises by 1 is a counter
@@ -61,16 +60,16 @@ def summarize_partition(table: Table, size: int, typed: list[Column]) -> Partiti
         rows.append(np.array([missing.argmin(), missing.argmax()]))
         if column.kind in ("text", "boolean") or column in typed:
             firsts = _first_occurrences(column)
-            rows.append(firsts if len(firsts) <= MOST_LEVELS else firsts[:_FREE_TEXT_LEVELS])
+            rows.append(firsts if len(firsts) <= MAX_LEVELS else firsts[:_FREE_TEXT_LEVELS])
         columns[column.name] = _summarize_column(column, table.height - int(missing.sum()))
     chosen = np.unique(np.concatenate(rows))
     candidates = [column.name for column in counter_candidates(table)]
     found = find_identifiers(table, [name for name in columns if columns[name].unit_steps])
-    sample, outline = table.take(chosen), _ends_and_sum(table)
-    return PartitionSummary(table.height, chosen, sample, outline, columns, candidates, found)
+    sample, ends_and_sum = table.take(chosen), _ends_and_sum(table)
+    return PartitionSummary(table.height, chosen, sample, ends_and_sum, columns, candidates, found)
 
 
-def agreed_reader_options(
+def reconcile_reader_options(
     options: ReaderOptions, summaries: list[PartitionSummary]
 ) -> ReaderOptions | None:
     """Options for a second read, if a partition may have guessed decimal marks or NA wrongly."""
@@ -93,7 +92,7 @@ def sample_table(summaries: list[PartitionSummary]) -> TableSample:
     """Merge the partitions' samples, and find the identifier columns of the whole table."""
     columns = _by_column(summaries)
     kinds = [_majority_kind(parts) for parts in columns.values()]
-    table = stacked([each.sample for each in summaries], kinds)
+    table = concat_tables([each.sample for each in summaries], kinds)
     starts = accumulate((each.height for each in summaries[:-1]), initial=0)
     rows = [each.rows + start for each, start in zip(summaries, starts, strict=True)]
 
@@ -112,11 +111,11 @@ def sample_table(summaries: list[PartitionSummary]) -> TableSample:
     return TableSample(table, np.concatenate(rows), identifiers, mixed, invalid)
 
 
-def stacked(tables: list[Table], kinds: list[Kind]) -> Table:
+def concat_tables(tables: list[Table], kinds: list[Kind]) -> Table:
     """Concatenate tables that have the same columns, and give the columns these `kinds`."""
     columns = []
     for kind, *parts in zip(kinds, *(table.columns for table in tables), strict=True):
-        column = replace(parts[0], kind=kind, numbers=None, cells=None, fault=None)
+        column = replace(parts[0], kind=kind, numbers=None, cells=None, error=None)
         if kind in ("number", "boolean", "empty"):
             column.numbers = np.concatenate(list(map(_numbers_or_nan, parts, tables)))
         if column.numbers is None or any(part.cells is not None for part in parts):
@@ -151,7 +150,7 @@ def _summarize_column(column: Column, present: int) -> ColumnSummary:
     if kind == "number" and cells is not None and cells.dtype == pl.String:
         mark, _ = infer_decimal_mark(cells)
     evidence = code_evidence(column) if kind == "text" else (not present, False)
-    return ColumnSummary(kind, present, steps, mark, bool(column.fault), column.has_na, evidence)
+    return ColumnSummary(kind, present, steps, mark, bool(column.error), column.has_na, evidence)
 
 
 def _first_occurrences(column: Column) -> Indices:

@@ -9,8 +9,8 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from kentron.errors import UnsupportedFormatError
-from kentron.jobs.messages import ArrayInfo, read_arrays
-from kentron.tables.readers.frames import series_of
+from kentron.jobs.engines.messages import ArrayInfo, decode_arrays
+from kentron.tables.readers.frames import to_series
 from kentron.tables.table import check_width
 from kentron.tables.writing import stream_parquet, write_frame
 from kentron.worker.context import CallContext
@@ -23,7 +23,7 @@ def run(context: CallContext) -> None:
     files = context.files
     request = files.read_json("request")
     name, format = request["name"], request["format"]
-    info = read_arrays(request["arrays"])[name]
+    info = decode_arrays(request["arrays"])[name]
     if format == "npy":
         raise UnsupportedFormatError(
             f"`{name}` holds text, which .npy cannot. Ask for .json, .csv or .parquet."
@@ -51,7 +51,7 @@ def _frame(files: CallFiles, name: str, info: ArrayInfo) -> pl.DataFrame:
     check_width(width := math.prod(info.shape[1:]))
     if info.dtype == "json":
         cells = np.array(files.read_json(f"arrays/{name}"), object).reshape(info.shape[0], width)
-        columns = [series_of(values.tolist()) for values in cells.T]
+        columns = [to_series(values.tolist()) for values in cells.T]
     else:
         numbers = files.read_array(f"arrays/{name}").reshape(info.shape[0], width)
         columns = [pl.Series(values, nan_to_null=True) for values in numbers.T]

@@ -1,6 +1,6 @@
 """The page on a finished job."""
 
-from kentron.jobs.messages import read_arrays
+from kentron.jobs.engines.messages import decode_arrays
 from kentron.report.page import render_page
 from kentron.schemas.plots import plots_of
 from kentron.worker.context import CallContext
@@ -9,7 +9,7 @@ from kentron.worker.plot_data import plot_data
 
 def run(context: CallContext) -> None:
     files = context.files
-    scene, arrays = plot_data(context), read_arrays(files.read_json("request")["arrays"])
+    scene, arrays = plot_data(context), decode_arrays(files.read_json("request")["arrays"])
     centers = None
     if "centers" in arrays and arrays["centers"].dtype == "json":
         centers = files.read_json("arrays/centers")

@@ -9,7 +9,7 @@ from kentron.jobs.storage.blobs import Part
 from kentron.tables.readers.frames import scan_parquet
 from kentron.tables.source import TableSource
 from kentron.tables.table import Column, unique_names
-from kentron.tables.writing import faithful, stream_parquet, write_frame
+from kentron.tables.writing import export_series, stream_parquet, write_frame
 from kentron.worker.context import CallContext
 from kentron.worker.files import CallFiles
 from kentron.worker.partition import FilePartition
@@ -40,7 +40,7 @@ def _export_partition(partition: FilePartition) -> Part:
 def _write(files: CallFiles, given: list[Column], rows: range) -> None:
     distances = "rows/distances" if "rows/distances" in files.parts else "arrays/distances"
     columns = [
-        *map(faithful, given),
+        *map(export_series, given),
         pl.Series(files.read_rows("arrays/labels", rows)),
         pl.Series(files.read_rows(distances, rows), nan_to_null=True),
     ]

@@ -28,7 +28,7 @@ class DaskCall(msgspec.Struct):
     call: Call
     topic: str  # the Dask event topic on which the worker reports progress
     storage: str | None  # the storage's URL or folder, or None if all parts are sent inline
-    database: str  # the id of the database that the storage must be paired with
+    database_id: str  # the id of the database that the storage must be paired with
     max_unpacked_bytes: int
     partition_bytes: int
 
@@ -50,7 +50,7 @@ class Progress(msgspec.Struct, tag=True):
     fraction: float
 
 
-BEGUN = Progress("reading", 0)
+STARTED = Progress("reading", 0)
 
 
 class Done(msgspec.Struct, tag=True):
@@ -78,25 +78,25 @@ class ArrayInfo(msgspec.Struct, array_like=True):
     per_row: bool
 
 
-Ending: TypeAlias = Done | Failed | Stopped
-Report: TypeAlias = Ready | Progress | Ending
+Outcome: TypeAlias = Done | Failed | Stopped
+WorkerMessage: TypeAlias = Ready | Progress | Outcome
 
-read_call = msgspec.msgpack.Decoder(Call).decode
-read_control_message = msgspec.msgpack.Decoder(ControlMessage).decode
-read_ending = msgspec.msgpack.Decoder(Ending).decode
-decode_worker_message = msgspec.msgpack.Decoder(Report).decode
+decode_call = msgspec.msgpack.Decoder(Call).decode
+decode_control_message = msgspec.msgpack.Decoder(ControlMessage).decode
+decode_outcome = msgspec.msgpack.Decoder(Outcome).decode
+decode_worker_message = msgspec.msgpack.Decoder(WorkerMessage).decode
 
 
 @lru_cache(16)  # one response decodes the same document several times
-def read_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
+def decode_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
     return msgspec.json.decode(document or "{}", type=dict[str, ArrayInfo])
 
 
-def framed(message: Call | ControlMessage | Report) -> bytes:
+def encode_frame(message: Call | ControlMessage | WorkerMessage) -> bytes:
     body = msgspec.msgpack.encode(message)
     return FRAME_LENGTH.pack(len(body)) + body
 
 
-def frames(stream: BinaryIO) -> Iterator[bytes]:
+def read_frames(stream: BinaryIO) -> Iterator[bytes]:
     while length := stream.read(FRAME_LENGTH.size):
         yield stream.read(*FRAME_LENGTH.unpack(length))

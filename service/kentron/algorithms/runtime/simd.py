@@ -290,7 +290,7 @@ def lane_numbers(typing: Any) -> Any:
 
 
 @inlined
-def least_lane(values: Vector, numbers: Vector) -> tuple[float, int]:
+def lane_argmin(values: Vector, numbers: Vector) -> tuple[float, int]:
     """Return the minimum of `values`, and the smallest of `numbers` among the lanes with it."""
     least = lane_minimum(values)
     return least, int(lane_minimum(where(values == least, numbers, np.inf)))
@@ -409,7 +409,7 @@ def as_mask(typing: Any, word: Any) -> Any:
 
 
 @intrinsic
-def load_run(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+def load_lanes(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Load a vector of any constant length, which LLVM spreads over enough registers."""
     vector = VectorType(array.dtype, lanes.literal_value)
 
