@@ -2,12 +2,15 @@
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: serve test lint bench
+.PHONY: serve test test-all lint bench
 
 serve: .venv/installed
 	$(BIN)/kentron serve $(ARGS)
 
 test: .venv/installed-test
+	$(BIN)/pytest -m 'not slow' $(ARGS)
+
+test-all: .venv/installed-test
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-lint

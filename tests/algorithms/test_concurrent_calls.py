@@ -24,7 +24,7 @@ LABELS = np.arange(700, dtype=np.int32) % 4
 ON_COMPLETE_ROWS = {
     "ward": chains.ward,
     "single": lambda rows: spanning_tree(RowSpace(rows, Metric())),
-    "bayesian": lambda rows: bayesian.grow(rows[:200], PRIOR, 1.0),
+    "bayesian": lambda rows: bayesian.build_tree(rows[:200], PRIOR, 1.0),
     "spectral": lambda rows: cluster_space(RowSpace(rows, Metric()), 5, 0),
 }
 ON_INCOMPLETE_ROWS = {

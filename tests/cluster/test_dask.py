@@ -14,6 +14,8 @@ from tests.backends import Dask
 from tests.conftest import need
 from tests.server import Server, npy, until
 
+pytestmark = pytest.mark.slow
+
 ROWS = np.random.default_rng(1).normal(size=(60_000, 4))
 FATAL_BHC = Path(__file__).with_name("fatal_bhc.py")
 
@@ -80,7 +82,7 @@ def test_a_dead_server_leaves_no_work_behind(on_dask, dask):
     on_dask.http.delete(path)
 
 
-@pytest.mark.parametrize("victim", ["director", "other"])
+@pytest.mark.parametrize("victim", ["coordinator", "other"])
 def test_a_killed_worker_changes_no_bit_of_a_partitioned_job(on_dask, dask, victim):
     options = {"k": 30, "tol": 0, "max_iter": 60}
     expected = on_dask.finished(on_dask.submit("kmeans", npy(ROWS[:30_000]), **options))
@@ -88,7 +90,7 @@ def test_a_killed_worker_changes_no_bit_of_a_partitioned_job(on_dask, dask, vict
     until(lambda: on_dask.http.get(path).json()["progress"]["stage"] == "iterating", pause=0.002)
     directs = dask.client.run(lambda dask_worker: bool(dask_worker.state.long_running))
     (address,) = (
-        at for at, is_director in directs.items() if is_director == (victim == "director")
+        at for at, is_director in directs.items() if is_director == (victim == "coordinator")
     )
     os.kill(dask.client.run(os.getpid)[address], signal.SIGKILL)
     assert on_dask.finished(path)["result"] == expected["result"]

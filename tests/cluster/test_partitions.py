@@ -13,6 +13,8 @@ from kentron.errors import KentronError
 from tests.backends import Dask
 from tests.server import WAIT, Server, npy
 
+pytestmark = pytest.mark.slow
+
 HEIGHT = 9000
 _random = np.random.default_rng(3)
 GROUPS = np.sort(_random.integers(4, size=HEIGHT))  # so that no partition is like another
