@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Bench
 
 SUITES = [
+    "real_data",
     "lloyd",
     "default_fit",
     "one_column",
@@ -29,7 +30,7 @@ parser.add_argument(
     "suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}"
 )
 parser.add_argument(
-    "--data", type=Path, help="a folder with optima/ and labelled/, for the suites on public data"
+    "--data", type=Path, help="a folder with optima/, labelled/ and large/ of public data"
 )
 parser.add_argument("--repeats", type=int, default=3, help="timings to take the median of")
 parser.add_argument("--seed", type=int, default=0, help="for the generated inputs")
