@@ -18,7 +18,7 @@ from kentron.dask_worker.resources import resources_of
 from kentron.dask_worker.spilling import SpillAllocator
 from kentron.errors import IndivisibleError, RelayedError, WorkerLostError
 from kentron.jobs.engines.messages import DaskCall
-from kentron.worker.actors import READING_MEMORY
+from kentron.worker.actors import READING_MEMORY_FACTOR
 from kentron.worker.execution import explain_error
 from kentron.worker.files import CallFiles
 
@@ -51,7 +51,7 @@ class Actor:
 
     def __init__(self, call: DaskCall, make: Callable[[CallFiles, int], Any], number: int) -> None:
         self._resources = resources = resources_of(get_worker())
-        budget = resources.memory * _RESIDENT_SHARE - READING_MEMORY * call.partition_bytes
+        budget = resources.memory * _RESIDENT_SHARE - READING_MEMORY_FACTOR * call.partition_bytes
         self._allocator = SpillAllocator(resources.folder, budget)
         self._control = resources.new_control()
         self._control.spill = self._allocator.allocate

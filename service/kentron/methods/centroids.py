@@ -42,7 +42,10 @@ def prepare_kmeans(
     metric = options.metric or "euclidean"
     is_cosine = METRICS[metric].unit_rows
     requirements = Requirements(
-        metric, missing="knn" if is_cosine else "skip", auto_scale=auto_scale, takes_factors=True
+        metric,
+        missing="knn" if is_cosine else "skip",
+        auto_scale=auto_scale,
+        accepts_inverse_norms=True,
     )
     prepared = prepare(source, options, requirements)
     if source.is_partitioned:
@@ -56,7 +59,7 @@ def prepare_kmeans(
     size += _CENTER_CELL_BYTES * min(max_k, height) * width
     advice = "Send float32, fewer rows, or fewer columns."
     require_memory(size, f"k-means on {height:,} rows", advice)
-    return prepared, KMeans(rows.values, rows.weights, is_cosine, rows.factors)
+    return prepared, KMeans(rows.values, rows.weights, is_cosine, rows.inverse_norms)
 
 
 def _kmeans_step(partition: Partition, cosine: bool, step: Callable[..., Any], *args: Any) -> Any:
@@ -99,11 +102,11 @@ def summarize_fit(
 
         labels = distances = breaks = None
         if not prepared.source.is_partitioned:
-            labels = fit.label_rows()
+            rows, labels = prepared.rows, fit.label_rows()
             if order.tolist() != list(range(fit.k)):
                 labels = relabel(labels, order)
-            distances = assigner.distances(prepared.rows.values, labels, prepared.rows.factors)
-            breaks = _breaks(prepared.rows, fit, labels)
+            distances = assigner.distances(rows.values, labels, rows.inverse_norms)
+            breaks = _breaks(rows, fit, labels)
         return summarize(
             prepared,
             Clustering(labels, distances, codes[order], assigner),

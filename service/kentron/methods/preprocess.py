@@ -1,7 +1,7 @@
 from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.results.output import Output
-from kentron.results.summary import matrix_fields
+from kentron.results.summary import unclustered_fields
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult, Scaling
 from kentron.tables.source import TableSource
 
@@ -12,7 +12,7 @@ def preprocess(source: TableSource, options: PreprocessOptions) -> Output[Prepro
     missing = zip(names, prepared.stats.missing, strict=True)
     scalings = zip(names, preprocessor.shifts, preprocessor.divisors, strict=True)
     result = PreprocessResult(
-        **matrix_fields(prepared),
+        **unclustered_fields(prepared),
         data=prepared.rows.values,
         features=_coordinate_names(preprocessor),
         filled={name: count for name, count in missing if count and preprocessor.imputer},

@@ -16,7 +16,7 @@ from kentron.preprocessing.features import encode_columns
 from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.rows import PreparedRows, prepare_new_rows
 from kentron.results.output import LazyArray, Output
-from kentron.results.summary import matrix_fields
+from kentron.results.summary import unclustered_fields
 from kentron.schemas.proximity import ProximityOptions, ProximityResult
 from kentron.tables.source import TableSource
 from kentron.tables.table import Table
@@ -40,7 +40,7 @@ def proximity(
             raise DataError("The distances are too large for float32. Set dtype=float64.")
         return values.astype(options.dtype, copy=False)
 
-    result = ProximityResult(**matrix_fields(prepared, has_every_row=bool(options.nearest)))
+    result = ProximityResult(**unclustered_fields(prepared, has_every_row=bool(options.nearest)))
     if against and rows.id_column and (names := against.named(rows.id_column.name)):
         result.against_names = names.texts().to_list()
     if options.nearest:

@@ -1,7 +1,9 @@
 """Fitting a preprocessor to a table, and preparing that table's rows with it.
 
-The steps are: choose columns and types, encode, transform, leave out rows, scale, impute, weight
-the columns, PCA. Columns are chosen from the source's sample; scales come from all its rows.
+First the columns and types are chosen from the source's sample. Cells then become `codes`, which
+hold one unscaled number for each feature; log1p is applied, and unusable rows are dropped. Scales
+and the imputer are fitted to statistics of all the rows. Imputing, scaling, one-hot coding, PCA and
+normalising for cosine then give the `values` that an algorithm uses.
 """
 
 from dataclasses import dataclass
@@ -21,7 +23,7 @@ from kentron.preprocessing.features import feature_of
 from kentron.preprocessing.missing import IMPUTING, explain_missing, fit_imputer
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.preprocessor import Preprocessor
-from kentron.preprocessing.proximities import refuse_unannounced_proximities
+from kentron.preprocessing.proximities import refuse_if_proximity_matrix
 from kentron.preprocessing.quantiles import quartiles
 from kentron.preprocessing.rows import PrepareArgs, PreparedRows, complete, impute_and_expand
 from kentron.preprocessing.scales import fit_scale, reason_to_scale
@@ -40,17 +42,17 @@ class Requirements:
     """What a method needs of the preparation, and its defaults."""
 
     metric: MetricName | None = "euclidean"  # None: Gower if there are categories, else Euclidean
-    r: float | None = None
-    missing: Missing = "skip"
+    r: float | None = None  # the order of the Minkowski metric
+    missing: Missing = "skip"  # "skip" keeps incomplete rows, and ignores their missing values
     euclidean_missing: Missing | None = None  # replaces `missing` if the metric is Euclidean
     auto_scale: bool = True  # whether to z-score when the user gives no `scale`
-    keeps_empty_rows: bool = False
-    takes_factors: bool = False  # for cosine, instead of a copy of the rows at unit length
+    keeps_empty_rows: bool = False  # keep rows with no value or, under cosine, with only zeros
+    accepts_inverse_norms: bool = False  # for cosine, these spare a normalised copy of the rows
 
 
 class _PartitionStats(NamedTuple):
-    height: int  # the rows that are kept
-    has_weight: bool
+    height: int  # the number of rows kept
+    has_nonzero_weight: bool
     notices: Notices
     columns: ColumnStats | None = None
 
@@ -73,8 +75,8 @@ def prepare(
             partition_limits.check_values(prepared)
 
         _fit(prepared, selection, sum(each.height for each in partitions), requirements)
-        as_factors = requirements.takes_factors and not source.is_partitioned
-        _check_rows_left(prepared, prepared.map(_complete, as_factors, replay=True))
+        use_norms = requirements.accepts_inverse_norms and not source.is_partitioned
+        _check_rows_left(prepared, prepared.map(_apply_and_cache, use_norms, replay=True))
     prepared.is_fitted = True
     return prepared
 
@@ -86,9 +88,10 @@ def _choose_columns(
     if source.is_partitioned:
         partition_limits.check_sample(sample, source.height, options)
     elif options.input is None:
-        refuse_unannounced_proximities(table)
+        refuse_if_proximity_matrix(table)
+    # Text columns are used by default only under Gower, the metric that is made for mixed types.
     with_text = requirements.metric is not None and METRICS[requirements.metric].by_range
-    with renumber_rows(int if sample.rows is None else sample.rows.item):
+    with renumber_rows(int if sample.rows is None else sample.rows.item):  # for error messages
         selection = select(table, options, with_text, sample.identifiers)
         preprocessor = _unfitted_preprocessor(selection, options, requirements)
     if source.is_partitioned:
@@ -136,16 +139,16 @@ def _unfitted_preprocessor(
 
 
 def _measure(partition: Partition, rows: PreparedRows) -> _PartitionStats:
-    stats = rows.raw_stats
+    stats = rows.raw_stats  # these hold unless rows were dropped or transformed
     if len(rows.codes) and (rows.kept is not None or rows.args.preprocessor.log1p):
         stats = column_stats(rows.codes, rows.weights)
     return _count_rows(rows, stats)
 
 
-def _complete(partition: Partition, rows: PreparedRows, as_factors: bool) -> _PartitionStats:
-    """Leave the values and weights in the partition's state, for the algorithm's many passes."""
+def _apply_and_cache(partition: Partition, rows: PreparedRows, use_norms: bool) -> _PartitionStats:
+    """Apply the fitted preprocessor, and cache the values and weights in the partition's state."""
     partition.state.clear()
-    complete(rows, as_factors)
+    complete(rows, use_norms)
     if len(rows.codes):
         weights = None if rows.weights is None else spillable_copy(rows.weights)
         partition.state["rows"] = spillable_copy(rows.values), weights
@@ -153,8 +156,8 @@ def _complete(partition: Partition, rows: PreparedRows, as_factors: bool) -> _Pa
 
 
 def _count_rows(rows: PreparedRows, stats: ColumnStats | None = None) -> _PartitionStats:
-    has_weight = rows.weights is None or bool(rows.weights.any())
-    return _PartitionStats(len(rows.codes), has_weight, rows.notices, stats)
+    has_nonzero_weight = rows.weights is None or bool(rows.weights.any())
+    return _PartitionStats(len(rows.codes), has_nonzero_weight, rows.notices, stats)
 
 
 def _check_rows_left(prepared: Prepared, answers: list[_PartitionStats]) -> list[_PartitionStats]:
@@ -164,7 +167,7 @@ def _check_rows_left(prepared: Prepared, answers: list[_PartitionStats]) -> list
         prepared.notices.extend(notice for notice in merged if notice not in prepared.notices)
     if not (answers := [answer for answer in answers if answer.height]):
         raise DataError(f"No row is left. {prepared.notices[-1].message}")
-    if not any(answer.has_weight for answer in answers):
+    if not any(answer.has_nonzero_weight for answer in answers):
         raise DataError("Every row has a weight of 0.")
     return answers
 
@@ -178,8 +181,8 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
         raise DataError(f"Column {quoted(name)} has no values. Leave it out.")
 
     reason = reason_to_scale(features, stats, named=not preprocessor.by_position)
-    scale, has_units = options.scale or "none", not preprocessor.metric_type.is_bounded
-    if not options.scale and reason and requirements.auto_scale and has_units:
+    scale, is_scale_sensitive = options.scale or "none", not preprocessor.metric_type.is_bounded
+    if not options.scale and reason and requirements.auto_scale and is_scale_sensitive:
         scale = "zscore"
         message = f"Numbers were z-scored, because {reason}. To keep their units, set scale=none."
         notices.add("scaled", message)
@@ -192,7 +195,7 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
             policy, codes, weights, features, stats, options.impute_neighbors, bool(reason), notices
         )
     explain_missing(policy, features, stats.missing, notices)
-    if has_units:
+    if is_scale_sensitive:
         inferred = {column.name for column, declared in selection.used.items() if declared is None}
         divisors = preprocessor.divisors / np.sqrt(preprocessor.weights)
         advise(features, stats, divisors, height, inferred, notices)
@@ -200,7 +203,7 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
         _fit_components(prepared, options.components)
 
     prepared.resolved = {
-        "input": "pattern",
+        "input": "pattern",  # rows of features, as opposed to a proximity matrix
         "columns": [feature.name for feature in features],
         "missing": policy,
         "scale": scale,
@@ -212,8 +215,8 @@ def _fit_components(prepared: Prepared, wanted: int | float) -> None:
     impute_and_expand(rows := prepared.rows)
     available = min(rows.values.shape)
     if isinstance(wanted, int) and wanted > available:
-        raise OptionError(f"`components` is {wanted}, but the data has only {available}.")
-    require_memory(_PCA_BYTES * available**2, f"PCA of {available:,} columns", "Use fewer columns.")
+        raise OptionError(f"`components` is {wanted}, but the data allows at most {available}.")
+    require_memory(_PCA_BYTES * available**2, "PCA of this table", "Use fewer columns.")
     stats = column_stats(rows.values, rows.weights)
     if not np.maximum(stats.high, -stats.low).max() < _MAX_PCA_VALUE:
         raise DataError("The values are too large for PCA. Set scale=zscore.")

@@ -39,7 +39,7 @@ class PreparedMatrix:
     resolved: dict[str, Any] = field(default_factory=dict)
 
 
-def refuse_unannounced_proximities(table: Table) -> None:
+def refuse_if_proximity_matrix(table: Table) -> None:
     """Clustering a proximity matrix's rows as features would give a plausible, wrong answer."""
     if table.height < 3 or len(table.columns) - table.height not in (0, 1):
         return

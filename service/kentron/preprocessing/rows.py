@@ -48,7 +48,7 @@ class PreparedRows:
     raw_stats: ColumnStats  # of the codes before any was transformed or left out
     unseen: dict[str, list[str]]  # the levels that the preprocessor does not know, by column
     kept: Indices | None = None  # the table's rows that were not left out; None for all
-    factors: Floats | None = None  # if set, each row of `values` is yet to be multiplied by its own
+    inverse_norms: Floats | None = None  # if set, the rows of `values` are not yet normalised
     has_missing: bool = False
     is_expanded: bool = False
     notices: Notices = field(default_factory=Notices)  # about the rows that were left out
@@ -164,21 +164,21 @@ def impute_and_expand(rows: PreparedRows) -> None:
     rows.values, rows.is_expanded = preprocessor.expand(rows.codes), True
 
 
-def complete(rows: PreparedRows, as_factors: bool = False) -> None:
+def complete(rows: PreparedRows, use_norms: bool = False) -> None:
     """Impute, scale, one-hot code, project and, for cosine, normalise.
 
-    With `as_factors` the rows keep their lengths and get `factors`, which saves a copy.
+    With `use_norms` cosine rows are not copied to unit length, but get `inverse_norms`.
     """
     preprocessor = rows.args.preprocessor
     if not len(rows.codes):
         return
     if not rows.is_expanded:
         impute_and_expand(rows)
-    if as_factors and preprocessor.metric_type.unit_rows:
+    if use_norms and preprocessor.metric_type.unit_rows:
         rows.values = preprocessor.project(rows.values)
         factors = inverse_lengths(rows.values)
         rows.keep(factors > 0, _NO_DIRECTION)
-        rows.factors = factors[factors > 0]
+        rows.inverse_norms = factors[factors > 0]
         return
     rows.values, has_direction = preprocessor.project_and_normalise(rows.values)
     if has_direction is not None and rows.args.keeps_empty_rows:

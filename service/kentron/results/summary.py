@@ -1,4 +1,4 @@
-"""`summarize`: the one way from any method's clustering to its result and its model."""
+"""Builds the result and the model from a clustering. Every clustering method calls `summarize`."""
 
 import math
 from functools import reduce
@@ -21,27 +21,29 @@ from kentron.tables.source import Partition
 
 Result = TypeVar("Result", bound=ClusteringResult)
 
-_USUAL_SHARE = 0.99  # `predict` calls a row unusual if it is farther than this share of training
+_USUAL_QUANTILE = 0.99  # of training distances; `predict` marks a row beyond it as unusual
 _INHERITED = {"types", "column_weights", "impute_neighbors", "transform", "components", "metric"}
 
 
 class Clustering(NamedTuple):
-    """What a method found. Arrays of rows cover the kept rows only, and every cluster has one."""
+    """What a method found. Per-row arrays omit the rows that were dropped. No cluster is empty."""
 
     labels: Labels | None  # None: each partition labels its own rows with the assigner
-    distances: Floats | None  # from each row to its cluster; None with the labels
-    centers: Floats | None = None  # k by features, as codes; None for a proximity matrix
+    distances: Floats | None  # from each row to its cluster; None if `labels` is None
+    centers: Floats | None = None  # (k, features), unscaled; None for a proximity matrix
     assigner: Assigner | None = None  # None for a proximity matrix
-    typical: Indices | None = None  # a row for each cluster; by default that at the least distance
-    assigned_distances: Floats | None = None  # as the assigner measures them, if that differs
+    typical: Indices | None = None  # each cluster's representative row; by default its nearest
+    # If new rows go by their nearest training row, the threshold for unusual ones comes from these
+    # nearest-neighbour distances instead of `distances`. They may cover only a sample of the rows.
+    neighbor_distances: Floats | None = None
 
 
 def summarize(
-    prepared: Prepared | PreparedMatrix, clustering: Clustering, schema: type[Result], **own: Any
+    prepared: Prepared | PreparedMatrix, clustering: Clustering, schema: type[Result], **extra: Any
 ) -> Output[Result]:
-    """Describe the clusters. `own` are the fields that `schema` adds to `ClusteringResult`."""
+    """Describe the clusters. `extra` are the fields that `schema` adds to `ClusteringResult`."""
     if isinstance(prepared, PreparedMatrix):
-        return _summarize_matrix(prepared, clustering, schema, own)
+        return _summarize_proximity_input(prepared, clustering, schema, extra)
     centers, assigner = clustering.centers, clustering.assigner
     assert centers is not None
     assert assigner is not None
@@ -65,9 +67,9 @@ def summarize(
             distinguishing_traits(prepared, stats.means.values),
             top_categories(prepared, stats),
         ),
-        **own,
+        **extra,
     )
-    usual = _usual_distance(prepared, clustering, int(stats.sizes.sum()))
+    usual = _unusual_threshold(prepared, clustering, int(stats.sizes.sum()))
     model = Model(prepared.preprocessor, assigner, usual, _inherited_options(prepared))
     return Output(result, prepared.resolved | {"k": result.k}, model, arrays["distances"])
 
@@ -80,7 +82,7 @@ def _summarize_partition(
     if labels is None or distances is None:
         assert clustering.assigner is not None
         labels, distances = assign(clustering.assigner, rows.values)
-        keep_sorted(partition, [distances])
+        keep_sorted(partition, [distances])  # for `_unusual_threshold`
     stats = None
     if len(labels):
         stats = cluster_stats(rows, partition.first_row, labels, distances, k, clustering.typical)
@@ -91,10 +93,10 @@ def _summarize_partition(
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
 
 
-def _usual_distance(prepared: Prepared, clustering: Clustering, count: int) -> float:
-    distances = clustering.assigned_distances
+def _unusual_threshold(prepared: Prepared, clustering: Clustering, count: int) -> float:
+    distances = clustering.neighbor_distances
     distances = clustering.distances if distances is None else distances
-    rank = math.ceil(_USUAL_SHARE * (count if distances is None else len(distances))) - 1
+    rank = math.ceil(_USUAL_QUANTILE * (count if distances is None else len(distances))) - 1
     if distances is None:
         return float(order_statistics(prepared.source, np.array([[rank]])).item())
     return float(np.partition(distances, rank)[rank])
@@ -108,8 +110,8 @@ def _inherited_options(prepared: Prepared) -> dict[str, Any]:
     return inherited | {name: prepared.resolved[name] for name in ("columns", "missing", "scale")}
 
 
-def _summarize_matrix(
-    prepared: PreparedMatrix, clustering: Clustering, schema: type[Result], own: dict[str, Any]
+def _summarize_proximity_input(
+    prepared: PreparedMatrix, clustering: Clustering, schema: type[Result], extra: dict[str, Any]
 ) -> Output[Result]:
     assert clustering.labels is not None
     assert clustering.typical is not None
@@ -124,13 +126,13 @@ def _summarize_matrix(
         labels=clustering.labels,
         sizes=sizes,
         profile=profiles(sizes, typical, typical_names, [[]] * k, [{}] * k),
-        **own,
+        **extra,
     )
     return Output(result, prepared.resolved | {"k": k}, distances=clustering.distances)
 
 
-def matrix_fields(prepared: Prepared, has_every_row: bool = False) -> dict[str, Any]:
-    """The common fields of a result that is a matrix, which normally omits rows left out."""
+def unclustered_fields(prepared: Prepared, has_every_row: bool = False) -> dict[str, Any]:
+    """The common fields of `preprocess` and `proximity`, whose matrices omit the dropped rows."""
     rows, names = prepared.rows, prepared.rows.names()
     if names and rows.kept is not None and not has_every_row:
         names = [names[row] for row in rows.kept]

@@ -43,7 +43,7 @@ class TableSource(Protocol):
     height: int  # known once `sample` has been called
 
     def sample(self, categorical: Iterable[ColumnKey] = ()) -> TableSample:
-        """Call this first. The sample keeps every level of the `categorical` numeric columns."""
+        """Call this first. Numeric columns that may be `categorical` have every level sampled."""
 
     def map(
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
@@ -56,7 +56,8 @@ class TableSource(Protocol):
     def join(self, stored: list[dict[str, Any]]) -> dict[str, RowArray]:
         """Assemble whole arrays from what each partition's `store` returned."""
 
-    def take(self, rows: Indices) -> Table: ...
+    def take(self, rows: Indices) -> Table:
+        """Gather these rows, whose numbers must ascend, into one table."""
 
 
 class MemorySource:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from kentron.tables.source import Answer
 from kentron.worker.files import CallFiles
 
-READING_MEMORY = 8  # times a partition's size, while it is parsed and prepared
+READING_MEMORY_FACTOR = 8  # times a partition's size, while it is parsed and prepared
 
 
 class ActorGroup(Protocol):

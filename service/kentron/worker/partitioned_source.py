@@ -1,4 +1,4 @@
-"""A large stored file as a `TableSource`, in the call that coordinates its partitions."""
+"""A `TableSource` for a large stored file. It coordinates the actors that hold the partitions."""
 
 from collections.abc import Callable, Iterable
 from itertools import accumulate, takewhile
@@ -22,7 +22,7 @@ from kentron.tables.splitting.summaries import (
 )
 from kentron.tables.splitting.text import TextSplitPlan
 from kentron.tables.table import Notices, Table
-from kentron.worker.actors import READING_MEMORY, Cluster
+from kentron.worker.actors import READING_MEMORY_FACTOR, Cluster
 from kentron.worker.files import CallFiles, SegmentedArray
 from kentron.worker.partition import FilePartition, ReadPlan
 
@@ -37,20 +37,23 @@ class PartitionedSource:
         self._files, self._cluster, self._split = files, cluster, split
 
     def sample(self, categorical: Iterable[ColumnKey] = ()) -> TableSample:
-        """Start an actor for each partition, have it read its rows, and combine what they saw."""
-        size = READING_MEMORY * min(self._cluster.partition_bytes, self._files.stored_file().size)
-        advice = "Lower KENTRON_PARTITION_BYTES, or give the Dask workers more."
+        """Start one actor for each partition, parse the file, and merge the partitions' samples."""
+        size = READING_MEMORY_FACTOR * min(
+            self._cluster.partition_bytes, self._files.stored_file().size
+        )
+        advice = "Lower KENTRON_PARTITION_BYTES, or give the Dask workers more memory."
         require_memory(size, "Reading a partition", advice)
         with stage("reading", 0, 0.05):
             split, header_notices = self._split, Notices()
             self._actors = self._cluster.start(FilePartition, len(split.spans))
-            if isinstance(split, TextSplitPlan):
+            if isinstance(split, TextSplitPlan):  # find the boundaries that are inside quotes
                 split = split.with_quote_counts(self._actors.map(FilePartition.count_quotes, split))
                 header_notices = split.notices
             plan = ReadPlan(split, self._files.reader_options(), list(categorical), {})
             summaries = self._read(plan)
-            if agreed := reconcile_reader_options(plan.options, summaries):
-                summaries = self._read(plan._replace(options=agreed))
+            if corrected := reconcile_reader_options(plan.options, summaries):
+                # A partition may have inferred a decimal mark, or the meaning of NA, wrongly.
+                summaries = self._read(plan._replace(options=corrected))
         self.height, sample = sum(each.height for each in summaries), sample_table(summaries)
         self._kinds, notices = [each.kind for each in sample.table.columns], sample.table.notices
         if isinstance(split, TextSplitPlan):
@@ -63,6 +66,7 @@ class PartitionedSource:
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
     ) -> list[Answer]:
         # A model can be as large as its training rows, so each partition loads it from storage.
+        # The class itself is sent as a placeholder.
         sent = [Model if isinstance(argument, Model) else argument for argument in arguments]
         answers = self._actors.map(FilePartition.apply, step, sent, replay=replay)
         return [answer for answer in answers if answer is not None]
@@ -82,6 +86,7 @@ class PartitionedSource:
         answers = self._actors.map(FilePartition.summarize, sample_size)
         readable = takewhile(lambda answer: not isinstance(answer, DataError), answers)
         heights = [each.height if isinstance(each, PartitionSummary) else 0 for each in readable]
+        # Row offsets are known only now. With them, a partition that failed can name the right row.
         plan = plan._replace(first_rows=dict(enumerate(accumulate(heights, initial=0))))
         self._actors.map(FilePartition.set_plan, plan, replay=True)
         if len(heights) < len(answers):
@@ -93,10 +98,10 @@ class PartitionedSource:
         return summaries
 
 
-def split_input(files: CallFiles, cluster: Cluster, max_bytes: int) -> PartitionedSource | None:
-    """Returns None if the call's input fits in one partition."""
+def split_input(files: CallFiles, cluster: Cluster, max_unpacked: int) -> PartitionedSource | None:
+    """Returns None if the input fits one partition, and raises if it cannot be split."""
     split = plan_split(
-        files.stored_file(), files.reader_options(), cluster.partition_bytes, max_bytes
+        files.stored_file(), files.reader_options(), cluster.partition_bytes, max_unpacked
     )
     return PartitionedSource(files, cluster, split) if split else None
 
