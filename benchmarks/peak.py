@@ -22,23 +22,19 @@ _STEPS = 2_000_000
 _TILES = 20_000
 
 
-@intrinsic
-def _multiply_add_chains(typing, cells):
-    def emit(context, builder, signature, arguments):
-        vector = context.get_value_type(VectorType(cells.dtype))
-        data = context.make_array(cells)(context, builder, arguments[0]).data
-        first = builder.bitcast(data, vector.as_pointer())
-        places = [cgutils.gep(builder, first, at) for at in range(_CHAINS + 1)]
-        factor, *starts = (builder.load(place) for place in places)
-        totals = [cgutils.alloca_once_value(builder, start) for start in starts]
-        with cgutils.for_range(builder, cgutils.intp_t(_STEPS)):
-            for total in totals:
-                value = builder.load(total)
-                builder.store(accumulate(builder, value, value, factor), total)
-        for place, total in zip(places, totals, strict=False):
-            builder.store(builder.load(total), place)
-
-    return types.void(cells), emit
+@intrinsic(returns=types.void)
+def _multiply_add_chains(builder, cells):
+    vector = cells.vector_of(VectorType(cells.type.dtype).lanes)
+    first = builder.bitcast(cells.as_array().data, vector.as_pointer())
+    places = [cgutils.gep(builder, first, at) for at in range(_CHAINS + 1)]
+    factor, *starts = (builder.load(place) for place in places)
+    totals = [cgutils.alloca_once_value(builder, start) for start in starts]
+    with cgutils.for_range(builder, cgutils.intp_t(_STEPS)):
+        for total in totals:
+            value = builder.load(total)
+            builder.store(accumulate(builder, value, value, factor), total)
+    for place, total in zip(places, totals, strict=False):
+        builder.store(builder.load(total), place)
 
 
 @kernel

@@ -8,7 +8,7 @@ from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.runtime.execution import Control, supervised
 from kentron.algorithms.spectral.eigen import lowest_eigenpairs
-from kentron.algorithms.spectral.graph import AffinityParams, normalised_cut, similarity_graphs
+from kentron.algorithms.spectral.graph import Affinity, normalised_cut, similarity_graphs
 from tests import naive
 from tests.samples import blobs, seeds
 
@@ -27,7 +27,7 @@ def nearest_15(rows):
 @given(seeds)
 def test_graphs_and_cuts_follow_their_definitions_among_ties(random):
     rows = random.permutation(np.unique(random.integers(0, 12, (90, 2)), axis=0)) * 1.0
-    nearest, affinities = nearest_15(rows), [AffinityParams(15, 7, 8), AffinityParams(6, 2, 4)]
+    nearest, affinities = nearest_15(rows), [Affinity(15, 7, 8), Affinity(6, 2, 4)]
     labels = np.arange(len(rows), dtype=np.int32) % 3
     for graph, params in zip(similarity_graphs(*nearest, affinities), affinities, strict=True):
         expected = naive.similarity_graph(*nearest, params)
@@ -39,7 +39,7 @@ def test_graphs_and_cuts_follow_their_definitions_among_ties(random):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_eigenvalues_equal_a_dense_solvers_also_when_they_repeat(random, shape):
-    [graph] = similarity_graphs(*nearest_15(SHAPES[shape](random)), [AffinityParams(15, 7, 4)])
+    [graph] = similarity_graphs(*nearest_15(SHAPES[shape](random)), [Affinity(15, 7, 4)])
     expected = np.linalg.eigvalsh(csgraph.laplacian(graph, normed=True).toarray())[:7]
     for form in (graph, graph.toarray()):
         found = lowest_eigenpairs(form, 7, random)
@@ -57,9 +57,7 @@ def test_cliques_whose_other_eigenvectors_the_filter_may_annihilate(random, size
 
 
 def test_the_thread_count_does_not_change_an_eigenvector(random):
-    [graph] = similarity_graphs(
-        *nearest_15(random.normal(size=(12_000, 4))), [AffinityParams(15, 7, 4)]
-    )
+    [graph] = similarity_graphs(*nearest_15(random.normal(size=(12_000, 4))), [Affinity(15, 7, 4)])
     found = []
     for threads in (1, 5):
         with supervised(Control(threads)):

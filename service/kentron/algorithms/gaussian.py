@@ -13,6 +13,7 @@ _MAX_ITER = 200  # bounds the time when many values are missing, which slows EM'
 _TOL = 1e-7  # EM stops once no entry of the mean or covariance changes by this much
 _RIDGE = 1e-9  # added to each variance, so that collinear columns leave the covariance invertible
 _PARTS = 8  # fixed, so threads cannot change a sum; few, because each holds a covariance matrix
+_Scratch = tuple[Indices, Floats]  # the `missing` and `block` of `condition`
 
 
 class Gaussian(NamedTuple):
@@ -46,18 +47,17 @@ def impute_expected(values: Floats, model: Gaussian, weights: Floats) -> tuple[F
     """Run the E step. Return the rows with each missing value replaced by its conditional mean, and
     the weighted sum of the missing values' conditional covariances, (columns, columns).
     """
-    width, precision = values.shape[1], np.linalg.inv(model.covariance).astype(np.float64)
+    width, mean = values.shape[1], model.mean
+    precision = np.linalg.inv(model.covariance).astype(np.float64)
     filled, missing_cov = values.copy(), np.zeros((_PARTS, width, width))
     bounds = [len(values) * part // _PARTS for part in range(_PARTS + 1)]
     cursors, ends = bounds[:-1], bounds[1:]
 
     def run(start: int, stop: int) -> None:
-        missing, block = np.empty(width, np.int64), np.empty((width + 1, width))
+        scratch = np.empty(width, np.int64), np.empty((width + 1, width))
         for part in range(start, stop):
             rows, total = slice(cursors[part], ends[part]), missing_cov[part]
-            cursors[part] += _expect(
-                filled[rows], weights[rows], model.mean, precision, total, missing, block
-            )
+            cursors[part] += _expect(filled[rows], weights[rows], mean, precision, total, scratch)
 
     while cursors != ends:
         parallel_for(run, _PARTS, 20 * values.size)
@@ -66,19 +66,14 @@ def impute_expected(values: Floats, model: Gaussian, weights: Floats) -> tuple[F
 
 @kernel
 def _expect(
-    values: Floats,
-    weights: Floats,
-    mean: Floats,
-    precision: Floats,
-    missing_cov: Floats,
-    missing: Indices,
-    block: Floats,
+    values: Floats, weights: Floats, mean: Floats, precision: Floats, cov: Floats, scratch: _Scratch
 ) -> int:
-    """Fill rows until `MAX_CALL_WORK` is spent, and return how many were filled."""
+    """Fill rows and add to `cov` until `MAX_CALL_WORK` is spent. Return how many were filled."""
+    missing, block = scratch
     row = work = 0
     while row < len(values) and work < MAX_CALL_WORK:
         count, _ = condition(values[row], mean, precision, missing, block)
-        add_covariance(block, missing[:count], weights[row], missing_cov)
+        add_covariance(block, missing[:count], weights[row], cov)
         row, work = row + 1, work + conditioning_work(count, len(mean))
     return row
 
@@ -95,8 +90,7 @@ def condition(
     """Fill a row's missing values with their conditional means, in time cubic in their number.
 
     Let P be the precision matrix restricted to those columns. Return their number and log det P.
-    Their indices are left in `missing`, and their covariance P⁻¹ in `block`, (columns + 1,
-    columns).
+    Their indices are left in `missing`, and P⁻¹, their covariance, in `block` (width + 1, width).
     """
     count, gradient = 0, block[len(row)]
     for column in range(len(row)):

@@ -150,9 +150,8 @@ def _best_changes(distances: Distances, state: _State, top: int, stop: int) -> F
 
     def run(first_strip: int, last_strip: int) -> None:
         strip_changes = changes[first_strip * _STRIP : last_strip * _STRIP]
-        sums = aligned_zeros(
-            (len(state.medoids) + 1, (last_strip - first_strip) * _STRIP), np.float64
-        )
+        width = (last_strip - first_strip) * _STRIP
+        sums = aligned_zeros((len(state.medoids) + 1, width), np.float64)
         for strip in distances.strips(top + first_strip * _STRIP, len(strip_changes)):
             _add_changes(strip, state, sums)
         strip_changes[:] = (sums[-1] + sums[:-1].min(axis=0))[: len(strip_changes)]

@@ -31,18 +31,16 @@ def gap_statistic(evaluation: EvaluationSample, fits: list[Fit]) -> tuple[Floats
 
     observed = Hartigan(Points(scores, weights))
     costs = np.full((_REFERENCES + 1, len(fits)), np.nan)
-    costs[0, : len(usable)] = [
-        observed.improve(project(evaluation.centers(fit), mean, axes), 0, random)[1]
-        for fit in usable
-    ]
+    for index, fit in enumerate(usable):
+        start = project(evaluation.centers(fit), mean, axes)
+        _, costs[0, index] = observed.improve(start, 0, random)
     for reference in range(1, _REFERENCES + 1):
         noise = random.uniform(scores.min(axis=0), scores.max(axis=0), scores.shape)
         solver, centers = Hartigan(Points(noise, weights)), noise[:0]
         for index, fit in enumerate(usable):
             added = noise[random.choice(len(noise), fit.k - len(centers), replace=False)]
-            centers, costs[reference, index] = solver.improve(
-                np.vstack([centers, added]), 0, random
-            )
+            start = np.vstack([centers, added])
+            centers, costs[reference, index] = solver.improve(start, 0, random)
             report((reference - 1 + index / len(usable)) / _REFERENCES)
     with np.errstate(all="ignore"):
         logs = np.log(costs)

@@ -46,11 +46,8 @@ def score(found: Sweep) -> Scores:
         }
     for values in (*curves.values(), *merits.values()):
         values[~np.isfinite(values)] = np.nan
-    picks = {
-        name: int(ks[np.nanargmax(values)])
-        for name, values in merits.items()
-        if not np.isnan(values).all()
-    }
+    defined = {name: values for name, values in merits.items() if not np.isnan(values).all()}
+    picks = {name: int(ks[np.nanargmax(values)]) for name, values in defined.items()}
     if "gap" in picks:
         # Pick the smallest k within a standard error of the best (Dudoit and Fridlyand 2002).
         best = int(np.nanargmax(curves["gap"]))

@@ -88,12 +88,10 @@ def _tiles(
                 rest = count - WIDE_LANES
                 simd.store_wide(out, (top, left), _finish(a, params, kind, plain, scales[0]), count)
                 simd.store_wide(out, (top, right), _finish(b, params, kind, plain, scales[1]), rest)
-                simd.store_wide(
-                    out, (bottom, left), _finish(c, params, kind, plain, scales[2]), count
-                )
-                simd.store_wide(
-                    out, (bottom, right), _finish(d, params, kind, plain, scales[3]), rest
-                )
+                finished = _finish(c, params, kind, plain, scales[2])
+                simd.store_wide(out, (bottom, left), finished, count)
+                finished = _finish(d, params, kind, plain, scales[3])
+                simd.store_wide(out, (bottom, right), finished, rest)
 
 
 @inlined
@@ -143,19 +141,13 @@ def _add_column(
         seen, share = difference == difference, params.shares[column]  # noqa: PLR0124
         if kind == COSINE:
             x, y = simd.where(seen, x, 0.0), simd.where(seen, y, 0.0)
-            return (
-                simd.multiply_add(x, y, total),
-                simd.multiply_add(x, x, shared),
-                simd.multiply_add(y, y, other),
-            )
+            total = simd.multiply_add(x, y, total)
+            return total, simd.multiply_add(x, x, shared), simd.multiply_add(y, y, other)
         if kind == JACCARD:  # values act as probabilities, so a column's mean can fill one in
             both, either = simd.where(seen, x * y, 0.0), simd.where(seen, x + y - x * y, 0.0)
             shared = simd.where(seen, shared + share, shared)
-            return (
-                simd.multiply_add(both, share, total),
-                shared,
-                simd.multiply_add(either, share, other),
-            )
+            total = simd.multiply_add(both, share, total)
+            return total, shared, simd.multiply_add(either, share, other)
         term = simd.where(seen, simd.absolute(difference), 0.0) * params.factors[column]
         term = simd.minimum(term, params.caps[column])
         difference = simd.where(seen, term, params.missing_costs[column])
@@ -233,6 +225,5 @@ def _outside(
 ) -> Vector:
     """Return how far each of 8 boxes lies outside the box (`low`, `high`) in one column."""
     beyond = simd.load(lows, (column, lane)) - high[column]
-    return simd.maximum(
-        simd.maximum(beyond, simd.broadcast(low[column]) - simd.load(highs, (column, lane))), 0.0
-    )
+    before = simd.broadcast(low[column]) - simd.load(highs, (column, lane))
+    return simd.maximum(simd.maximum(beyond, before), 0.0)

@@ -193,9 +193,8 @@ def skip_missing(
         for lane in range(0, lanes, WIDE_LANES):
             index = entry * lanes + lane
             old = simd.load_wide(products, index, WIDE_LANES)
-            simd.store_wide(
-                products, index, simd.multiply_add(simd.load(sums, lane), per_unit, old), WIDE_LANES
-            )
+            adjusted = simd.multiply_add(simd.load(sums, lane), per_unit, old)
+            simd.store_wide(products, index, adjusted, WIDE_LANES)
 
 
 @inlined
@@ -206,6 +205,5 @@ def lower_bounds(
     factors = simd.load(panels.factors, (panel, lane))
     if len(sketch.units):
         factors = factors * sketch.units[row]
-    return simd.multiply_add(
-        products, factors, simd.load(panels.norms, (panel, lane)) + sketch.norms[row]
-    )
+    norms = simd.load(panels.norms, (panel, lane)) + sketch.norms[row]
+    return simd.multiply_add(products, factors, norms)

@@ -19,6 +19,9 @@ from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.simd import LANES
 from kentron.errors import DataError
 
+Coordinates = NDArray[Any]  # (rows, columns) as float64, or (rows, words) as packed bits
+_RowIds = tuple[Indices, Indices]  # for the queries and the targets; see `RowSpace._row_ids`
+
 _MAX_EXPONENT = 330  # huge extents are scaled down to 2**330, about 1e99, so that squares fit
 _STRIP_ROWS = 64  # rows per call of `fill`, which bounds its temporary arrays
 _BLOCK_VALUES = 1 << 16  # distances per block: 512 KiB, to be still in cache when consumed
@@ -141,9 +144,8 @@ class RowSpace(Space):
         high = np.max([part.high for part in stats], axis=0)
         self._has_missing = any(part.missing.any() for part in stats)
         self._costs_missing = metric.missing_costs is not None or metric.fill_values is not None
-        is_binary = (
-            all(part.is_integer.all() for part in stats) and low.min() >= 0 and high.max() <= 1
-        )
+        are_integers = all(part.is_integer.all() for part in stats)
+        is_binary = are_integers and low.min() >= 0 and high.max() <= 1
         counts_bits = (type_.by_equality or type_.presences) and metric.weights is None
         self.packs_bits = counts_bits and is_binary and not self._has_missing
 
@@ -180,7 +182,7 @@ class RowSpace(Space):
         return RowSpace(self.values[rows], self.metric)
 
     @cached_property
-    def coordinates(self) -> NDArray[Any]:
+    def coordinates(self) -> Coordinates:
         return self._as_coordinates(self.values)
 
     @cached_property
@@ -200,7 +202,7 @@ class RowSpace(Space):
     def panels(self) -> NDArray[Any]:
         return pack_panels(self.coordinates)
 
-    def _as_coordinates(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _as_coordinates(self, values: NDArray[Any]) -> Coordinates:
         if self.packs_bits:
             return pack_bits(values)
         values = np.require(values, np.float64, ["C", "W"])
@@ -213,11 +215,7 @@ class RowSpace(Space):
 
 class RowDistances(Distances):
     def __init__(
-        self,
-        space: RowSpace,
-        queries: NDArray[Any],
-        targets: NDArray[Any],
-        row_ids: tuple[Indices, Indices] | None,
+        self, space: RowSpace, queries: Coordinates, targets: Coordinates, row_ids: _RowIds | None
     ) -> None:
         self.queries, self.targets, self.params = queries, targets, space.params
         self.height, self.width, self.cost = len(queries), len(targets), space.cost

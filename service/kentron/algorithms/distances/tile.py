@@ -10,21 +10,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
 
-from kentron.algorithms.runtime.simd import (
-    INT32,
-    INT64,
-    LANES,
-    call_llvm,
-    integers,
-    intrinsic,
-    splat,
-)
+from kentron.algorithms.runtime import simd
+from kentron.algorithms.runtime.simd import INT32, INT64, LANES, Operand, call_llvm, integers, splat
 
 # Each maps a panel's width in vectors to the (rows, vectors) of sums that fit in the registers.
 _AVX512_PASSES = {1: (8, 1), 2: (8, 2), 4: (4, 4)}
 _OTHER_PASSES = {1: (4, 1), 2: (4, 1), 4: (4, 1)}
 
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT32, LANES)
+_Cell = tuple[int, int]  # a row of the tile, and a vector's position in the panel
 
 
 def has_avx512() -> bool:
@@ -32,40 +26,29 @@ def has_avx512() -> bool:
     return "+avx512f" in (codegen.get_host_cpu_features() if features is None else features)
 
 
-@intrinsic
-def dot_tile(typing: Any, rows: Any, listed: Any, count: Any, panel: Any, products: Any) -> Any:
+@simd.intrinsic(returns=types.void)
+def dot_tile(
+    builder: Any, rows: Operand, listed: Operand, count: Operand, panel: Operand, products: Operand
+) -> None:
     """Multiply `rows[listed[:count]]` by a panel of shape (words, 16, 32 or 64).
 
     `products` gets float32, one panel's width to a row. `count` is rounded up to a multiple of 8
     at most, and `listed` and `products` must reach that far.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays = [
-            context.make_array(signature.args[position])(context, builder, arguments[position])
-            for position in (0, 1, 3, 4)
-        ]
-        lanes = builder.extract_value(arrays[2].shape, 1)
-        passes = _AVX512_PASSES if has_avx512() else _OTHER_PASSES
-        for span, (height, vectors) in passes.items():
-            with (
-                builder.if_then(builder.icmp_signed("==", lanes, INT64(span * LANES))),
-                cgutils.for_range_slice(builder, INT64(0), arguments[2], INT64(height)) as (top, _),
-            ):
-                for left in range(0, span, vectors):
-                    cells = [(r, v) for r in range(height) for v in range(left, left + vectors)]
-                    _emit_pass(builder, arrays, top, span, cells, rows.dtype == types.int16)
-
-    return types.void(rows, listed, types.int64, panel, products), emit
+    arrays = [operand.as_array() for operand in (rows, listed, panel, products)]
+    lanes, stop = builder.extract_value(arrays[2].shape, 1), count.cast(types.int64)
+    for span, (height, vectors) in (_AVX512_PASSES if has_avx512() else _OTHER_PASSES).items():
+        with (
+            builder.if_then(builder.icmp_signed("==", lanes, INT64(span * LANES))),
+            cgutils.for_range_slice(builder, INT64(0), stop, INT64(height)) as (top, _),
+        ):
+            for left in range(0, span, vectors):
+                cells = [(r, v) for r in range(height) for v in range(left, left + vectors)]
+                _emit_pass(builder, arrays, top, span, cells, rows.type.dtype == types.int16)
 
 
 def _emit_pass(
-    builder: Any,
-    arrays: list[Any],
-    top: Any,
-    span: int,
-    cells: list[tuple[int, int]],
-    is_int16: bool,
+    builder: Any, arrays: list[Any], top: Any, span: int, cells: list[_Cell], is_int16: bool
 ) -> None:
     rows, listed, panel, products = arrays
     vector = _WORDS if is_int16 else _FLOATS

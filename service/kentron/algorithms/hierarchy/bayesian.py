@@ -9,14 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
-from kentron.algorithms.hierarchy.evidence import (
-    BERNOULLI,
-    FULL,
-    Prior,
-    count_terms,
-    log_evidence,
-    sufficient_stats,
-)
+from kentron.algorithms.hierarchy import evidence
+from kentron.algorithms.hierarchy.evidence import BERNOULLI, FULL, Prior, log_evidence
 from kentron.algorithms.hierarchy.tree import Edges, clusters_under, linkage_matrix
 from kentron.algorithms.runtime.compiler import inlined, kernel, signed
 from kentron.algorithms.runtime.execution import MAX_CALL_WORK, parallel_for, report, stage
@@ -66,8 +60,8 @@ def likeliest_prior(rows: Floats, priors: list[Prior], alpha: float, seed: int) 
 def build_tree(rows: Floats, prior: Prior, alpha: float) -> Tree:
     from scipy.special import expit, gammaln
 
-    count, sums = len(rows), sufficient_stats(rows, prior)
-    terms = count_terms(prior, count + 1)
+    count, sums = len(rows), evidence.sufficient_stats(rows, prior)
+    terms = evidence.count_terms(prior, count + 1)
     forest = _Forest(
         sums,
         log_priors=np.full(count, np.log(alpha)),
@@ -89,18 +83,18 @@ def build_tree(rows: Floats, prior: Prior, alpha: float) -> Tree:
     for step in range(0, count - 1, batch):
         report(1 - (1 - step / count) ** 2)
         _merge(forest, prior, _workspace(prior), edges, odds, step, min(step + batch, count - 1))
-    evidence = float(forest.log_joints[0] - forest.log_priors[0])
-    return Tree(linkage_matrix(edges), expit(odds), evidence)
+    root_evidence = float(forest.log_joints[0] - forest.log_priors[0])
+    return Tree(linkage_matrix(edges), expit(odds), root_evidence)
 
 
 def likeliest_clusters(rows: Matrix, clusters: Floats, prior: Prior) -> tuple[Labels, Floats]:
     """Return each row's most probable cluster, and its negative log predictive density there."""
     labels, surprisals = np.empty(len(rows), np.int32), np.empty(len(rows))
-    terms = count_terms(prior, int(clusters[:, 0].max()) + 1)
+    terms = evidence.count_terms(prior, int(clusters[:, 0].max()) + 1)
     cluster_evidences = _log_evidences(clusters, prior, terms)
     for top in range(0, len(rows), _BLOCK_ROWS):
         block = slice(top, top + _BLOCK_ROWS)
-        sums = sufficient_stats(rows[block].astype(np.float64), prior)
+        sums = evidence.sufficient_stats(rows[block].astype(np.float64), prior)
         densities = _joint_evidences(sums, clusters, prior, terms) - cluster_evidences
         labels[block] = (densities + np.log(clusters[:, 0])).argmax(axis=1)
         surprisals[block] = -np.take_along_axis(densities, labels[block, None], 1)[:, 0]

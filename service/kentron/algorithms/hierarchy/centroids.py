@@ -33,17 +33,16 @@ class Centroids(NamedTuple):
     cluster_at: Indices  # indexed by slot
     query: Floats  # scratch space for one slot's values
 
+    @staticmethod
+    def of_rows(values: Floats) -> "Centroids":
+        count = len(values)
+        return _pack(np.c_[np.ones(count), values], np.arange(count), np.empty(count, np.int64))
 
-def initial_centroids(values: Floats) -> Centroids:
-    count = len(values)
-    return _pack(np.c_[np.ones(count), values], np.arange(count), np.empty(count, np.int64))
-
-
-def compacted(centroids: Centroids) -> Centroids:
-    """Return the centroids repacked without the slots that merges have freed."""
-    panel, lane = np.nonzero(centroids.panels[:, 0] < np.inf)
-    clusters = centroids.cluster_at[panel * LANES + lane]
-    return _pack(centroids.panels[panel, :, lane], clusters, centroids.slot_of)
+    def compacted(self) -> "Centroids":
+        """Return the centroids repacked without the slots that merges have freed."""
+        panel, lane = np.nonzero(self.panels[:, 0] < np.inf)
+        clusters = self.cluster_at[panel * LANES + lane]
+        return _pack(self.panels[panel, :, lane], clusters, self.slot_of)
 
 
 def _pack(cells: Floats, clusters: Indices, slot_of: Indices) -> Centroids:
@@ -84,10 +83,9 @@ def cheapest_partner(centroids: Centroids, cluster: int, limit: float) -> tuple[
         node = _outward(own_panel // LANES, step, len(centroids.lows))
         lows, highs = centroids.lows[node], centroids.highs[node]
         left, right = box_totals(point, point, lows[1:], highs[1:], SQUARES)
-        lanes = simd.bits(left < (simd.load(highs, (0, 0)) + query[0]) * cost)
-        lanes |= (
-            simd.bits(right < (simd.load(highs, (0, WIDE_LANES)) + query[0]) * cost) << WIDE_LANES
-        )
+        left_limits = (simd.load(highs, (0, 0)) + query[0]) * cost
+        right_limits = (simd.load(highs, (0, WIDE_LANES)) + query[0]) * cost
+        lanes = simd.bits(left < left_limits) | simd.bits(right < right_limits) << WIDE_LANES
         while lanes:
             panel = node * LANES + simd.lowest_bit(lanes)
             cost, chosen = _cheapest_in(centroids, panel, slot, cost, chosen)
@@ -112,9 +110,8 @@ def _cheapest_in(
         slots = simd.lane_numbers() + (panel * LANES + lane)
         better = (squares < inverse_sizes * cost) & (slots != own_slot)
         if simd.bits(better):
-            cost, chosen = simd.lane_argmin(
-                simd.where(better, squares / inverse_sizes, np.inf), slots
-            )
+            costs = simd.where(better, squares / inverse_sizes, np.inf)
+            cost, chosen = simd.lane_argmin(costs, slots)
     return cost, chosen
 
 

@@ -11,13 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
-from kentron.algorithms.hierarchy.centroids import (
-    Centroids,
-    cheapest_partner,
-    compacted,
-    initial_centroids,
-    merge_centroids,
-)
+from kentron.algorithms.hierarchy.centroids import Centroids, cheapest_partner, merge_centroids
 from kentron.algorithms.hierarchy.tree import Edges
 from kentron.algorithms.matrix.columns import origin_and_scales
 from kentron.algorithms.matrix.rows import as_rows
@@ -61,7 +55,7 @@ def ward(values: Matrix) -> Edges:
     if not (largest := np.abs(cells).max()) < 1e300:
         raise DataError("The values are too large: their differences would overflow float64.")
     exponent = _MAX_EXPONENT - math.frexp(largest)[1]
-    centroids = initial_centroids(np.ldexp(cells, exponent, out=cells))
+    centroids = Centroids.of_rows(np.ldexp(cells, exponent, out=cells))
     edges = _agglomerate(len(values), values.shape[1], centroids, _NO_MATRIX)
     return Edges(edges.rows, np.ldexp(np.sqrt(2 * edges.heights), -exponent))
 
@@ -71,7 +65,7 @@ def matrix_linkage(distances: Floats, complete: bool) -> Edges:
     count = len(distances)
     np.fill_diagonal(distances, np.inf)
     matrix = _LazyMatrix(distances, np.zeros(count, np.int64), np.empty(count), complete)
-    return _agglomerate(count, 8, _NO_CENTROIDS, matrix)
+    return _agglomerate(count, 8, _NO_CENTROIDS, matrix)  # the width only paces progress reports
 
 
 def _agglomerate(count: int, width: int, centroids: Centroids, matrix: _LazyMatrix) -> Edges:
@@ -85,7 +79,7 @@ def _agglomerate(count: int, width: int, centroids: Centroids, matrix: _LazyMatr
     )
     while (live := count - chain.counts[1]) > 1:
         if live > _FEW_CLUSTERS and live < _MIN_OCCUPANCY * len(centroids.cluster_at):
-            centroids = compacted(centroids)
+            centroids = centroids.compacted()
         steps = int(min(_WORK_BETWEEN_REPORTS // (live * width), live // 8)) + _MIN_MERGES
         last = min(chain.counts[1] + steps, count - 1)
         while chain.counts[1] < last:  # a merge takes 3 searches on average, but may take many

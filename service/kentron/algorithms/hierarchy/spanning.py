@@ -147,6 +147,7 @@ def _prim(space: Space) -> _Links:
         distances, new_dists = space.between(None, outside), np.empty((1, count))
         best = _Links(np.r_[best.dists, padding], np.r_[best.keys, padding])
         padded = np.r_[outside, np.zeros(WIDE_LANES)]
+        # Joined rows are still scanned, so repack after an eighth of them; 1000 paces the reports.
         for _ in range(min(count, max(64, min(count // 8, 1000)))):
             distances.fill(newest, 0, new_dists)
             newest = _join_nearest(new_dists[0], newest, padded, best, tree, joined)
@@ -163,10 +164,8 @@ def _join_nearest(
     """Update `best` with the distances from the `newest` row, then add and return the nearest."""
     least, least_keys, argmin = simd.broadcast(np.inf), simd.broadcast(np.inf), simd.broadcast(0.0)
     for start in range(0, len(new_dists), WIDE_LANES):
-        rows, offers = (
-            simd.load(outside, start),
-            simd.load_wide(new_dists, start, len(new_dists) - start),
-        )
+        rows = simd.load(outside, start)
+        offers = simd.load_wide(new_dists, start, len(new_dists) - start)
         offer_keys = simd.minimum(rows, newest) * (len(tree.keys) + 1) + simd.maximum(rows, newest)
         dists, keys = simd.load(best.dists, start), simd.load(best.keys, start)
         closer = ranks_after(dists, keys, offers, offer_keys)
@@ -177,8 +176,7 @@ def _join_nearest(
         least, least_keys = simd.where(better, dists, least), simd.where(better, keys, least_keys)
         argmin = simd.where(better, simd.lane_numbers() + start, argmin)
     tree.dists[joined] = dist = simd.lane_minimum(least)
-    tree.keys[joined], position = simd.lane_argmin(
-        simd.where(least == dist, least_keys, np.inf), argmin
-    )
+    tied_keys = simd.where(least == dist, least_keys, np.inf)
+    tree.keys[joined], position = simd.lane_argmin(tied_keys, argmin)
     best.dists[position] = np.nan
     return int(outside[position])

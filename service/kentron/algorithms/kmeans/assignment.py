@@ -4,7 +4,7 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.kmeans.nearest import Nearest, Sketched
-from kentron.algorithms.matrix.rows import squared_distances, take_rows
+from kentron.algorithms.matrix.rows import squared_distances, take_rows, weighted
 from kentron.algorithms.matrix.totals import RunningTotals
 
 
@@ -30,8 +30,7 @@ class LocalAssignment:
 
     def costs(self, centers: Floats) -> Floats:
         """Return each row's weighted squared distance to its center."""
-        distances = squared_distances(self._rows, centers, self.labels)
-        return distances * self._rows.weights if len(self._rows.weights) else distances
+        return weighted(self._rows, squared_distances(self._rows, centers, self.labels))
 
     def costliest(self, centers: Floats, count: int) -> tuple[Floats, Floats]:
         costs = self.costs(centers)

@@ -10,7 +10,7 @@ from kentron.algorithms.arrays import Floats
 from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.matrix.labels import order_by_label
-from kentron.algorithms.matrix.rows import as_rows, distinct_rows, squared_distances
+from kentron.algorithms.matrix.rows import as_rows, distinct_rows, squared_distances, weighted
 from kentron.algorithms.runtime.execution import report, stage
 from kentron.errors import TooFewRowsError
 
@@ -49,9 +49,8 @@ def breathe(
         if not (trial := _breath(best, with_splits(best, depth, random))):
             break
         gain = 1 - trial.cost / best.cost
-        returned = (
-            depth == max_depth and -_SAME_COST < gain < _MIN_GAIN and _same_centers(trial, best)
-        )
+        has_same_cost = -_SAME_COST < gain < _MIN_GAIN
+        returned = depth == max_depth and has_same_cost and _same_centers(trial, best)
         returns = returns + 1 if returned else 0
         failures = 0 if gain >= _MIN_GAIN else failures + 1
         if gain > 0:
@@ -112,8 +111,8 @@ def with_splits(run: Lloyd[Points], count: int, random: np.random.Generator) -> 
 
 
 def _without_least_useful(run: Lloyd[Points], count: int, keep_last: bool) -> Floats:
-    points, centers = run.points, run.centers
-    runner_up = points.weighted(run.assignment.nearest.runner_up_distances())
+    centers = run.centers
+    runner_up = weighted(run.points.rows, run.assignment.nearest.runner_up_distances())
     utility = np.bincount(run.assignment.labels, runner_up, len(centers)) - run.totals.costs
     if keep_last:
         utility[-1] = np.inf

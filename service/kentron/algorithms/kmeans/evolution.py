@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.runtime.execution import report, stage
 
 Candidate: TypeAlias = tuple[Floats, float]  # centers and their cost
+_cost = itemgetter(1)
 
 _SURVIVORS, _MAX_POPULATION = 10, 20  # solutions; few, since each costs a local search
 _MUTATION_ROWS = 8  # rows tried per mutation; a few avoid a pass over all the rows
@@ -66,11 +68,6 @@ def _mutated(points: Points, centers: Floats, random: np.random.Generator) -> Fl
 
 def _fittest(population: list[Candidate]) -> list[Candidate]:
     ranked = sorted(population, key=_cost)
-    novel = [
-        later for earlier, later in pairwise(ranked) if later[1] > earlier[1] * (1 + _SAME_COST)
-    ]
+    pairs = pairwise(ranked)
+    novel = [later for earlier, later in pairs if _cost(later) > _cost(earlier) * (1 + _SAME_COST)]
     return [ranked[0], *novel][:_SURVIVORS]
-
-
-def _cost(candidate: Candidate) -> float:
-    return candidate[1]

@@ -180,9 +180,8 @@ def _find_movable(problem: _Problem, state: _State, block: int) -> tuple[Vector,
     labels = simd.load(state.labels, block * WIDE_LANES)
     weights, own = simd.load(problem.weights, block * WIDE_LANES), simd.broadcast(0.0)
     for column in range(len(state.centers)):
-        offsets = simd.load(problem.cells, (block, column, 0)) - simd.gather(
-            state.centers[column], labels
-        )
+        own_centers = simd.gather(state.centers[column], labels)
+        offsets = simd.load(problem.cells, (block, column, 0)) - own_centers
         own = simd.multiply_add(offsets, offsets, own)
     masses = simd.gather(state.masses, labels)
     saved = own * masses / (masses - weights)

@@ -10,13 +10,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, RowList, Singles
-from kentron.algorithms.distances.sketch import (
-    Sketch,
-    empty_panels,
-    empty_sketch,
-    place_in_panel,
-    sketch_rows,
-)
+from kentron.algorithms.distances import sketch as sketching
+from kentron.algorithms.distances.sketch import Sketch
 from kentron.algorithms.kmeans.center_layout import arrange_centers
 from kentron.algorithms.kmeans.scan import DOWN, UP, Block, CenterLayout, has_one_panel, scan
 from kentron.algorithms.matrix.rows import Rows, aligned_zeros, as_rows
@@ -61,10 +56,10 @@ class Nearest:
         groups = -(-len(center_at) // per_group)
         group_of = np.empty(k, np.int32)
         group_of[center_at.ravel()[:k]] = np.arange(k) // (lanes * per_group)
-        panels = empty_panels(sketch, len(center_at), lanes)
+        panels = sketching.empty_panels(sketch, len(center_at), lanes)
         self._layout = CenterLayout(centers.copy(), center_at, panels, group_of, per_group)
         self._center_rows = as_rows(self._layout.centers)
-        self._center_sketch = empty_sketch(k, sketch.origin, sketch.scale)
+        self._center_sketch = sketching.empty_sketch(k, sketch.origin, sketch.scale)
 
         length = min(_MAX_BLOCK_ROWS, max(256, _BLOCK_WORDS // sketch.words.shape[1]), points.count)
         length = -(-length // _WORD_BITS) * _WORD_BITS
@@ -130,8 +125,8 @@ def _move_centers(
         group, drift = layout.group_of[center], np.float32(min(distance, 1e38)) * UP
         bounds.group_drift[group] = max(bounds.group_drift[group], drift)
         if moved or layout.panels.slack[panel, lane] == 0:  # no slack means not yet sketched
-            sketch_rows(rows, sketch, signed(center), center + 1)
-            place_in_panel(sketch, center, layout.panels, panel, lane)
+            sketching.sketch_rows(rows, sketch, signed(center), center + 1)
+            sketching.place_in_panel(sketch, center, layout.panels, panel, lane)
     return int(bounds.scans.sum())
 
 
@@ -176,10 +171,8 @@ def _loosen(bounds: _Bounds, block: Block, listed: RowList) -> int:
     for first in range(0, length, _WORD_BITS):
         word = 0
         for slot in range(first, first + _WORD_BITS, LANES):
-            upper = (
-                simd.load(block.upper, slot)
-                + simd.gather(bounds.drift, simd.load(block.labels, slot))
-            ) * UP
+            drift = simd.gather(bounds.drift, simd.load(block.labels, slot))
+            upper = (simd.load(block.upper, slot) + drift) * UP
             simd.store(block.upper, slot, upper)
             min_lower = simd.broadcast(_INFINITY)
             for group in range(groups):
@@ -202,9 +195,8 @@ def _list_rows(block: Block, own_group: Labels, group: int, is_own: bool, listed
             wanted = groups == group
             if not is_own:
                 wanted = (lower <= simd.load(block.upper, slot)) & (groups >= 0) & (groups != group)
-            simd.store(
-                block.lower, (group, slot), simd.where(wanted, simd.broadcast(_INFINITY), lower)
-            )
+            lower = simd.where(wanted, simd.broadcast(_INFINITY), lower)
+            simd.store(block.lower, (group, slot), lower)
             word |= simd.bits(wanted) << (slot - first)
         count = _append(listed, count, block.base + first, word)
     return count

@@ -252,9 +252,8 @@ def _load_offsets(
 ) -> tuple[Vector, Vector]:
     """Load eight weights (0 from `stop` on), and their values minus the value at `start`."""
     shares = simd.load_wide(weights, index, stop - index)
-    return shares, simd.where(
-        shares > 0.0, simd.load_wide(values, index, stop - index) - values[start], 0.0
-    )
+    offsets = simd.load_wide(values, index, stop - index) - values[start]
+    return shares, simd.where(shares > 0.0, offsets, 0.0)
 
 
 @kernel

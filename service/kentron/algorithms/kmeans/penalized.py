@@ -33,6 +33,16 @@ class RunningCosts(NamedTuple):
     inv_weight: Floats  # 1 / their total weight
 
 
+class _Solver(NamedTuple):
+    values: Floats
+    weights: Floats
+    penalty: float
+    best: Floats  # as in `Cuts`
+    starts: Labels  # (values + 1,): where the last segment of each prefix starts
+    left: RunningCosts
+    right: RunningCosts
+
+
 class Cuts(NamedTuple):
     edges: Indices  # (segments + 1,): the start of each segment, then the number of values
     best: Floats  # (values + 1,): the least cost of each prefix, penalties included
@@ -42,7 +52,7 @@ def cheapest_cuts(values: Floats, weights: Floats, penalty: float) -> Cuts:
     size = len(values) + 1
     best, starts = np.empty(size), np.empty(size, np.int32)
     left, right = (RunningCosts(*np.zeros((3, size + WIDE_LANES))) for _ in range(2))
-    _solve(values, weights, best, starts, left, right, penalty)
+    _solve(_Solver(values, weights, penalty, best, starts, left, right))
     edges = np.empty(size, np.int64)
     return Cuts(edges[_trace_back(starts, edges) :].copy(), best)
 
@@ -58,50 +68,34 @@ def _trace_back(starts: Labels, edges: Indices) -> int:
 
 
 @kernel
-def _solve(
-    values: Floats,
-    weights: Floats,
-    best: Floats,
-    starts: Labels,
-    left: RunningCosts,
-    right: RunningCosts,
-    penalty: float,
-) -> None:
-    count = len(values)
+def _solve(solver: _Solver) -> None:
+    count, penalty, best, starts = len(solver.values), solver.penalty, solver.best, solver.starts
     best[0], best[1], starts[1] = 0.0, penalty, 0
     edge = length = signed(1)
-    _extend_left(values, weights, best, edge, signed(0), signed(1), _EMPTY, left)
+    _extend_left(solver, edge, signed(0), signed(1), _EMPTY)
     while edge < count:
         length = min(3 * (edge - starts[edge]) // 4 + 1, 4 * length, count - edge)
-        length = _extend_right(values, weights, edge, length, _MAX_COST_RATIO * best[edge], right)
-        _solve_block(best, starts, edge, length, left, right, penalty)
+        length = _extend_right(solver, edge, length, _MAX_COST_RATIO * best[edge])
+        _solve_block(solver, edge, length)
         end, tries = edge + length, 0
         while True:
-            sums = _extend_left(values, weights, best, end, signed(0), end - edge, _EMPTY, left)
-            inside, back = _cheapest(left, signed(1), end - edge - 1, 0.0, np.inf)
+            sums = _extend_left(solver, end, signed(0), end - edge, _EMPTY)
+            inside, back = _cheapest(solver.left, signed(1), end - edge - 1, 0.0, np.inf)
             if inside + penalty >= best[end]:
                 break
             tries += 1
             if tries <= _MAX_TRIES:
-                end = _last_valid_end(values, weights, best, end - back, end, penalty)
+                end = _last_valid_end(solver, end - back, end)
             else:
                 end = (edge + end + 1) // 2
-        _extend_left(values, weights, best, end, end - edge, end - starts[end], sums, left)
+        _extend_left(solver, end, end - edge, end - starts[end], sums)
         edge, length = end, end - edge
 
 
 @inlined
-def _extend_left(
-    values: Floats,
-    weights: Floats,
-    best: Floats,
-    edge: int,
-    done: int,
-    length: int,
-    sums: _Sums,
-    side: RunningCosts,
-) -> _Sums:
+def _extend_left(solver: _Solver, edge: int, done: int, length: int, sums: _Sums) -> _Sums:
     """Fill entries `done` to `length`, given the sums at `done`. Costs include the best prefix."""
+    values, weights, best, side = solver.values, solver.weights, solver.best, solver.left
     _record(side, done, sums, best[edge - done])
     for entry in range(done + 1, length + 1):
         index = unsigned(edge - entry)
@@ -111,17 +105,15 @@ def _extend_left(
 
 
 @inlined
-def _extend_right(
-    values: Floats, weights: Floats, edge: int, length: int, max_cost: float, side: RunningCosts
-) -> int:
+def _extend_right(solver: _Solver, edge: int, length: int, max_cost: float) -> int:
     """Fill up to `length` entries, stopping before one exceeds `max_cost`. Return how many.
 
     At such a cost, rounding would decide an end's start, and so misdirect the other ends' search.
     """
-    sums = _EMPTY
+    values, side, sums = solver.values, solver.right, _EMPTY
     for entry in range(1, length + 1):
         index = unsigned(edge + entry - 1)
-        sums = _add_value(sums, values[index] - values[edge], weights[index])
+        sums = _add_value(sums, values[index] - values[edge], solver.weights[index])
         _record(side, entry, sums, 0.0)
         side.offset[unsigned(entry)] += values[edge] - values[edge - 1]
         if sums[3] > max_cost and entry > 1:
@@ -130,14 +122,12 @@ def _extend_right(
 
 
 @inlined
-def _last_valid_end(
-    values: Floats, weights: Floats, best: Floats, start: int, end: int, penalty: float
-) -> int:
+def _last_valid_end(solver: _Solver, start: int, end: int) -> int:
     """Return the last end before `end` up to which no segment from `start` beats `best`."""
     sums = _EMPTY
     for index in range(start, end - 1):
-        sums = _add_value(sums, values[index] - values[start], weights[index])
-        if best[start] + sums[3] + penalty < best[index + 1]:
+        sums = _add_value(sums, solver.values[index] - solver.values[start], solver.weights[index])
+        if solver.best[start] + sums[3] + solver.penalty < solver.best[index + 1]:
             return index
     return end - 1
 
@@ -158,17 +148,10 @@ def _record(side: RunningCosts, entry: int, sums: _Sums, earlier_cost: float) ->
 
 
 @inlined
-def _solve_block(
-    best: Floats,
-    starts: Labels,
-    edge: int,
-    length: int,
-    left: RunningCosts,
-    right: RunningCosts,
-    penalty: float,
-) -> None:
+def _solve_block(solver: _Solver, edge: int, length: int) -> None:
     """Solve the last end, then each middle one between the starts that its neighbors chose."""
-    _solve_end(best, starts, edge, length, signed(starts[edge]), edge, left, right, penalty)
+    starts = solver.starts
+    _solve_end(solver, edge, length, signed(starts[edge]), edge)
     # Chunk -1 takes the wide strides over the whole block. The others take the narrow strides.
     widest = 1
     while 2 * widest < length:
@@ -183,26 +166,16 @@ def _solve_block(
             for entry in range(first + stride, last, 2 * stride):
                 earliest = signed(starts[unsigned(edge + entry - stride)])
                 latest = signed(starts[unsigned(edge + min(entry + stride, length))])
-                _solve_end(best, starts, edge, entry, earliest, latest, left, right, penalty)
+                _solve_end(solver, edge, entry, earliest, latest)
             stride //= 2
 
 
 @inlined
-def _solve_end(
-    best: Floats,
-    starts: Labels,
-    edge: int,
-    entry: int,
-    earliest: int,
-    latest: int,
-    left: RunningCosts,
-    right: RunningCosts,
-    penalty: float,
-) -> None:
-    index, end = unsigned(entry), unsigned(edge + entry)
+def _solve_end(solver: _Solver, edge: int, entry: int, earliest: int, latest: int) -> None:
+    index, end, right = unsigned(entry), unsigned(edge + entry), solver.right
     offset, inv_weight = right.offset[index], right.inv_weight[index]
-    cost, back = _cheapest(left, edge - latest, edge - earliest, offset, inv_weight)
-    best[end], starts[end] = cost + right.cost[index] + penalty, edge - back
+    cost, back = _cheapest(solver.left, edge - latest, edge - earliest, offset, inv_weight)
+    solver.best[end], solver.starts[end] = cost + right.cost[index] + solver.penalty, edge - back
 
 
 @inlined
@@ -217,9 +190,8 @@ def _cheapest(
     least, entries = simd.broadcast(np.inf), simd.broadcast(0.0)
     for base in range(first, last + 1, WIDE_LANES):
         numbers, span = simd.lane_numbers() + base, simd.load(left.offset, base) + offset
-        costs = simd.load(left.cost, base) + span * span / (
-            simd.load(left.inv_weight, base) + inv_weight
-        )
+        inv_weights = simd.load(left.inv_weight, base) + inv_weight
+        costs = simd.load(left.cost, base) + span * span / inv_weights
         better = (costs < least) & (numbers <= last)
         least, entries = simd.where(better, costs, least), simd.where(better, numbers, entries)
     return simd.lane_argmin(least, entries)

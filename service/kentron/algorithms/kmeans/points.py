@@ -68,9 +68,6 @@ class Points:
         centers = take_rows(self.rows, rows).astype(np.float64)
         return np.where(np.isnan(centers), fill_values, centers) if self.has_missing else centers
 
-    def weighted(self, amounts: Floats) -> Floats:
-        return amounts if self.weights is None else amounts * self.weights
-
 
 def check_magnitude(extent: float, total_weight: float) -> None:
     if not extent * extent * max(total_weight, 1) < _MAX_COST:

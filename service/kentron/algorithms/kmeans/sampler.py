@@ -7,7 +7,7 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.kmeans.data import Sample, SamplingWeights
 from kentron.algorithms.kmeans.nearest import Nearest, Sketched
 from kentron.algorithms.matrix.labels import cluster_weights
-from kentron.algorithms.matrix.rows import Rows, squared_distances, take_rows, weight_of
+from kentron.algorithms.matrix.rows import Rows, squared_distances, take_rows, weight_of, weighted
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 from kentron.algorithms.runtime.memory import spillable_copy
 
@@ -25,8 +25,8 @@ class LocalSampler:
         self._labels = Nearest(self._points, centers).labels
         self._distances = spillable_copy(squared_distances(rows, centers, self._labels))
         weights = rows.weights if len(rows.weights) else None
-        costs = self._distances if weights is None else self._distances * weights
-        return float(costs.sum()), cluster_weights(self._labels, weights, len(centers))
+        cost = float(weighted(rows, self._distances).sum())
+        return cost, cluster_weights(self._labels, weights, len(centers))
 
     def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample:
         rows, clusters = self._points.rows, len(scheme.by_cluster)

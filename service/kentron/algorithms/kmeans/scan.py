@@ -9,13 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels, RowList, Singles
-from kentron.algorithms.distances.sketch import (
-    Panels,
-    Sketch,
-    lower_bounds,
-    multiply_panel,
-    skip_missing,
-)
+from kentron.algorithms.distances import sketch as sketching
+from kentron.algorithms.distances.sketch import Panels, Sketch, lower_bounds
 from kentron.algorithms.matrix.rows import Rows, squared_distance
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, unsigned
@@ -83,18 +78,16 @@ def scan(
         ids, size = listed[top:], min(LANES, count - top)
         for row in listed[top + LANES : min(top + 2 * LANES, count)]:
             simd.prefetch(sketch.words, (row, 0))
-        multiply_panel(sketch, ids, size, panels.words[panel], products)
+        sketching.multiply_panel(sketch, ids, size, panels.words[panel], products)
         if sketch.has_missing:
-            skip_missing(rows, sketch, ids[:size], panels.squares[panel], products)
+            sketching.skip_missing(rows, sketch, ids[:size], panels.squares[panel], products)
         for entry in range(size):
             first = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, 0)
             second = simd.broadcast(_INFINITY)
             for lane in range(LANES, lanes, LANES):
                 bounds = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, lane)
-                first, second = (
-                    simd.minimum(first, bounds),
-                    simd.minimum(second, simd.maximum(first, bounds)),
-                )
+                second = simd.minimum(second, simd.maximum(first, bounds))
+                first = simd.minimum(first, bounds)
             simd.store(firsts, entry * LANES, first)
             simd.store(seconds, entry * LANES, second)
         first, second = _two_smallest(firsts, seconds)
@@ -119,11 +112,8 @@ def _assign_single_panel(
     Returns a bit for each row that the sketch decides. The other rows still need `_compare`.
     """
     uppers, lowers = simd.scratch(LANES, np.float32), simd.scratch(LANES, np.float32)
-    lanes, firsts, seconds = (
-        simd.load(batch.lanes, 0),
-        simd.load(batch.firsts, 0),
-        simd.load(batch.seconds, 0),
-    )
+    lanes = simd.load(batch.lanes, 0)
+    firsts, seconds = simd.load(batch.firsts, 0), simd.load(batch.seconds, 0)
     lanes = simd.where(lanes < panels.slack.shape[1], lanes, 0)  # lanes past `size` hold garbage
     slack = simd.gather(sketch.slack, simd.load(ids, 0)) + simd.gather(panels.slack[0], lanes)
     upper = simd.square_root(simd.multiply_add(firsts, firsts, slack)) * _UP_TAGGED
@@ -184,15 +174,11 @@ def _two_smallest(firsts: Singles, seconds: Singles) -> tuple[Vector, Vector]:
     for step in range(LANES - 1):
         offset, end = 2 * step * LANES, (LANES + step) * LANES
         even, odd = simd.deinterleave(simd.load(firsts, offset), simd.load(firsts, offset + LANES))
-        even_second, odd_second = simd.deinterleave(
-            simd.load(seconds, offset), simd.load(seconds, offset + LANES)
-        )
+        one, other = simd.load(seconds, offset), simd.load(seconds, offset + LANES)
+        even_second, odd_second = simd.deinterleave(one, other)
         simd.store(firsts, end, simd.minimum(even, odd))
-        simd.store(
-            seconds,
-            end,
-            simd.minimum(simd.maximum(even, odd), simd.minimum(even_second, odd_second)),
-        )
+        second = simd.minimum(simd.maximum(even, odd), simd.minimum(even_second, odd_second))
+        simd.store(seconds, end, second)
     return simd.load(firsts, end), simd.load(seconds, end)
 
 

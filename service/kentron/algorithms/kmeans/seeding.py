@@ -10,16 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Singles
-from kentron.algorithms.distances.sketch import (
-    UNSKETCHED,
-    Panels,
-    Sketch,
-    empty_panels,
-    lower_bounds,
-    multiply_panel,
-    place_in_panel,
-    skip_missing,
-)
+from kentron.algorithms.distances import sketch as sketching
+from kentron.algorithms.distances.sketch import UNSKETCHED, Panels, Sketch
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.matrix.rows import Rows, cell_of, squared_distance, weight_of
 from kentron.algorithms.runtime import simd
@@ -54,7 +46,7 @@ def seed_centers(points: Points, k: int, random: np.random.Generator) -> tuple[F
         np.full(points.count, np.inf),
         np.zeros(blocks),
         np.full(LANES, first),
-        empty_panels(sketch, 1, LANES),
+        sketching.empty_panels(sketch, 1, LANES),
         np.zeros((blocks, LANES), np.float32),
         np.full(points.count, 0xFFFF, np.uint16),
         points.max_weight,
@@ -78,12 +70,13 @@ def _score_trials(rows: Rows, sketch: Sketch, state: _State, start: int, stop: i
             size = min(LANES, end - top)
             for entry in range(LANES):
                 listed[entry] = min(top + entry, end - 1)
-            multiply_panel(sketch, listed, size, state.panels.words[0], products)
+            sketching.multiply_panel(sketch, listed, size, state.panels.words[0], products)
             if sketch.has_missing:
-                skip_missing(rows, sketch, listed[:size], state.panels.squares[0], products)
+                squares = state.panels.squares[0]
+                sketching.skip_missing(rows, sketch, listed[:size], squares, products)
             for entry in range(size):
                 row, product = listed[entry], simd.load(products, entry * LANES)
-                bounds = lower_bounds(sketch, row, product, state.panels, 0, 0)
+                bounds = sketching.lower_bounds(sketch, row, product, state.panels, 0, 0)
                 closest = np.float32(min(state.closest[row] * sketch.scale * sketch.scale, 1e32))
                 state.may_improve[row] = simd.bits(bounds <= closest)
                 saved = simd.maximum(simd.broadcast(closest) - simd.maximum(bounds, 0), 0)
@@ -124,7 +117,7 @@ def _adopt_best(
         total += cost
     for lane in range(LANES):
         state.trials[lane] = _row_at(rows, state, draws[lane] * total)
-        place_in_panel(sketch, state.trials[lane], state.panels, 0, lane)
+        sketching.place_in_panel(sketch, state.trials[lane], state.panels, 0, lane)
 
 
 @inlined

@@ -177,10 +177,8 @@ def _accumulate(
                     if row_weight > 0:
                         offset = simd.where(seen, (cells - shift) * factor, 0.0)
                         moment = offset * row_weight
-                        weight, first = (
-                            simd.where(seen, weight + row_weight, weight),
-                            first + moment,
-                        )
+                        weight = simd.where(seen, weight + row_weight, weight)
+                        first = first + moment
                         second = simd.multiply_add(moment, offset, second)
                         third = simd.multiply_add(moment * offset, offset, third)
                 for stat, amount in enumerate((weight, first, second, third, missing, fractions)):

@@ -41,7 +41,7 @@ def means_with_weights(
     """Return the clusters' means. Summing about `origins`, (k, columns), preserves precision."""
     running = RunningTotals(as_rows(values, weights), len(origins), has_missing)
     running.update(labels, origins)
-    observed = running.totals.observed_weights()
+    observed = running.totals.observed if has_missing else running.totals.weights[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):
         return Means(origins + running.totals.residuals / observed, observed)
 
@@ -97,9 +97,8 @@ def count_pairs(
         distinct, keys = np.unique(keys, return_inverse=True)
     counts = np.bincount(keys, repeats).astype(np.int64)
     present = np.flatnonzero(counts)
-    return CodeCounts(
-        *np.divmod(distinct[present] if is_sparse else present, levels), counts[present]
-    )
+    clusters, found_codes = np.divmod(distinct[present] if is_sparse else present, levels)
+    return CodeCounts(clusters, found_codes, counts[present])
 
 
 def renumbered(labels: Labels, centers: Floats | None) -> tuple[Labels, Indices]:

@@ -2,19 +2,17 @@
 
 import math
 from ctypes import addressof, c_char
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Singles
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Scalar, Singles
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
 from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
-
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 _PREFETCH_BYTES = 2048  # half a page ahead; the hardware prefetcher stops at each page boundary
 
@@ -42,6 +40,10 @@ def as_rows(values: Matrix, weights: Floats | None = None, factors: Floats | Non
 def take_rows(rows: Rows, chosen: Indices) -> Matrix:
     values = (rows.single if len(rows.single) else rows.double).take(chosen, axis=0)
     return values * rows.factors[chosen, None] if len(rows.factors) else values
+
+
+def weighted(rows: Rows, amounts: Floats) -> Floats:
+    return amounts * rows.weights if len(rows.weights) else amounts
 
 
 def nonzero_weight_rows(weights: Floats | None, positions: Indices) -> Indices:
@@ -134,9 +136,8 @@ def dot(left: Floats, right: Floats) -> float:
     products = simd.broadcast(0.0)
     for i in range(0, len(left), WIDE_LANES):
         count = len(left) - i
-        products = simd.multiply_add(
-            simd.load_wide(left, i, count), simd.load_wide(right, i, count), products
-        )
+        one, other = simd.load_wide(left, i, count), simd.load_wide(right, i, count)
+        products = simd.multiply_add(one, other, products)
     total: float = simd.lane_sum(products)
     return total
 

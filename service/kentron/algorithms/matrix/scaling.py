@@ -28,9 +28,8 @@ def _rescale(
         for column in range(0, rows.width, WIDE_LANES):
             count = rows.width - column
             cells = cells_of(rows, row, column) - simd.load_wide(shifts, column, count)
-            simd.store_wide(
-                scaled, (row, column), cells / simd.load_wide(divisors, column, count), count
-            )
+            cells = cells / simd.load_wide(divisors, column, count)
+            simd.store_wide(scaled, (row, column), cells, count)
 
 
 def unit_rows(values: Matrix) -> tuple[Floats, Flags]:

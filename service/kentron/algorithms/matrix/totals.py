@@ -10,14 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.matrix.rows import (
-    Rows,
-    add_scaled,
-    aligned_zeros,
-    cells_of,
-    offsets_from,
-    weight_of,
-)
+from kentron.algorithms.matrix import rows as matrix
+from kentron.algorithms.matrix.rows import Rows, add_scaled, aligned_zeros
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
@@ -47,10 +41,6 @@ class Totals(NamedTuple):
     def add(self, other: Self) -> None:
         for sums, addend in zip(self, other, strict=True):
             sums += addend
-
-    def observed_weights(self) -> Floats:
-        """Return the weight that contributed to each residual, in a shape that broadcasts."""
-        return self.observed if self.observed.size else self.weights[:, None]
 
 
 @inlined
@@ -167,16 +157,16 @@ def _add_row(
     deltas: Floats,
     has_missing: bool,
 ) -> None:
-    weight = sign * weight_of(rows, row)
+    weight = sign * matrix.weight_of(rows, row)
     if weight == 0:
         return
     squares = simd.broadcast(0.0)
     for column in range(0, rows.width, WIDE_LANES):
-        offsets = offsets_from(rows, row, centers, cluster, column)
+        offsets = matrix.offsets_from(rows, row, centers, cluster, column)
         squares = simd.multiply_add(offsets, offsets, squares)
         add_scaled(deltas, (cluster, _SUMS + column), offsets, weight)
         if has_missing:
-            cells = cells_of(rows, row, column)
+            cells = matrix.cells_of(rows, row, column)
             observed = simd.where(cells == cells, simd.broadcast(weight), 0.0)  # noqa: PLR0124
             index = cluster, (deltas.shape[1] + _SUMS) // 2 + column
             simd.store(deltas, index, simd.load(deltas, index) + observed)

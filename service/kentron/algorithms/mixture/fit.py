@@ -41,11 +41,9 @@ class MixtureProblem:
         """Start from k-means on the raw and the sphered rows, and more often if that is cheap."""
         height, width = self.values.shape
         cov_rows = width if self.kind in ("full", "tied") or self.has_missing else 1
-        require_memory(
-            8 * k * (2 * height + 30 * cov_rows * width),
-            f"A mixture of {k:,} in {width:,} columns",
-            "Use covariance=diag, or `components`.",
-        )
+        size = 8 * k * (2 * height + 30 * cov_rows * width)
+        work = f"A mixture of {k:,} in {width:,} columns"
+        require_memory(size, work, "Use covariance=diag, or `components`.")
         affordable = _RESTART_WORK / (height * k * (cov_rows * width / 4 + width + 4))
         starts = int(np.clip(affordable, 2, max_starts)) if k > 1 else 1
         # When passes are costly, each start gets only a few, and only the best one continues.

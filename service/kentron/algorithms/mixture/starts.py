@@ -72,10 +72,8 @@ class Starts:
     def _stats(self) -> ColumnStats:
         stats = column_stats(self.values, self.weights)
         if 0 < stats.deviation.max() < 1e-140:
-            raise DataError(
-                "The values are too small: their variances would vanish in float64. "
-                "Set scale=zscore."
-            )
+            problem = "The values are too small: their variances would vanish in float64."
+            raise DataError(f"{problem} Set scale=zscore.")
         return stats
 
     @cached_property

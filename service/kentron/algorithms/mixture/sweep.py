@@ -198,15 +198,13 @@ def _normalise(logs: Floats) -> float:
         for component in range(1, k):
             highest = simd.maximum(highest, simd.load(logs, (component, slot)))
         for component in range(k):
+            relative = simd.load(logs, (component, slot)) - highest
             # The floor keeps later products from being subnormal, which is very slow.
-            density = exponential(
-                simd.maximum(simd.load(logs, (component, slot)) - highest, -300.0)
-            )
+            density = exponential(simd.maximum(relative, -300.0))
             simd.store(logs, (component, slot), density)
             total = total + density
-        likelihood = simd.multiply_add(
-            highest + logarithm(total), simd.load(logs, (k, slot)), likelihood
-        )
+        log_total = highest + logarithm(total)
+        likelihood = simd.multiply_add(log_total, simd.load(logs, (k, slot)), likelihood)
         share = simd.broadcast(1.0) / total
         for component in range(k):
             simd.store(logs, (component, slot), simd.load(logs, (component, slot)) * share)

@@ -9,14 +9,8 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.distances.metric_kernel import SQUARES
 from kentron.algorithms.distances.spaces import Distances, RowDistances
-from kentron.algorithms.neighbors.heap import (
-    NO_NEIGHBOR,
-    Heap,
-    drain,
-    empty_heap,
-    heap_work,
-    keep_nearest,
-)
+from kentron.algorithms.neighbors import heap as heaps
+from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, empty_heap, heap_work
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
 from kentron.algorithms.neighbors.search import empty_search
@@ -39,11 +33,10 @@ def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tupl
     remaining entries are NO_NEIGHBOR, at infinity.
     """
     if index := best_index(distances, count):
-        groups = (
-            np.arange(distances.height) if skip_self else np.full(distances.height, NO_NEIGHBOR)
-        )
+        queries = np.arange(distances.height)
+        groups = queries if skip_self else np.full(distances.height, NO_NEIGHBOR)
         search = empty_search(index.distances, count, groups.astype(np.int32))
-        index.run(search, np.arange(distances.height), np.arange(distances.width, dtype=np.int32))
+        index.run(search, queries, np.arange(distances.width, dtype=np.int32))
         return search.neighbors, search.dists
     shape = distances.height, count
     neighbors, dists = np.empty(shape, np.int64), np.empty(shape)
@@ -91,5 +84,5 @@ def _select_nearest(
     for row in range(top, top + len(block)):
         if skip_self:
             block[row - top, row] = np.nan
-        keep_nearest(block[row - top], block[0, :0], heap)
-        drain(heap, neighbors[row], dists[row])
+        heaps.keep_nearest(block[row - top], block[0, :0], heap)
+        heaps.drain(heap, neighbors[row], dists[row])

@@ -34,10 +34,8 @@ def set_bounds(lows: Floats, highs: Floats, low: Floats, high: Floats) -> None:
     for column in range(len(low)):
         left, right = (column, 0), (column, WIDE_LANES)
         low[column] = simd.lane_minimum(simd.minimum(simd.load(lows, left), simd.load(lows, right)))
-        negated_highs = simd.minimum(
-            _negated(simd.load(highs, left)), _negated(simd.load(highs, right))
-        )
-        high[column] = -simd.lane_minimum(negated_highs)
+        one, other = _negated(simd.load(highs, left)), _negated(simd.load(highs, right))
+        high[column] = -simd.lane_minimum(simd.minimum(one, other))
 
 
 @inlined

@@ -46,11 +46,8 @@ def clear(heap: Heap, limit: float) -> None:
     """Empty the heap, so that it accepts only rows nearer than `limit`."""
     for slot in range(0, heap.size, WIDE_LANES):
         simd.store(heap.rows, slot, simd.broadcast(signed(NO_NEIGHBOR)))
-        simd.store(
-            heap.dists,
-            slot,
-            simd.where(simd.lane_numbers() < heap.size - slot, simd.broadcast(limit), -np.inf),
-        )
+        in_use = simd.lane_numbers() < heap.size - slot
+        simd.store(heap.dists, slot, simd.where(in_use, simd.broadcast(limit), -np.inf))
 
 
 @inlined
@@ -74,9 +71,8 @@ def push(heap: Heap, row: int, dist: float) -> None:
         moves = ranks_after(dists, rows, dist, row)
         next_moves = ranks_after(next_dists, next_rows, dist, row)
         simd.store(heap.rows, slot, simd.where(moves, simd.where(next_moves, next_rows, row), rows))
-        simd.store(
-            heap.dists, slot, simd.where(moves, simd.where(next_moves, next_dists, dist), dists)
-        )
+        new_dists = simd.where(moves, simd.where(next_moves, next_dists, dist), dists)
+        simd.store(heap.dists, slot, new_dists)
         nearer_rows, nearer_dists = rows, dists
 
 
@@ -112,9 +108,8 @@ def keep_nearest(distances: Floats, eligible: Floats, heap: Heap) -> None:
     clear(heap, bound)
     for first in range(0, len(distances), WIDE_LANES):
         count = len(distances) - first
-        nearer = simd.bits(
-            (simd.load_wide(distances, first, count) < bound) & (simd.lane_numbers() < count)
-        )
+        dists = simd.load_wide(distances, first, count)
+        nearer = simd.bits((dists < bound) & (simd.lane_numbers() < count))
         while nearer:
             row = first + simd.lowest_bit(nearer)
             nearer &= nearer - 1

@@ -12,24 +12,11 @@ from kentron.algorithms.arrays import Floats, Indices, Labels, RowList
 from kentron.algorithms.distances.metric_kernel import as_distance, box_totals, total_bound
 from kentron.algorithms.distances.spaces import RowDistances, pack_panels
 from kentron.algorithms.matrix.rows import aligned_zeros
+from kentron.algorithms.neighbors import heap as heaps
+from kentron.algorithms.neighbors import search as searching
 from kentron.algorithms.neighbors.cells import cell_order, set_bounds
-from kentron.algorithms.neighbors.heap import (
-    NO_NEIGHBOR,
-    Heap,
-    clear,
-    drain,
-    empty_heap,
-    heap_at,
-    ranks_after,
-)
-from kentron.algorithms.neighbors.search import (
-    Search,
-    Targets,
-    distance_limit,
-    masked_minimum,
-    pad_to_panels,
-    scan_panel,
-)
+from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, empty_heap, heap_at, ranks_after
+from kentron.algorithms.neighbors.search import Search, Targets, pad_to_panels
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
@@ -159,8 +146,8 @@ def _search_batches(
             group = _load_batch(search, batch, size)
             visits += _descend(search, targets, nodes, batch, group)
             for query in range(size):
-                row = batch.rows[query]
-                drain(heap_at(batch.heaps, query), search.neighbors[row], search.dists[row])
+                row, heap = batch.rows[query], heap_at(batch.heaps, query)
+                heaps.drain(heap, search.neighbors[row], search.dists[row])
             size = 0
     return visits
 
@@ -174,8 +161,8 @@ def _load_batch(search: Search, batch: QueryBatch, size: int) -> int:
     for query in range(size):
         row = batch.rows[query]
         batch.groups[query] = search.groups[row]
-        batch.worst_dists[query] = distance_limit(search, row)
-        clear(heap_at(batch.heaps, query), batch.worst_dists[query])
+        batch.worst_dists[query] = searching.distance_limit(search, row)
+        heaps.clear(heap_at(batch.heaps, query), batch.worst_dists[query])
         group = group if search.groups[row] == group else _MIXED - 1
         for column in range(len(batch.panel)):
             batch.panel[column, query] = cell = search.queries[row, column]
@@ -198,9 +185,8 @@ def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch,
             simd.store(bounds, depth * LANES, left)
             simd.store(bounds, depth * LANES + WIDE_LANES, right)
             pending[level] = simd.bits(simd.load(nodes.groups, (node, 0)) != group)
-        worst = simd.maximum(
-            simd.load(batch.worst_dists, 0), simd.load(batch.worst_dists, WIDE_LANES)
-        )
+        dists = batch.worst_dists
+        worst = simd.maximum(simd.load(dists, 0), simd.load(dists, WIDE_LANES))
         limit = total_bound(-simd.lane_minimum(worst * -1.0), search.params)
         lane = _nearest_box(bounds[depth * LANES :], nodes.min_rows[node], pending[level], limit)
         if lane < 0:
@@ -218,7 +204,7 @@ def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch,
             query = unsigned(simd.lowest_bit(queries))
             queries &= queries - 1
             heap = heap_at(batch.heaps, query)
-            scan_panel(search, batch.rows[query], targets, unsigned(child), heap, totals)
+            searching.scan_panel(search, batch.rows[query], targets, unsigned(child), heap, totals)
             batch.worst_rows[query], batch.worst_dists[query] = heap.rows[0], heap.dists[0]
             visits += 1
     return visits
@@ -228,7 +214,7 @@ def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch,
 def _nearest_box(bounds: Floats, min_rows: Labels, pending: int, limit: float) -> int:
     """Return the nearest `pending` lane, or -1 if none is below `limit`. Lower rows win ties."""
     left, right = simd.load(bounds, 0), simd.load(bounds, WIDE_LANES)
-    least = masked_minimum(left, right, pending)
+    least = searching.masked_minimum(left, right, pending)
     if not least < limit:
         return -1
     tied = pending & (simd.bits(left == least) | simd.bits(right == least) << WIDE_LANES)

@@ -8,37 +8,15 @@ back to brute force.
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.distances import sketch as sketching
 from kentron.algorithms.distances.metric_kernel import as_distance
-from kentron.algorithms.distances.sketch import (
-    Panels,
-    Sketch,
-    empty_panels,
-    empty_sketch,
-    lower_bounds,
-    multiply_panel,
-    place_in_panel,
-    sketch_of,
-    sketch_rows,
-)
+from kentron.algorithms.distances.sketch import Panels, Sketch
 from kentron.algorithms.distances.spaces import RowDistances
 from kentron.algorithms.matrix.rows import aligned_zeros, as_rows
-from kentron.algorithms.neighbors.heap import (
-    NO_NEIGHBOR,
-    Heap,
-    clear,
-    drain,
-    empty_heap,
-    heap_at,
-    heap_work,
-    push,
-)
-from kentron.algorithms.neighbors.search import (
-    Search,
-    Targets,
-    distance_limit,
-    pad_to_panels,
-    scan_panel,
-)
+from kentron.algorithms.neighbors import heap as heaps
+from kentron.algorithms.neighbors import search as searching
+from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, empty_heap, heap_at
+from kentron.algorithms.neighbors.search import Search, Targets, pad_to_panels
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
@@ -53,22 +31,22 @@ class Screen:
     def __init__(self, distances: RowDistances) -> None:
         self.distances, self.work = distances, 0.0
         self.query_order = np.arange(distances.height)
-        self._sketch = sketch = sketch_of(as_rows(distances.targets))
-        self._panels = empty_panels(sketch, -(-distances.width // _PANEL_ROWS), _PANEL_ROWS)
+        self._sketch = sketch = sketching.sketch_of(as_rows(distances.targets))
+        panels = -(-distances.width // _PANEL_ROWS)
+        self._panels = sketching.empty_panels(sketch, panels, _PANEL_ROWS)
         _place_all(sketch, self._panels)
         if distances.queries is not distances.targets:
-            self._sketch = empty_sketch(distances.height, sketch.origin, sketch.scale)
+            self._sketch = sketching.empty_sketch(distances.height, sketch.origin, sketch.scale)
             queries = as_rows(distances.queries)
-            parallel_for(
-                sketch_rows, queries.height, 2 * distances.queries.size, queries, self._sketch
-            )
+            work = 2 * distances.queries.size
+            parallel_for(sketching.sketch_rows, queries.height, work, queries, self._sketch)
 
     @staticmethod
     def expected_work(distances: RowDistances, count: int) -> float:
         targets, width = distances.targets.shape
         listed = _shortlist_size(count)
         reranking = 1000 + 3 * listed * width
-        return float(targets * (width / 50 + 0.7) + heap_work(listed, targets) + reranking)
+        return float(targets * (width / 50 + 0.7) + heaps.heap_work(listed, targets) + reranking)
 
     def run(self, search: Search, rows: Indices, groups: Labels) -> float:
         """Answer the queries in `rows`, and return the estimated cycles per query."""
@@ -79,9 +57,8 @@ class Screen:
 
         def run_blocks(start: int, stop: int) -> None:
             panel = aligned_zeros(distances.panels[:1].shape, np.float64)
-            gathered = Targets(
-                panel, indices[:1].copy(), np.full((1, LANES), NO_NEIGHBOR - 1, np.int32)
-            )
+            unused_group = np.full((1, LANES), NO_NEIGHBOR - 1, np.int32)
+            gathered = Targets(panel, indices[:1].copy(), unused_group)
             shortlists, heap = empty_heap(_shortlist_size(count), _BLOCK_QUERIES), empty_heap(count)
             scale, values = self._sketch.scale, distances.targets
             for top in range(start, stop, _BLOCK_QUERIES):
@@ -101,16 +78,16 @@ def _shortlist_size(count: int) -> int:
 @kernel
 def _place_all(sketch: Sketch, panels: Panels) -> None:
     for row in range(len(sketch.norms)):
-        place_in_panel(sketch, row, panels, row // _PANEL_ROWS, row % _PANEL_ROWS)
+        sketching.place_in_panel(sketch, row, panels, row // _PANEL_ROWS, row % _PANEL_ROWS)
 
 
 @kernel
 def _shortlist(
-    search: Search, rows: Indices, sketch: Sketch, panels: Panels, targets: Targets, heaps: Heap
+    search: Search, rows: Indices, sketch: Sketch, panels: Panels, targets: Targets, lists: Heap
 ) -> None:
     """Fill each query's shortlist with the targets that have the smallest lower bounds."""
     for query in range(len(rows)):
-        clear(heap_at(heaps, query), np.inf)
+        heaps.clear(heap_at(lists, query), np.inf)
     listed, products = simd.scratch(LANES, np.uint32), simd.scratch(_PRODUCTS, np.float32)
     panel_bounds = simd.scratch(_PANEL_ROWS, np.float32)
     for panel in range(len(panels.words)):
@@ -118,20 +95,21 @@ def _shortlist(
             size = min(LANES, len(rows) - top)
             for entry in range(LANES):
                 listed[entry] = rows[unsigned(top + min(entry, size - 1))]
-            multiply_panel(sketch, listed, size, panels.words[panel], products)
+            sketching.multiply_panel(sketch, listed, size, panels.words[panel], products)
             for entry in range(size):
-                row, heap, lanes = listed[entry], heap_at(heaps, unsigned(top + entry)), 0
+                row, heap, lanes = listed[entry], heap_at(lists, unsigned(top + entry)), 0
                 worst, group = np.float32(heap.dists[0]), search.groups[row]
                 for lane in range(0, _PANEL_ROWS, LANES):
                     product = simd.load(products, entry * _PANEL_ROWS + lane)
-                    bounds = lower_bounds(sketch, row, product, panels, panel, lane)
+                    bounds = sketching.lower_bounds(sketch, row, product, panels, panel, lane)
                     simd.store(panel_bounds, lane, bounds)
                     groups = simd.load(targets.groups, ((panel * _PANEL_ROWS + lane) // LANES, 0))
                     lanes |= simd.bits((bounds < worst) & (groups != group)) << lane
                 while lanes:
                     lane = simd.lowest_bit(lanes)
                     lanes &= lanes - 1
-                    push(heap, panel * _PANEL_ROWS + lane, np.float64(panel_bounds[unsigned(lane)]))
+                    bound = np.float64(panel_bounds[unsigned(lane)])
+                    heaps.push(heap, panel * _PANEL_ROWS + lane, bound)
 
 
 @kernel
@@ -149,18 +127,18 @@ def _rerank(
     totals, fallbacks = simd.scratch(LANES, np.float64), 0
     for query in range(len(rows)):
         row, listed = unsigned(rows[query]), shortlists.rows[query, : shortlists.size]
-        clear(heap, distance_limit(search, row))
+        heaps.clear(heap, searching.distance_limit(search, row))
         for first in range(0, len(listed), LANES):
             _gather(values, listed[first : first + LANES], gathered)
-            scan_panel(search, row, gathered, unsigned(0), heap, totals)
+            searching.scan_panel(search, row, gathered, unsigned(0), heap, totals)
         # No target outside the shortlist is nearer than this, even allowing for float64 rounding.
         square = max(shortlists.dists[query, 0] / scale / scale * (1 - 1e-9) - 1e-300, 0.0)
         if not as_distance(square, search.params) > heap.dists[0]:
-            clear(heap, distance_limit(search, row))
+            heaps.clear(heap, searching.distance_limit(search, row))
             for panel in range(len(targets.panels)):
-                scan_panel(search, row, targets, unsigned(panel), heap, totals)
+                searching.scan_panel(search, row, targets, unsigned(panel), heap, totals)
             fallbacks += 1
-        drain(heap, search.neighbors[row], search.dists[row])
+        heaps.drain(heap, search.neighbors[row], search.dists[row])
     return fallbacks
 
 

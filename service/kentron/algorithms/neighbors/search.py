@@ -5,12 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances.metric_kernel import (
-    KernelParams,
-    as_distance,
-    panel_totals,
-    total_bound,
-)
+from kentron.algorithms.distances import metric_kernel
+from kentron.algorithms.distances.metric_kernel import KernelParams, as_distance, total_bound
 from kentron.algorithms.distances.spaces import RowDistances
 from kentron.algorithms.neighbors.heap import Heap, push
 from kentron.algorithms.runtime import simd
@@ -59,10 +55,10 @@ def scan_panel(
     search: Search, row: int, targets: Targets, panel: int, heap: Heap, totals: Floats
 ) -> None:
     """Push a panel's eligible rows onto the query's heap. `totals` is scratch space for 16."""
-    left, right = panel_totals(search.queries[row], targets.panels[panel], search.params.kind)
+    query, params = search.queries[row], search.params
+    left, right = metric_kernel.panel_totals(query, targets.panels[panel], params.kind)
     simd.store(totals, 0, left)
     simd.store(totals, WIDE_LANES, right)
-    params = search.params
     other_group = simd.bits(simd.load(targets.groups, (panel, 0)) != search.groups[row])
     lanes = other_group & lanes_below(left, right, total_bound(heap.dists[0], params))
     if heap.size == 1 and lanes:  # only the nearest row, and any that tie with it, can stay
@@ -87,7 +83,6 @@ def lanes_below(left: Vector, right: Vector, bound: float) -> int:
 def masked_minimum(left: Vector, right: Vector, lanes: int) -> float:
     """Return the minimum of the lanes in the bit mask `lanes`, or infinity if it is empty."""
     left = simd.where(simd.as_mask(lanes), left, np.inf)
-    least: float = simd.lane_minimum(
-        simd.minimum(left, simd.where(simd.as_mask(lanes >> WIDE_LANES), right, np.inf))
-    )
+    right = simd.where(simd.as_mask(lanes >> WIDE_LANES), right, np.inf)
+    least: float = simd.lane_minimum(simd.minimum(left, right))
     return least

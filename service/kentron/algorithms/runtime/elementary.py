@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined
-from kentron.algorithms.runtime.simd import INT64, WIDE_LANES, Vector
+from kentron.algorithms.runtime.simd import INT64, WIDE_LANES, Operand, Vector
 
 _WORDS = ir.VectorType(INT64, WIDE_LANES)
 _LN2 = math.log(2)
@@ -20,33 +21,24 @@ _EXP_SERIES = tuple(1 / math.factorial(degree) for degree in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / degree for degree in range(19, 0, -2))
 
 
-@simd.intrinsic
-def power_of_two(typing: Any, exponents: Any) -> Any:
+@simd.intrinsic(returns=simd.like_first)
+def power_of_two(builder: Any, exponents: Operand) -> Any:
     """Return 2ᵉ for float64 lanes e that hold integers from -1022 to 1023."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # Adding 2⁵² leaves the biased exponent in the lowest bits of the mantissa.
-        biased = builder.fadd(arguments[0], arguments[0].type([2.0**52 + 1023] * WIDE_LANES))
-        words = builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * WIDE_LANES))
-        return builder.bitcast(words, arguments[0].type)
-
-    return exponents(exponents), emit
+    # Adding 2⁵² leaves the biased exponent in the lowest bits of the mantissa.
+    biased = builder.fadd(exponents.value, exponents.value.type([2.0**52 + 1023] * WIDE_LANES))
+    words = builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * WIDE_LANES))
+    return builder.bitcast(words, biased.type)
 
 
-@simd.intrinsic
-def split_exponent(typing: Any, values: Any) -> Any:
+@simd.intrinsic(returns=lambda values: types.UniTuple(values, 2))
+def split_exponent(builder: Any, values: Operand) -> Any:
     """Return (m, e) such that each positive float64 lane is m · 2ᵉ with m in [1, 2)."""
-    pair = types.UniTuple(values, 2)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats, words = arguments[0].type, builder.bitcast(arguments[0], _WORDS)
-        fraction = builder.and_(words, _WORDS([2**52 - 1] * WIDE_LANES))
-        mantissas = builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES))
-        biased = builder.sitofp(builder.lshr(words, _WORDS([52] * WIDE_LANES)), floats)
-        exponents = builder.fsub(biased, floats([1023.0] * WIDE_LANES))
-        return context.make_tuple(builder, pair, [builder.bitcast(mantissas, floats), exponents])
-
-    return pair(values), emit
+    floats, words = values.value.type, builder.bitcast(values.value, _WORDS)
+    fraction = builder.and_(words, _WORDS([2**52 - 1] * WIDE_LANES))
+    mantissas = builder.or_(fraction, _WORDS([1023 << 52] * WIDE_LANES))
+    biased = builder.sitofp(builder.lshr(words, _WORDS([52] * WIDE_LANES)), floats)
+    exponents = builder.fsub(biased, floats([1023.0] * WIDE_LANES))
+    return cgutils.pack_array(builder, [builder.bitcast(mantissas, floats), exponents])
 
 
 @inlined
@@ -54,9 +46,8 @@ def exponential(powers: Vector) -> Vector:
     """Return exp of each lane, or 0 below -708, where it would underflow. No lane may be NaN."""
     bounded = simd.minimum(simd.maximum(powers, -708.0), 709.0)
     exponents = simd.rounded(bounded * (1 / _LN2))
-    remainder = simd.multiply_add(
-        exponents, -_LN2_LOW, simd.multiply_add(exponents, -_LN2_HIGH, bounded)
-    )
+    remainder = simd.multiply_add(exponents, -_LN2_HIGH, bounded)
+    remainder = simd.multiply_add(exponents, -_LN2_LOW, remainder)
     series = simd.broadcast(0.0)
     for coefficient in _EXP_SERIES:
         series = simd.multiply_add(series, remainder, simd.broadcast(coefficient))
@@ -68,10 +59,8 @@ def logarithm(values: Vector) -> Vector:
     """Return log of each positive lane, by log m = 2 atanh((m - 1) / (m + 1)). 0 gives -709."""
     mantissas, exponents = split_exponent(values)
     large = mantissas > math.sqrt(2)
-    mantissas, exponents = (
-        simd.where(large, mantissas * 0.5, mantissas),
-        simd.where(large, exponents + 1.0, exponents),
-    )
+    mantissas = simd.where(large, mantissas * 0.5, mantissas)
+    exponents = simd.where(large, exponents + 1.0, exponents)
     ratio = (mantissas - 1.0) / (mantissas + 1.0)
     series = simd.broadcast(0.0)
     for coefficient in _ATANH_SERIES:

@@ -1,15 +1,13 @@
 """Memory limits: refuse work that would not fit, and back long-lived arrays with disk."""
 
 import math
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kentron.algorithms.arrays import Scalar
 from kentron.algorithms.runtime.execution import current_control
 from kentron.errors import TooLargeError
-
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 _MIN_SPILL_BYTES = 1 << 18  # smaller arrays are not worth a memory mapping each
 

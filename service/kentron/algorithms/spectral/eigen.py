@@ -13,13 +13,13 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
-from kentron.algorithms.arrays import Floats, Indices, Matrix, RowList
+from kentron.algorithms.arrays import Floats, Matrix
 from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for, report
 from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
-from kentron.algorithms.spectral.graph import Graph, csr_arrays
+from kentron.algorithms.spectral.graph import Csr, Graph, csr_arrays
 
 _DENSE_ROWS = 200  # up to here, a dense solver costs less than iterating
 _SPARE_VECTORS = 4  # extra vectors put the cutoff above the wanted values, which speeds convergence
@@ -145,7 +145,7 @@ class _Laplacian:
             return
         entries = self._starts, self._columns, self._weights[block.dtype.type]
         terms, work = (float(scale), float(shift)), len(self._columns) * block[0].nbytes / 20
-        parallel_for(_sparse_step, len(block), work, *entries, block, terms, forcing, gains, out)
+        parallel_for(_sparse_step, len(block), work, entries, block, terms, forcing, gains, out)
 
     def prefers_solving(self, cutoff: float) -> bool:
         """Whether to use inverse iteration from now on. Factoring is cubic in the bandwidth."""
@@ -174,9 +174,7 @@ class _Laplacian:
 
 @kernel
 def _sparse_step(
-    starts: Indices,
-    columns: RowList,
-    weights: Matrix,
+    graph: Csr,
     block: Matrix,
     terms: tuple[float, float],
     forcing: Matrix,
@@ -185,15 +183,14 @@ def _sparse_step(
     start: int,
     stop: int,
 ) -> None:
+    starts, columns, weights = graph
     scale, shift = terms
     for row in range(start, stop):
         for lane in range(0, block.shape[1], 64 // block.itemsize):
             product = simd.load(block, (row, lane)) * (shift - 1)
             for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):
-                product = simd.multiply_add(
-                    simd.load(block, (columns[entry], lane)), weights[entry], product
-                )
-            rest = simd.load(forcing, (row, lane)) * simd.load(gains, lane) - simd.load(
-                out, (row, lane)
-            )
+                neighbor = simd.load(block, (columns[entry], lane))
+                product = simd.multiply_add(neighbor, weights[entry], product)
+            forced = simd.load(forcing, (row, lane)) * simd.load(gains, lane)
+            rest = forced - simd.load(out, (row, lane))
             simd.store(out, (row, lane), simd.multiply_add(product, -scale, rest))

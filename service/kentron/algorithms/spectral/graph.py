@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, RowList
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix, RowList
 from kentron.algorithms.neighbors.heap import ranks_after
 from kentron.algorithms.runtime.compiler import kernel, unsigned
 
 Graph = sparse.csr_array | Floats
+Csr = tuple[Indices, RowList, Matrix]  # a sparse graph's `indptr`, `indices` and `data`
 
 _MAX_SPARSITY = 10  # the limit on a row's sparsity, or its inverse, relative to the median
 _MIN_WEIGHT = 1e-9  # keeps an edge from underflowing to 0, which could isolate a row
 
 
-class AffinityParams(NamedTuple):
+class Affinity(NamedTuple):
     """One way to weight the edges between neighbours."""
 
     neighbors: int  # edges from each row
@@ -25,7 +26,7 @@ class AffinityParams(NamedTuple):
 
 
 def similarity_graphs(
-    neighbors: Indices, dists: Floats, affinities: Sequence[AffinityParams]
+    neighbors: Indices, dists: Floats, affinities: Sequence[Affinity]
 ) -> list[sparse.csr_array]:
     """Return a graph for each of `affinities`, from nearest neighbours of shape (rows, count).
 
@@ -51,12 +52,12 @@ def similarity_graphs(
 def normalised_cut(graph: sparse.csr_array, labels: Labels) -> float:
     """Return the sum, over the clusters, of the fraction of their edge weight that leaves them."""
     cuts, volumes = np.zeros((2, labels.max() + 1))
-    _add_cut_weights(*csr_arrays(graph), labels, cuts, volumes)
+    _add_cut_weights(csr_arrays(graph), labels, cuts, volumes)
     return float((cuts / volumes).sum())
 
 
-def csr_arrays(graph: sparse.csr_array) -> tuple[Indices, RowList, Floats]:
-    """Return the graph's `indptr`, `indices` and `data`, in the types that kernels take."""
+def csr_arrays(graph: sparse.csr_array) -> Csr:
+    """Return the graph's arrays in the types that kernels take."""
     columns = graph.indices.astype(np.int32, copy=False).view(np.uint32)
     return graph.indptr.astype(np.int64), columns, graph.data
 
@@ -68,7 +69,8 @@ def _symmetrised(neighbors: Indices, dists: Floats, weights: Floats) -> sparse.c
     _find_mutual(neighbors, dists, mutual, sizes)
     starts = np.concatenate([[0], sizes.cumsum()])
     columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1])
-    _fill_csr(neighbors, weights, mutual, starts, starts[:-1] + per_row, columns, data)
+    out = starts, columns.view(np.uint32), data
+    _fill_csr(neighbors, weights, mutual, starts[:-1] + per_row, out)
     indptr = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
     return sparse.csr_array((data, columns, indptr), shape=(count, count))
 
@@ -85,15 +87,8 @@ def _find_mutual(neighbors: Indices, dists: Floats, mutual: Flags, sizes: Indice
 
 
 @kernel
-def _fill_csr(
-    neighbors: Indices,
-    weights: Floats,
-    mutual: Flags,
-    starts: Indices,
-    ends: Indices,
-    columns: Labels,
-    data: Floats,
-) -> None:
+def _fill_csr(neighbors: Indices, weights: Floats, mutual: Flags, ends: Indices, out: Csr) -> None:
+    starts, columns, data = out
     for row in range(len(neighbors)):
         for entry in range(neighbors.shape[1]):
             other, weight = unsigned(neighbors[row, entry]), weights[row, entry]
@@ -105,14 +100,8 @@ def _fill_csr(
 
 
 @kernel
-def _add_cut_weights(
-    starts: Indices,
-    columns: RowList,
-    weights: Floats,
-    labels: Labels,
-    cuts: Floats,
-    volumes: Floats,
-) -> None:
+def _add_cut_weights(graph: Csr, labels: Labels, cuts: Floats, volumes: Floats) -> None:
+    starts, columns, weights = graph
     for row in range(len(labels)):
         own, outward, total = labels[row], 0.0, 0.0
         for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):

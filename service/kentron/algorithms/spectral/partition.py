@@ -21,15 +21,10 @@ from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
-from kentron.algorithms.spectral.graph import (
-    AffinityParams,
-    Graph,
-    normalised_cut,
-    similarity_graphs,
-)
+from kentron.algorithms.spectral.graph import Affinity, Graph, normalised_cut, similarity_graphs
 
 # The first graph is the default. The others have a narrower and a wider neighbourhood.
-_AFFINITIES = (AffinityParams(15, 7, 8), AffinityParams(10, 4, 4), AffinityParams(30, 15, 8))
+_AFFINITIES = (Affinity(15, 7, 8), Affinity(10, 4, 4), Affinity(30, 15, 8))
 _MAX_ROWS_FOR_EXTRA_GRAPHS = (100_000, 3000)  # for the second and third; each is a full solve
 _MAX_EIGENGAP_K = 36  # the largest k that eigengaps can choose, which bounds the eigenvectors
 _CLEAR_GAP, _DECISIVE_GAP = 12, 300  # eigenvalue ratios: the least that counts, and a cap
@@ -88,7 +83,7 @@ def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Spect
     if k and components > k:
         return SpectralFit(_join_components(component_of, components, space, k), np.zeros(k + 1))
     count = min((k or _MAX_EIGENGAP_K) + 1, space.count)
-    size = 60 * (count + 16) * space.count
+    size = 60 * (count + 16) * space.count  # bytes, for several copies of the padded block
     require_memory(size, f"Finding {count:,} eigenvectors", "Lower k, or use `kmeans`.")
     spectrum = lowest_eigenpairs(graph, count, np.random.default_rng(seed))
     k = k or _k_by_eigengap(spectrum, components)
