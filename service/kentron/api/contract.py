@@ -44,16 +44,9 @@ _TASK_PARAMETERS = [
 
 
 def task_operation(task: Task) -> dict[str, Any]:
-    content = {
-        "application/json": {
-            "schema": _schema_with(task.options, data=_DATA),
-            "example": task.example,
-        }
-    }
-    return {
-        "parameters": _TASK_PARAMETERS,
-        "requestBody": {"required": True, "content": content | _file_bodies(task.options)},
-    }
+    json_body = {"schema": _schema_with(task.options, data=_DATA), "example": task.example}
+    content = {"application/json": json_body} | _file_bodies(task.options)
+    return {"parameters": _TASK_PARAMETERS, "requestBody": {"required": True, "content": content}}
 
 
 def upload_operation() -> dict[str, Any]:
@@ -69,9 +62,8 @@ def build_contract(app: FastAPI) -> dict[str, Any]:
     _, found = models_json_schema(
         [(model, "validation") for model in models], ref_template=_REFERENCE
     )
-    shared = {
-        name: schema for name, schema in found["$defs"].items() if not name.endswith("Options")
-    }
+    schemas = found["$defs"]
+    shared = {name: schema for name, schema in schemas.items() if not name.endswith("Options")}
     contract["components"]["schemas"] |= shared
     contract["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     contract["security"] = [{}, {"key": []}]
@@ -79,12 +71,9 @@ def build_contract(app: FastAPI) -> dict[str, Any]:
 
 
 def _file_bodies(options: type[BaseModel]) -> dict[str, Any]:
-    return {
-        "multipart/form-data": {"schema": _schema_with(options, file=_BINARY)},
-        "application/octet-stream": {
-            "schema": _BINARY | {"description": "The file; options go in the query."}
-        },
-    }
+    form = {"schema": _schema_with(options, file=_BINARY)}
+    raw = {"schema": _BINARY | {"description": "The file; options go in the query."}}
+    return {"multipart/form-data": form, "application/octet-stream": raw}
 
 
 def _schema_with(options: type[BaseModel], **properties: Any) -> dict[str, Any]:

@@ -21,9 +21,8 @@ async def upload_dataset(request: Request) -> Response:
     async with receive_upload(request, service, data_only=True) as upload:
         options = ReadOptions.parse(upload.options)
         if upload.data is None:
-            raise OptionError(
-                "There is no data. Send the file as the body, or as the multipart `file`."
-            )
+            advice = "Send the file as the body, or as the multipart `file`."
+            raise OptionError(f"There is no data. {advice}")
     given = options.model_dump_json(exclude_unset=True).encode()
     parts = {"input": upload.data, "input.options": inline(given)}
     description = await service.add_dataset(owner_of(request), parts)

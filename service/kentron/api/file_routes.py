@@ -13,7 +13,7 @@ from kentron.api.context import owner_of, service_of
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
 from kentron.jobs.engines.messages import decode_arrays
-from kentron.jobs.storage.blobs import Part, segments
+from kentron.jobs.storage.blobs import Part, Parts, segments
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.plots import PlotName
 
@@ -84,7 +84,7 @@ async def read_report(request: Request, job_id: str) -> Response:
 
 async def _find_result(
     request: Request, job_id: str, prefix: str | None = None
-) -> tuple[Job, dict[str, Part]]:
+) -> tuple[Job, Parts]:
     job, parts = await service_of(request).find(owner_of(request), job_id, prefix)
     if job.status != "succeeded":
         raise JobStateError(f"The job's status is {job.status}, so it has no result.")

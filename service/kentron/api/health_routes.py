@@ -4,14 +4,8 @@ import logging
 import time
 from collections.abc import Iterator
 
+import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -30,10 +24,10 @@ router = APIRouter(tags=["Health"])
 class Metrics(Collector):
     def __init__(self, service: Service) -> None:
         self._service = service
-        self.registry = CollectorRegistry()
+        self.registry = prometheus.CollectorRegistry()
         self.registry.register(self)
-        ProcessCollector(registry=self.registry)
-        self._durations = Histogram(
+        prometheus.ProcessCollector(registry=self.registry)
+        self._durations = prometheus.Histogram(
             "kentron_job_duration_seconds",
             "From start to final state",
             ["task", "status"],
@@ -83,5 +77,5 @@ async def ready(request: Request) -> dict[str, str]:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(request: Request) -> Response:
     """For Prometheus."""
-    registry = request.app.state.metrics.registry
-    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+    body = prometheus.generate_latest(request.app.state.metrics.registry)
+    return Response(body, media_type=prometheus.CONTENT_TYPE_LATEST)

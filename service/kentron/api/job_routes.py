@@ -21,6 +21,8 @@ _KEEPALIVE_POLLS = 100  # about 10 s, so that a proxy does not close a quiet str
 
 _AnyResult: Any = reduce(or_, (task.result for task in TASKS.values()))
 _TaskName: Any = Literal[tuple(TASKS)]
+_STILL_RUNNING = {"model": Job[None], "description": "The wait ran out"}
+_EVENT_STREAM: dict[str, Any] = {"content": {"text/event-stream": {}}}
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
@@ -45,11 +47,7 @@ async def list_jobs(
     return Response(orjson.dumps(body, option=orjson.OPT_UTC_Z), media_type="application/json")
 
 
-@router.get(
-    "/{job_id}",
-    response_model=Job[_AnyResult],
-    responses={202: {"model": Job[None], "description": "The wait ran out"}},
-)
+@router.get("/{job_id}", response_model=Job[_AnyResult], responses={202: _STILL_RUNNING})
 async def read_job(
     request: Request,
     job_id: str,
@@ -65,11 +63,7 @@ async def read_job(
     return await job_response(service, job, parts, inline, 202 if timed_out else 200)
 
 
-@router.get(
-    "/{job_id}/events",
-    response_class=Response,
-    responses={200: {"content": {"text/event-stream": {}}}},
-)
+@router.get("/{job_id}/events", response_class=Response, responses={200: _EVENT_STREAM})
 async def follow_job(request: Request, job_id: str) -> Response:
     """Each event is the job without its result. The last has a final status."""
     service = service_of(request)

@@ -16,19 +16,13 @@ from kentron.schemas.fields import explain
 from kentron.schemas.registry import TASKS
 
 MEDIA_TYPE = "application/problem+json"
-_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    429: {"Retry-After": "1"},
-    503: {"Retry-After": "1"},
-}
+_RETRY_SOON = {"Retry-After": "1"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _RETRY_SOON, 503: _RETRY_SOON}
 
-_CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+_BODY = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {
-        "description": "The request is at fault; `detail` says what to change",
-        "content": _CONTENT,
-    },
-    "5XX": {"description": "The server is at fault", "content": _CONTENT},
+    "4XX": {"description": "The request is at fault; `detail` says what to change", **_BODY},
+    "5XX": {"description": "The server is at fault", **_BODY},
 }
 
 
@@ -62,12 +56,8 @@ def _from_router(request: Request, error: HTTPException) -> Response:
     if status == HTTPStatus.NOT_FOUND:
         routes = [f"/v1/{name}" for name in (*TASKS, "jobs", "datasets")]
         detail = f"There is no such route. {nearest_hint(path, [*routes, '/docs'])}"
-    problem = {
-        "type": "urn:kentron:" + status.phrase.lower().replace(" ", "-"),
-        "title": status.phrase,
-        "status": status.value,
-        "detail": detail,
-    }
+    urn = "urn:kentron:" + status.phrase.lower().replace(" ", "-")
+    problem = {"type": urn, "title": status.phrase, "status": status.value, "detail": detail}
     return problem_response(problem, dict(error.headers or {}))
 
 

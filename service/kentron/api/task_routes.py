@@ -76,9 +76,8 @@ async def _new_job(
         with suppress(NotFoundError):  # the insert raises it, unless this request is a repeat
             size = (await service.dataset(owner, options.dataset))["bytes"]
     if size is None:
-        raise OptionError(
-            "There is no data. Send `data` in a JSON body, a multipart `file`, or a `dataset` id."
-        )
+        advice = "Send `data` in a JSON body, a multipart `file`, or a `dataset` id."
+        raise OptionError(f"There is no data. {advice}")
     limit = service.settings.max_job_seconds
     shown = options.model_dump()
     if option_bytes > _MAX_SHOWN_BYTES:
@@ -115,7 +114,8 @@ async def _after_wait(service: Service, job: Job, run: Run | None, show_rows: bo
 
 
 for _name, _task in TASKS.items():
-    _model = JobSchema[_task.result]  # type: ignore[name-defined]
+    _accepted = {"model": JobSchema[_task.result]}  # type: ignore[name-defined]
+    _done = _accepted | {"description": "The job succeeded within the wait"}
     router.add_api_route(
         f"/v1/{_name}",
         _endpoint(_name),
@@ -124,9 +124,6 @@ for _name, _task in TASKS.items():
         summary=_task.summary,
         status_code=202,
         response_description="The job is on disk",
-        responses={
-            200: {"model": _model, "description": "The job succeeded within the wait"},
-            202: {"model": _model},
-        },
+        responses={200: _done, 202: _accepted},
         openapi_extra=task_operation(_task),
     )

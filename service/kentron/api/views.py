@@ -12,7 +12,7 @@ from fastapi import Response
 from kentron.api.arrays import as_json
 from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.service import Service
-from kentron.jobs.storage.blobs import Part, segments
+from kentron.jobs.storage.blobs import Parts, segments
 from kentron.jobs.storage.schema import UNFINISHED, Job
 from kentron.schemas.plots import PlotName, plots_of
 
@@ -29,9 +29,8 @@ def wait_seconds(prefer: str | None) -> float | None:
 
 
 def plots_of_job(job: Job) -> list[PlotName]:
-    return plots_of(
-        job.task, {name: info.shape for name, info in decode_arrays(job.arrays).items()}
-    )
+    shapes = {name: info.shape for name, info in decode_arrays(job.arrays).items()}
+    return plots_of(job.task, shapes)
 
 
 def job_view(service: Service, job: Job) -> dict[str, Any]:
@@ -63,7 +62,7 @@ def job_view(service: Service, job: Job) -> dict[str, Any]:
 
 
 async def job_response(
-    service: Service, job: Job, parts: dict[str, Part], inline: bool, status: int = 200
+    service: Service, job: Job, parts: Parts, inline: bool, status: int = 200
 ) -> Response:
     view = job_view(service, job)
     arrays = {

@@ -6,7 +6,7 @@ be delayed briefly. If the job finishes in that time, it is inserted in its fina
 
 import asyncio
 
-from kentron.jobs.storage.blobs import Blobs, Part
+from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.schema import Job
 from kentron.jobs.storage.store import SharedInputs, insert_job
@@ -20,7 +20,7 @@ class DeferredInsert:
         database: Database,
         blobs: Blobs,
         job: Job,
-        inputs: dict[str, Part],
+        inputs: Parts,
         shared: SharedInputs,
         max_delay: float,
     ) -> None:
@@ -32,7 +32,7 @@ class DeferredInsert:
         self._timer = loop.call_later(delay, self._begin)
         self.stored = asyncio.create_task(self._write(database, blobs, shared))
 
-    async def flush(self, state: Job, outputs: dict[str, Part]) -> bool:
+    async def flush(self, state: Job, outputs: Parts) -> bool:
         """Complete the insert now. Returns whether it stored `state` rather than the queued job.
 
         It can do so only if it has not begun, `state` is final, and the outputs are inline.
@@ -57,5 +57,5 @@ class DeferredInsert:
         return await database.write(insert_job, self._job, self._parts, shared)
 
 
-def _are_inline(parts: dict[str, Part]) -> bool:
+def _are_inline(parts: Parts) -> bool:
     return not any(part.blob for part in parts.values())

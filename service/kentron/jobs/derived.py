@@ -10,13 +10,13 @@ from kentron.jobs.engines.messages import Call, Done, Failed
 from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
-from kentron.jobs.storage.blobs import Part, inline
+from kentron.jobs.storage.blobs import Part, Parts, inline
 from kentron.jobs.storage.schema import Job
 
 _PREFIX = "derived/"
 
 
-async def call_worker(slots: Slots, entry: str, parts: dict[str, Part], seconds: float) -> Done:
+async def call_worker(slots: Slots, entry: str, parts: Parts, seconds: float) -> Done:
     """Run one call ahead of the queued jobs, with no job row, no retries and a time limit."""
     if not slots.engine.is_local and not slots.engine.ready_workers:
         raise NotReadyError("No Dask worker is ready. Try again when /readyz answers 200.")

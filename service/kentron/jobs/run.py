@@ -19,7 +19,7 @@ from kentron.jobs.engines.messages import STARTED, Call, Done, Failed, Outcome, 
 from kentron.jobs.lifecycle import AttemptEnd, next_state
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
-from kentron.jobs.storage.blobs import Blobs, Part
+from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.schema import Job
 
@@ -39,17 +39,13 @@ class Resources(NamedTuple):
 
 class Run:
     def __init__(
-        self,
-        resources: Resources,
-        job: Job,
-        inputs: dict[str, Part] | None = None,
-        insert: DeferredInsert | None = None,
+        self, resources: Resources, job: Job, inputs: Parts | None, insert: DeferredInsert | None
     ) -> None:
         """If `inputs` is None, the run reads them from the database once a worker is free."""
         self.job = job  # the row as it is stored, or as `insert` is about to store it
         self.progress = STARTED
         self.is_active = False  # False while the run waits for a worker
-        self.outputs: dict[str, Part] | None = None  # set once this run has stored a final state
+        self.outputs: Parts | None = None  # set once this run has stored a final state
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._database, self._blobs, self._slots = resources
         self._inputs, self._insert = inputs, insert
@@ -113,9 +109,7 @@ class Run:
             await self._store(next_state(running, failure, time.time()).job, {})
         return 0
 
-    async def _compute(
-        self, worker: Worker, inputs: dict[str, Part]
-    ) -> tuple[Job, AttemptEnd, dict[str, Part]]:
+    async def _compute(self, worker: Worker, inputs: Parts) -> tuple[Job, AttemptEnd, Parts]:
         """Returns the job in its running state, the event that ended it, and its outputs."""
         job = next_state(self.job, lifecycle.Dispatched(), time.time()).job
         timers: list[asyncio.TimerHandle] = []
@@ -173,7 +167,7 @@ class Run:
                     return lifecycle.Failed(error.problem())
         return interruption or lifecycle.Crashed(str(outcome))
 
-    async def _store(self, job: Job, outputs: dict[str, Part]) -> bool:
+    async def _store(self, job: Job, outputs: Parts) -> bool:
         """Store the job's next state. If someone else changed the row, stop and return False."""
         if self._insert and await self._insert.flush(job, outputs):
             self.job = job

@@ -24,7 +24,7 @@ from kentron.jobs.peers import HEARTBEAT_SECONDS, Peers
 from kentron.jobs.run import Resources, Run
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import open_blobs, store
-from kentron.jobs.storage.blobs import Blobs, Part
+from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.pairing import pair
 from kentron.jobs.storage.schema import UNFINISHED, Job
@@ -96,7 +96,7 @@ class Service:
             raise QueueFullError(f"{queued:,} jobs are waiting or running. Try again shortly.")
 
     async def submit(
-        self, job: Job, inputs: dict[str, Part], shared: store.SharedInputs, max_delay: float = 0
+        self, job: Job, inputs: Parts, shared: store.SharedInputs, max_delay: float = 0
     ) -> tuple[Job, Run | None]:
         """Store and start a job, taking ownership of its inputs' blobs.
 
@@ -153,9 +153,7 @@ class Service:
         run = self.runs.get(job.id)
         return run.progress if run else self._peers.progress.get(job.id, STARTED)
 
-    async def find(
-        self, owner: str, job_id: str, prefix: str | None = None
-    ) -> tuple[Job, dict[str, Part]]:
+    async def find(self, owner: str, job_id: str, prefix: str | None = None) -> tuple[Job, Parts]:
         """Returns a job and, if `prefix` is given, its parts whose names begin with that."""
         return await self.database.read(store.find_with_parts, owner, job_id, prefix)
 
@@ -171,7 +169,7 @@ class Service:
         self._stop_run(job_id)
         await self.blobs.discard(freed)
 
-    async def add_dataset(self, owner: str, parts: dict[str, Part]) -> dict[str, Any]:
+    async def add_dataset(self, owner: str, parts: Parts) -> dict[str, Any]:
         """Have a worker inspect an upload, store it, and return its description."""
         dataset, timeout = store.new_id(), self.settings.max_job_seconds
         async with self.blobs.discarding_on_error(parts.values()):
@@ -197,7 +195,7 @@ class Service:
         await self.blobs.discard(freed)
 
     def _start_run(
-        self, job: Job, inputs: dict[str, Part] | None = None, insert: DeferredInsert | None = None
+        self, job: Job, inputs: Parts | None = None, insert: DeferredInsert | None = None
     ) -> Run:
         if run := self.runs.get(job.id):
             return run

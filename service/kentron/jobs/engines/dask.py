@@ -15,7 +15,7 @@ from kentron.errors import KentronError
 from kentron.jobs.engines import messages
 from kentron.jobs.engines.interface import OnProgress, WorkerDiedError
 from kentron.jobs.engines.messages import Call, DaskCall, Done, Failed, Outcome, Progress, Stopped
-from kentron.jobs.storage.blobs import Blobs, BlobWriter, Part, inline
+from kentron.jobs.storage.blobs import Blobs, BlobWriter, Parts, inline
 from kentron.jobs.storage.store import new_id
 from kentron.settings import Settings
 
@@ -126,12 +126,9 @@ class DaskEngine:
         future: Future[Any] | None = None
         try:
             assert self._client
-            future = self._client.submit(
-                partial(_run, key),
-                msgpack.encode(dask_call),
-                key=key,
-                resources={_RESOURCE: _WHOLE_WORKER if dask_call.call.is_last_attempt else 1},
-            )
+            resources = {_RESOURCE: _WHOLE_WORKER if dask_call.call.is_last_attempt else 1}
+            payload = msgpack.encode(dask_call)
+            future = self._client.submit(partial(_run, key), payload, key=key, resources=resources)
             reply = await future
         except KilledWorker:
             raise WorkerDiedError("lost to the Dask scheduler") from None
@@ -144,10 +141,10 @@ class DaskEngine:
                 future.release()  # releasing the future is what stops a running call
         return None if reply is None else messages.decode_outcome(reply)
 
-    def _load_inline(self, parts: dict[str, Part]) -> dict[str, Part]:
+    def _load_inline(self, parts: Parts) -> Parts:
         return {name: inline(bytes(self._blobs.read(part))) for name, part in parts.items()}
 
-    def _store_as_blobs(self, parts: dict[str, Part]) -> dict[str, Part]:
+    def _store_as_blobs(self, parts: Parts) -> Parts:
         stored = {}
         for name, part in parts.items():
             with BlobWriter(self._blobs) as writer:

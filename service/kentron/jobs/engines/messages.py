@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import msgspec
 
-from kentron.jobs.storage.blobs import Part, new_blob_prefix
+from kentron.jobs.storage.blobs import Parts, new_blob_prefix
 
 FRAME_LENGTH = struct.Struct("!I")
 
@@ -16,7 +16,7 @@ class Call(msgspec.Struct):
     """Asks a worker to run `entry`, which names a task or another operation, such as an export."""
 
     entry: str
-    parts: dict[str, Part]
+    parts: Parts
     threads: int = 1
     is_last_attempt: bool = False
     blob_prefix: str = msgspec.field(default_factory=new_blob_prefix)  # for the call's output blobs
@@ -56,7 +56,7 @@ STARTED = Progress("reading", 0)
 class Done(msgspec.Struct, tag=True):
     """The call succeeded, and its blobs are durable. `options`, `result` and `arrays` are JSON."""
 
-    parts: dict[str, Part]
+    parts: Parts
     options: str = "{}"
     result: str = "{}"
     arrays: str = "{}"

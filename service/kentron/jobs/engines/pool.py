@@ -48,9 +48,8 @@ class WorkerProcess:
         """Ask the running call to stop, and kill the worker if it does not."""
         if outcome := self.outcome:
             self._send_control(1, cancelled=True)
-            asyncio.get_running_loop().call_later(
-                _GRACE_SECONDS, lambda: None if outcome.done() else self.kill()
-            )
+            loop = asyncio.get_running_loop()
+            loop.call_later(_GRACE_SECONDS, lambda: None if outcome.done() else self.kill())
 
     def kill(self) -> None:
         self.killed = True

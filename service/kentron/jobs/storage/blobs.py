@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO, BinaryIO, Self
+from typing import IO, BinaryIO, Self, TypeAlias
 
 import msgspec
 
@@ -29,6 +29,9 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
     blob: str | None = None
 
 
+Parts: TypeAlias = dict[str, Part]  # by name
+
+
 def inline(content: bytes) -> Part:
     return Part(len(content), content)
 
@@ -38,7 +41,7 @@ def segment_name(name: str, number: int) -> str:
     return f"{name}#{number:06}"
 
 
-def segments(parts: dict[str, Part], name: str) -> list[Part]:
+def segments(parts: Parts, name: str) -> list[Part]:
     found = [parts[name]]
     while following := parts.get(segment_name(name, len(found) - 1)):
         found.append(following)
@@ -113,7 +116,7 @@ class Blobs:
         """Returns the id of the database that this storage is paired with, or "" if none is."""
         try:
             return str(self._read(OWNER_FILE, range(_OWNER_BYTES)), "ascii")
-        except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be map_file
+        except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be mapped
             return ""
 
     async def is_reachable(self) -> bool:

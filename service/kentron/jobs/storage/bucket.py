@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -63,10 +63,7 @@ class Bucket(Blobs):
             return super()._read(name, span)
         if len(span) <= _REQUEST_BYTES:
             return self._fetch(name, span)
-        with (
-            tempfile.TemporaryFile(dir=self.folder) as file,
-            ThreadPoolExecutor(_CONCURRENCY) as threads,
-        ):
+        with TemporaryFile(dir=self.folder) as file, ThreadPoolExecutor(_CONCURRENCY) as threads:
 
             def copy(start: int) -> None:
                 content = self._fetch(name, span[start : start + _REQUEST_BYTES])

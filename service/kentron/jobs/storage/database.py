@@ -91,9 +91,8 @@ class Database:
         except sa.exc.DBAPIError as error:
             raise SetupError(f"The database cannot be opened: {error.orig}") from None
         except CommandError as error:
-            raise SetupError(
-                f"The database belongs to a newer Kentron or to another program: {error}"
-            ) from None
+            problem = "The database belongs to a newer Kentron or to another program"
+            raise SetupError(f"{problem}: {error}") from None
 
     def _write_batches(self) -> None:
         while True:

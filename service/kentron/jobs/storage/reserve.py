@@ -36,8 +36,6 @@ class Reserve:
 
     def _shrink_database(self) -> None:
         """SQLite returns the space of deleted rows to the disk only at a checkpoint."""
-        with (
-            suppress(sqlite3.Error, sa.exc.DBAPIError),
-            closing(self._engine.raw_connection()) as connection,
-        ):
+        errors = sqlite3.Error, sa.exc.DBAPIError
+        with suppress(*errors), closing(self._engine.raw_connection()) as connection:
             connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")

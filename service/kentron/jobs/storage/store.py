@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
-from kentron.jobs.storage.blobs import Part
+from kentron.jobs.storage.blobs import Part, Parts
 from kentron.jobs.storage.schema import UNFINISHED, Job, datasets, jobs, parts
 
 
@@ -54,9 +54,7 @@ _PARTS_OF = sa.select(parts.c.name, parts.c.size, parts.c.content, parts.c.blob)
 )
 
 
-def insert_job(
-    connection: sa.Connection, job: Job, new_parts: dict[str, Part], shared: SharedInputs
-) -> Job:
+def insert_job(connection: sa.Connection, job: Job, new_parts: Parts, shared: SharedInputs) -> Job:
     """Insert a job, or return the earlier one that has its idempotency key."""
     if earlier := find_by_key(connection, job.owner, job.idempotency_key):
         if earlier.expires_at and earlier.expires_at < time.time():
@@ -84,7 +82,7 @@ def insert_job(
     return job
 
 
-def update_job(connection: sa.Connection, old: Job, new: Job, outputs: dict[str, Part]) -> bool:
+def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) -> bool:
     """Compare and swap: store `new` if the row is still in the state `old`.
 
     Returns whether the row is now `new`, so the call can be repeated if a commit's reply is lost.
@@ -107,15 +105,14 @@ def find_job(connection: sa.Connection, owner: str, job_id: str, lock: bool = Fa
     query = _FIND_AND_LOCK if lock else _FIND
     row = connection.execute(query, {"job": _without_nul(job_id), "owner": owner}).first()
     if row is None or (row.expires_at and row.expires_at < time.time()):
-        raise NotFoundError(
-            f"There is no job {quoted(job_id)}. It may have expired or been deleted."
-        )
+        hint = "It may have expired or been deleted."
+        raise NotFoundError(f"There is no job {quoted(job_id)}. {hint}")
     return Job(**row._asdict())
 
 
 def find_with_parts(
     connection: sa.Connection, owner: str, job_id: str, prefix: str | None
-) -> tuple[Job, dict[str, Part]]:
+) -> tuple[Job, Parts]:
     job = find_job(connection, owner, job_id)
     return job, {} if prefix is None else parts_of(connection, job_id, prefix)
 
@@ -150,7 +147,7 @@ def delete_expired(connection: sa.Connection, limit: int) -> tuple[int, set[str]
 
 
 def insert_dataset(
-    connection: sa.Connection, owner: str, dataset: str, description: str, inputs: dict[str, Part]
+    connection: sa.Connection, owner: str, dataset: str, description: str, inputs: Parts
 ) -> None:
     connection.execute(datasets.insert().values(id=dataset, owner=owner, description=description))
     _insert_parts(connection, dataset, inputs)
@@ -169,7 +166,7 @@ def delete_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[s
     return _delete_holders(connection, datasets, [dataset])
 
 
-def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> dict[str, Part]:
+def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> Parts:
     rows = connection.execute(_PARTS_OF, {"holder": holder, "prefix": _without_nul(prefix)})
     return {name: Part(size, content, blob) for name, size, content, blob in rows}
 
@@ -192,7 +189,7 @@ def _without_nul(text: str) -> str:
     return text.replace("\0", "?")
 
 
-def _insert_parts(connection: sa.Connection, holder: str, named: dict[str, Part]) -> None:
+def _insert_parts(connection: sa.Connection, holder: str, named: Parts) -> None:
     if rows := [{"holder": holder, "name": name} | asdict(part) for name, part in named.items()]:
         connection.execute(_INSERT_PARTS, rows)
 

@@ -4,18 +4,10 @@ import numpy as np
 import polars as pl
 
 from kentron.errors import listed, quoted
+from kentron.tables import table
 from kentron.tables.inference.numbers import count_decimal_marks, parse_numbers
 from kentron.tables.inference.patterns import BOOLEANS, DATE, MISSING
-from kentron.tables.table import (
-    Column,
-    Notices,
-    ReaderOptions,
-    Table,
-    cell_name,
-    check_width,
-    level_text,
-    unique_names,
-)
+from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name, level_text
 
 _SAMPLE_CELLS = 500  # plenty for a majority vote, and cheap to match against patterns
 
@@ -24,12 +16,13 @@ def infer_table(
     frame: pl.DataFrame, names: list[str], options: ReaderOptions, notices: Notices
 ) -> Table:
     """Turn a frame into a table of typed columns. `names` has "" for an unnamed column."""
-    check_width(frame.width)
+    table.check_width(frame.width)
     labels = [name.strip() or str(i) for i, name in enumerate(names)]
+    unique_labels = table.unique_names(labels)
     columns = []
     # One parallel cast handles the usual case: columns of plain numbers.
     casts = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False))
-    for cells, name, label, unique in zip(frame, names, labels, unique_names(labels), strict=True):
+    for cells, name, label, unique in zip(frame, names, labels, unique_labels, strict=True):
         if unique != label and name.strip():
             message = f"Another column named {quoted(label)} is called {quoted(unique)}."
             notices.add("repeated_name", message)

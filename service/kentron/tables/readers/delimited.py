@@ -85,7 +85,7 @@ def find_dialect(
         check_width(len(record))
         head.append(record)
         ends.append(end)
-        if end > _HEAD_BYTES and len(head) > 4:
+        if end > _HEAD_BYTES and len(head) > 4:  # a few rows are needed to recognize a header
             break
     layout = find_layout(head, options, notices)
     if delimiter == "," and not options.delimiter:

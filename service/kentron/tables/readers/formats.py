@@ -4,7 +4,7 @@ import io
 import math
 import re
 from tokenize import TokenError
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,9 +20,7 @@ _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[-\[\]{"]|[\d.eE+-]+\s*[,\]]|null|
 _TEXT_GROWTH = 6  # bytes of memory allowed per byte of text, for its copies and its parsed values
 NPY_HEADER_BYTES = 1 << 16  # NumPy's own limit of 10,000 is too small for hundreds of fields
 
-Format: TypeAlias = Literal[
-    "gzip", "npy", "xls", "xlsx", "Parquet", "Arrow", "Arrow stream", "text"
-]
+Format = Literal["gzip", "npy", "xls", "xlsx", "Parquet", "Arrow", "Arrow stream", "text"]
 _SIGNATURES: dict[bytes, Format] = {
     b"\x1f\x8b": "gzip",
     npy.MAGIC_PREFIX: "npy",

@@ -14,14 +14,9 @@ import polars as pl
 
 from kentron.algorithms.arrays import Indices, Matrix
 from kentron.algorithms.matrix.columns import unit_steps
+from kentron.tables.inference import identifiers as ids
 from kentron.tables.inference.cells import code_evidence, infer_decimal_mark
-from kentron.tables.inference.identifiers import (
-    ROW_NUMBERS,
-    Identifiers,
-    counter_candidates,
-    find_identifiers,
-    is_counter,
-)
+from kentron.tables.inference.identifiers import ROW_NUMBERS, Identifiers, find_identifiers
 from kentron.tables.source import MAX_LEVELS, TableSample
 from kentron.tables.table import Column, Kind, ReaderOptions, Table
 
@@ -63,7 +58,7 @@ def summarize_partition(table: Table, size: int, typed: list[Column]) -> Partiti
             rows.append(firsts if len(firsts) <= MAX_LEVELS else firsts[:_FREE_TEXT_LEVELS])
         columns[column.name] = _summarize_column(column, table.height - int(missing.sum()))
     chosen = np.unique(np.concatenate(rows))
-    candidates = [column.name for column in counter_candidates(table)]
+    candidates = [column.name for column in ids.counter_candidates(table)]
     found = find_identifiers(table, [name for name in columns if columns[name].unit_steps])
     sample, ends_and_sum = table.take(chosen), _ends_and_sum(table)
     return PartitionSummary(table.height, chosen, sample, ends_and_sum, columns, candidates, found)
@@ -98,7 +93,7 @@ def sample_table(summaries: list[PartitionSummary]) -> TableSample:
 
     pairs, candidates = sum(each.height - 1 for each in summaries), summaries[0].counter_candidates
     steps = {name: sum(part.unit_steps for part in columns[name]) for name in candidates}
-    counters = [name for name in steps if is_counter(steps[name], pairs)]
+    counters = [name for name in steps if ids.is_counter(steps[name], pairs)]
     identifiers = find_identifiers(table, counters)
     if not all(each.identifiers.first_is_distinct for each in summaries):
         # The first column has repeats, so it does not number the rows, whatever the sample shows.
