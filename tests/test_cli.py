@@ -129,3 +129,11 @@ def test_a_data_folder_keeps_a_job_for_predict(table):
     predicted = json.loads(kentron("predict", table, "--job", job, "--json", *folder).stdout)
     assert predicted["result"]["labels"] == [0, 0, 1, 1]
     assert "--data-dir" in kentron("predict", table, "--job", job).stderr
+
+
+def test_a_file_that_crashes_its_reader_does_not_crash_the_command():
+    run = kentron("kmeans", "tests/tables/aborting.parquet")
+    assert (run.returncode, run.stderr) == (
+        1,
+        "kentron: The file is damaged: its reader crashed on it.\n",
+    )

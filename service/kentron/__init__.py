@@ -36,13 +36,17 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that a client does not load numba, nor a worker an HTTP client."""
-    if name == "estimators":
-        return import_module("kentron.estimators")
-    if name not in __all__:
-        raise AttributeError(f"module 'kentron' has no attribute {name!r}")
-    return getattr(import_module("kentron.client" if name == "Client" else "kentron.library"), name)
+if not TYPE_CHECKING:  # otherwise a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        """Import on first use, so that a client does not load numba, nor a worker httpx."""
+        if name == "estimators":
+            return import_module("kentron.estimators")
+        if name not in __all__:
+            raise AttributeError(f"module 'kentron' has no attribute {name!r}")
+        return getattr(
+            import_module("kentron.client" if name == "Client" else "kentron.library"), name
+        )
 
 
 def __dir__() -> list[str]:

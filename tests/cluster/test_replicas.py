@@ -116,6 +116,7 @@ def test_a_replica_that_wakes_from_a_freeze_stops_the_jobs_that_were_taken_over(
 
 def test_killing_postgresql_loses_nothing(replicas, postgres, expected):
     one, other = replicas
+    until(lambda: not is_running_a_job(other))  # it may not have seen the last test's delete yet
     long = start_long(one)
     started = one.http.get(long).json()["started_at"]
     workers = other.workers()

@@ -175,11 +175,14 @@ def test_a_small_job_that_turns_out_long_gives_up_the_small_jobs_worker(server):
         server.http.delete(path)
 
 
-def test_a_file_that_crashes_its_reader_is_reported_as_damaged(server):
-    content = (Path(__file__).parents[1] / "tables/damaged.arrows").read_bytes()
+@pytest.mark.parametrize(
+    ("name", "words"), [("aborting.parquet", "crashed"), ("damaged.arrows", "damaged")]
+)
+def test_a_file_that_breaks_its_reader_is_reported_as_damaged(server, name, words):
+    content = (Path(__file__).parents[1] / "tables" / name).read_bytes()
     for path in ("/v1/kmeans", "/v1/datasets"):
         response = server.http.post(path, content=content, headers=WAIT)
-        assert (response.status_code, "damaged" in response.json()["detail"]) == (422, True)
+        assert (response.status_code, words in response.json()["detail"]) == (422, True)
 
 
 @pytest.mark.parametrize(("first", "code"), [("cancelled", 200), ("succeeded", 409)])

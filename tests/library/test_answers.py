@@ -1,5 +1,6 @@
 """The library's results, against those of the client."""
 
+import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 
 import kentron
 from kentron import Client, KentronError
@@ -110,6 +112,35 @@ def test_errors_are_those_of_the_server(client, data, options):
             kmeans(data, **options)
         problems.append((raised.value.status, raised.value.code, str(raised.value)))
     assert problems[0] == problems[1]
+
+
+def test_other_containers_are_read_as_their_contents():
+    class Subclass(pd.DataFrame):
+        pass
+
+    expected = kentron.preprocess(ROWS).data
+    as_csv = bytearray(pd.DataFrame(ROWS, columns=list("abcde")).to_csv(index=False).encode())
+    for data in (Subclass(ROWS), sparse.csr_matrix(ROWS), map(tuple, ROWS), as_csv):
+        assert (kentron.preprocess(data, scale="none").data == expected).all()
+    binned = pd.DataFrame({"band": pd.cut(ROWS[:, 0], 3)})
+    assert len(kentron.preprocess(binned).features) == 3
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        ([[1.0, np.inf], [2, 3]], {}, "infinite"),
+        ([{"x": np.float32("-inf")}, {"x": 2}], {}, "infinite"),
+        (ROWS, {"k": np.nan}, "`k` is NaN"),
+        (ROWS, {"seed": np.random.default_rng(0)}, "`seed` is not made of"),
+        (None, {}, "NoneType cannot be read"),
+        (io.BytesIO(b"a,b"), {}, "BytesIO cannot be read"),
+        (pd.DataFrame(ROWS[:, :2], columns=["x", "x"]), {}, "same name"),
+    ],
+)
+def test_what_json_would_distort_is_refused(data, options, words):
+    with pytest.raises(KentronError, match=words):
+        kentron.kmeans(data, **options)
 
 
 def test_a_result_shares_no_memory_with_the_data_or_its_model():

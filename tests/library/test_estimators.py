@@ -62,6 +62,27 @@ def test_kmeans_from_the_same_start_equals_scikit_learns(random):
     assert ours.score(ROWS, None, weights) == pytest.approx(theirs.score(ROWS, None, weights))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_transform_measures_a_row_with_missing_values_as_predict_does(metric):
+    fitted = KMeans(3, metric=metric).fit(ROWS)
+    for rows in ([[6, np.nan, 6, 1]], ROWS[:5]):
+        predicted = kentron.predict(np.array(rows), job=fitted.result_)
+        assert fitted.transform(rows).min(axis=1) == pytest.approx(predicted.distances)
+
+
+def test_scikit_learns_usual_arguments():
+    adjacency = (TRUTH[:, None] == TRUTH) - np.eye(len(TRUTH))
+    assert same_groups(
+        estimators.SpectralClustering(3, affinity="precomputed").fit_predict(adjacency), TRUTH
+    )
+    assert (
+        KMedoids(3, metric="minkowski").fit(ROWS).inertia_
+        == KMedoids(3, metric="l2").fit(ROWS).inertia_
+    )
+    with pytest.raises(ValueError, match="`n_clusters` or `distance_threshold`"):
+        AgglomerativeClustering(2, distance_threshold=1).fit(ROWS)
+
+
 def test_every_column_is_used_in_its_own_units():
     frame = pd.DataFrame({"id": np.arange(240.0), "x": ROWS[:, 0] * 1e3, "y": ROWS[:, 1]})
     fitted = KMeans(3, random_state=4).fit(frame)
@@ -75,6 +96,7 @@ def test_a_mixture_equals_scikit_learns(kind):
     theirs = sklearn.mixture.GaussianMixture(3, covariance_type=kind, means_init=ours.means_)
     theirs.set_params(random_state=0, tol=1e-8).fit(ROWS)
     assert ours.covariances_ == pytest.approx(theirs.covariances_, abs=1e-3)
+    assert ours.aic(ROWS) == pytest.approx(theirs.aic(ROWS))
     assert ours.predict_proba(ROWS) == pytest.approx(theirs.predict_proba(ROWS), abs=1e-6)
     assert (ours.score(ROWS), ours.bic(ROWS)) == pytest.approx(
         (theirs.score(ROWS), theirs.bic(ROWS))

@@ -43,6 +43,33 @@ except KeyboardInterrupt:
     time.sleep(0.2)
     print(time.process_time() - busy < 0.1, kentron.kmeans([1, 2, 9], k=2).labels)
 """
+FORKING = """
+import multiprocessing, threading, os, time, numpy, kentron, threadpoolctl
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpoolctl.threadpool_info()]
+
+def in_child(data):
+    try:
+        return kentron.kmeans(data, k=2).k, blas_threads() == before
+    except Exception as error:
+        return "`spawn`" in str(error)
+
+rows = numpy.random.default_rng(0).random((20_000, 4))
+kentron.kmeans("examples/customers.csv", k=2), kentron.elbow(rows, k_max=12)
+before = blas_threads()
+threading.Thread(target=lambda: kentron.elbow(rows, k_max=3000), daemon=True).start()
+time.sleep(0.3)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(in_child, [rows, "examples/customers.csv"]).get(60), flush=True)
+os._exit(0)
+"""
+
+
+def test_a_forked_child_computes_on_arrays_and_refuses_tables_instead_of_hanging():
+    assert (
+        subprocess.check_output([sys.executable, "-c", FORKING], text=True) == "[(2, True), True]\n"
+    )
 
 
 def test_nothing_of_the_hosts_changes_and_a_servers_settings_do_not_matter():

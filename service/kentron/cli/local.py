@@ -1,6 +1,8 @@
 """A task run by the library, with the same record and downloads as a server's job."""
 
+import os
 import secrets
+import signal
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any
 import orjson
 
 from kentron.api.arrays import as_csv, as_json
-from kentron.errors import OptionError
+from kentron.errors import DataError, OptionError
 from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.library.limits import settings
@@ -17,6 +19,8 @@ from kentron.library.running import run_task
 from kentron.schemas.jobs import Progress
 from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
+from kentron.tables.readers.formats import detect_format, read_table
+from kentron.tables.table import ReaderOptions
 from kentron.worker.context import CallContext
 from kentron.worker.execution import run_call
 from kentron.worker.files import CallFiles
@@ -30,7 +34,7 @@ class LocalJob:
             raise OptionError(
                 "An id names something that a server stored. Give --url or --data-dir."
             )
-        self._task, self._options, self._blobs = task, options, Blobs(folder)
+        self._task, self._data, self._options, self._blobs = task, data, options, Blobs(folder)
         self._parts = {"input": inline(data), "options": inline(orjson.dumps(options))}
         self.record: dict[str, Any] = {"id": secrets.token_hex(16), "task": task}
         self.record["options"] = parsed.model_dump()
@@ -42,12 +46,9 @@ class LocalJob:
             if on_progress:
                 on_progress(Progress(stage=stage, fraction=fraction))
 
-        started, data, store = (
-            _now(),
-            self._parts["input"].content,
-            CallFiles({}, self._blobs).finish,
-        )
-        self._done = done = run_task(self._task, data, self._options, store, report)
+        _refuse_if_reader_crashes(self._data)
+        started, store = _now(), CallFiles({}, self._blobs).finish
+        self._done = done = run_task(self._task, self._data, self._options, store, report)
         self._parts |= done.parts
         self.record |= {
             "status": "succeeded",
@@ -93,6 +94,20 @@ class LocalJob:
             ]
         with path.open("wb") as file:
             file.writelines(chunks)
+
+
+def _refuse_if_reader_crashes(data: bytes) -> None:
+    """polars aborts its process on some damaged Parquet and Arrow files, so a child reads first."""
+    if detect_format(content := memoryview(data)) in ("text", "npy", "xlsx"):
+        return
+    if not (child := os.fork()):
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            read_table(content, ReaderOptions(), settings().max_unpacked_bytes)
+        finally:
+            os._exit(0)
+    if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGABRT:
+        raise DataError("The file is damaged: its reader crashed on it.")
 
 
 def _now() -> str:

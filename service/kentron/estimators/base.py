@@ -20,6 +20,16 @@ except ModuleNotFoundError as error:
 
 Array: TypeAlias = NDArray[Any]
 
+# The library's options, as the estimators call them.
+_PARAMETERS = {
+    "k": "n_clusters",
+    "r": "p",
+    "height": "distance_threshold",
+    "seed": "random_state",
+    "weights": "sample_weight",
+    "covariance": "covariance_type",
+}
+
 
 class Clusterer(ClusterMixin, BaseEstimator):
     """As in scikit-learn, `X` is numeric and every column is used as it is. NaN is missing.
@@ -27,6 +37,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     After `fit` there are `labels_`, `n_clusters_`, `cluster_centers_` (None for a precomputed
     matrix), and `result_`, which is the library's whole result.
     """
+
+    labels_: Array
 
     def predict(self, X: Any) -> Array:
         labels: Array = self._assign(X).labels
@@ -47,6 +59,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
         rows = self._validated(X, reset=True)
         if self._input() == "pattern":  # naming every column keeps one that looks like a counter
             options["columns"] = list(range(rows.shape[1]))
+        elif self._input() == "similarity" and len(rows) == rows.shape[1]:
+            rows = np.where(
+                np.eye(len(rows)), rows.max(), rows
+            )  # scikit-learn ignores the diagonal
         if sample_weight is not None:
             options["weights"] = weights_of(sample_weight, len(rows))
         state = getattr(self, "random_state", None)
@@ -81,7 +97,10 @@ def call(task: Callable[..., Any], rows: Array, **options: Any) -> Any:
     try:
         return task(rows, **options)
     except (DataError, OptionError) as error:
-        raise ValueError(str(error)) from error
+        message = str(error)
+        for option, parameter in _PARAMETERS.items():
+            message = message.replace(f"`{option}`", f"`{parameter}`")
+        raise ValueError(message) from error
 
 
 def weights_of(sample_weight: Any, count: int) -> Array:

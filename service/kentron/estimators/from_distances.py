@@ -7,6 +7,8 @@ import numpy as np
 from kentron import library
 from kentron.estimators.base import Clusterer, total
 
+_ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
+
 
 class _MetricClusterer(Clusterer):
     metric: str
@@ -16,7 +18,10 @@ class _MetricClusterer(Clusterer):
         return "dissimilarity" if self.metric == "precomputed" else "pattern"
 
     def _metric_options(self) -> dict[str, Any]:
-        return {"metric": self.metric, "r": self.p} if self._input() == "pattern" else {}
+        if self._input() != "pattern":
+            return {}
+        order = 2 if self.p is None and self.metric == "minkowski" else self.p
+        return {"metric": _ALIASES.get(self.metric, self.metric), "r": order}
 
 
 class KMedoids(_MetricClusterer):
@@ -72,6 +77,10 @@ class AgglomerativeClustering(_MetricClusterer):
         height = self.distance_threshold and np.nextafter(self.distance_threshold, 0)
         options = {"k": self.n_clusters, "height": height, "linkage": self.linkage}
         merges = self._fit(library.hierarchical, X, **options, **self._metric_options()).merges
+        if (self.labels_ < 0).any():  # the tree's leaves would not be the rows of `X`
+            raise ValueError(
+                f"X[{self.labels_.argmin()}] has no value or, under cosine, only zeros."
+            )
         self.children_, self.distances_ = merges[:, :2].astype(np.intp), merges[:, 2]
         self.n_leaves_ = len(merges) + 1
         return self

@@ -4,7 +4,14 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from kentron import library
-from kentron.estimators.base import Array, Clusterer, call, total
+from kentron.algorithms.distances.spaces import squares_between
+from kentron.estimators.base import Array, Clusterer, total
+from kentron.library.limits import limited
+from kentron.library.running import model_of
+from kentron.models.assigners import NearestCenter
+from kentron.preprocessing.rows import prepare_new_rows
+from kentron.tables.readers.formats import array_table
+from kentron.tables.table import ReaderOptions
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -48,12 +55,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each center."""
-        rows = self._validated(X)
-        options = {"input": "pattern", "columns": list(range(rows.shape[1])), "metric": self.metric}
-        distances: Array = call(
-            library.proximity, rows, against=self.cluster_centers_, **options
-        ).matrix
-        return distances
+        table, model = array_table(self._validated(X), ReaderOptions()), model_of(self.result_)
+        assigner = model.assigner
+        assert isinstance(assigner, NearestCenter)
+        with limited("kmeans"):
+            values = (rows := prepare_new_rows(table, model.preprocessor)).values
+            if len(values) and not rows.has_missing:
+                squares = squares_between(values, assigner.centers)
+                distances = (
+                    np.divide(squares, 2, squares) if assigner.cosine else np.sqrt(squares, squares)
+                )
+            else:  # missing values are skipped, as in `predict`
+                labellings = (
+                    np.full(len(values), center, np.int32) for center in range(self.n_clusters_)
+                )
+                distances = np.stack(
+                    [assigner.distances(values, each) for each in labellings], axis=1
+                )
+        return rows.for_every_row(distances, np.nan)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost of `X` under the fitted centers."""

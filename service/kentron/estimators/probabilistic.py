@@ -1,5 +1,6 @@
 """The estimators that fit a probability model."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -50,10 +51,17 @@ class GaussianMixture(Clusterer):
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
+        return self._penalized(X, np.log)
+
+    def aic(self, X: Any) -> float:
+        """The Akaike information criterion on `X`. Lower is better."""
+        return self._penalized(X, lambda rows: 2)
+
+    def _penalized(self, X: Any, penalty: Callable[[int], Any]) -> float:
         posteriors, log_likelihood = self._posteriors(X)
         k, width = self.means_.shape
         parameters = parameter_count(k, width, self.covariance_type)
-        return float(parameters * np.log(len(posteriors)) - 2 * log_likelihood)
+        return float(parameters * penalty(len(posteriors)) - 2 * log_likelihood)
 
     def _posteriors(self, X: Any) -> tuple[Array, float]:
         rows = np.ascontiguousarray(self._validated(X))

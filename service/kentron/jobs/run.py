@@ -1,7 +1,7 @@
 """Drives one job from the queue to a final state, feeding events to `lifecycle.next_state`.
 
-The job computes while its input and its row are being made durable. Its result is published only
-after they are, and only if nobody else has changed the row in the meantime.
+The job computes while its input and its database row are still being written. Its result is
+published once both are stored, and only if nobody else has changed that row in the meantime.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ from kentron.jobs.storage.schema import Job
 
 Value = TypeVar("Value")
 
-_RUNNING_WRITE_SECONDS = 0.02  # a job that ends sooner saves the commit of its "running" state
+_RUNNING_WRITE_SECONDS = 0.02  # a job that ends sooner never writes its "running" state
 _SMALL_JOB_SECONDS = 2  # bounds how long a job may occupy the worker reserved for small jobs
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Run:
         self.job = job  # the row as it is stored, or as `insert` is about to store it
         self.progress = STARTED
         self.is_active = False  # False while the run waits for a worker
-        self.outputs: Parts | None = None  # set once this run has stored a final state
+        self.outputs: Parts | None = None  # None until a final state is stored
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._database, self._blobs, self._slots = resources
         self._inputs, self._insert = inputs, insert
@@ -134,6 +134,7 @@ class Run:
             worker.stop()
 
         def promote_or_preempt() -> None:
+            """Move a slow small job to a large slot or, if none is free, requeue it as large."""
             if job.small and not self._slots.promote(worker) and interruption is None:
                 interrupt(lifecycle.Preempted())
 
@@ -154,7 +155,7 @@ class Run:
     def _event(
         self, outcome: Outcome | WorkerDiedError, interruption: AttemptEnd | None
     ) -> AttemptEnd:
-        """A result or an error from the worker counts even if the run was interrupting it."""
+        """A result or an error from the worker takes precedence over a timeout or a preemption."""
         match outcome:
             case Done():
                 return lifecycle.Succeeded(outcome.options, outcome.result, outcome.arrays)
@@ -169,12 +170,12 @@ class Run:
 
     async def _store(self, job: Job, outputs: Parts) -> bool:
         """Store the job's next state. If someone else changed the row, stop and return False."""
-        if self._insert and await self._insert.flush(job, outputs):
+        if self._insert and await self._insert.flush(job, outputs):  # the insert stored this state
             self.job = job
             return True
         update = partial(store.update_job, old=self.job, new=job, outputs=outputs)
         write = partial(self._database.write, update, essential=not outputs)
-        # On a full disk, outputs are dropped, but a change of state alone waits for space.
+        # On a full disk, a write with outputs fails the job, and one without waits for space.
         transient = (UnavailableError,) if outputs else (UnavailableError, StorageFullError)
         if self._stopped or not await _retry(write, *transient):
             self.stop()

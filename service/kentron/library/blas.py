@@ -1,5 +1,6 @@
 """One BLAS thread for the length of a call, because BLAS's sums depend on its thread count."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -55,6 +56,18 @@ def _release(call: object) -> None:
         _calls.discard(call)
         while _original and not _calls:
             _set_global_count(*_original.popitem()[1])
+
+
+def _forget_other_threads() -> None:
+    """A forked child inherits the calls of its parent's threads, which will never end there."""
+    _calls.clear()
+    _lock.release()
+    _release(None)
+
+
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_other_threads
+)
 
 
 def _set_global_count(library: Any, count: int) -> None:

@@ -7,22 +7,20 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from kentron.algorithms.runtime.execution import stage
 from kentron.errors import JobStateError, OptionError
-from kentron.library.limits import limited, settings
+from kentron.library.limits import limited
+from kentron.library.reading import read_data
 from kentron.methods import method_of
 from kentron.models.model import Model
 from kentron.models.serialization import decode_model, encode_model
 from kentron.results.output import LazyArray, Output
 from kentron.schemas.fields import array_fields
-from kentron.schemas.options import JobOptions, ReadOptions
-from kentron.schemas.payloads import Data, checked_options, is_numeric_array, payload
+from kentron.schemas.payloads import Data, checked_options
 from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
-from kentron.tables.readers.formats import array_table, read_table
 from kentron.tables.source import Answer, MemorySource
-from kentron.tables.table import ReaderOptions, Table
 
+_MODELS = {"init", "job"}  # the options that may take an earlier result
 _PLACEHOLDER_ID = "0" * 32  # satisfies a schema where the caller gave the object itself
 
 
@@ -34,20 +32,20 @@ def run_task(
     on_progress: Callable[[str, float], None] | None = None,
 ) -> Answer:
     """`finish` gets the output within the call's limits, since it computes any lazy array."""
+    if any(isinstance(id_ := keywords.get(name), str) and id_ != "example" for name in _MODELS):
+        raise OptionError("Only a server knows a job by its id. Pass the earlier result itself.")
     earlier = {name: value for name, value in keywords.items() if isinstance(value, Result)}
     against = keywords.get("against")
     ids = dict.fromkeys([*earlier, *([] if against is None else ["against"])], _PLACEHOLDER_ID)
     options = checked_options(TASKS[task].options, keywords | ids)
     if options.dataset:
         raise OptionError("`dataset` names data on a server. Pass the data itself.")
-    if options.source_job() and not earlier:
-        raise OptionError("A job's id names a result on a server. Pass the earlier result itself.")
-    if stray := earlier.keys() - {"init", "job"}:
+    if stray := earlier.keys() - _MODELS:
         raise OptionError(f"`{stray.pop()}` does not take an earlier result.")
-    models, method = list(map(_model_of, earlier.values())), method_of(task)
+    models, method = list(map(model_of, earlier.values())), method_of(task)
     with limited(task, options.timeout, on_progress):
-        source = MemorySource(_read(data, options))
-        tables = [] if against is None else [_read(against, options)]
+        source = MemorySource(read_data(data, options))
+        tables = [] if against is None else [read_data(against, options)]
         return finish(method(source, options, *models, *tables))
 
 
@@ -65,7 +63,7 @@ def plain_result(output: Output[Any]) -> Any:
     return result
 
 
-def _model_of(result: Result) -> Model:
+def model_of(result: Result) -> Model:
     if result._model is None:
         raise JobStateError(
             "That result is a server's job. Give its `job_id` to the client."
@@ -74,21 +72,6 @@ def _model_of(result: Result) -> Model:
         )
     document, arrays = result._model
     return decode_model(document, arrays.__getitem__)
-
-
-def _read(data: Data, options: JobOptions) -> Table:
-    """An array is used in place. Other data becomes the very bytes that the client would send."""
-    reading = {name: getattr(options, name) for name in ReadOptions.model_fields}
-    has_names = getattr(options, "id_column", None) is not None
-    reader_options = ReaderOptions(**reading, verbatim=has_names)
-    with stage("reading", 0, 0.05):
-        if is_numeric_array(data):
-            view = np.asarray(data).view()
-            view.flags.writeable = False
-            return array_table(view, reader_options)
-        with payload(data) as file:
-            content = memoryview(file.read())
-        return read_table(content, reader_options, settings().max_unpacked_bytes)
 
 
 def _owned(values: Any) -> Any:

@@ -1,7 +1,9 @@
 """A Python caller's data as a file, and its keywords as options, for the client and the library."""
 
 import io
+import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
@@ -10,6 +12,7 @@ import orjson
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from kentron.errors import DataError, KentronError, OptionError
 from kentron.schemas.options import ReadOptions
 
 # A NumPy array, a pandas or polars frame or series, rows or records, a file's path or its bytes.
@@ -47,24 +50,37 @@ class _NpyFile(io.RawIOBase):
 
 def payload(data: Data) -> BinaryIO:
     """The data as an open file, in a binary format where possible. httpx streams it in chunks."""
+    file = io.BytesIO()
     if isinstance(data, str | os.PathLike):
         return Path(data).open("rb")
-    if isinstance(data, bytes):
+    if isinstance(data, bytes | bytearray):
         return io.BytesIO(data)
     if is_numeric_array(data):
         return io.BufferedReader(_NpyFile(np.asarray(data)))
-    library, file = type(data).__module__.partition(".")[0], io.BytesIO()
-    if library in ("pandas", "polars"):
-        frame = data.to_frame() if hasattr(data, "to_frame") else data
-        (_from_pandas(frame) if library == "pandas" else frame.lazy().collect()).write_ipc(file)
-    elif not isinstance(data, np.ndarray) or data.dtype.hasobject:
-        file.write(_as_json(data))
-    elif np.ma.isMaskedArray(data):
+    if (frame := as_frame(data)) is not None:
+        frame.write_ipc(file)
+    elif np.ma.isMaskedArray(data) and not data.dtype.hasobject:
         return payload(np.ma.filled(data.astype(float), np.nan))
-    else:
+    elif isinstance(data, np.ndarray) and not data.dtype.hasobject:
         np.save(file, data)
+    elif hasattr(data, "toarray"):  # one of SciPy's sparse matrices
+        return payload(data.toarray())
+    elif isinstance(data, Iterable) and not isinstance(data, io.IOBase):
+        file.write(_as_json(list(data) if iter(data) is data else data, DataError, "The data"))
+    else:
+        advice = "Pass an array, a data frame, a list, or a file's path or bytes."
+        raise DataError(f"Data of type {type(data).__name__} cannot be read. {advice}")
     file.seek(0)
     return file
+
+
+def as_frame(data: Data) -> Any:
+    """A pandas or polars frame or series as a polars frame, and None for anything else."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+    if packages.isdisjoint(("pandas", "polars")):
+        return None
+    frame = data.to_frame() if hasattr(data, "to_frame") else data
+    return _from_pandas(frame) if "pandas" in packages else frame.lazy().collect()
 
 
 def is_numeric_array(data: Data) -> bool:
@@ -74,21 +90,40 @@ def is_numeric_array(data: Data) -> bool:
 
 def checked_options(schema: type[Options], keywords: dict[str, Any]) -> Options:
     """Validate keywords as their JSON would be, so that arrays and tuples count as lists."""
-    return schema.parse(orjson.loads(_as_json(keywords)))
+    options = {}
+    for name, value in keywords.items():
+        options[name] = orjson.loads(_as_json(value, OptionError, f"Option `{name}`"))
+        if options[name] is None and value is not None:
+            raise OptionError(f"Option `{name}` is NaN. To leave it out, pass None.")
+    return schema.parse(options)
 
 
 def form_fields(schema: type[ReadOptions], keywords: dict[str, Any]) -> dict[str, str]:
     """The options are checked here, so that a misspelt one costs no upload."""
     given = checked_options(schema, keywords).model_dump(exclude_unset=True).items()
-    return {name: v if isinstance(v, str) else _as_json(v).decode() for name, v in given}
+    return {name: v if isinstance(v, str) else orjson.dumps(v).decode() for name, v in given}
 
 
-def _as_json(value: Any) -> bytes:
-    return orjson.dumps(
-        value,
-        default=lambda array: array.tolist() if hasattr(array, "tolist") else list(array),
-        option=orjson.OPT_NON_STR_KEYS,
-    )
+def _as_json(value: Any, error: type[KentronError], subject: str) -> bytes:
+    try:
+        text = orjson.dumps(value, default=_as_list, option=orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError as cause:
+        raise error(f"{subject} is not made of numbers, text, lists and dicts: {cause}.") from None
+    if b"null" in text and _has_infinity(value):  # orjson wrote it as null, which means missing
+        raise error(f"{subject} has an infinite value. Remove it, or make it missing.")
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def _has_infinity(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isinf(value)
+    value = list(value.values()) if isinstance(value, dict) else value
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return isinstance(value, list | tuple) and any(map(_has_infinity, value))
 
 
 def _from_pandas(frame: Any) -> Any:
@@ -103,6 +138,8 @@ def _from_pandas(frame: Any) -> Any:
     ]
     if frame.index.inferred_type == "string" and not numbered:
         columns.insert(0, (frame.index.name or "Unnamed: 0", frame.index.to_series()))
+    if len(dict(columns)) < len(columns):
+        raise DataError("Two of the data frame's columns have the same name. Rename one.")
     converted = []
     for name, cells in columns:
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
@@ -110,6 +147,8 @@ def _from_pandas(frame: Any) -> Any:
         else:
             values = cells.astype(object).where(cells.notna(), None).tolist()
             series = pl.Series(name, values, strict=False)
+            if series.dtype == pl.Object:  # such as intervals or periods
+                series = pl.Series(name, [None if each is None else str(each) for each in values])
             if cells.dtype == "category":
                 series = series.cast(pl.String).cast(pl.Categorical)
             converted.append(series)

@@ -1,7 +1,8 @@
-"""Compares rows with a panel of up to 64 centers, and updates each row's label and bounds.
+"""The assignment step of k-means: compare rows with centers, and update labels and bounds.
 
-The sketch gives an interval for each distance. Where intervals overlap, float64 decides. An exact
-tie goes to the center whose coordinates sort first, so labels depend on the centers alone.
+A panel is up to 64 centers, packed one to a lane for SIMD. The sketch, a low-precision copy of the
+rows, gives an interval for each distance. Where intervals overlap, distances are recomputed in
+float64. A tie goes to the center that sorts first, so labels depend on the centers alone.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, unsigned
 from kentron.algorithms.runtime.simd import LANES, TAGS, Vector
 
-# These factors keep a bound valid after float32 rounding, and after tagging its six lowest bits.
+# Tagging stores a center's lane in a distance's six lowest bits, so a minimum gives the argmin too.
+# These factors widen a bound enough to cover float32 rounding, and tagging.
 UP, DOWN = np.float32(1 + 2.0**-22), np.float32(1 - 2.0**-22)
 _UP_TAGGED, _DOWN_TAGGED = np.float32(1 + 2.0**-16), np.float32(1 - 2.0**-17)
 _INFINITY = np.float32(np.inf)
@@ -44,7 +46,7 @@ class Block(NamedTuple):
     labels: Labels
     upper: Singles  # (rows,): upper bound on the distance to the row's own center
     lower: Singles  # (groups, rows): lower bound on the distance to the group's other centers
-    own_lower: Singles  # (rows,): lower bound for the row's own center; inf until it is scanned
+    own_lower: Singles  # (rows,): lower bound for the own center; inf until a scan computes it
 
 
 class ScanBatch(NamedTuple):
@@ -54,8 +56,8 @@ class ScanBatch(NamedTuple):
     group: int
     products: Singles  # (rows · lanes,): dot products of rows and centers
     lanes: Labels  # the lane with each row's smallest lower bound
-    firsts: Singles  # each row's smallest lower bound
-    seconds: Singles  # each row's second smallest lower bound
+    smallest: Singles  # each row's smallest lower bound
+    next_smallest: Singles  # each row's second smallest lower bound
 
 
 @inlined
@@ -65,41 +67,46 @@ def scan(
     layout: CenterLayout,
     panel: int,
     block: Block,
-    listed: RowList,
+    queue: RowList,
     count: int,
 ) -> None:
-    """Compare the first `count` rows of `listed` with a panel, and update their `block`."""
+    """Compare the first `count` rows of `queue` with a panel, and update their `block`."""
     products = simd.scratch(_PRODUCTS_SIZE, np.float32)
-    firsts, seconds = simd.scratch(_QUEUE_SIZE, np.float32), simd.scratch(_QUEUE_SIZE, np.float32)
+    smallest, next_smallest = (
+        simd.scratch(_QUEUE_SIZE, np.float32),
+        simd.scratch(_QUEUE_SIZE, np.float32),
+    )
     group = unsigned(panel // layout.panels_per_group)
-    batch = ScanBatch(panel, group, products, simd.scratch(LANES, np.int32), firsts, seconds)
-    panels, lanes = layout.panels, layout.center_at.shape[1]
+    batch = ScanBatch(
+        panel, group, products, simd.scratch(LANES, np.int32), smallest, next_smallest
+    )
+    panels, width = layout.panels, layout.center_at.shape[1]
     for top in range(0, count, LANES):
-        ids, size = listed[top:], min(LANES, count - top)
-        for row in listed[top + LANES : min(top + 2 * LANES, count)]:
+        ids, size = queue[top:], min(LANES, count - top)
+        for row in queue[top + LANES : min(top + 2 * LANES, count)]:
             simd.prefetch(sketch.words, (row, 0))
         sketching.multiply_panel(sketch, ids, size, panels.words[panel], products)
         if sketch.has_missing:
             sketching.skip_missing(rows, sketch, ids[:size], panels.squares[panel], products)
         for entry in range(size):
-            first = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, 0)
+            first = _tagged(sketch, ids[entry], products, entry * width, panels, panel, 0)
             second = simd.broadcast(_INFINITY)
-            for lane in range(LANES, lanes, LANES):
-                bounds = _tagged(sketch, ids[entry], products, entry * lanes, panels, panel, lane)
+            for lane in range(LANES, width, LANES):
+                bounds = _tagged(sketch, ids[entry], products, entry * width, panels, panel, lane)
                 second = simd.minimum(second, simd.maximum(first, bounds))
                 first = simd.minimum(first, bounds)
-            simd.store(firsts, entry * LANES, first)
-            simd.store(seconds, entry * LANES, second)
-        first, second = _two_smallest(firsts, seconds)
+            simd.store(smallest, entry * LANES, first)
+            simd.store(next_smallest, entry * LANES, second)
+        first, second = _two_smallest(smallest, next_smallest)
         simd.store(batch.lanes, 0, simd.lane_tags(first))
-        simd.store(firsts, 0, _as_distance(first))
-        simd.store(seconds, 0, _as_distance(second))
-        entries = (1 << size) - 1
+        simd.store(smallest, 0, _as_distance(first))
+        simd.store(next_smallest, 0, _as_distance(second))
+        undecided = (1 << size) - 1
         if has_one_panel(layout):
-            entries &= ~_assign_single_panel(sketch, panels, block, ids, size, batch)
-        while entries:
-            entry = unsigned(simd.lowest_bit(entries))
-            entries &= entries - 1
+            undecided &= ~_assign_single_panel(sketch, panels, block, ids, size, batch)
+        while undecided:
+            entry = unsigned(simd.lowest_bit(undecided))
+            undecided &= undecided - 1
             _compare(rows, sketch, layout, block, ids[entry], entry, batch)
 
 
@@ -113,17 +120,17 @@ def _assign_single_panel(
     """
     uppers, lowers = simd.scratch(LANES, np.float32), simd.scratch(LANES, np.float32)
     lanes = simd.load(batch.lanes, 0)
-    firsts, seconds = simd.load(batch.firsts, 0), simd.load(batch.seconds, 0)
+    smallest, next_smallest = simd.load(batch.smallest, 0), simd.load(batch.next_smallest, 0)
     lanes = simd.where(lanes < panels.slack.shape[1], lanes, 0)  # lanes past `size` hold garbage
     slack = simd.gather(sketch.slack, simd.load(ids, 0)) + simd.gather(panels.slack[0], lanes)
-    upper = simd.square_root(simd.multiply_add(firsts, firsts, slack)) * _UP_TAGGED
+    upper = simd.square_root(simd.multiply_add(smallest, smallest, slack)) * _UP_TAGGED
     simd.store(uppers, 0, upper)
-    simd.store(lowers, 0, simd.where(upper < seconds, seconds, _INFINITY))
+    simd.store(lowers, 0, simd.where(upper < next_smallest, next_smallest, _INFINITY))
     for entry in range(size):
         slot = unsigned(ids[entry] - block.base)
         block.labels[slot], block.own_lower[slot] = batch.lanes[entry], _INFINITY
         block.upper[slot], block.lower[0, slot] = uppers[entry], lowers[entry]
-    decided: int = simd.bits(upper < seconds)
+    decided: int = simd.bits(upper < next_smallest)
     return decided
 
 
@@ -138,14 +145,14 @@ def _compare(
     batch: ScanBatch,
 ) -> None:
     """Give a row the panel's nearest center, if that is nearer than its current one."""
-    slot, bound = unsigned(row - block.base), batch.firsts[entry]
+    slot, bound = unsigned(row - block.base), batch.smallest[entry]
     if bound <= block.upper[slot]:
         position = batch.panel, unsigned(batch.lanes[entry])
         slack = sketch.slack[row] + layout.panels.slack[position]
         upper = np.sqrt(bound * bound + slack) * _UP_TAGGED
-        if upper < min(block.own_lower[slot], batch.seconds[entry]):
+        if upper < min(block.own_lower[slot], batch.next_smallest[entry]):
             _set_nearest(layout, block, slot, layout.center_at[position], bound, upper)
-            bound = batch.seconds[entry]
+            bound = batch.next_smallest[entry]
         else:
             products = batch.products[entry * layout.center_at.shape[1] :]
             bound = _compare_exactly(rows, sketch, layout, batch.panel, block, row, products, upper)
@@ -166,20 +173,22 @@ def _as_distance(tagged: Vector) -> Vector:
 
 
 @inlined
-def _two_smallest(firsts: Singles, seconds: Singles) -> tuple[Vector, Vector]:
+def _two_smallest(smallest: Singles, next_smallest: Singles) -> tuple[Vector, Vector]:
     """Return the two smallest values of each of 16 rows, by a tournament that also transposes.
 
     The arrays are queues: each step merges two vectors and appends the result for a later step.
     """
     for step in range(LANES - 1):
         offset, end = 2 * step * LANES, (LANES + step) * LANES
-        even, odd = simd.deinterleave(simd.load(firsts, offset), simd.load(firsts, offset + LANES))
-        one, other = simd.load(seconds, offset), simd.load(seconds, offset + LANES)
+        even, odd = simd.deinterleave(
+            simd.load(smallest, offset), simd.load(smallest, offset + LANES)
+        )
+        one, other = simd.load(next_smallest, offset), simd.load(next_smallest, offset + LANES)
         even_second, odd_second = simd.deinterleave(one, other)
-        simd.store(firsts, end, simd.minimum(even, odd))
+        simd.store(smallest, end, simd.minimum(even, odd))
         second = simd.minimum(simd.maximum(even, odd), simd.minimum(even_second, odd_second))
-        simd.store(seconds, end, second)
-    return simd.load(firsts, end), simd.load(seconds, end)
+        simd.store(next_smallest, end, second)
+    return simd.load(smallest, end), simd.load(next_smallest, end)
 
 
 @inlined
@@ -203,13 +212,13 @@ def _compare_exactly(
     products: Singles,
     limit: np.float32,
 ) -> np.float32:
-    """Choose in float64 among the current center and the panel's that may be within `limit`.
+    """Recompute in float64 the distances that may be under `limit`, and assign the nearest.
 
     Returns a lower bound on the distance to the panel's centers other than the chosen one.
     """
     slot = unsigned(row - block.base)
     limit = min(limit, block.upper[slot])
-    best, nearest, others = -1, np.inf, _INFINITY
+    best, to_best, others = -1, np.inf, _INFINITY
     for lane in range(0, layout.center_at.shape[1], LANES):
         bounds = _as_distance(_tagged(sketch, row, products, 0, layout.panels, panel, lane))
         occupied = simd.load(layout.center_at, (panel, lane)) >= 0
@@ -219,15 +228,15 @@ def _compare_exactly(
             center = layout.center_at[panel, lane + simd.lowest_bit(candidates)]
             candidates &= candidates - 1
             distance = squared_distance(rows, row, layout.centers, center)
-            if best < 0 or _is_nearer(layout.centers, center, distance, best, nearest):
-                best, nearest, distance = center, distance, nearest
+            if best < 0 or _is_nearer(layout.centers, center, distance, best, to_best):
+                best, to_best, distance = center, distance, to_best  # `distance` is now the loser's
             others = min(others, _interval(distance, sketch.scale)[0])
-    lower, upper = _interval(nearest, sketch.scale)
+    lower, upper = _interval(to_best, sketch.scale)
     if block.own_lower[slot] < _INFINITY:
         current = block.labels[slot]
         distance = squared_distance(rows, row, layout.centers, current)
         block.own_lower[slot], block.upper[slot] = _interval(distance, sketch.scale)
-        if not _is_nearer(layout.centers, best, nearest, current, distance):
+        if not _is_nearer(layout.centers, best, to_best, current, distance):
             return min(others, lower)
     _set_nearest(layout, block, slot, best, lower, upper)
     return others

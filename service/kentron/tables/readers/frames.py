@@ -37,13 +37,13 @@ def read_columnar(content: bytes, format: str, options: ReaderOptions, max_bytes
         cells = scan.select(pl.len()).collect().item() * _expanded_width(scan)
         check_unpacked_size(MIN_BYTES_PER_CELL * cells, max_bytes)
         require_memory(len(content) + _BYTES_PER_CELL * cells, "Reading this table", "Send .npy.")
-        return _frame_table(scan.collect(), options)
+        return frame_table(scan.collect(), options)
 
 
 def read_parquet_rows(address: str | bytes, rows: range, options: ReaderOptions) -> Table:
     with any_time_zone(), _translate_errors("Parquet"):
         frame = scan_parquet(address).slice(rows.start, len(rows)).collect(engine="in-memory")
-        return _frame_table(frame, options)
+        return frame_table(frame, options)
 
 
 def scan_parquet(address: str | bytes) -> pl.LazyFrame:
@@ -59,7 +59,7 @@ def _expanded_width(scan: pl.LazyFrame) -> int:
     return sum(len(_expand_vectors("", _unwrap_extension(cells))) for cells in head)
 
 
-def _frame_table(frame: pl.DataFrame, options: ReaderOptions) -> Table:
+def frame_table(frame: pl.DataFrame, options: ReaderOptions) -> Table:
     return _series_table([(cells.name, _unwrap_extension(cells)) for cells in frame], options)
 
 
