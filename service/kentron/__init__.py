@@ -3,51 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kentron.errors import KentronError
+from kentron.errors import KentronError as KentronError
 
 if TYPE_CHECKING:
-    from kentron.client import Client
-    from kentron.library import (
-        bhc,
-        elbow,
-        hierarchical,
-        kmeans,
-        kmedoids,
-        mixture,
-        predict,
-        preprocess,
-        proximity,
-        spectral,
-    )
-
-__all__ = [
-    "Client",
-    "KentronError",
-    "bhc",
-    "elbow",
-    "hierarchical",
-    "kmeans",
-    "kmedoids",
-    "mixture",
-    "predict",
-    "preprocess",
-    "proximity",
-    "spectral",
-]
-
-
-if not TYPE_CHECKING:  # otherwise a type checker would accept any name
+    from kentron.client import Client as Client
+    from kentron.library import *  # noqa: F403
+else:
 
     def __getattr__(name: str) -> Any:
         """Import on first use, so that a client does not load numba, nor a worker httpx."""
         if name == "estimators":
             return import_module("kentron.estimators")
-        if name not in __all__:
+        if name == "__all__":
+            return ["Client", "KentronError", *import_module("kentron.schemas.registry").TASKS]
+        if name.startswith("_") or name not in __getattr__("__all__"):
             raise AttributeError(f"module 'kentron' has no attribute {name!r}")
         return getattr(
-            import_module("kentron.client" if name == "Client" else "kentron.library"), name
+            import_module(f"kentron.{'client' if name == 'Client' else 'library'}"), name
         )
 
-
-def __dir__() -> list[str]:
-    return [*globals(), *__all__]
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__")]

@@ -9,13 +9,8 @@ from pydantic import ValidationError
 
 from kentron.errors import KentronError, SetupError, printable
 
-_EXIT_STATUS = {
-    "invalid-option": 2,
-    "unreachable": 3,
-    "unauthorized": 3,
-    "foreign-request": 3,
-    "queue-full": 3,
-}
+_SERVER_UNUSABLE = ("unreachable", "unauthorized", "foreign-request", "queue-full")
+_EXIT_STATUS = {"invalid-option": 2} | dict.fromkeys(_SERVER_UNUSABLE, 3)  # by error code
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -5,6 +5,7 @@ import secrets
 import signal
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,7 @@ class LocalJob:
         """The result's arrays go to `folder`, so that a large matrix is never held in memory."""
         parsed = TASKS[task].options.parse(options)
         if parsed.dataset or parsed.source_job() or parsed.second_dataset():
-            raise OptionError(
-                "An id names something that a server stored. Give --url or --data-dir."
-            )
+            raise OptionError("Only a server knows an id. Give --url or --data-dir.")
         self._task, self._data, self._options, self._blobs = task, data, options, Blobs(folder)
         self._parts = {"input": inline(data), "options": inline(orjson.dumps(options))}
         self.record: dict[str, Any] = {"id": secrets.token_hex(16), "task": task}
@@ -41,13 +40,9 @@ class LocalJob:
 
     def wait(self, on_progress: Callable[[Progress], object] | None = None) -> None:
         """Run the task."""
-
-        def report(stage: str, fraction: float) -> None:
-            if on_progress:
-                on_progress(Progress(stage=stage, fraction=fraction))
-
         _refuse_if_reader_crashes(self._data)
         started, store = _now(), CallFiles({}, self._blobs).finish
+        report = partial(_report, on_progress) if on_progress else None
         self._done = done = run_task(self._task, self._data, self._options, store, report)
         self._parts |= done.parts
         self.record |= {
@@ -61,9 +56,6 @@ class LocalJob:
             "links": {},
         }
 
-    def cancel(self) -> None:
-        """Ctrl-C has already stopped the call."""
-
     def result(self) -> Result:
         files, fields = CallFiles(self._parts, self._blobs), dict(self.record["result"])
         for name, info in decode_arrays(self._done.arrays).items():
@@ -75,23 +67,18 @@ class LocalJob:
         """`name` is "report", "table.FORMAT" or "arrays/NAME.FORMAT", as in a job's links."""
         stem, _, format = name.partition(".")
         entry, _, array = stem.partition("/")
-        chunks: Any
         if array and format != "parquet":
-            chunks, info = (
-                [self._blobs.read(self._parts[stem])],
-                decode_arrays(self._done.arrays)[array],
-            )
-            if format != "npy":
-                chunks = (as_json if format == "json" else as_csv)(chunks, info)
+            chunks: Any = [self._blobs.read(self._parts[stem])]
+            if convert := {"json": as_json, "csv": as_csv}.get(format):
+                chunks = convert(chunks, decode_arrays(self._done.arrays)[array])
         else:
             request = {"name": array, "format": format, "task": self._task}
             request |= {"result": self._done.result, "arrays": self._done.arrays}
             request["options"] = orjson.dumps(self.record["options"]).decode()
             files = CallFiles(self._parts | {"request": inline(orjson.dumps(request))}, self._blobs)
             context = CallContext(files, settings().max_unpacked_bytes)
-            chunks = [
-                self._blobs.read(run_call("array" if array else entry, context).parts["file"])
-            ]
+            made = run_call("array" if array else entry, context)
+            chunks = [self._blobs.read(made.parts["file"])]
         with path.open("wb") as file:
             file.writelines(chunks)
 
@@ -108,6 +95,10 @@ def _refuse_if_reader_crashes(data: bytes) -> None:
             os._exit(0)
     if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGABRT:
         raise DataError("The file is damaged: its reader crashed on it.")
+
+
+def _report(on_progress: Callable[[Progress], object], stage: str, fraction: float) -> None:
+    on_progress(Progress(stage=stage, fraction=fraction))
 
 
 def _now() -> str:

@@ -70,8 +70,9 @@ def finish_job(
     try:
         _watch(job)
     except KeyboardInterrupt:
-        with suppress(RelayedError):  # it may have just ended
-            job.cancel()
+        if hasattr(job, "cancel"):  # a local job has stopped already
+            with suppress(RelayedError):  # it may have just ended
+                job.cancel()
         raise
     if output:
         name = _OUTPUTS.get(job.record["task"], "table")

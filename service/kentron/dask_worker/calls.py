@@ -61,8 +61,6 @@ def run(key: str, encoded: bytes) -> bytes | None:
     if not call.storage:
         context.cluster, context.obstacle = None, "the Dask workers cannot see the server's storage"
     with resources.sharing_cores(control):
-        outcome = execute(
-            call.call.entry, context, control, lambda now: worker.log_event(**event(now))
-        )
+        outcome = execute(call.call.entry, context, control, lambda p: worker.log_event(**event(p)))
     cluster.close(keep_files=isinstance(outcome, Done))
     return msgpack.encode(outcome)

@@ -50,9 +50,8 @@ class WorkerResources:
         """Returns None if the call's storage cannot be seen or written from here."""
         if not (blobs := self._storages.get(key := (call.storage or "", call.database_id))):
             blobs = open_blobs(call.storage, self.folder) if call.storage else Blobs(None)
-            if call.storage and (
-                blobs.owner() != call.database_id or not os.access(blobs.folder, os.W_OK)
-            ):
+            is_ours = blobs.owner() == call.database_id if call.storage else False
+            if call.storage and not (is_ours and os.access(blobs.folder, os.W_OK)):
                 return None
             self._storages[key] = blobs
         return CallFiles(call.call.parts, blobs, blob_prefix, self.folder)

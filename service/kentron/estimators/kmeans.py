@@ -61,7 +61,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         with limited("kmeans"):
             values = (rows := prepare_new_rows(table, model.preprocessor)).values
             if len(values) and not rows.has_missing:
-                squares = squares_between(values, assigner.centers)
+                squares = squares_between(np.asarray(values, float), assigner.centers)
                 distances = (
                     np.divide(squares, 2, squares) if assigner.cosine else np.sqrt(squares, squares)
                 )

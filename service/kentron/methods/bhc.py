@@ -1,13 +1,7 @@
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
-from kentron.algorithms.hierarchy import bayesian
-from kentron.algorithms.hierarchy.evidence import (
-    Prior,
-    bernoulli_prior,
-    gaussian_prior,
-    sufficient_stats,
-)
+from kentron.algorithms.hierarchy import bayesian, evidence
 from kentron.algorithms.matrix.columns import column_stats, rounding_variances
 from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.runtime.execution import stage
@@ -40,7 +34,7 @@ def bhc(source: TableSource, options: BhcOptions) -> Output[BhcResult]:
         tree = bayesian.build_tree(rows[in_tree], prior, options.alpha)
     tree_labels = tree.labels()
     k = int(tree_labels.max()) + 1
-    sums = sufficient_stats(rows[in_tree], prior)
+    sums = evidence.sufficient_stats(rows[in_tree], prior)
     cluster_sums = np.zeros((k, sums.shape[1]))
     np.add.at(cluster_sums, tree_labels, sums)
     with stage("assigning", 0.9, 0.95):
@@ -91,8 +85,10 @@ def _standardisation(values: Matrix, likelihood: str) -> tuple[Indices, Floats, 
     return columns, shifts[columns], np.where(spreads > 0, spreads, 1.0)[columns]
 
 
-def _priors(rows: Floats, likelihood: str) -> list[Prior]:
+def _priors(rows: Floats, likelihood: str) -> list[evidence.Prior]:
     if likelihood == "bernoulli":
-        return [bernoulli_prior(rows.mean(axis=0), strength) for strength in _BETA_STRENGTHS]
+        return [
+            evidence.bernoulli_prior(rows.mean(axis=0), strength) for strength in _BETA_STRENGTHS
+        ]
     rounding = rounding_variances(rows)
-    return [gaussian_prior(rounding, share) for share in _VARIANCE_SHARES]
+    return [evidence.gaussian_prior(rounding, share) for share in _VARIANCE_SHARES]

@@ -8,15 +8,9 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.distances.metrics import METRICS
-from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans
+from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans, nearest_centers
 from kentron.algorithms.kmeans.partitioned import PartitionData, PartitionedKMeans
-from kentron.algorithms.matrix.labels import (
-    Means,
-    argmin_per_cluster,
-    first_rows,
-    merged_means,
-    relabel,
-)
+from kentron.algorithms.matrix.labels import argmin_per_cluster, first_rows, merged_means, relabel
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.models.assigners import NearestCenter
@@ -27,6 +21,7 @@ from kentron.results.cluster_stats import center_codes, mean_codes
 from kentron.results.output import Output
 from kentron.results.summary import Clustering, summarize
 from kentron.schemas.kmeans import CentroidOptions, KMeansResult
+from kentron.schemas.options import Missing
 from kentron.tables.source import Partition, TableSource
 
 Result = TypeVar("Result", bound=KMeansResult)
@@ -41,13 +36,9 @@ def prepare_kmeans(
 ) -> tuple[Prepared, Fitter]:
     metric = options.metric or "euclidean"
     is_cosine = METRICS[metric].unit_rows
-    requirements = Requirements(
-        metric,
-        missing="knn" if is_cosine else "skip",
-        auto_scale=auto_scale,
-        accepts_inverse_norms=True,
-    )
-    prepared = prepare(source, options, requirements)
+    missing: Missing = "knn" if is_cosine else "skip"
+    needs = Requirements(metric, missing=missing, auto_scale=auto_scale, accepts_inverse_norms=True)
+    prepared = prepare(source, options, needs)
     if source.is_partitioned:
         cells = min(max_k, source.height) * sum(prepared.preprocessor.widths())
         advice = "Ask for fewer, or use fewer columns."
@@ -92,9 +83,8 @@ def summarize_fit(
         codes, order = preprocessor.to_codes(fit.centers)[0], np.arange(fit.k)
         # The fit is sorted by its coordinates, whose order only these can change.
         may_reorder = bool(preprocessor.components or preprocessor.categorical_columns())
-        if is_cosine and (
-            preprocessor.log1p or preprocessor.shifts.any() or preprocessor.components
-        ):
+        is_moved = preprocessor.log1p or preprocessor.shifts.any() or preprocessor.components
+        if is_cosine and is_moved:
             codes, may_reorder = _mean_centers(prepared, fit), True  # a direction has no units
         if renumber and may_reorder:
             order = np.lexsort(preprocessor.round_ordinals(codes).T[::-1])
@@ -125,15 +115,14 @@ def summarize_fit(
 def _mean_centers(prepared: Prepared, fit: Fit) -> Floats:
     if not prepared.source.is_partitioned:
         return center_codes(prepared.rows, fit.label_rows(), fit.k)
-    means: list[Means] = prepared.map(_partition_means, NearestCenter(fit.centers, cosine=True))
-    return reduce(merged_means, means).values
+    return np.asarray(reduce(merged_means, prepared.map(_partition_means, fit.centers)).values)
 
 
-def _partition_means(_: Partition, rows: PreparedRows, assigner: NearestCenter) -> Means | None:
+def _partition_means(_: Partition, rows: PreparedRows, centers: Floats) -> Any:
     if not len(rows.values):
         return None
-    labels, _distances = assigner.assign(rows.values)
-    return mean_codes(rows, labels, first_rows(labels, len(assigner.centers)))
+    labels = nearest_centers(rows.values, centers)
+    return mean_codes(rows, labels, first_rows(labels, len(centers)))
 
 
 def _breaks(rows: PreparedRows, fit: Fit, labels: Labels) -> Floats | None:

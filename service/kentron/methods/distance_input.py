@@ -57,10 +57,10 @@ def prepare_distances(
     return DistanceInput(matrix, space, row_weights(space.count, weights), similarities)
 
 
-def choose_k_by_silhouette(
+def choose_k(
     data: DistanceInput, labels_for: Callable[[int], Labels], max_k: int, batch: int, seed: int
 ) -> int:
-    """Try k from 2 upward, `batch` at a time, until a whole batch brings nothing better."""
+    """Score k by silhouette, from 2 up and `batch` at a time, until a batch has nothing better."""
     max_k = min(max_k, data.space.count - 1, _MAX_CHOSEN_K)
     sample = sample_for_silhouettes(data.space.count, data.space.cost, seed)
     space = data.space if sample is None else data.space.subset(sample)
@@ -102,9 +102,7 @@ def clustering_from_labels(
             return Clustering(labels, distances, typical=typical)
         if neighbor_distances is None:
             sample = np.random.default_rng(0).permutation(space.count)[:_NEIGHBOR_SAMPLE]
-            _, nearest = nearest_neighbors(
-                space.between(sample), min(2, space.count), skip_self=False
-            )
-            neighbor_distances = nearest[:, -1]  # the first is the row itself
+            found = nearest_neighbors(space.between(sample), min(2, space.count), skip_self=False)
+            neighbor_distances = found[1][:, -1]  # the first neighbour is the row itself
     assigner = NearestRow(space.values, labels, space.metric)
     return Clustering(labels, distances, codes[order], assigner, typical, neighbor_distances)

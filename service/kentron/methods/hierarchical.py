@@ -8,11 +8,7 @@ from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import too_few_distinct
-from kentron.methods.distance_input import (
-    choose_k_by_silhouette,
-    clustering_from_labels,
-    prepare_distances,
-)
+from kentron.methods import distance_input
 from kentron.preprocessing.preparation import Requirements
 from kentron.results.output import Output
 from kentron.results.summary import summarize
@@ -27,7 +23,7 @@ def hierarchical(source: TableSource, options: HierarchicalOptions) -> Output[Hi
     metric = "euclidean" if options.linkage == "ward" else options.metric_name
     may_be_ward = options.linkage in (None, "ward") and options.missing != "skip"
     requirements = Requirements(metric, options.r, euclidean_missing="knn" if may_be_ward else None)
-    data = prepare_distances(source, options, requirements)
+    data = distance_input.prepare_distances(source, options, requirements)
     resolved = data.prepared.resolved
     default = "ward" if may_be_ward and resolved.get("metric") == "euclidean" else "average"
     linkage = resolved["linkage"] = options.linkage or default
@@ -39,10 +35,11 @@ def hierarchical(source: TableSource, options: HierarchicalOptions) -> Output[Hi
     k, distinct = options.k, 1 + int((merges[:, 2] > 0).sum())
     if options.height is not None:
         k = 1 + int((merges[:, 2] > options.height).sum())
-    k = k or choose_k_by_silhouette(data, partial(cut, merges), distinct, _K_BATCH, options.seed)
+    labels_for = partial(cut, merges)
+    k = k or distance_input.choose_k(data, labels_for, distinct, _K_BATCH, options.seed)
     if k > distinct:
         raise too_few_distinct(k, distinct)
-    clustering = clustering_from_labels(data, cut(merges, k), shortest)
+    clustering = distance_input.clustering_from_labels(data, labels_for(k), shortest)
     return summarize(data.prepared, clustering, HierarchicalResult, merges=merges)
 
 

@@ -89,16 +89,12 @@ def _model_start(model: Model, preprocessor: Preprocessor, k: int | None) -> Mat
         raise OptionError("`init` takes a `kmeans` or `elbow` job.")
     centers, earlier = model.assigner.centers, model.preprocessor
     if k not in (None, len(centers)):
-        raise OptionError(
-            f"`k` is {k}, but the `init` job has {len(centers)} clusters: leave `k` out."
-        )
+        raise OptionError(f"`k` is {k}, but `init` has {len(centers)} clusters: leave `k` out.")
     before, now = (
         [(feature.name.casefold(), feature.type) for feature in side.features]
         for side in (earlier, preprocessor)
     )
     if before != now:
         names = listed(feature.name for feature in earlier.features)
-        raise OptionError(
-            f"The `init` job used the columns {names}. Use the same, of the same types."
-        )
+        raise OptionError(f"`init` used the columns {names}. Use the same, of the same types.")
     return preprocessor.convert_centers(earlier, centers)

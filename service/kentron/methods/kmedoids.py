@@ -9,7 +9,7 @@ from kentron.algorithms.medoids import Medoids, find_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError
-from kentron.methods.distance_input import choose_k_by_silhouette, prepare_distances
+from kentron.methods.distance_input import choose_k, prepare_distances
 from kentron.models.assigners import NearestRow
 from kentron.preprocessing.prepared import Prepared
 from kentron.results.output import Output
@@ -31,7 +31,7 @@ def kmedoids(source: TableSource, options: KMedoidsOptions) -> Output[KMedoidsRe
     def labels_for(k: int) -> Labels:
         return _assign(space, medoids_for(k).rows)[0]
 
-    k = options.k or choose_k_by_silhouette(data, labels_for, space.count, _K_BATCH, options.seed)
+    k = options.k or choose_k(data, labels_for, space.count, _K_BATCH, options.seed)
     medoids, sample_size = medoids_for(k)
     if sample_size:
         message = f"The medoids were chosen on a sample of {sample_size:,} rows."

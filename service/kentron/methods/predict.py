@@ -71,11 +71,8 @@ def _predict_partition(partition: Partition, model: Model, columns: list[int]) -
     has_missing, before, rows.notices = rows.has_missing, rows.notices, Notices()
     complete(rows)
     labels, distances = assign(model.assigner, rows.values)
-    arrays = {
-        "labels": rows.for_every_row(labels, -1),
-        "distances": rows.for_every_row(distances, np.nan),
-        "unusual": rows.for_every_row(distances > model.usual_distance, False),
-    }
+    arrays = rows.assignments(labels, distances)
+    arrays["unusual"] = rows.for_every_row(distances > model.usual_distance, False)
     stored, missing = partition.store(arrays), rows.raw_stats.missing
     return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices))
 

@@ -11,7 +11,7 @@ from kentron.algorithms.neighbors import NO_NEIGHBOR, nearest_neighbors
 from kentron.algorithms.runtime.execution import report, stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.algorithms.runtime.simd import LANES
-from kentron.errors import DataError, OptionError, counted
+from kentron.errors import DataError, OptionError, counted, quoted
 from kentron.preprocessing.features import encode_columns
 from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.rows import PreparedRows, prepare_new_rows
@@ -66,10 +66,8 @@ def _prepare_against(table: Table, rows: PreparedRows) -> PreparedRows:
     _, unseen = encode_columns(table, preprocessor.features, preprocessor.find_columns(table))
     if growing := [feature for feature in preprocessor.features if feature.name in unseen]:
         if preprocessor.components or any(feature.type == "ordinal" for feature in growing):
-            name = growing[0].name
-            raise DataError(
-                f"`against` has values in '{name}' that the data lacks: {unseen[name][:5]}."
-            )
+            name, new = growing[0].name, unseen[growing[0].name][:5]
+            raise DataError(f"`against` has values in {quoted(name)} that the data lacks: {new}.")
         for feature in growing:
             old, new = feature.levels, unseen[feature.name]
             feature.levels = [*old, *new] if feature.type == "nominal" else [*new, *old]

@@ -46,10 +46,8 @@ _RENAMED = {
     "stand_ins": "fill_values",
 }
 ATTRIBUTES = {
-    stored: {
-        name: _RENAMED.get(name, name) for name in stored.__struct_fields__ if name != "format"
-    }
-    for stored in STORED_AS.values()
+    kind: {name: _RENAMED.get(name, name) for name in kind.__struct_fields__ if name != "format"}
+    for kind in STORED_AS.values()
 }
 _RESTORED_AS = {stored: kind for kind, stored in STORED_AS.items()}
 
@@ -75,9 +73,7 @@ def decode_model(document: bytes | memoryview, read_array: Callable[[str], NDArr
 
     fields = msgspec.json.decode(document)
     if fields["format"] > 1:
-        raise JobStateError(
-            "That job's model was made by a newer Kentron. Upgrade this one, or fit again."
-        )
+        raise JobStateError("That model was made by a newer Kentron. Upgrade, or fit again.")
     model: Model = _restored(msgspec.convert(fields, format1.Model, dec_hook=as_array))
     return model
 

@@ -73,11 +73,8 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
     if declared == "ratio" or (declared is None and column.kind == "number"):
         return Feature(name)
     levels = column.categories.levels
-    numeric = (
-        column.kind == "number"
-        and not column.error
-        and all(level_text(float(level)) == level for level in levels)
-    )
+    numeric = column.kind == "number" and not column.error
+    numeric = numeric and all(level_text(float(level)) == level for level in levels)
     if isinstance(declared, Ordinal):
         numeric &= not any(isinstance(level, str | bool) for level in declared.ordinal)
         return Feature(name, "ordinal", _ordered(column, declared.ordinal), numeric)
@@ -153,10 +150,8 @@ def _ordered(column: Column, declared: list[Level]) -> list[str]:
     for code, level in enumerate(column.categories.levels):
         if level_key(level) not in keys:
             row = int(np.argmax(column.categories.codes == code))
-            raise DataError(
-                f"{quoted(level)} in {cell_name(column.name, row)} is not among its ordinal "
-                f"levels. {nearest_hint(level, levels)}"
-            )
+            place, hint = cell_name(column.name, row), nearest_hint(level, levels)
+            raise DataError(f"{quoted(level)} in {place} is not among its ordinal levels. {hint}")
     return levels
 
 
@@ -166,10 +161,8 @@ def _binary(column: Column, declared: Level | None) -> Feature:
         present = _as_level(column, declared)
         absent = [level for level in levels if level_key(level) != level_key(present)]
         if len(absent) == len(levels) > 1:
-            raise OptionError(
-                f"Column {quoted(column.name)} never has the value {quoted(present)}. "
-                f"{nearest_hint(present, levels)}"
-            )
+            name, hint = quoted(column.name), nearest_hint(present, levels)
+            raise OptionError(f"Column {name} never has the value {quoted(present)}. {hint}")
         return Feature(column.name, "binary", [*absent, present], presence_known=True)
     if len(levels) > 2:
         raise DataError(

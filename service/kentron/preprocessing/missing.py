@@ -42,10 +42,8 @@ class Imputer(msgspec.Struct):
             shifts, divisors = self.typical[~discrete], self.divisors[~discrete]
             numbers = filled[:, ~discrete]
             standard = np.ascontiguousarray((numbers - shifts) / divisors)
-            expected = (
-                impute_expected(standard, self.gaussian, np.zeros(len(filled)))[0] * divisors
-                + shifts
-            )
+            expected = impute_expected(standard, self.gaussian, np.zeros(len(filled)))[0]
+            expected = expected * divisors + shifts
             filled[:, ~discrete] = np.where(np.isnan(numbers), expected, numbers)
         np.copyto(filled, self.typical, where=np.isnan(filled))
         return filled

@@ -119,10 +119,7 @@ def _unfitted_preprocessor(
     suits_gower = not is_rescaled and any(feature.is_category for feature in features)
     metric: MetricName = requirements.metric or ("gower" if suits_gower else "euclidean")
     if METRICS[metric].on_codes and is_rescaled:
-        raise OptionError(
-            f"The {metric} metric has its own scale, so `scale` and `components` have no meaning "
-            "with it."
-        )
+        raise OptionError(f"The {metric} metric has its own scale: drop `scale` and `components`.")
     default = (metric == "euclidean" and requirements.euclidean_missing) or requirements.missing
     return Preprocessor(
         features,

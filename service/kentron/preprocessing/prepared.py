@@ -40,9 +40,8 @@ class Prepared:
         """
         if not self.source.is_partitioned:
             return self.source.map(step, self.rows, *arguments)
-        return self.source.map(
-            _with_rows, self.args, self.is_fitted, step, arguments, replay=replay
-        )
+        applied = self.args, self.is_fitted, step, arguments
+        return self.source.map(_with_rows, *applied, replay=replay)
 
 
 def _with_rows(

@@ -65,9 +65,7 @@ class Preprocessor(msgspec.Struct):
             return list(range(width))
         if absent := [name for name in names if not table.named(name)]:
             hint = nearest_hint(absent[0], (column.name for column in table.columns))
-            raise DataError(
-                f"The model needs the column {listed(absent)}, which the rows lack. {hint}"
-            )
+            raise DataError(f"The rows lack the model's column {listed(absent)}. {hint}")
         positions = {column: position for position, column in enumerate(table.columns)}
         return [positions[table.find(name, "")] for name in names]
 
@@ -79,10 +77,8 @@ class Preprocessor(msgspec.Struct):
     def transform(self, codes: Matrix) -> Matrix:
         if not self.log1p:
             return codes
-        is_ratio, complaint = (
-            self._are("ratio"),
-            "has no log1p. Leave the column or `transform` out.",
-        )
+        is_ratio = self._are("ratio")
+        complaint = "has no log1p. Leave the column or `transform` out."
         refuse_cells((codes <= -1) & is_ratio, codes, self.features, complaint)
         return np.log1p(codes, out=codes.astype(np.float64), where=is_ratio, dtype=np.float64)
 

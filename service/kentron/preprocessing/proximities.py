@@ -74,10 +74,8 @@ def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> 
     condensed = count != table.height and 1 in (count, table.height)
     condensed |= count == table.height == 1 and form == "dissimilarity"
     if count != table.height and not condensed:
-        raise DataError(
-            f"A {form} matrix is square or condensed, "
-            f"but this one has {table.height:,} rows and {count:,} columns."
-        )
+        shape = f"{table.height:,} rows and {count:,} columns"
+        raise DataError(f"A {form} matrix is square or condensed, but this one has {shape}.")
     size = (16 if condensed else 8) * count * table.height
     require_memory(size, f"This {form} matrix", "Send the rows themselves, or a sample.")
     if table.matrix is not None and columns == table.columns:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
 from kentron.algorithms.matrix.columns import ColumnStats, column_stats
 from kentron.algorithms.matrix.rows import missing_counts
 from kentron.algorithms.matrix.scaling import inverse_lengths
@@ -78,6 +78,11 @@ class PreparedRows:
         padded[self.kept] = values
         return padded
 
+    def assignments(self, labels: Labels, distances: Floats) -> dict[str, Any]:
+        """The two arrays for every row of the table, with -1 and NaN for a dropped row."""
+        labels, distances = self.for_every_row(labels, -1), self.for_every_row(distances, np.nan)
+        return {"labels": labels, "distances": distances}
+
     def keep(self, wanted: Flags, reason: str) -> None:
         """Leave out the other rows, with a notice that describes them by `reason`."""
         if wanted.all():
@@ -111,9 +116,7 @@ def encode_rows(table: Table, args: PrepareArgs) -> PreparedRows:
         raise IndivisibleError(f"{quoted(next(iter(unseen)))} has over {MAX_LEVELS:,} categories")
     if unseen and preprocessor.missing == "error":
         name, levels = next(iter(unseen.items()))
-        raise DataError(
-            f"The model has never seen {listed(levels)} in {quoted(name)}, and has missing=error."
-        )
+        raise DataError(f"The model never saw {listed(levels)} in {quoted(name)} (missing=error).")
     stats = column_stats(codes, weights)
     if np.inf in stats.high.tolist() or -np.inf in stats.low.tolist():
         complaint = "is infinite, or too large for float64. Remove it, or make it missing."
@@ -156,11 +159,9 @@ def impute_and_expand(rows: PreparedRows) -> None:
         rows.codes = preprocessor.imputer.fill(rows.codes, preprocessor.features)
         rows.has_missing = False
     if (width := sum(preprocessor.widths())) > len(preprocessor.features):
-        require_memory(
-            _ONE_HOT_BYTES * width * len(rows.codes),
-            f"One-hot coding into {width:,} columns",
-            "Leave out columns with many categories, or use metric=gower.",
-        )
+        size = _ONE_HOT_BYTES * width * len(rows.codes)
+        advice = "Leave out columns with many categories, or use metric=gower."
+        require_memory(size, f"One-hot coding into {width:,} columns", advice)
     rows.values, rows.is_expanded = preprocessor.expand(rows.codes), True
 
 

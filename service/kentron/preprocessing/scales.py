@@ -56,8 +56,6 @@ def fit_scale(
     scaled = np.array([feature.is_scaled for feature in features])
     if not np.isfinite(spreads[scaled]).all():
         name = features[int(np.argmax(scaled & ~np.isfinite(spreads)))].name
-        raise DataError(
-            f"The values of column {quoted(name)} are too large to scale. Remove the extreme ones."
-        )
+        raise DataError(f"Column {quoted(name)} has values too large to scale. Remove them.")
     shifts = np.where(scaled & np.isfinite(shifts), shifts, 0.0)
     return shifts, np.where(scaled & (spreads > 0), spreads, 1.0)

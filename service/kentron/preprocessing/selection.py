@@ -39,9 +39,7 @@ def select(
     }
     asked = [table.find(key, "columns") for key in options.columns or ()]
     if len(set(asked)) < len(asked):
-        raise OptionError(
-            "`columns` names a column twice. To weight one more, use `column_weights`."
-        )
+        raise OptionError("`columns` names a column twice. To weight one, use `column_weights`.")
 
     reasons = {table.find(key, "exclude"): "excluded" for key in options.exclude or ()}
     id_column = None if options.id_column is None else table.find(options.id_column, "id_column")
@@ -151,12 +149,9 @@ def row_weights(count: int, source: Column | list[float] | None) -> Floats | Non
     if source is None:
         return None
     if source.numbers is None or source.error:
-        raise DataError(
-            source.error or f"The `weights` column {quoted(source.name)} is not numeric."
-        )
+        raise DataError(source.error or f"`weights` column {quoted(source.name)} is not numeric.")
     weights = source.numbers.astype(np.float64)
     if len(bad := np.flatnonzero(~(weights >= 0) | np.isinf(weights))):
-        raise DataError(
-            f"The weight in {cell_name(source.name, bad[0])} is missing, negative or infinite."
-        )
+        place = cell_name(source.name, bad[0])
+        raise DataError(f"The weight in {place} is missing, negative or infinite.")
     return weights

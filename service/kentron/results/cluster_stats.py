@@ -75,16 +75,11 @@ def merged_cluster_stats(one: ClusterStats, other: ClusterStats) -> ClusterStats
     uncounted, categories = one.uncounted | other.uncounted, one.categories | other.categories
     for name in one.categories.keys() & other.categories.keys():
         categories[name] = _merged_counts(one.categories[name], other.categories[name])
-    return ClusterStats(
-        one.sizes + other.sizes,
-        merged_means(one.means, other.means),
-        [
-            min(pair, key=lambda row: row[:3])
-            for pair in zip(one.typical, other.typical, strict=True)
-        ],
-        {name: counts for name, counts in categories.items() if name not in uncounted},
-        uncounted,
-    )
+    categories = {name: counts for name, counts in categories.items() if name not in uncounted}
+    rivals = zip(one.typical, other.typical, strict=True)
+    typical = [min(pair, key=lambda candidate: candidate[:3]) for pair in rivals]
+    means = merged_means(one.means, other.means)
+    return ClusterStats(one.sizes + other.sizes, means, typical, categories, uncounted)
 
 
 def mean_codes(rows: PreparedRows, labels: Labels, members: Indices) -> Means:
@@ -111,20 +106,15 @@ def _categorical(rows: PreparedRows) -> list[Column]:
     """The columns whose top categories are shown, whether or not they were used."""
     features = rows.args.preprocessor.features
     coded = {feature.name for feature in features if feature.type in ("nominal", "ordinal")}
-    return [
-        column
-        for column in rows.table.columns
-        if column.name in coded
-        or (
-            column.kind in ("text", "boolean") and column is not rows.id_column and _repeats(column)
-        )
-    ][:_MAX_PROFILED_COLUMNS]
+    columns = rows.table.columns
+    found = [c for c in columns if c.name in coded or (c is not rows.id_column and _repeats(c))]
+    return found[:_MAX_PROFILED_COLUMNS]
 
 
 def _repeats(column: Column) -> bool:
-    """Names and free text, in which hardly a value repeats, say nothing about a cluster."""
-    if column.cells is None:
-        return True
+    """Whether it holds text or booleans that repeat. Names and free text describe no cluster."""
+    if column.kind not in ("text", "boolean") or column.cells is None:
+        return column.kind in ("text", "boolean")
     sample = column.cells.drop_nulls().head(10 * _MAX_LEVELS)
     return sample.n_unique() <= min(_MAX_LEVELS, max(len(sample) * _MAX_DISTINCT_SHARE, 2))
 

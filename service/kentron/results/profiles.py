@@ -52,19 +52,14 @@ def distinguishing_traits(prepared: Prepared, means: Floats) -> list[list[Trait]
         deviations = (means - stats.mean) / (stats.deviation * is_ordered)
     deviations[~np.isfinite(deviations)] = 0
     leading = (-np.abs(deviations)).argsort(kind="stable")[:, :_MAX_TRAITS]
-    return [
-        [
-            Trait(
-                column=preprocessor.features[column].name,
-                center=centers.item(cluster, column),
-                overall=overall[column],
-                deviation=deviation,
-            )
-            for column in columns
-            if abs(deviation := deviations.item(cluster, column)) >= _MIN_DEVIATION
-        ]
-        for cluster, columns in enumerate(leading.tolist())
-    ]
+    traits: list[list[Trait]] = [[] for _ in means]
+    for cluster, columns in enumerate(leading.tolist()):
+        for column in columns:
+            if abs(deviation := deviations.item(cluster, column)) >= _MIN_DEVIATION:
+                name, center = preprocessor.features[column].name, centers.item(cluster, column)
+                values = {"center": center, "overall": overall[column], "deviation": deviation}
+                traits[cluster].append(Trait(column=name, **values))
+    return traits
 
 
 def top_categories(prepared: Prepared, stats: ClusterStats) -> list[dict[str, list[Category]]]:

@@ -86,10 +86,7 @@ def _summarize_partition(
     stats = None
     if len(labels):
         stats = cluster_stats(rows, partition.first_row, labels, distances, k, clustering.typical)
-    arrays = {
-        "labels": rows.for_every_row(labels, -1),
-        "distances": rows.for_every_row(distances, np.nan),
-    }
+    arrays = rows.assignments(labels, distances)
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
 
 

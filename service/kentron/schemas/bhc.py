@@ -18,10 +18,7 @@ class BhcOptions(PatternOptions):
         if self.missing == "skip":
             raise ValueError("`bhc` cannot skip missing values: use missing=knn, or `mixture`")
         if self.column_weights:
-            raise ValueError(
-                "`bhc` learns each column's spread, so `column_weights` has no meaning: use "
-                "`kmeans`"
-            )
+            raise ValueError("`bhc` learns each column's spread, so it takes no `column_weights`")
         return self
 
 

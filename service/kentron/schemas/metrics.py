@@ -19,18 +19,9 @@ MetricName: TypeAlias = Literal[
     "gower",
 ]
 
-_ONLY_FOR_ROWS = {
-    "metric",
-    "r",
-    "columns",
-    "exclude",
-    "types",
-    "column_weights",
-    "missing",
-    "transform",
-    "scale",
-    "components",
-}
+# These options concern columns and their distances, which a proximity matrix does not have.
+_COLUMN_OPTIONS = {"columns", "exclude", "types", "column_weights"}
+_ONLY_FOR_ROWS = _COLUMN_OPTIONS | {"metric", "r", "missing", "transform", "scale", "components"}
 
 
 class MetricOptions(TableOptions):
@@ -55,7 +46,6 @@ class MetricOptions(TableOptions):
             raise ValueError(f"`r` has no meaning with metric={self.metric}: use metric=minkowski")
         if self.is_matrix and (unusable := sorted(self.model_fields_set & _ONLY_FOR_ROWS)):
             raise ValueError(
-                f"`{unusable[0]}` has no meaning for a {self.input} matrix: leave it out, or send "
-                "the rows"
+                f"`{unusable[0]}` does not apply to a {self.input} matrix: leave it out"
             )
         return self

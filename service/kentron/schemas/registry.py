@@ -23,41 +23,29 @@ class Task(NamedTuple):
     example: dict[str, Any]
 
 
-_GROUPS = [[1, 1], [1, 2], [2, 1], [8, 8], [8, 9], [9, 8], [1, 15], [2, 15], [1, 16]]
-_GAPS = [{"age": 31, "income": 42_000}, {"age": 58, "income": 91_000}, {"age": 34, "income": None}]
+_ROWS = [[1, 1], [1, 2], [2, 1], [8, 8], [8, 9], [9, 8], [1, 15], [2, 15], [1, 16]]
+_PEOPLE = [{"age": 31, "income": 42000}, {"age": 58, "income": 91000}, {"age": 34, "income": None}]
+
+
+def _task(summary: str, options: type[JobOptions], result: type[Result], **example: Any) -> Task:
+    return Task(summary, options, result, {"data": _ROWS} | example)
+
 
 TASKS = {
-    "kmeans": Task("k-means", KMeansOptions, KMeansResult, {"data": _GROUPS, "k": 3}),
-    "elbow": Task(
-        "k-means over a range of k", ElbowOptions, ElbowResult, {"data": _GROUPS, "k_max": 6}
+    "kmeans": _task("k-means", KMeansOptions, KMeansResult, k=3),
+    "elbow": _task("k-means over a range of k", ElbowOptions, ElbowResult, k_max=6),
+    "kmedoids": _task("k-medoids", KMedoidsOptions, KMedoidsResult, k=3, metric="manhattan"),
+    "hierarchical": _task("Agglomerative clustering", HierarchicalOptions, HierarchicalResult, k=3),
+    "spectral": _task("Spectral clustering", SpectralOptions, SpectralResult, k=3),
+    "mixture": _task("A Gaussian mixture", MixtureOptions, MixtureResult, k=3),
+    "bhc": _task("Bayesian hierarchical clustering", BhcOptions, BhcResult),
+    "proximity": _task(
+        "Distances or similarities", ProximityOptions, ProximityResult, data=_ROWS[:4]
     ),
-    "kmedoids": Task(
-        "k-medoids",
-        KMedoidsOptions,
-        KMedoidsResult,
-        {"data": _GROUPS, "k": 3, "metric": "manhattan"},
+    "preprocess": _task(
+        "The prepared matrix", PreprocessOptions, PreprocessResult, data=_PEOPLE, missing="mean"
     ),
-    "hierarchical": Task(
-        "Agglomerative clustering",
-        HierarchicalOptions,
-        HierarchicalResult,
-        {"data": _GROUPS, "k": 3},
-    ),
-    "spectral": Task(
-        "Spectral clustering", SpectralOptions, SpectralResult, {"data": _GROUPS, "k": 3}
-    ),
-    "mixture": Task("A Gaussian mixture", MixtureOptions, MixtureResult, {"data": _GROUPS, "k": 3}),
-    "bhc": Task("Bayesian hierarchical clustering", BhcOptions, BhcResult, {"data": _GROUPS}),
-    "proximity": Task(
-        "Distances or similarities", ProximityOptions, ProximityResult, {"data": _GROUPS[:4]}
-    ),
-    "preprocess": Task(
-        "The prepared matrix",
-        PreprocessOptions,
-        PreprocessResult,
-        {"data": _GAPS, "missing": "mean"},
-    ),
-    "predict": Task(
-        "Labels for new rows", PredictOptions, PredictResult, {"data": [[2, 2]], "job": "example"}
+    "predict": _task(
+        "Labels for new rows", PredictOptions, PredictResult, data=[[2, 2]], job="example"
     ),
 }

@@ -79,9 +79,8 @@ class CallFiles:
 
     def read_model(self, prefix: str = "source/") -> Model:
         """By default this is the model of the earlier job that `init` or `job` names."""
-        return decode_model(
-            self.read(prefix + DOCUMENT), lambda name: self.read_array(prefix + name)
-        )
+        document = self.read(prefix + DOCUMENT)
+        return decode_model(document, lambda name: self.read_array(prefix + name))
 
     def stored_file(self, part: Part | None = None) -> StoredFile:
         part = part or self.parts["input"]

@@ -38,11 +38,9 @@ class PartitionedSource:
 
     def sample(self, categorical: Iterable[ColumnKey] = ()) -> TableSample:
         """Start one actor for each partition, parse the file, and merge the partitions' samples."""
-        size = READING_MEMORY_FACTOR * min(
-            self._cluster.partition_bytes, self._files.stored_file().size
-        )
+        size = min(self._cluster.partition_bytes, self._files.stored_file().size)
         advice = "Lower KENTRON_PARTITION_BYTES, or give the Dask workers more memory."
-        require_memory(size, "Reading a partition", advice)
+        require_memory(READING_MEMORY_FACTOR * size, "Reading a partition", advice)
         with stage("reading", 0, 0.05):
             split, header_notices = self._split, Notices()
             self._actors = self._cluster.start(FilePartition, len(split.spans))
@@ -100,9 +98,8 @@ class PartitionedSource:
 
 def split_input(files: CallFiles, cluster: Cluster, max_unpacked: int) -> PartitionedSource | None:
     """Returns None if the input fits one partition, and raises if it cannot be split."""
-    split = plan_split(
-        files.stored_file(), files.reader_options(), cluster.partition_bytes, max_unpacked
-    )
+    file, options = files.stored_file(), files.reader_options()
+    split = plan_split(file, options, cluster.partition_bytes, max_unpacked)
     return PartitionedSource(files, cluster, split) if split else None
 
 

@@ -35,9 +35,8 @@ _MAP_AXES = ["map of the distances, first axis", "second axis"]
 def plot_data(context: CallContext) -> Scene:
     files = context.files
     request = files.read_json("request")
-    scene = Scene(
-        request["task"], orjson.loads(request["result"]), orjson.loads(request["options"])
-    )
+    result, options = orjson.loads(request["result"]), orjson.loads(request["options"])
+    scene = Scene(request["task"], result, options)
     shapes = {name: info.shape for name, info in decode_arrays(request["arrays"]).items()}
     has_names = shapes.get("row_names", (math.inf,))[0] <= _MAX_NAMES
     names = files.read_json("arrays/row_names") if has_names else None

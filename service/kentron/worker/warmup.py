@@ -63,10 +63,8 @@ def compile_the_rest() -> "subprocess.Popen[bytes] | None":
 
 def _run(task: str, request: dict[str, Any]) -> None:
     options = {name: value for name, value in request.items() if name != "data"}
-    parts = {
-        "input": inline(orjson.dumps(request["data"])),
-        "options": inline(orjson.dumps(options)),
-    }
+    files = {"input": orjson.dumps(request["data"]), "options": orjson.dumps(options)}
+    parts = {name: inline(content) for name, content in files.items()}
     run_call(task, CallContext(CallFiles(parts, Blobs(None)), sys.maxsize))
 
 

@@ -244,7 +244,7 @@ class RowDistances(Distances):
             out[rows[start : start + len(out), None] == others[first : first + out.shape[1]]] = 0
 
 
-def squares_between(rows: Matrix, others: Floats) -> Floats:
+def squares_between(rows: Floats, others: Floats) -> Floats:
     """Return squared Euclidean distances. No value may be missing, and no square may overflow."""
     squares, panels = np.empty((len(rows), len(others))), pack_panels(others)
     rows = np.require(rows, np.float64, ["C", "W"])

@@ -25,9 +25,7 @@ def run(context: CallContext) -> None:
     name, format = request["name"], request["format"]
     info = decode_arrays(request["arrays"])[name]
     if format == "npy":
-        raise UnsupportedFormatError(
-            f"`{name}` holds text, which .npy cannot. Ask for .json, .csv or .parquet."
-        )
+        raise UnsupportedFormatError(f"`{name}` holds text. Ask for .json, .csv or .parquet.")
     if info.dtype != "json" and len(info.shape) == 1:  # it may exceed this worker's memory
         with files.writing("file") as writer:
             stream_parquet(_scan(files, name, *info.shape), writer.write)
