@@ -57,12 +57,14 @@ def test_the_command_against_a_server(server, table):
     assert "\x1b" not in summary
 
 
+@pytest.mark.slow
 def test_exit_statuses(server, table):
     assert kentron("kmeans", table, "--url", server.url, "--k", 9).returncode == 1
     assert kentron("kmeans", table, "--url", server.url, "--kk", 2).returncode == 2
     assert kentron("kmeans", table, "--url", "no-scheme").returncode == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels(server, tmp_path):
     (path := tmp_path / "rows.npy").write_bytes(npy(np.random.default_rng(0).random((9000, 4))))
     command = [

@@ -79,6 +79,7 @@ def test_problems_are_readable_exceptions(client):
     assert (raised.value.status, raised.value.code) == (422, "invalid-data")
 
 
+@pytest.mark.slow
 def test_it_waits_out_a_restart_and_collects_later(tmp_path):
     server = Server(tmp_path, workers=1)
     (starter := threading.Timer(0.3, server.start)).start()

@@ -26,6 +26,7 @@ EXAMPLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
 def test_an_example_runs(server, tmp_path, language, code):
     (tmp_path / "examples").symlink_to(ROOT / "examples")

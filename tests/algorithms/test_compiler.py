@@ -156,6 +156,7 @@ assert settings() == original
     assert found == [(host_folder, False), ("kernels", True)]
 
 
+@pytest.mark.slow
 def test_the_host_compiles_to_the_same_instructions(run_program):
     host = """
 import re, numba, numpy as np
@@ -186,6 +187,7 @@ def test_the_import_succeeds_in_a_deleted_working_directory(run_program):
     run_program(leave, "import kentron.algorithms.kmeans.fit", cache_dir="relative")
 
 
+@pytest.mark.slow
 def test_a_read_only_cache_is_read(run_program, tmp_path):
     def hits(**variables):
         return run_program(REFUSE_WRITES, CALL_A_KERNEL, PRINT_HITS, **variables)

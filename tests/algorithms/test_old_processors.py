@@ -20,6 +20,7 @@ from tests import naive
 BASELINE = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has AVX to do without")
 def test_kernels_give_right_answers_without_avx2(tmp_path):
     environment = os.environ | BASELINE | {"KENTRON_CACHE_DIR": str(tmp_path)}

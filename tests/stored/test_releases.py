@@ -11,6 +11,7 @@ from tests.server import Server
 NEW_ROWS = [{"size": 1, "price": None, "plan": "a"}, {"size": 9, "price": 93, "plan": "b"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dump", sorted(Path(__file__).parent.glob("*.sql")), ids=lambda path: path.stem
 )
