@@ -1,6 +1,7 @@
 """A model as named files: one JSON document, and its large arrays. Nothing is pickled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -49,6 +50,8 @@ ATTRIBUTES = {
     kind: {name: _RENAMED.get(name, name) for name in kind.__struct_fields__ if name != "format"}
     for kind in STORED_AS.values()
 }
+# A model's only list is its features. There may be thousands, so msgspec converts them, by name.
+_features = partial(msgspec.convert, from_attributes=True)
 _RESTORED_AS = {stored: kind for kind, stored in STORED_AS.items()}
 
 
@@ -81,11 +84,11 @@ def decode_model(document: bytes | memoryview, read_array: Callable[[str], NDArr
 def _stored(value: Any) -> Any:
     if kind := STORED_AS.get(type(value)):
         return kind(*[_stored(getattr(value, name)) for name in ATTRIBUTES[kind].values()])
-    return list(map(_stored, value)) if type(value) is list else value
+    return _features(value, list[format1.Feature]) if type(value) is list else value
 
 
 def _restored(value: Any) -> Any:
     if kind := _RESTORED_AS.get(type(value)):
         names = ATTRIBUTES[type(value)].items()
         return kind(**{attribute: _restored(getattr(value, name)) for name, attribute in names})
-    return list(map(_restored, value)) if type(value) is list else value
+    return _features(value, list[Feature]) if type(value) is list else value

@@ -144,7 +144,6 @@ def _measure(partition: Partition, rows: PreparedRows) -> _PartitionStats:
 
 def _apply_and_cache(partition: Partition, rows: PreparedRows, use_norms: bool) -> _PartitionStats:
     """Apply the fitted preprocessor, and cache the values and weights in the partition's state."""
-    partition.state.clear()
     complete(rows, use_norms)
     if len(rows.codes):
         weights = None if rows.weights is None else spillable_copy(rows.weights)

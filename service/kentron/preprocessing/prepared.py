@@ -40,7 +40,7 @@ class Prepared:
         """
         if not self.source.is_partitioned:
             return self.source.map(step, self.rows, *arguments)
-        applied = self.args, self.is_fitted, step, arguments
+        applied = self.args, self.is_fitted, replay, step, arguments
         return self.source.map(_with_rows, *applied, replay=replay)
 
 
@@ -48,9 +48,12 @@ def _with_rows(
     partition: Partition,
     args: PrepareArgs,
     is_fitted: bool,
+    replaces_state: bool,
     step: Callable[..., Any],
     arguments: tuple[Any, ...],
 ) -> Any:
+    if replaces_state:  # free the old state's memory first
+        partition.state.clear()
     rows = encode_rows(partition.table(), args)
     if is_fitted:
         complete(rows)

@@ -77,7 +77,6 @@ def summarize(
 def _summarize_partition(
     partition: Partition, rows: PreparedRows, clustering: Clustering, k: int
 ) -> tuple[dict[str, Any], ClusterStats | None]:
-    partition.state.clear()  # the algorithm is done with its copy of the rows
     labels, distances = clustering.labels, clustering.distances
     if labels is None or distances is None:
         assert clustering.assigner is not None
