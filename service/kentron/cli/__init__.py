@@ -1,5 +1,7 @@
 """The `kentron` command."""
 
+import atexit
+import gc
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -77,6 +79,9 @@ def run(
     Exit status: 1 if the data or the job fails, 2 for a wrong option, 3 if the server cannot be
     used, 130 after Ctrl-C.
     """
+    # Imports make many objects and little garbage, so collecting it, also at exit, wastes time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     words = context.args
     if str(output) in ("similarity", "dissimilarity"):
         words, output = [*words, "--output", str(output)], None  # proximity's own option

@@ -1,6 +1,5 @@
 """The server that `kentron run` starts for itself, to keep a job in a data folder."""
 
-import gc
 import secrets
 from contextlib import ExitStack
 from pathlib import Path
@@ -30,10 +29,7 @@ class PrivateServer(ExitStack):
 
     def start(self) -> tuple[str, str]:
         """Returns its URL and its only key."""
-        gc.disable()  # imports leave little garbage, and collecting is slow, both now and at exit
         from kentron.api.server import private_server
 
-        gc.freeze()
-        gc.enable()
         key = secrets.token_hex()
         return self.enter_context(private_server(self._settings, self._worker, key)), key
