@@ -51,7 +51,7 @@ def iterations(bench, cluster):
         "Against dask-ml",
     )
     ratios = []
-    for count, pieces in ((4000, 2), (32_000, 16), (4_000_000, 2), (4_000_000, 16)):
+    for count, partitions in ((4000, 2), (32_000, 16), (4_000_000, 2), (4_000_000, 16)):
         rows, k = bench.overlapping(count, 16, 64, np.float32), 64
 
         def ours(server, dataset, count, rows=rows, k=k):
@@ -60,7 +60,7 @@ def iterations(bench, cluster):
             assert job["result"]["iterations"] == count
             return job
 
-        settings = {"dask_scheduler": cluster.address, "partition_bytes": rows.nbytes // pieces}
+        settings = {"dask_scheduler": cluster.address, "partition_bytes": rows.nbytes // partitions}
         times, labels = [], []
         with Server(bench.folder(), **settings) as on_dask:
             for server in (bench.server, on_dask):
@@ -70,7 +70,7 @@ def iterations(bench, cluster):
         assert labels[0].content == labels[1].content
 
         with cluster.client.as_current(), dask.config.set(scheduler=cluster.client):
-            spread = dask.array.from_array(rows, chunks=(count // pieces, -1)).persist()
+            spread = dask.array.from_array(rows, chunks=(count // partitions, -1)).persist()
 
             def theirs(count, rows=rows, k=k, spread=spread):
                 model = dask_ml.cluster.KMeans(k, init=rows[:k], max_iter=count, tol=0)
@@ -79,7 +79,7 @@ def iterations(bench, cluster):
             times.append(lloyd_times(bench, theirs))
         ratios.append(times[2][1] / times[1][1])
         cells = (f"{duration(one)}, {duration(whole)}" for one, whole in times)
-        row(f"{count:,} × 16, k={k}", pieces, *cells, f"{ratios[-1]:.1f}×")
+        row(f"{count:,} × 16, k={k}", partitions, *cells, f"{ratios[-1]:.1f}×")
     verdict("A job against dask-ml's, the worst case", min(ratios), 2)
 
 

@@ -40,11 +40,12 @@ def server(tmp_path_factory):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--require-servers", action="store_true", help="fail where they are missing")
+    parser.addoption("--require-servers", action="store_true", help="fail instead of skipping")
 
 
-def need(request, program, otherwise):
-    if not program:
+def need(request, is_present, otherwise):
+    """Skip a test for want of a server, a browser or a privilege, unless they are required."""
+    if not is_present:
         (pytest.fail if request.config.getoption("require_servers") else pytest.skip)(otherwise)
 
 

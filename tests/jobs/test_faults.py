@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from kentron.jobs.storage.reserve import RESERVED_BYTES
+from tests.conftest import need
 from tests.server import WAIT, Server, npy, until
 
 UPLOAD = npy(np.random.default_rng(1).normal(size=(60_000, 4)))
@@ -236,12 +237,12 @@ def test_two_servers_on_one_folder_are_refused(server):
 
 
 @pytest.fixture
-def small_disk(tmp_path):
+def small_disk(tmp_path, request):
     (tmp_path / "data").mkdir()
     size = f"size={RESERVED_BYTES + (7 << 20)}"
     mount = ["mount", "-t", "tmpfs", "-o", size, "tmpfs", tmp_path / "data"]
-    if os.geteuid() or subprocess.run(mount, check=False).returncode:
-        pytest.skip("a small disk cannot be mounted here")
+    is_mounted = os.geteuid() == 0 and subprocess.run(mount, check=False).returncode == 0
+    need(request, is_mounted, "a small disk cannot be mounted here")
     yield tmp_path
     subprocess.run(["umount", "--lazy", tmp_path / "data"], check=True)
 

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from kentron.schemas.registry import TASKS
+from tests.conftest import need
 from tests.server import Server
 
 CSV = b'"<img src=x onerror=alert(1)>",y\n' + b"".join(
@@ -16,10 +17,9 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def browser(pytestconfig):
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        give_up = pytest.fail if pytestconfig.getoption("require_servers") else pytest.skip
-        give_up("Chromium is not installed")
+def browser(request):
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    need(request, path, "Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

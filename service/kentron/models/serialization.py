@@ -21,7 +21,7 @@ from kentron.preprocessing.missing import Imputer
 from kentron.preprocessing.preprocessor import Preprocessor
 
 DOCUMENT = "model/model.json"
-_MOST_INLINE_VALUES = 256  # a larger array is quicker to read and write as .npy
+_MAX_INLINE_VALUES = 256  # a larger array is quicker to read and write as .npy
 
 STORED_AS: dict[type, type[msgspec.Struct]] = {
     Model: format1.Model,
@@ -60,7 +60,7 @@ def encode_model(model: Model) -> tuple[bytes, dict[str, NDArray[Any]]]:
     arrays: dict[str, NDArray[Any]] = {}
 
     def as_json(array: Any) -> dict[str, Any]:
-        if array.size <= _MOST_INLINE_VALUES and np.isfinite(array).all():
+        if array.size <= _MAX_INLINE_VALUES and np.isfinite(array).all():
             return {"dtype": array.dtype.str, "values": array.tolist()}
         arrays[name := f"model/{len(arrays)}.npy"] = array
         return {"part": name}

@@ -41,9 +41,9 @@ class _NpyFile(io.RawIOBase):
 
     def readinto(self, buffer: Any, /) -> int:
         start = self._position - len(self._header)
-        piece = memoryview(self._header[start:] if start < 0 else self._cells[start:].data)
-        size = min(len(piece), len(buffer))
-        buffer[:size] = piece[:size]
+        chunk = memoryview(self._header[start:] if start < 0 else self._cells[start:].data)
+        size = min(len(chunk), len(buffer))
+        buffer[:size] = chunk[:size]
         self._position += size
         return size
 
