@@ -5,12 +5,14 @@ library both call them.
 """
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 from kentron.results.output import Output
 
 
+@cache
 def method_of(task: str) -> Callable[..., Output[Any]]:
     """Each is imported on first use, since some need SciPy, which is slow to load."""
     method: Callable[..., Output[Any]] = getattr(import_module(f"{__name__}.{task}"), task)

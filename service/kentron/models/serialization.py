@@ -82,9 +82,11 @@ def decode_model(document: bytes | memoryview, read_array: Callable[[str], NDArr
 
 
 def _stored(value: Any) -> Any:
-    if kind := STORED_AS.get(type(value)):
-        return kind(*[_stored(getattr(value, name)) for name in ATTRIBUTES[kind].values()])
-    return _features(value, list[format1.Feature]) if type(value) is list else value
+    if type(value) is list:
+        return _features(value, list[format1.Feature])
+    kind = STORED_AS[type(value)]
+    fields = [getattr(value, name) for name in ATTRIBUTES[kind].values()]
+    return kind(*[_stored(f) if type(f) in STORED_AS or type(f) is list else f for f in fields])
 
 
 def _restored(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from kentron.algorithms.matrix.columns import ColumnStats
@@ -22,14 +21,16 @@ class Prepared:
     resolved: dict[str, Any] = field(default_factory=dict)  # the options that the data decided
     stats: ColumnStats = field(init=False)  # of all kept rows' codes, before any was imputed
     is_fitted: bool = False  # so `map` gives completed rows, and not just encoded ones
+    _rows: PreparedRows | None = None  # Python 3.11's `cached_property` would block other threads
 
     def __post_init__(self) -> None:
         self.preprocessor, self.notices = self.args.preprocessor, self.sample.notices
 
-    @cached_property
+    @property
     def rows(self) -> PreparedRows:
         """The sample's rows, which are all the rows unless the source is partitioned."""
-        return encode_rows(self.sample, self.args)
+        self._rows = self._rows or encode_rows(self.sample, self.args)
+        return self._rows
 
     def map(
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False

@@ -103,9 +103,10 @@ class CallFiles:
             self._written[name] = writer.finish()
 
     def write(self, name: str, *chunks: bytes | memoryview) -> None:
-        with self.writing(name) as writer:
+        with BlobWriter(self._blobs, self._blob_prefix, len(self._written)) as writer:
             for chunk in chunks:
                 writer.write(chunk)
+            self._written[name] = writer.finish()
 
     def hand_over(self) -> dict[str, Part]:
         """In a partition: make what was written durable, and give it up to the coordinator."""

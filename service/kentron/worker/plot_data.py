@@ -33,8 +33,7 @@ _MAP_AXES = ["map of the distances, first axis", "second axis"]
 
 
 def plot_data(context: CallContext) -> Scene:
-    files = context.files
-    request = files.read_json("request")
+    request = (files := context.files).read_json("request")
     result, options = orjson.loads(request["result"]), orjson.loads(request["options"])
     scene = Scene(request["task"], result, options)
     shapes = {name: info.shape for name, info in decode_arrays(request["arrays"]).items()}

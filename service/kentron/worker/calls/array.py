@@ -20,8 +20,7 @@ _BLOCK_ROWS = 1 << 20  # at most 8 MiB of numbers
 
 
 def run(context: CallContext) -> None:
-    files = context.files
-    request = files.read_json("request")
+    request = (files := context.files).read_json("request")
     name, format = request["name"], request["format"]
     info = decode_arrays(request["arrays"])[name]
     if format == "npy":

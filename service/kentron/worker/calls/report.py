@@ -11,9 +11,8 @@ def run(context: CallContext) -> None:
     files = context.files
     scene, arrays = plot_data(context), decode_arrays(files.read_json("request")["arrays"])
     centers = None
-    if "centers" in arrays and arrays["centers"].dtype == "json":
-        centers = files.read_json("arrays/centers")
-    elif "centers" in arrays:
-        centers = files.read_array("arrays/centers").tolist()
+    if info := arrays.get("centers"):
+        name = "arrays/centers"
+        centers = files.read_json(name) if info.dtype == "json" else files.read_array(name).tolist()
     plots = plots_of(scene.task, {name: info.shape for name, info in arrays.items()})
     files.write("file", render_page(scene, plots, centers))
