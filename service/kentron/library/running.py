@@ -64,7 +64,7 @@ def plain_result(output: Output[Any]) -> Any:
 
 
 def model_of(result: Result) -> Model:
-    if result._model is None:
+    if not hasattr(result, "_model"):
         raise JobStateError(
             "That result is a server's job. Give its `job_id` to the client."
             if result.job_id

@@ -69,7 +69,7 @@ def summarize(
         ),
         **extra,
     )
-    usual = _unusual_threshold(prepared, clustering, int(stats.sizes.sum()))
+    usual = _unusual_threshold(prepared, clustering, stats)
     model = Model(prepared.preprocessor, assigner, usual, _inherited_options(prepared))
     return Output(result, prepared.resolved | {"k": result.k}, model, arrays["distances"])
 
@@ -89,10 +89,13 @@ def _summarize_partition(
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
 
 
-def _unusual_threshold(prepared: Prepared, clustering: Clustering, count: int) -> float:
+def _unusual_threshold(prepared: Prepared, clustering: Clustering, stats: ClusterStats) -> float:
     distances = clustering.neighbor_distances
     distances = clustering.distances if distances is None else distances
-    rank = math.ceil(_USUAL_QUANTILE * (count if distances is None else len(distances))) - 1
+    rank = (
+        math.ceil(_USUAL_QUANTILE * (stats.sizes.sum() if distances is None else len(distances)))
+        - 1
+    )
     if distances is None:
         return float(order_statistics(prepared.source, np.array([[rank]])).item())
     return float(np.partition(distances, rank)[rank])

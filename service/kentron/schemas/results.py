@@ -22,13 +22,13 @@ class Result(Schema):
     notices: list[Notice]
     row_names: RowTexts = None
 
-    _job_id: str = ""
-    _model: Any = None  # in the library: the fitted model, in its stored format
+    _job_id: str  # these two have no defaults, which pydantic would copy for every result
+    _model: Any  # in the library: the fitted model, in its stored format
 
     @property
     def job_id(self) -> str:
         """In the client: the job that this came from, for `predict`, `init` and downloads."""
-        return self._job_id
+        return getattr(self, "_job_id", "")
 
 
 class Trait(Schema):
