@@ -23,8 +23,7 @@ def quartiles(prepared: Prepared, height: int) -> Floats:
     positions = ((height - prepared.stats.missing)[:, None] - 1) * _QUARTILES
     ranks = np.stack([np.floor(positions), np.ceil(positions)], axis=-1).astype(np.int64)
     below, above = order_statistics(prepared.source, ranks).T
-    interpolated: Floats = below + (above - below) * (positions % 1).T
-    return interpolated
+    return np.asarray(below + (above - below) * (positions % 1).T)
 
 
 def keep_sorted(partition: Partition, columns: Iterable[Matrix]) -> None:

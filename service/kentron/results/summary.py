@@ -92,10 +92,8 @@ def _summarize_partition(
 def _unusual_threshold(prepared: Prepared, clustering: Clustering, stats: ClusterStats) -> float:
     distances = clustering.neighbor_distances
     distances = clustering.distances if distances is None else distances
-    rank = (
-        math.ceil(_USUAL_QUANTILE * (stats.sizes.sum() if distances is None else len(distances)))
-        - 1
-    )
+    count = stats.sizes.sum() if distances is None else len(distances)
+    rank = math.ceil(_USUAL_QUANTILE * count) - 1
     if distances is None:
         return float(order_statistics(prepared.source, np.array([[rank]])).item())
     return float(np.partition(distances, rank)[rank])

@@ -39,11 +39,9 @@ def _export_partition(partition: FilePartition) -> Part:
 
 def _write(files: CallFiles, given: list[Column], rows: range) -> None:
     distances = "rows/distances" if "rows/distances" in files.parts else "arrays/distances"
-    columns = [
-        *map(export_series, given),
-        pl.Series(files.read_rows("arrays/labels", rows)),
-        pl.Series(files.read_rows(distances, rows), nan_to_null=True),
-    ]
+    labels = pl.Series(files.read_rows("arrays/labels", rows))
+    added = labels, pl.Series(files.read_rows(distances, rows), nan_to_null=True)
+    columns = [*map(export_series, given), *added]
     names = unique_names([*(column.name for column in given), "cluster", "distance"])
     frame, file = pl.DataFrame(dict(zip(names, columns, strict=True))), io.BytesIO()
     write_frame(frame, files.read_json("request")["format"], file, header=not rows.start)
