@@ -60,9 +60,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if self._input() == "pattern":  # naming every column keeps one that looks like a counter
             options["columns"] = list(range(rows.shape[1]))
         elif self._input() == "similarity" and len(rows) == rows.shape[1]:
-            rows = np.where(
-                np.eye(len(rows)), rows.max(), rows
-            )  # scikit-learn ignores the diagonal
+            # scikit-learn ignores the diagonal, where Kentron needs each row's largest entry.
+            rows = np.where(np.eye(len(rows)), rows.max(), rows)
         if sample_weight is not None:
             options["weights"] = weights_of(sample_weight, len(rows))
         state = getattr(self, "random_state", None)

@@ -62,16 +62,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             values = (rows := prepare_new_rows(table, model.preprocessor)).values
             if len(values) and not rows.has_missing:
                 squares = squares_between(np.asarray(values, float), assigner.centers)
-                distances = (
-                    np.divide(squares, 2, squares) if assigner.cosine else np.sqrt(squares, squares)
-                )
+                distances = assigner.from_squares(squares)
             else:  # missing values are skipped, as in `predict`
-                labellings = (
-                    np.full(len(values), center, np.int32) for center in range(self.n_clusters_)
-                )
-                distances = np.stack(
-                    [assigner.distances(values, each) for each in labellings], axis=1
-                )
+                distances = np.empty((len(values), self.n_clusters_))
+                for center in range(self.n_clusters_):
+                    labels = np.full(len(values), center, np.int32)
+                    distances[:, center] = assigner.distances(values, labels)
         return rows.for_every_row(distances, np.nan)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -74,7 +74,7 @@ def integer_steps(prepared: Prepared) -> Floats | None:
 
 
 def summarize_fit(
-    prepared: Prepared, fit: Fit, schema: type[Result], renumber: bool = True, **own: Any
+    prepared: Prepared, fit: Fit, schema: type[Result], renumber: bool = True, **extra: Any
 ) -> Output[Result]:
     """With `renumber`, clusters ascend by the centers that the user sees."""
     preprocessor = prepared.preprocessor
@@ -108,7 +108,7 @@ def summarize_fit(
             converged=fit.converged,
             exact=fit.breaks is not None or (fit.k == 1 and fit.converged),
             breaks=breaks,
-            **own,
+            **extra,
         )
 
 

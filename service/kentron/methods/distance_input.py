@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.choice.sweep import MAX_AUTO_K
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
 from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.medoids import approximate_medoids
@@ -24,7 +25,6 @@ from kentron.results.summary import Clustering
 from kentron.schemas.metrics import MetricOptions
 from kentron.tables.source import TableSource
 
-_MAX_CHOSEN_K = 100  # as in `elbow`
 _NEIGHBOR_SAMPLE = 1000  # rows, of which ten lie beyond the 99th percentile that is sought
 
 
@@ -61,7 +61,7 @@ def choose_k(
     data: DistanceInput, labels_for: Callable[[int], Labels], max_k: int, batch: int, seed: int
 ) -> int:
     """Score k by silhouette, from 2 up and `batch` at a time, until a batch has nothing better."""
-    max_k = min(max_k, data.space.count - 1, _MAX_CHOSEN_K)
+    max_k = min(max_k, data.space.count - 1, MAX_AUTO_K)
     sample = sample_for_silhouettes(data.space.count, data.space.cost, seed)
     space = data.space if sample is None else data.space.subset(sample)
     rows = slice(None) if sample is None else sample

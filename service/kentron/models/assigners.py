@@ -24,6 +24,9 @@ class NearestCenter(msgspec.Struct):
 
     def distances(self, values: Matrix, labels: Labels, factors: Floats | None = None) -> Floats:
         squares = squared_distances(as_rows(values, None, factors), self.centers, labels)
+        return self.from_squares(squares)
+
+    def from_squares(self, squares: Floats) -> Floats:
         return np.divide(squares, 2, out=squares) if self.cosine else np.sqrt(squares, out=squares)
 
 

@@ -216,8 +216,7 @@ def _fit_components(prepared: Prepared, wanted: int | float) -> None:
     stats = column_stats(rows.values, rows.weights)
     if not np.maximum(stats.high, -stats.low).max() < _MAX_PCA_VALUE:
         raise DataError("The values are too large for PCA. Set scale=zscore.")
-    components = principal_components(rows.values, stats.mean, rows.weights, wanted)
-    prepared.preprocessor.components = components
-    kept = counted(len(components.axes), "principal component")
-    message = f"Kept {kept}, with {components.shares.sum():.1%} of the variance."
-    prepared.notices.add("components", message)
+    pca = principal_components(rows.values, stats.mean, rows.weights, wanted)
+    prepared.preprocessor.components = pca
+    kept, share = counted(len(pca.axes), "principal component"), pca.shares.sum()
+    prepared.notices.add("components", f"Kept {kept}, with {share:.1%} of the variance.")

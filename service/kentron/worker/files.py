@@ -103,6 +103,7 @@ class CallFiles:
             self._written[name] = writer.finish()
 
     def write(self, name: str, *chunks: bytes | memoryview) -> None:
+        # This repeats `writing`, to spare small jobs the cost of its generator.
         with BlobWriter(self._blobs, self._blob_prefix, len(self._written)) as writer:
             for chunk in chunks:
                 writer.write(chunk)
