@@ -132,6 +132,22 @@ CASES = {
         csv(a=ROWS[:, 0], b=ROWS[:, 1], n=np.where(ROW < 8300, ROW, np.nan)),
         {"init": [[0, 0], [3, 0]]},
     ),
+    "a shuffled counter, and an index that repeats": (
+        csv(a=ROWS[:, 0], n=_random.permutation(HEIGHT), index=ROW % 3000, b=ROWS[:, 1]),
+        {"init": [[0, 0], [3, 0]]},
+    ),
+    "a code for no value that shows late": (
+        csv(a=np.where(ROW > 8990, -999, ROWS[:, 0] + 9), b=ROWS[:, 1] + 9),
+        {"init": [[9, 9], [12, 9]], "transform": {"a": "log1p"}, "scale": {"b": "robust"}},
+    ),
+    "places across longitude 180": (
+        csv(lat=ROWS[:, 0] + 60, lon=(ROWS[:, 1] + 359) % 360 - 180, depth=ROWS[:, 2]),
+        {"init": [[60, 179, 0], [60, -178, 0], [63, 179, 0]], "scale": "zscore"},
+    ),
+    "answers that begin late": (
+        csv(a=ROWS[:, 0], member=np.array(["", "No", "No", "Yes"])[GROUPS], b=ROWS[:, 1]),
+        {"init": [[0, 0, 0], [3, 1, 0]]},
+    ),
     "a category that begins late": (
         csv(
             a=ROWS[:, 0],

@@ -15,4 +15,4 @@ def test_every_attribute_of_a_model_is_stored(kind):
 
 def test_a_later_format_is_refused():
     with pytest.raises(JobStateError, match="newer Kentron"):
-        decode_model(orjson.dumps({"format": 2}), {}.get)
+        decode_model(orjson.dumps({"format": 3}), {}.get)

@@ -56,6 +56,13 @@ def test_the_scatter_plot_shows_each_row_in_the_colour_of_its_cluster(server, km
     assert colours == colours_of(kmeans_job["result"]["labels"])
 
 
+def test_places_are_drawn_as_on_a_map_without_a_seam(server):
+    places = {"lat": [-17, -18, -21, -22], "lon": [179, -179, 165, 166]}
+    (axes,) = plot_of(server, server.job("kmeans", data=places, k=2), "clusters")
+    expected = [[179, -17], [181, -18], [165, -21], [166, -22]]
+    np.testing.assert_allclose(axes.points()[0], expected, atol=1e-4)
+
+
 def test_the_scatter_plot_numbers_the_centers(server, kmeans_job):
     (axes,) = plot_of(server, kmeans_job, "clusters")
     badges = axes.badges()

@@ -17,7 +17,7 @@ ANSWERS = {
     path.parent.name: folders.read_answers(path.parent)
     for path in sorted(HERE.glob("*/answers.json.gz"))
 }
-# The release whose model format is still the one written. Only a new format number may move this.
+# The last release. Models are written as it wrote them, but for what `in_format_2` changes.
 WRITTEN_AS = "0.1.0"
 # Processors differ in the order of their sums. The absolute part is for distances that are zero.
 TOLERANCE = {"rel": 1e-9, "abs": 1e-12}
@@ -115,10 +115,18 @@ def test_a_report_is_drawn_from_a_stored_job(servers, release):
     assert report.count(b"data:image") >= len(plots)
 
 
+def in_format_2(model):
+    mapping = dict(model["document"]["mapping"], places=[])
+    if mapping.pop("log1p"):
+        features = mapping["features"]
+        mapping["features"] = [f if "type" in f else f | {"log1p": True} for f in features]
+    return model | {"document": model["document"] | {"mapping": mapping, "format": 2}}
+
+
 @pytest.mark.parametrize("name", ANSWERS[WRITTEN_AS]["models"])
-def test_a_model_is_written_in_the_format_that_was_released(servers, name):
+def test_a_model_is_written_as_released_but_for_the_new_format(servers, name):
     server, stored = servers(WRITTEN_AS), ANSWERS[WRITTEN_AS]["finished"][name]
     response = folders.send(server, stored["request"])
     assert response.status_code == 200, response.text
     written = folders.model_structure(server, response.json()["id"])
-    assert written == ANSWERS[WRITTEN_AS]["models"][name]
+    assert written == in_format_2(ANSWERS[WRITTEN_AS]["models"][name])

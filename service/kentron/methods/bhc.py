@@ -21,7 +21,7 @@ _BETA_STRENGTHS = (4, 2, 1, 0.5)  # in rows
 
 
 def bhc(source: TableSource, options: BhcOptions) -> Output[BhcResult]:
-    prepared = prepare(source, options, Requirements(missing="knn"))
+    prepared = prepare(source, options, Requirements(missing="knn", fits_density=True))
     likelihood = prepared.resolved["likelihood"] = _likelihood(options, prepared)
     columns, shifts, divisors = _standardisation(prepared.rows.values, likelihood)
     rows = np.ascontiguousarray((prepared.rows.values[:, columns] - shifts) / divisors)
@@ -40,8 +40,8 @@ def bhc(source: TableSource, options: BhcOptions) -> Output[BhcResult]:
     with stage("assigning", 0.9, 0.95):
         labels, distances = bayesian.likeliest_clusters(rows, cluster_sums, prior)
     labels[in_tree] = tree_labels
-    codes = prepared.preprocessor.round_ordinals(center_codes(prepared.rows, labels, k))
-    labels, order = renumbered(labels, codes)
+    codes = center_codes(prepared.rows, labels, k)
+    labels, order = renumbered(labels, prepared.preprocessor.sort_keys(codes))
 
     if is_sampled := len(in_tree) < len(rows):
         message = f"The tree holds a sample of {len(in_tree):,} rows."

@@ -16,6 +16,7 @@ from kentron.algorithms.runtime.memory import require_memory
 from kentron.models.assigners import NearestCenter
 from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.prepared import Prepared
+from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.rows import PreparedRows
 from kentron.results.cluster_stats import center_codes, mean_codes
 from kentron.results.output import Output
@@ -32,13 +33,17 @@ _CORESET_CELL_BYTES = 1000  # a coreset has 40 rows for each center, and is copi
 
 
 def prepare_kmeans(
-    source: TableSource, options: CentroidOptions, max_k: int, auto_scale: bool = True
+    source: TableSource,
+    options: CentroidOptions,
+    max_k: int,
+    auto_scale: bool = True,
+    earlier: Preprocessor | None = None,
 ) -> tuple[Prepared, Fitter]:
     metric = options.metric or "euclidean"
     is_cosine = METRICS[metric].unit_rows
     missing: Missing = "knn" if is_cosine else "skip"
     needs = Requirements(metric, missing=missing, auto_scale=auto_scale, accepts_inverse_norms=True)
-    prepared = prepare(source, options, needs)
+    prepared = prepare(source, options, needs, earlier=earlier)
     if source.is_partitioned:
         cells = min(max_k, source.height) * sum(prepared.preprocessor.widths())
         advice = "Ask for fewer, or use fewer columns."
@@ -82,12 +87,14 @@ def summarize_fit(
     with stage("describing", 0.95, 1):
         codes, order = preprocessor.to_codes(fit.centers)[0], np.arange(fit.k)
         # The fit is sorted by its coordinates, whose order only these can change.
-        may_reorder = bool(preprocessor.components or preprocessor.categorical_columns())
+        may_reorder = bool(
+            preprocessor.components or preprocessor.places or preprocessor.categorical_columns()
+        )
         is_moved = preprocessor.log1p or preprocessor.shifts.any() or preprocessor.components
         if is_cosine and is_moved:
             codes, may_reorder = _mean_centers(prepared, fit), True  # a direction has no units
         if renumber and may_reorder:
-            order = np.lexsort(preprocessor.round_ordinals(codes).T[::-1])
+            order = np.lexsort(preprocessor.sort_keys(codes).T[::-1])
         assigner = NearestCenter(fit.centers[order], is_cosine)
 
         labels = distances = breaks = None

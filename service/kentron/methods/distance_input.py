@@ -94,9 +94,10 @@ def clustering_from_labels(
     """
     prepared, space, k, codes = data.prepared, data.space, int(labels.max()) + 1, None
     with stage("describing", 0.95, 1):
+        keys = None
         if isinstance(prepared, Prepared):
-            codes = prepared.preprocessor.round_ordinals(center_codes(prepared.rows, labels, k))
-        labels, order = renumbered(labels, codes)
+            keys = prepared.preprocessor.sort_keys(codes := center_codes(prepared.rows, labels, k))
+        labels, order = renumbered(labels, keys)
         typical, distances = approximate_medoids(space, labels, k)
         if codes is None or not isinstance(space, RowSpace):
             return Clustering(labels, distances, typical=typical)

@@ -23,7 +23,8 @@ def kmeans(
         options = KMeansOptions.parse(init.options | options.model_dump(exclude_unset=True))
     centers = options.init if isinstance(options.init, list) else None
     max_k = options.k or len(centers or ()) or MAX_AUTO_K
-    prepared, fitter = prepare_kmeans(source, options, max_k, auto_scale=centers is None)
+    earlier = init.preprocessor if init else None
+    prepared, fitter = prepare_kmeans(source, options, max_k, centers is None, earlier)
     stopping = Stopping(options.max_iter, options.tol)
 
     with stage("clustering", 0.1, 0.95):

@@ -37,7 +37,8 @@ def kmedoids(source: TableSource, options: KMedoidsOptions) -> Output[KMedoidsRe
         message = f"The medoids were chosen on a sample of {sample_size:,} rows."
         prepared.notices.add("sampled", f"{message} Labels and cost cover every row.")
     if isinstance(prepared, Prepared) and isinstance(space, RowSpace):
-        medoids = medoids[np.lexsort(prepared.rows.codes[medoids].T[::-1])]
+        keys = prepared.preprocessor.sort_keys(prepared.rows.codes[medoids])
+        medoids = medoids[np.lexsort(keys.T[::-1])]
         labels, distances = _assign(space, medoids)
         assigner = NearestRow(space.values[medoids], np.arange(k, dtype=np.int32), space.metric)
         centers = prepared.rows.codes[medoids].astype(np.float64)

@@ -16,7 +16,7 @@ from kentron.tables.source import TableSource
 
 
 def mixture(source: TableSource, options: MixtureOptions) -> Output[MixtureResult]:
-    prepared = prepare(source, options, Requirements())
+    prepared = prepare(source, options, Requirements(fits_density=True))
     rows, preprocessor, notices = prepared.rows, prepared.preprocessor, prepared.notices
     settings = options.covariance, options.max_iter, options.tol, options.seed
     problem = MixtureProblem(rows.values, rows.weights, rows.has_missing, *settings)
@@ -34,8 +34,8 @@ def mixture(source: TableSource, options: MixtureOptions) -> Output[MixtureResul
         message = f"The likelihood was still rising after {tried}. Raise `max_iter`."
         notices.add("not_converged", message)
 
-    codes = preprocessor.round_ordinals(preprocessor.to_codes(found.mixture.means)[0])
-    order = np.lexsort(codes.T[::-1])
+    codes = preprocessor.to_codes(found.mixture.means)[0]
+    order = np.lexsort(preprocessor.sort_keys(codes).T[::-1])
     assigner = HighestPosterior(ordered := Mixture(*(part[order] for part in found.mixture)))
     posteriors, _ = ordered.posteriors(as_rows(rows.values), rows.has_missing)
     labels = posteriors.argmax(axis=1).astype(np.int32)

@@ -1,3 +1,5 @@
+from itertools import chain
+
 from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.results.output import Output
@@ -29,8 +31,12 @@ def preprocess(source: TableSource, options: PreprocessOptions) -> Output[Prepro
 def _coordinate_names(preprocessor: Preprocessor) -> list[str]:
     if preprocessor.components:
         return [f"pc{number + 1}" for number in range(len(preprocessor.components.axes))]
-    names: list[str] = []
-    for feature in preprocessor.features:
-        one_hot = [f"{feature.name}={level}" for level in feature.levels]
-        names += one_hot if feature.type == "nominal" else [feature.name]
-    return names
+    names = [
+        [f"{each.name}={level}" for level in each.levels] if each.type == "nominal" else [each.name]
+        for each in preprocessor.features
+    ]
+    for place in preprocessor.places:
+        pair = ",".join(preprocessor.features[at].name for at in place.columns)
+        names[place.latitude] = [f"{pair}:north"]
+        names[place.longitude] = [f"{pair}:east", *([f"{pair}:up"] if place.on_sphere else [])]
+    return list(chain.from_iterable(names))

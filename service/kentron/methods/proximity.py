@@ -65,7 +65,7 @@ def _prepare_against(table: Table, rows: PreparedRows) -> PreparedRows:
     preprocessor = rows.args.preprocessor
     _, unseen = encode_columns(table, preprocessor.features, preprocessor.find_columns(table))
     if growing := [feature for feature in preprocessor.features if feature.name in unseen]:
-        if preprocessor.components or any(feature.type == "ordinal" for feature in growing):
+        if preprocessor.components or any(f.type == "ordinal" or f.answers for f in growing):
             name, new = growing[0].name, unseen[growing[0].name][:5]
             raise DataError(f"`against` has values in {quoted(name)} that the data lacks: {new}.")
         for feature in growing:

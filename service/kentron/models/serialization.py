@@ -1,7 +1,7 @@
 """A model as named files: one JSON document, and its large arrays. Nothing is pickled."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -14,19 +14,21 @@ from kentron.algorithms.hierarchy.evidence import Prior
 from kentron.algorithms.matrix.linear import PrincipalComponents
 from kentron.algorithms.mixture.em import Mixture
 from kentron.errors import JobStateError
-from kentron.models import assigners, format1
+from kentron.models import assigners, format1, format2
 from kentron.models.model import Model
 from kentron.preprocessing.features import Feature
 from kentron.preprocessing.missing import Imputer
+from kentron.preprocessing.places import Place
 from kentron.preprocessing.preprocessor import Preprocessor
 
 DOCUMENT = "model/model.json"
 _MAX_INLINE_VALUES = 256  # a larger array is quicker to read and write as .npy
 
 STORED_AS: dict[type, type[msgspec.Struct]] = {
-    Model: format1.Model,
-    Preprocessor: format1.Mapping,
-    Feature: format1.Feature,
+    Model: format2.Model,
+    Preprocessor: format2.Mapping,
+    Feature: format2.Feature,
+    Place: format2.Place,
     Imputer: format1.Filler,
     Gaussian: format1.Gaussian,
     PrincipalComponents: format1.Components,
@@ -50,8 +52,6 @@ ATTRIBUTES = {
     kind: {name: _RENAMED.get(name, name) for name in kind.__struct_fields__ if name != "format"}
     for kind in STORED_AS.values()
 }
-# A model's only list is its features. There may be thousands, so msgspec converts them, by name.
-_features = partial(msgspec.convert, from_attributes=True)
 _RESTORED_AS = {stored: kind for kind, stored in STORED_AS.items()}
 
 
@@ -75,15 +75,19 @@ def decode_model(document: bytes | memoryview, read_array: Callable[[str], NDArr
         return np.array(stored["values"], stored["dtype"])
 
     fields = msgspec.json.decode(document)
-    if fields["format"] > 1:
+    if fields["format"] > 2:
         raise JobStateError("That model was made by a newer Kentron. Upgrade, or fit again.")
-    model: Model = _restored(msgspec.convert(fields, format1.Model, dec_hook=as_array))
+    if fields["format"] == 1:
+        stored = format2.upgraded(msgspec.convert(fields, format1.Model, dec_hook=as_array))
+    else:
+        stored = msgspec.convert(fields, format2.Model, dec_hook=as_array)
+    model: Model = _restored(stored)
     return model
 
 
 def _stored(value: Any) -> Any:
     if type(value) is list:
-        return _features(value, list[format1.Feature])
+        return _converted(value, STORED_AS)
     kind = STORED_AS[type(value)]
     fields = [getattr(value, name) for name in ATTRIBUTES[kind].values()]
     return kind(*[_stored(f) if type(f) in STORED_AS or type(f) is list else f for f in fields])
@@ -93,4 +97,13 @@ def _restored(value: Any) -> Any:
     if kind := _RESTORED_AS.get(type(value)):
         names = ATTRIBUTES[type(value)].items()
         return kind(**{attribute: _restored(getattr(value, name)) for name, attribute in names})
-    return _features(value, list[Feature]) if type(value) is list else value
+    return _converted(value, _RESTORED_AS) if type(value) is list else value
+
+
+def _converted(structs: list[Any], kinds: Mapping[Any, Any]) -> Any:
+    """A list may hold thousands of features, so msgspec converts its structs, by field name."""
+    if not structs:
+        return []
+    return msgspec.convert(
+        structs, GenericAlias(list, kinds[type(structs[0])]), from_attributes=True
+    )

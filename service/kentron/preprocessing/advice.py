@@ -42,7 +42,7 @@ def advise(
     notices: Notices,
 ) -> None:
     """Add the notices that apply. `inferred` names the columns that are not in `types`."""
-    if len(features) < 2:
+    if len(features) < 2 or all(feature.is_coordinate for feature in features):
         return
     facts = (each.tolist() for each in (stats.low, stats.high, stats.is_integer, stats.skew))
     described = zip(features, *facts, strict=True)

@@ -5,12 +5,14 @@ from typing import Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.errors import DataError, OptionError, listed, nearest_hint, quoted
+from kentron.preprocessing.answers import AnswerScale, answer_key, answer_scale
 from kentron.schemas.options import Binary, ColumnType, Level, Ordinal
-from kentron.tables.table import Column, Table, cell_name, level_key, level_text
+from kentron.tables.table import Column, Notices, Table, cell_name, level_key, level_text
 
 _PRESENT = {"1", "true", "yes", "y"}
 _ABSENT = {"0", "false", "no", "n"}
@@ -20,14 +22,23 @@ class Feature(msgspec.Struct):
     """A used column, and how its cells become codes."""
 
     name: str
-    type: Literal["ratio", "date", "ordinal", "binary", "nominal"] = "ratio"
+    type: Literal["ratio", "date", "latitude", "longitude", "ordinal", "binary", "nominal"] = (
+        "ratio"
+    )
     levels: list[str] = []  # in code order; a binary feature codes its last as 1, others as 0
     numeric_levels: bool = False  # the levels are numbers, and are shown as such
     presence_known: bool = False  # the last level is known to mean present, as Jaccard needs
+    answers: dict[str, int | None] = {}  # on a known scale: each wording's code, or None for a gap
+    sentinels: list[float] = []  # the numbers that stand for a missing value
+    log1p: bool = False
 
     @property
     def is_category(self) -> bool:
-        return self.type not in ("ratio", "date")
+        return self.type in ("ordinal", "binary", "nominal")
+
+    @property
+    def is_coordinate(self) -> bool:
+        return self.type in ("latitude", "longitude")
 
     @property
     def is_scaled(self) -> bool:
@@ -39,20 +50,18 @@ class Feature(msgspec.Struct):
             from kentron.tables.inference.dates import days_since_1970
 
             return days_since_1970(column) if column.numbers is None else column.numbers, []
-        if self.type == "ratio":
-            return _numbers(column), []
+        if not self.is_category:
+            return self._without_sentinels(numbers_of(column)), []
         if self.type == "ordinal" and self.numeric_levels and column.kind == "number":
-            values = np.array(self.levels, _numbers(column).dtype)
+            numbers = self._without_sentinels(numbers_of(column))
+            values = np.array(self.levels, numbers.dtype)
             if (np.diff(values) > 0).all():  # a new value ranks between its neighbours
-                return np.interp(_numbers(column), values, np.arange(len(values))), []
+                return np.interp(numbers, values, np.arange(len(values))), []
         codes, levels = column.categories
-        last = len(self.levels) - 1
-        known = {
-            level_key(level): float(code == last if self.type == "binary" else code)
-            for code, level in enumerate(self.levels)
-        }
-        lookup = np.array([*(known.get(level_key(level), np.nan) for level in levels), np.nan])
-        return lookup[codes], [level for level in levels if level_key(level) not in known]
+        key = answer_key if self.answers else level_key
+        known = self.answers or self._level_codes()
+        lookup = np.array([*(known.get(key(level)) for level in levels), None], np.float64)
+        return lookup[codes], [level for level in levels if key(level) not in known]
 
     def decode(self, values: Floats) -> list[float | str | None]:
         """Convert centers' codes to levels. A binary feature stays a share from 0 to 1."""
@@ -62,9 +71,37 @@ class Feature(msgspec.Struct):
             return [None if np.isnan(code) else levels[int(code)] for code in codes]
         return [None if np.isnan(value) else value for value in values.tolist()]
 
+    def _level_codes(self) -> dict[str, int | None]:
+        last = len(self.levels) - 1
+        return {
+            level_key(level): int(code == last) if self.type == "binary" else code
+            for code, level in enumerate(self.levels)
+        }
+
+    def _without_sentinels(self, numbers: Matrix) -> Matrix:
+        if not self.sentinels:
+            return numbers
+        sentinels = np.array(self.sentinels, numbers.dtype)  # in float32, -999.9 is another number
+        return np.where(np.isin(numbers, sentinels), np.nan, numbers)
+
+
+def inherited_feature(column: Column, declared: ColumnType | None, earlier: Feature) -> Feature:
+    """For a refit: what the earlier fit inferred holds, whatever these rows alone would suggest."""
+    if earlier.answers and declared in (None, "ordinal"):
+        if unknown := earlier.encode(column)[1]:
+            name, hint = quoted(column.name), nearest_hint(unknown[0], earlier.levels)
+            raise DataError(f"{quoted(unknown[0])} is not on the scale of {name} in `init`. {hint}")
+        return replace(earlier)
+    if earlier.type in ("nominal", "latitude", "longitude"):
+        declared = declared or earlier.type
+    feature = feature_of(column, declared)
+    if declared is None or feature.is_coordinate:
+        feature.sentinels = earlier.sentinels
+    return feature
+
 
 def feature_of(column: Column, declared: ColumnType | None) -> Feature:
-    """`declared` is the column's entry in the option `types`. Without one, its kind decides."""
+    """`declared` is the column's entry in the option `types`. Without one, its cells decide."""
     name = column.name
     if column.kind in ("empty", "nested"):
         raise DataError(f"Column {quoted(name)} has no plain values. Leave it out.")
@@ -72,6 +109,10 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
         return Feature(name, "date")
     if declared == "ratio" or (declared is None and column.kind == "number"):
         return Feature(name)
+    if declared in ("latitude", "longitude"):
+        return Feature(name, declared)
+    if declared in (None, "ordinal") and (scale := answer_scale(column)):
+        return _on_scale(name, scale, may_be_binary=declared is None)
     levels = column.categories.levels
     numeric = column.kind == "number" and not column.error
     numeric = numeric and all(level_text(float(level)) == level for level in levels)
@@ -93,12 +134,24 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
     return _binary(column, declared.binary if isinstance(declared, Binary) else None)
 
 
+def explain_answers(features: list[Feature], notices: Notices) -> None:
+    by_scale: dict[tuple[str, ...], list[Feature]] = {}
+    for feature in features:
+        if feature.answers:
+            by_scale.setdefault(tuple(map(answer_key, feature.levels)), []).append(feature)
+    for alike in by_scale.values():
+        names, order = listed(each.name for each in alike), " < ".join(alike[0].levels)
+        advice = "To change that, use `types` or `exclude`."
+        notices.add("answers", f"Read {names} as answers on the scale {order}. {advice}")
+
+
 def encode_columns(
     table: Table, features: list[Feature], positions: list[int]
 ) -> tuple[Matrix, dict[str, list[str]]]:
     """The codes, which are the table's own array if nothing changes, and any unknown levels."""
     is_whole = positions == list(range(len(table.columns)))
-    if table.matrix is not None and is_whole and all(each.type == "ratio" for each in features):
+    are_plain = all(each.type == "ratio" and not each.sentinels for each in features)
+    if table.matrix is not None and is_whole and are_plain:
         return table.matrix, {}
     pairs = zip(features, positions, strict=True)
     columns, unknown = zip(*(each.encode(table.columns[at]) for each, at in pairs), strict=True)
@@ -122,7 +175,7 @@ def refuse_cells(bad: Flags, codes: Matrix, features: list[Feature], complaint: 
         raise DataError(f"{quoted(codes[row, column])} in {place} {complaint}")
 
 
-def _numbers(column: Column) -> Matrix:
+def numbers_of(column: Column) -> Matrix:
     if column.error:
         raise DataError(column.error)
     if column.numbers is None:
@@ -132,6 +185,12 @@ def _numbers(column: Column) -> Matrix:
             return np.full(len(texts), np.nan)
         raise DataError(f"{quoted(texts[row])} in {cell_name(column.name, row)} is not a number.")
     return column.numbers
+
+
+def _on_scale(name: str, scale: AnswerScale, may_be_binary: bool) -> Feature:
+    if may_be_binary and len(scale.levels) == 2:
+        return Feature(name, "binary", scale.levels, presence_known=True, answers=scale.ranks)
+    return Feature(name, "ordinal", scale.levels, answers=scale.ranks)
 
 
 def _as_level(column: Column, value: Level) -> str:

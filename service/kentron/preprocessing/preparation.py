@@ -1,11 +1,13 @@
 """Fitting a preprocessor to a table, and preparing that table's rows with it.
 
 First the columns and types are chosen from the source's sample. Cells then become `codes`, which
-hold one unscaled number for each feature; log1p is applied, and unusable rows are dropped. Scales
+hold one unscaled number for each feature. Their ranges show which columns have codes for a missing
+value, and which are places. Then the transforms are applied, and unusable rows are dropped. Scales
 and the imputer are fitted to statistics of all the rows. Imputing, scaling, one-hot coding, PCA and
 normalising for cosine then give the `values` that an algorithm uses.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,17 +21,20 @@ from kentron.algorithms.runtime.memory import require_memory, spillable_copy
 from kentron.errors import DataError, OptionError, counted, quoted
 from kentron.preprocessing import partition_limits
 from kentron.preprocessing.advice import advise
-from kentron.preprocessing.features import feature_of
+from kentron.preprocessing.features import explain_answers, feature_of, inherited_feature
 from kentron.preprocessing.missing import IMPUTING, explain_missing, fit_imputer
+from kentron.preprocessing.per_column import per_feature
+from kentron.preprocessing.place_inference import find_places
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.proximities import refuse_if_proximity_matrix
 from kentron.preprocessing.quantiles import quartiles
 from kentron.preprocessing.rows import PrepareArgs, PreparedRows, complete, impute_and_expand
-from kentron.preprocessing.scales import fit_scale, reason_to_scale
+from kentron.preprocessing.scales import fit_scales, reason_to_scale
 from kentron.preprocessing.selection import Selection, select
+from kentron.preprocessing.sentinels import find_sentinels
 from kentron.schemas.metrics import MetricName
-from kentron.schemas.options import Missing, TableOptions
+from kentron.schemas.options import Missing, Scale, TableOptions
 from kentron.tables.source import Partition, TableSample, TableSource
 from kentron.tables.table import Notices, renumber_rows
 
@@ -48,6 +53,7 @@ class Requirements:
     auto_scale: bool = True  # whether to z-score when the user gives no `scale`
     keeps_empty_rows: bool = False  # keep rows with no value or, under cosine, with only zeros
     accepts_inverse_norms: bool = False  # for cosine, these spare a normalised copy of the rows
+    fits_density: bool = False  # a density needs as many coordinates as the data has dimensions
 
 
 class _PartitionStats(NamedTuple):
@@ -55,22 +61,34 @@ class _PartitionStats(NamedTuple):
     has_nonzero_weight: bool
     notices: Notices
     columns: ColumnStats | None = None
+    raw_columns: ColumnStats | None = None  # before any row was dropped or transformed
 
 
 def prepare(
-    source: TableSource, options: TableOptions, requirements: Requirements, progress: float = 0.1
+    source: TableSource,
+    options: TableOptions,
+    requirements: Requirements,
+    progress: float = 0.1,
+    earlier: Preprocessor | None = None,
 ) -> Prepared:
-    """`progress` is the fraction of the job that is done when this returns."""
+    """`progress` is the fraction of the job that is done when this returns.
+
+    A refit gives the `earlier` preprocessor, so that its columns are understood alike.
+    """
     if source.is_partitioned:
         partition_limits.check_options(options)
     id_columns = [] if options.id_column is None else [options.id_column]
     sample = source.sample([*(options.types or ()), *id_columns])
     with stage("preparing", 0.05, progress):
-        selection, prepared = _choose_columns(source, sample, options, requirements)
+        selection, prepared = _choose_columns(source, sample, options, requirements, earlier)
 
-        partitions = _check_rows_left(prepared, prepared.map(_measure))
-        stats = [partition.columns for partition in partitions if partition.columns]
-        prepared.stats = stats[0] if len(stats) == 1 else merged_stats(stats)
+        partitions = prepared.map(_measure)
+        raw_stats = _merged(partition.raw_columns for partition in partitions)
+        if _fit_encoding(prepared, selection, raw_stats, requirements, is_refit=bool(earlier)):
+            prepared.forget_rows()
+            partitions = prepared.map(_measure)
+        partitions = _check_rows_left(prepared, partitions)
+        prepared.stats = _merged(partition.columns for partition in partitions)
         if source.is_partitioned:
             partition_limits.check_values(prepared)
 
@@ -82,7 +100,11 @@ def prepare(
 
 
 def _choose_columns(
-    source: TableSource, sample: TableSample, options: TableOptions, requirements: Requirements
+    source: TableSource,
+    sample: TableSample,
+    options: TableOptions,
+    requirements: Requirements,
+    earlier: Preprocessor | None,
 ) -> tuple[Selection, Prepared]:
     table = sample.table
     if source.is_partitioned:
@@ -93,7 +115,7 @@ def _choose_columns(
     with_text = requirements.metric is not None and METRICS[requirements.metric].by_range
     with renumber_rows(int if sample.rows is None else sample.rows.item):  # for error messages
         selection = select(table, options, with_text, sample.identifiers)
-        preprocessor = _unfitted_preprocessor(selection, options, requirements)
+        preprocessor = _unfitted_preprocessor(selection, options, requirements, earlier)
     if source.is_partitioned:
         partition_limits.check_features(preprocessor, sample)
         partition_limits.check_kmeans(preprocessor, options)
@@ -112,10 +134,20 @@ def _choose_columns(
 
 
 def _unfitted_preprocessor(
-    selection: Selection, options: TableOptions, requirements: Requirements
+    selection: Selection,
+    options: TableOptions,
+    requirements: Requirements,
+    earlier: Preprocessor | None,
 ) -> Preprocessor:
-    features = [feature_of(column, declared) for column, declared in selection.used.items()]
-    is_rescaled = options.components or options.scale not in (None, "none")
+    before = {feature.name.casefold(): feature for feature in earlier.features} if earlier else {}
+    features = [
+        inherited_feature(column, declared, before[name])
+        if (name := column.name.casefold()) in before
+        else feature_of(column, declared)
+        for column, declared in selection.used.items()
+    ]
+    scales = options.scale.values() if isinstance(options.scale, dict) else [options.scale]
+    is_rescaled = options.components or any(scale not in (None, "none") for scale in scales)
     suits_gower = not is_rescaled and any(feature.is_category for feature in features)
     metric: MetricName = requirements.metric or ("gower" if suits_gower else "euclidean")
     if METRICS[metric].on_codes and is_rescaled:
@@ -127,7 +159,6 @@ def _unfitted_preprocessor(
         metric_name=metric,
         r=requirements.r,
         missing=options.missing or ("knn" if options.components and default == "skip" else default),
-        log1p=options.transform == "log1p",
         shifts=np.zeros(len(features)),
         divisors=np.ones(len(features)),
         weights=np.array([selection.column_weights.get(column, 1.0) for column in selection.used]),
@@ -136,10 +167,35 @@ def _unfitted_preprocessor(
 
 
 def _measure(partition: Partition, rows: PreparedRows) -> _PartitionStats:
-    stats = rows.raw_stats  # these hold unless rows were dropped or transformed
-    if len(rows.codes) and (rows.kept is not None or rows.args.preprocessor.log1p):
+    stats, preprocessor = rows.raw_stats, rows.args.preprocessor
+    if len(rows.codes) and (rows.kept is not None or preprocessor.log1p or preprocessor.places):
         stats = column_stats(rows.codes, rows.weights)
-    return _count_rows(rows, stats)
+    return _count_rows(rows)._replace(columns=stats, raw_columns=rows.raw_stats)
+
+
+def _merged(parts: Iterable[ColumnStats | None]) -> ColumnStats:
+    stats = [part for part in parts if part]
+    return stats[0] if len(stats) == 1 else merged_stats(stats)
+
+
+def _fit_encoding(
+    prepared: Prepared,
+    selection: Selection,
+    raw_stats: ColumnStats,
+    requirements: Requirements,
+    is_refit: bool,
+) -> bool:
+    """Settle the sentinels, the places and the transforms. Returns whether any code changes."""
+    preprocessor, declared = prepared.preprocessor, list(selection.used.values())
+    has_sentinels = find_sentinels(prepared, declared, raw_stats)
+    may_infer = [not (is_refit or kind) for kind in declared]
+    preprocessor.places = find_places(prepared, may_infer, requirements.fits_density)
+    if transform := prepared.options.transform:
+        transforms = per_feature(prepared, "transform", transform, lambda f: f.type == "ratio")
+        for feature, own in zip(preprocessor.features, transforms, strict=True):
+            feature.log1p = own == "log1p"
+    explain_answers(preprocessor.features, prepared.notices)
+    return has_sentinels or bool(preprocessor.places) or preprocessor.log1p
 
 
 def _apply_and_cache(partition: Partition, rows: PreparedRows, use_norms: bool) -> _PartitionStats:
@@ -151,9 +207,9 @@ def _apply_and_cache(partition: Partition, rows: PreparedRows, use_norms: bool) 
     return _count_rows(rows)
 
 
-def _count_rows(rows: PreparedRows, stats: ColumnStats | None = None) -> _PartitionStats:
+def _count_rows(rows: PreparedRows) -> _PartitionStats:
     has_nonzero_weight = rows.weights is None or bool(rows.weights.any())
-    return _PartitionStats(len(rows.codes), has_nonzero_weight, rows.notices, stats)
+    return _PartitionStats(len(rows.codes), has_nonzero_weight, rows.notices)
 
 
 def _check_rows_left(prepared: Prepared, answers: list[_PartitionStats]) -> list[_PartitionStats]:
@@ -177,21 +233,15 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
         raise DataError(f"Column {quoted(name)} has no values. Leave it out.")
 
     reason = reason_to_scale(features, stats, named=not preprocessor.by_position)
-    scale, is_scale_sensitive = options.scale or "none", not preprocessor.metric_type.is_bounded
-    if not options.scale and reason and requirements.auto_scale and is_scale_sensitive:
-        scale = "zscore"
-        message = f"Numbers were z-scored, because {reason}. To keep their units, set scale=none."
-        notices.add("scaled", message)
-    preprocessor.shifts, preprocessor.divisors = fit_scale(
-        scale, stats, lambda: quartiles(prepared, height), features
-    )
+    may_scale = requirements.auto_scale and not preprocessor.metric_type.is_bounded
+    scale = _fit_scales(prepared, height, reason if may_scale else None)
     if (policy := preprocessor.missing) in IMPUTING:
         codes, weights = prepared.rows.codes, prepared.rows.weights
         preprocessor.imputer = fit_imputer(
             policy, codes, weights, features, stats, options.impute_neighbors, bool(reason), notices
         )
     explain_missing(policy, features, stats.missing, notices)
-    if is_scale_sensitive:
+    if not preprocessor.metric_type.is_bounded:
         inferred = {column.name for column, declared in selection.used.items() if declared is None}
         divisors = preprocessor.divisors / np.sqrt(preprocessor.weights)
         advise(features, stats, divisors, height, inferred, notices)
@@ -205,6 +255,43 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
         "scale": scale,
         "id_column": selection.id_column and selection.id_column.name,
     } | ({"metric": preprocessor.metric_name} if hasattr(options, "metric") else {})
+
+
+def _fit_scales(prepared: Prepared, height: int, reason: str | None) -> Scale | dict[str, Scale]:
+    """Fit the shifts and divisors, and return the option `scale` that gives them."""
+    preprocessor, stats, given = prepared.preprocessor, prepared.stats, prepared.options.scale
+    features = preprocessor.features
+    chosen = per_feature(prepared, "scale", given, lambda feature: feature.is_scaled)
+    defaults = _default_scales(prepared, chosen, reason)
+    scales: list[Scale] = [
+        (own or default) if feature.is_scaled else "none"
+        for feature, own, default in zip(features, chosen, defaults, strict=True)
+    ]
+    preprocessor.shifts, preprocessor.divisors = fit_scales(
+        scales, stats, lambda: quartiles(prepared, height), preprocessor
+    )
+    if preprocessor.metric_type.by_range:
+        # Gower divides each axis by its own range. These weights give a place's axes one unit.
+        for place in preprocessor.places:
+            ranges = (stats.high - stats.low)[place.columns]
+            preprocessor.weights[place.columns] *= ranges / ranges.max() if ranges.any() else 1
+    by_name = {f.name: own for f, own in zip(features, scales, strict=True) if f.is_scaled}
+    if len(distinct := set(by_name.values())) > 1:
+        return by_name
+    return given if isinstance(given, str) else next(iter(distinct), "none")
+
+
+def _default_scales(
+    prepared: Prepared, chosen: list[Scale | None], reason: str | None
+) -> list[Scale]:
+    """Each feature's scale where none was `chosen`. `reason` says why they need one, if they do."""
+    pairs = zip(prepared.preprocessor.features, chosen, strict=True)
+    if not (reason and any(feature.is_scaled and not own for feature, own in pairs)):
+        return ["none"] * len(chosen)
+    subject = "Numbers that `scale` does not name" if prepared.options.scale else "Numbers"
+    message = f"{subject} were z-scored, because {reason}. To keep their units, set scale=none."
+    prepared.notices.add("scaled", message)
+    return ["zscore"] * len(chosen)
 
 
 def _fit_components(prepared: Prepared, wanted: int | float) -> None:

@@ -32,6 +32,10 @@ class Prepared:
         self._rows = self._rows or encode_rows(self.sample, self.args)
         return self._rows
 
+    def forget_rows(self) -> None:
+        """Call this after a change to how the preprocessor encodes or transforms."""
+        self._rows = None
+
     def map(
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
     ) -> list[Answer]:

@@ -1,7 +1,8 @@
 """The fitted map from a table's columns to a method's coordinates, and back.
 
 Between the two lie the codes: a matrix with one column for each feature, holding its number, its
-rank or the index of its category. Coordinates are the codes after scaling, one-hot coding and PCA.
+rank or the index of its category. A place's two codes are its position on a map. Coordinates are
+the codes after scaling, one-hot coding, putting places on the sphere, and PCA.
 """
 
 from itertools import accumulate
@@ -16,6 +17,14 @@ from kentron.algorithms.matrix.scaling import rescaled, unit_rows
 from kentron.errors import DataError, counted, listed, nearest_hint
 from kentron.preprocessing.features import Feature, refuse_cells
 from kentron.preprocessing.missing import Imputer
+from kentron.preprocessing.places import (
+    EARTH_RADIUS,
+    OUT_OF_RANGE,
+    Place,
+    map_to_vectors,
+    out_of_range,
+    vectors_to_map,
+)
 from kentron.schemas.metrics import MetricName
 from kentron.schemas.options import Missing
 from kentron.tables.table import Table, level_key
@@ -27,13 +36,17 @@ class Preprocessor(msgspec.Struct):
     metric_name: MetricName
     r: float | None
     missing: Missing
-    log1p: bool
     shifts: Floats  # these three have one entry for each feature
     divisors: Floats
     weights: Floats
     table_width: int  # the training table's columns, used or not
     imputer: Imputer | None = None
     components: PrincipalComponents | None = None
+    places: list[Place] = []
+
+    @property
+    def log1p(self) -> bool:
+        return any(feature.log1p for feature in self.features)
 
     @property
     def metric_type(self) -> MetricType:
@@ -72,30 +85,51 @@ class Preprocessor(msgspec.Struct):
     def widths(self) -> list[int]:
         """How many coordinates each feature has before PCA."""
         one_hot = not self.metric_type.on_codes
-        return [len(f.levels) if one_hot and f.type == "nominal" else 1 for f in self.features]
+        widths = [len(f.levels) if one_hot and f.type == "nominal" else 1 for f in self.features]
+        for place in self._on_sphere():
+            widths[place.longitude] = 2  # east and up
+        return widths
 
     def transform(self, codes: Matrix) -> Matrix:
-        if not self.log1p:
+        """Apply log1p, and convert places from degrees to their maps."""
+        if not (self.log1p or self.places):
             return codes
-        is_ratio = self._are("ratio")
-        complaint = "has no log1p. Leave the column or `transform` out."
-        refuse_cells((codes <= -1) & is_ratio, codes, self.features, complaint)
-        return np.log1p(codes, out=codes.astype(np.float64), where=is_ratio, dtype=np.float64)
+        is_logged = np.array([feature.log1p for feature in self.features])
+        complaint = "has no log1p. Leave the column out, or name only others in `transform`."
+        refuse_cells((codes <= -1) & is_logged, codes, self.features, complaint)
+        result = np.log1p(codes, out=codes.astype(np.float64), where=is_logged, dtype=np.float64)
+        for place in self.places:
+            degrees, pair = result[:, place.columns], [self.features[at] for at in place.columns]
+            refuse_cells(out_of_range(degrees), degrees, pair, OUT_OF_RANGE)
+            result[:, place.columns] = place.to_map(degrees)
+        return result
 
     def untransform(self, codes: Floats) -> Floats:
-        return np.expm1(codes, out=codes.copy(), where=self._are("ratio")) if self.log1p else codes
+        if self.log1p:
+            is_logged = [feature.log1p for feature in self.features]
+            codes = np.expm1(codes, out=codes.copy(), where=is_logged)
+        return self._in_degrees(codes)
 
     def expand(self, codes: Matrix) -> Matrix:
-        """Scale and weight the codes, and one-hot code the nominal features."""
+        """Scale and weight the codes, one-hot code nominal features, and put places on a sphere."""
         if self.metric_type.on_codes:
             return codes
+        ups = {}
+        if places := self._on_sphere():
+            codes, divisors = codes.astype(np.float64), self._code_divisors()
+            for place in places:
+                vectors = map_to_vectors(codes[:, place.columns])
+                codes[:, place.columns] = vectors[:, :2]
+                ups[place.longitude] = (vectors[:, 2] - EARTH_RADIUS) / divisors[place.longitude]
         if self._rescales():
             codes = rescaled(codes, self.shifts, self._code_divisors())
-        if not (blocks := self._one_hot_blocks()):
+        if not (blocks := self._one_hot_blocks()) and not ups:
             return codes
         expanded, starts = np.zeros((len(codes), sum(self.widths()))), self._starts()
         plain = [feature for feature in range(len(self.features)) if feature not in blocks]
         expanded[:, [starts[feature] for feature in plain]] = codes[:, plain]
+        for feature, up in ups.items():
+            expanded[:, starts[feature] + 1] = up
         for feature, (block, hot) in blocks.items():
             is_missing = np.isnan(codes[:, feature])
             levels = np.where(is_missing, 0, codes[:, feature]).astype(int)
@@ -123,6 +157,10 @@ class Preprocessor(msgspec.Struct):
         if self._rescales():
             codes = codes * self._code_divisors() + self.shifts
             codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # the shift's rounding error
+        for place in self._on_sphere():
+            at = place.longitude
+            up = centers[:, self._starts()[at] + 1] * self._code_divisors()[at] + EARTH_RADIUS
+            codes[:, place.columns] = vectors_to_map(np.c_[codes[:, place.columns], up])
         shares = {
             at: centers[:, block] / hot for at, (block, hot) in self._one_hot_blocks().items()
         }
@@ -130,9 +168,9 @@ class Preprocessor(msgspec.Struct):
             codes[:, feature] = levels.argmax(axis=1)
         return codes, shares
 
-    def round_ordinals(self, codes: Floats) -> Floats:
-        """Move each rank to its nearest level, so that centers sort as the user sees them."""
-        return np.where(self._are("ordinal"), np.rint(codes), codes)
+    def sort_keys(self, codes: Matrix) -> Floats:
+        """Centers that sort as the user sees them: with whole ranks, and places in degrees."""
+        return self._in_degrees(np.where(self._are("ordinal"), np.rint(codes), codes))
 
     def decode(self, codes: Floats) -> Floats | list[list[float | str | None]]:
         """Convert codes to the user's units and level names."""
@@ -155,6 +193,15 @@ class Preprocessor(msgspec.Struct):
             known = dict(zip(before, shares[feature].T, strict=True))
             expanded[:, block] = hot * np.stack([known.get(key, absent) for key in now], axis=1)
         return self.project_and_normalise(expanded)[0]
+
+    def _in_degrees(self, codes: Floats) -> Floats:
+        codes = codes.copy() if self.places else codes
+        for place in self.places:
+            codes[:, place.columns] = place.to_degrees(codes[:, place.columns])
+        return codes
+
+    def _on_sphere(self) -> list[Place]:
+        return [place for place in self.places if place.on_sphere]
 
     def _are(self, kind: str) -> Flags:
         return np.array([feature.type == kind for feature in self.features])

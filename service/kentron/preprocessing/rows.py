@@ -117,6 +117,9 @@ def encode_rows(table: Table, args: PrepareArgs) -> PreparedRows:
     if unseen and preprocessor.missing == "error":
         name, levels = next(iter(unseen.items()))
         raise DataError(f"The model never saw {listed(levels)} in {quoted(name)} (missing=error).")
+    for place in preprocessor.places:  # a row that lacks one coordinate has no place
+        lacking = np.flatnonzero(np.isnan(codes[:, place.columns]).any(axis=1))
+        codes[lacking[:, None], place.columns] = np.nan
     stats = column_stats(codes, weights)
     if np.inf in stats.high.tolist() or -np.inf in stats.low.tolist():
         complaint = "is infinite, or too large for float64. Remove it, or make it missing."

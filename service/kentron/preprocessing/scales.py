@@ -9,6 +9,7 @@ from kentron.algorithms.arrays import Floats
 from kentron.algorithms.matrix.columns import ColumnStats
 from kentron.errors import DataError, quoted
 from kentron.preprocessing.features import Feature
+from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.schemas.options import Scale
 
 _MAX_SPREAD_RATIO = 5  # beyond it, one column counts over 25 times as much as another
@@ -21,6 +22,8 @@ def reason_to_scale(features: list[Feature], stats: ColumnStats, named: bool) ->
     numbers = [at for at, feature in enumerate(features) if not feature.is_category]
     if numbers and len(numbers) < len(features):
         return "the table mixes numbers and categories"
+    if coordinates := sum(feature.is_coordinate for feature in features):
+        return "the table mixes places and other numbers" if coordinates < len(features) else None
     if not named or _share_a_unit([feature.name for feature in features]):
         return None
     if len(varying := [at for at in numbers if stats.deviation[at] > 0]) < 2:
@@ -40,22 +43,34 @@ def _share_a_unit(names: list[str]) -> bool:
     return (len(stems) == 1 and None not in stems) or any(folded <= axes for axes in _COORDINATES)
 
 
-def fit_scale(
-    scale: Scale, stats: ColumnStats, quartiles: Callable[[], Floats], features: list[Feature]
+def fit_scales(
+    scales: list[Scale],
+    stats: ColumnStats,
+    quartiles: Callable[[], Floats],
+    preprocessor: Preprocessor,
 ) -> tuple[Floats, Floats]:
     """What to subtract from each column and what to divide it by. A constant column becomes 0."""
-    if scale == "none":
-        return np.zeros(len(features)), np.ones(len(features))
-    with np.errstate(over="ignore"):
-        shifts, spreads = stats.mean, stats.deviation
-        if scale == "minmax":
-            shifts, spreads = stats.low, stats.high - stats.low
-        elif scale == "robust":
-            low, shifts, high = quartiles()
-            spreads = np.where(high > low, high - low, stats.deviation)  # if the IQR is 0
-    scaled = np.array([feature.is_scaled for feature in features])
-    if not np.isfinite(spreads[scaled]).all():
-        name = features[int(np.argmax(scaled & ~np.isfinite(spreads)))].name
+    features = preprocessor.features
+    shifts, spreads = np.zeros(len(features)), np.ones(len(features))
+    for scale in set(scales) - {"none"}:
+        wanted = np.array([own == scale for own in scales])
+        with np.errstate(over="ignore"):
+            shift, spread = _shift_and_spread(scale, stats, quartiles)
+        shifts[wanted], spreads[wanted] = shift[wanted], spread[wanted]
+    if not (is_finite := np.isfinite(spreads)).all():
+        name = features[int(is_finite.argmin())].name
         raise DataError(f"Column {quoted(name)} has values too large to scale. Remove them.")
-    shifts = np.where(scaled & np.isfinite(shifts), shifts, 0.0)
-    return shifts, np.where(scaled & (spreads > 0), spreads, 1.0)
+    for place in preprocessor.places:  # one divisor for both axes keeps a place's shape
+        spreads[place.columns] = spreads[place.columns].max()
+    return np.where(np.isfinite(shifts), shifts, 0.0), np.where(spreads > 0, spreads, 1.0)
+
+
+def _shift_and_spread(
+    scale: Scale, stats: ColumnStats, quartiles: Callable[[], Floats]
+) -> tuple[Floats, Floats]:
+    if scale == "minmax":
+        return stats.low, stats.high - stats.low
+    if scale == "robust":
+        low, median, high = quartiles()
+        return median, np.where(high > low, high - low, stats.deviation)  # if the IQR is 0
+    return stats.mean, stats.deviation

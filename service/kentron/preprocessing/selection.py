@@ -6,14 +6,20 @@ import numpy as np
 
 from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, OptionError, counted, listed, quoted
+from kentron.preprocessing.answers import answer_scale
 from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
-from kentron.tables.inference.identifiers import Identifiers, find_counters, find_identifiers
+from kentron.tables.inference.identifiers import (
+    DATES,
+    Identifiers,
+    find_identifiers,
+    gather_evidence,
+)
 from kentron.tables.table import Column, Notices, Table, cell_name
 
 _MAX_DEFAULT_LEVELS = 200  # about the number of countries; a text column with more is no category
 _REASONS = {  # why a column of each kind is not used by default
     "text": "text: give it a type to use it",
-    "date": "dates: name it in `columns` to use it as a number",
+    "date": DATES,
     "nested": "lists or objects",
     "empty": "no values",
 }
@@ -52,8 +58,8 @@ def select(
         raise OptionError(f"{listed(conflicts)} is in both `exclude` and `types`. Choose one.")
     reasons |= {column: "its column weight is 0" for column in factors if not factors[column]}
 
-    found = found or find_identifiers(table, find_counters(table))
-    identifiers = {table.find(name, ""): reason for name, reason in found.identifiers.items()}
+    found = found or find_identifiers(table, gather_evidence(table))
+    identifiers = {table.find(name, ""): reason for name, reason in found.reasons.items()}
     if asked:
         chosen = list(dict.fromkeys([*asked, *types]))
         reasons = dict.fromkeys(set(table.columns) - set(chosen), "not in `columns`") | reasons
@@ -75,12 +81,12 @@ def select(
     if left_out := [
         column.name for column, why in identifiers.items() if reasons.get(column) == why
     ]:
-        message = f"Left out {listed(left_out)}: identifiers, not measurements."
+        message = f"Left out {listed(left_out)}: they label rows, and measure nothing."
         table.notices.add("identifiers", f"{message} Name one in `columns` to use it.")
 
     first = table.columns[0]
     is_spare = first not in used and first is not weight_column
-    if id_column is None and is_spare and found.first_is_distinct:
+    if id_column is None and is_spare and found.first_names_rows:
         id_column = first
         if first.kind == "text" and reasons[first] != "excluded":
             ignored[first.name] = "names the rows"
@@ -93,7 +99,7 @@ def select(
 def _drop_incomplete_columns(
     used: dict[Column, ColumnType | None], ignored: dict[str, str], notices: Notices
 ) -> None:
-    incomplete = [column for column in used if column.is_missing().any()]
+    incomplete = [column for column in used if _has_gaps(column, used[column])]
     if len(incomplete) == len(used):
         raise DataError(
             "Every used column has missing values, so missing=drop_columns leaves none. "
@@ -106,6 +112,11 @@ def _drop_incomplete_columns(
         notices.add("dropped_columns", f"Left out {listed(names)}, for having gaps.")
 
 
+def _has_gaps(column: Column, declared: ColumnType | None) -> bool:
+    scale = answer_scale(column) if declared in (None, "ordinal") else None
+    return bool(column.is_missing().any()) or (scale is not None and scale.has_non_answers)
+
+
 def _default_reasons(
     table: Table,
     free: list[Column],
@@ -115,7 +126,8 @@ def _default_reasons(
 ) -> dict[Column, str]:
     """Which of the `free` columns, those that no option names, are left out, and why.
 
-    Text is used only if `with_text`, or if nothing else is left. Identifiers are the last resort.
+    Answers on a known scale are used. Other text is used only if `with_text`, or if no numbers or
+    booleans are left. Identifiers are the last resort.
     """
     reasons = {column: _REASONS[column.kind] for column in free if column.kind in _REASONS}
     if any(column.named for column in table.columns):
@@ -125,19 +137,24 @@ def _default_reasons(
             if not column.named and column.kind != "empty" and column.is_missing().mean() > 0.5
         }
     remaining = [column for column in free if column not in reasons and column not in identifiers]
-    if with_text or not (remaining or any_typed):
-        for column in free:
-            if reasons.get(column) == _REASONS["text"] and column not in identifiers:
-                levels = len(column.categories.levels)
-                names_rows = column is table.columns[0] and len(free) > 1 and levels == table.height
-                if names_rows or levels > min(_MAX_DEFAULT_LEVELS, max(10, table.height / 2)):
-                    reasons[column] = "free text or names: too many different values for a category"
-                else:
-                    del reasons[column]
-                    remaining.append(column)
+    with_text = with_text or not (remaining or any_typed)
+    for column in free:
+        if reasons.get(column) != _REASONS["text"] or column in identifiers:
+            continue
+        if answer_scale(column) or (with_text and _is_category(table, column, len(free) > 1)):
+            del reasons[column]
+            remaining.append(column)
+        elif with_text:
+            reasons[column] = "free text or names: too many different values for a category"
     if remaining or any_typed:
         reasons |= {column: identifiers[column] for column in free if column in identifiers}
     return reasons
+
+
+def _is_category(table: Table, column: Column, has_others: bool) -> bool:
+    levels = len(column.categories.levels)
+    names_rows = column is table.columns[0] and has_others and levels == table.height
+    return not names_rows and levels <= min(_MAX_DEFAULT_LEVELS, max(10, table.height / 2))
 
 
 def row_weights(count: int, source: Column | list[float] | None) -> Floats | None:

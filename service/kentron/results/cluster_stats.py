@@ -8,6 +8,7 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.matrix.labels import (
     CodeCounts,
     Means,
+    cluster_means,
     count_pairs,
     first_rows,
     label_stats,
@@ -15,6 +16,7 @@ from kentron.algorithms.matrix.labels import (
     merged_means,
 )
 from kentron.algorithms.matrix.rows import missing_counts
+from kentron.preprocessing.places import map_to_vectors, vectors_to_map
 from kentron.preprocessing.rows import PreparedRows
 from kentron.tables.table import Column, level_key
 
@@ -93,6 +95,10 @@ def mean_codes(rows: PreparedRows, labels: Labels, members: Indices) -> Means:
 def center_codes(rows: PreparedRows, labels: Labels, k: int) -> Floats:
     """Each cluster's mean code, or for a nominal feature its commonest level: k by features."""
     centers = mean_codes(rows, labels, first_rows(labels, k)).values
+    for place in rows.args.preprocessor.places:  # their mean is taken on the sphere, not the map
+        vectors = map_to_vectors(rows.codes[:, place.columns])
+        means = cluster_means(vectors, rows.weights, labels, np.zeros((k, 3)), rows.has_missing)
+        centers[:, place.columns] = vectors_to_map(means)
     for column, feature in enumerate(rows.args.preprocessor.features):
         if feature.type == "nominal":
             seen = ~np.isnan(rows.codes[:, column])

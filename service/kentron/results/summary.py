@@ -64,7 +64,7 @@ def summarize(
             stats.sizes,
             typical_rows,
             None if prepared.args.id_column is None else typical_names,
-            distinguishing_traits(prepared, stats.means.values),
+            distinguishing_traits(prepared, stats.means.values, centers),
             top_categories(prepared, stats),
         ),
         **extra,

@@ -20,6 +20,7 @@ from kentron.schemas.fields import (
 
 Missing: TypeAlias = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
 Scale: TypeAlias = Literal["none", "zscore", "minmax", "robust"]
+Transform: TypeAlias = Literal["none", "log1p"]
 Level: TypeAlias = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
 
 
@@ -50,7 +51,9 @@ class Binary(StrictSchema):
     """The value that means present."""
 
 
-ColumnType: TypeAlias = Literal["ratio", "nominal", "ordinal", "binary"] | Ordinal | Binary
+ColumnType: TypeAlias = (
+    Literal["ratio", "nominal", "ordinal", "binary", "latitude", "longitude"] | Ordinal | Binary
+)
 
 
 class ReadOptions(StrictSchema):
@@ -93,10 +96,10 @@ class TableOptions(JobOptions):
     input: Literal["pattern", "dissimilarity", "similarity"] | None = None
     """Default: `pattern`, unless the table looks like a proximity matrix, which is refused."""
     columns: Annotated[list[ColumnKey], FailFast, Field(min_length=1), OneOrMany] | None = None
-    """By name or 0-based position. Default: numeric and boolean columns, less identifiers."""
+    """By name or 0-based position. Default: numbers, booleans and answers, less identifiers."""
     exclude: Annotated[list[ColumnKey], FailFast, OneOrMany] | None = None
     types: Annotated[dict[str, ColumnType], FailFast] | None = None
-    """Typing a column uses it."""
+    """Typing a column uses it. `ratio` takes its numbers as they are: no codes, and no place."""
     id_column: ColumnKey | None = None
     """Names the rows. Default: a leading column of distinct names or identifiers."""
     column_weights: Annotated[dict[str, Amount], FailFast] | None = None
@@ -104,9 +107,13 @@ class TableOptions(JobOptions):
     missing: Missing | None = None
     """What to do about gaps in the used columns. The default depends on the task."""
     impute_neighbors: Annotated[Count, Field(le=1000)] = 5
-    transform: Literal["log1p"] | None = None
-    scale: Scale | None = None
-    """Default: `zscore` for named measurements of very different spread, otherwise `none`."""
+    transform: Transform | Annotated[dict[str, Transform], FailFast] | None = None
+    """One for all numeric columns, or one for each column named."""
+    scale: Scale | Annotated[dict[str, Scale], FailFast] | None = None
+    """One for all columns, or one for each column named.
+
+    Default: `zscore` for named measurements of very different spread, otherwise `none`.
+    """
     components: (
         Annotated[
             Annotated[StrictInt, Field(ge=1, le=MAX_COLUMNS)] | Annotated[float, Field(gt=0, le=1)],

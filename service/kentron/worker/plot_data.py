@@ -13,6 +13,7 @@ from kentron.algorithms.matrix.labels import cluster_means
 from kentron.algorithms.matrix.linear import principal_components, project
 from kentron.jobs.engines.messages import decode_arrays
 from kentron.preprocessing.features import Feature
+from kentron.preprocessing.places import Place
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.proximities import read_proximities
 from kentron.preprocessing.rows import prepare_new_rows
@@ -112,7 +113,21 @@ def _view_rows(
     scene.centers = (
         files.read_array("arrays/centers") if is_as_given else _means(scene.view, scene.labels, k)
     )
+    if is_as_given and preprocessor.places:
+        _orient_as_map(scene, preprocessor.places[0])
     _add_traits(scene, features, codes, k)
+
+
+def _orient_as_map(scene: Scene, place: Place) -> None:
+    """Put longitude across, and the plot's edge in the widest stretch of it that has no rows."""
+    order = [place.longitude, place.latitude]
+    scene.view, scene.centers = scene.view[:, order], scene.centers[:, order]
+    scene.axes = [scene.axes[at] for at in order]
+    longitudes = np.sort(scene.view[:, 0])
+    gaps = np.diff(longitudes, prepend=longitudes[-1] - 360)
+    edge = longitudes[gaps.argmax()] - gaps.max() / 2
+    for points in (scene.view, scene.centers):
+        points[points[:, 0] < edge, 0] += 360
 
 
 def _view_proximities(scene: Scene, table: Table, rows: Indices, k: int) -> None:

@@ -13,15 +13,12 @@ import numpy as np
 import polars as pl
 
 from kentron.algorithms.arrays import Indices, Matrix
-from kentron.algorithms.matrix.columns import unit_steps
 from kentron.tables.inference import identifiers as ids
 from kentron.tables.inference.cells import code_evidence, infer_decimal_mark
-from kentron.tables.inference.identifiers import ROW_NUMBERS, Identifiers, find_identifiers
 from kentron.tables.source import MAX_LEVELS, TableSample
 from kentron.tables.table import Column, Kind, ReaderOptions, Table
 
 _FREE_TEXT_LEVELS = 201  # one more than a column may have to be used as categories by default
-_PROBED_PAIRS = 1000  # pairs of adjacent rows; if none rises by 1, a full count is not worth making
 
 
 class ColumnSummary(NamedTuple):
@@ -29,7 +26,6 @@ class ColumnSummary(NamedTuple):
 
     kind: Kind
     present: int  # cells that are not missing
-    unit_steps: int  # pairs of adjacent rows in which the value rises by 1
     mark: str | None  # the decimal mark, if the cells show it
     has_error: bool
     has_na: bool
@@ -42,8 +38,7 @@ class PartitionSummary(NamedTuple):
     sample: Table
     ends_and_sum: Table  # the first row, the sum of the middle rows, and the last row
     columns: dict[str, ColumnSummary]
-    counter_candidates: list[str]
-    identifiers: Identifiers  # assuming that each column that ever rises by 1 is a counter
+    identifier_evidence: ids.Evidence
 
 
 def summarize_partition(table: Table, size: int, typed: list[Column]) -> PartitionSummary:
@@ -58,10 +53,9 @@ def summarize_partition(table: Table, size: int, typed: list[Column]) -> Partiti
             rows.append(firsts if len(firsts) <= MAX_LEVELS else firsts[:_FREE_TEXT_LEVELS])
         columns[column.name] = _summarize_column(column, table.height - int(missing.sum()))
     chosen = np.unique(np.concatenate(rows))
-    candidates = [column.name for column in ids.counter_candidates(table)]
-    found = find_identifiers(table, [name for name in columns if columns[name].unit_steps])
+    evidence = ids.gather_evidence(table)
     sample, ends_and_sum = table.take(chosen), _ends_and_sum(table)
-    return PartitionSummary(table.height, chosen, sample, ends_and_sum, columns, candidates, found)
+    return PartitionSummary(table.height, chosen, sample, ends_and_sum, columns, evidence)
 
 
 def reconcile_reader_options(
@@ -91,15 +85,8 @@ def sample_table(summaries: list[PartitionSummary]) -> TableSample:
     starts = accumulate((each.height for each in summaries[:-1]), initial=0)
     rows = [each.rows + start for each, start in zip(summaries, starts, strict=True)]
 
-    pairs, candidates = sum(each.height - 1 for each in summaries), summaries[0].counter_candidates
-    steps = {name: sum(part.unit_steps for part in columns[name]) for name in candidates}
-    counters = [name for name in steps if ids.is_counter(steps[name], pairs)]
-    identifiers = find_identifiers(table, counters)
-    if not all(each.identifiers.first_is_distinct for each in summaries):
-        # The first column has repeats, so it does not number the rows, whatever the sample shows.
-        disproved = (table.columns[0].name, ROW_NUMBERS)
-        reasons = dict(item for item in identifiers.identifiers.items() if item != disproved)
-        identifiers = Identifiers(reasons, False)
+    evidence = ids.merged_evidence([each.identifier_evidence for each in summaries], table)
+    identifiers = ids.find_identifiers(table, evidence)
 
     mixed = [name for name in columns if len({part.kind for part in columns[name]} - {"empty"}) > 1]
     invalid = [name for name in columns if any(part.has_error for part in columns[name])]
@@ -137,15 +124,11 @@ def _majority_kind(parts: list[ColumnSummary]) -> Kind:
 
 
 def _summarize_column(column: Column, present: int) -> ColumnSummary:
-    kind, numbers, cells, steps, mark = column.kind, column.numbers, column.cells, 0, None
-    if numbers is not None:
-        stride = len(numbers) // _PROBED_PAIRS + 1
-        if any(unit_steps(np.stack([numbers[:-1:stride], numbers[1::stride]]))):
-            (steps,) = unit_steps(numbers[:, None])
+    kind, cells, mark = column.kind, column.cells, None
     if kind == "number" and cells is not None and cells.dtype == pl.String:
         mark, _ = infer_decimal_mark(cells)
     evidence = code_evidence(column) if kind == "text" else (not present, False)
-    return ColumnSummary(kind, present, steps, mark, bool(column.error), column.has_na, evidence)
+    return ColumnSummary(kind, present, mark, bool(column.error), column.has_na, evidence)
 
 
 def _first_occurrences(column: Column) -> Indices:

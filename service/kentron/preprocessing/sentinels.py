@@ -1,0 +1,203 @@
+"""Finding sentinels: numbers such as -999 that a named column uses for "no value".
+
+A sentinel is a conventional code that lies apart from the column's ordinary values. A certain one
+becomes a gap, and a doubtful one is refused.
+"""
+
+from collections import Counter
+from functools import reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats
+from kentron.algorithms.matrix.columns import ColumnStats
+from kentron.errors import DataError, counted, quoted
+from kentron.preprocessing.features import Feature, numbers_of
+from kentron.preprocessing.prepared import Prepared
+from kentron.schemas.options import ColumnType
+from kentron.tables.source import Partition
+from kentron.tables.table import level_text
+
+_NINES = [float("9" * digits + end) for digits in range(2, 11) for end in ("", ".9", ".99")]
+# The fill values of well logs, of integer types, of climate models and of rasters.
+_FILL_VALUES = [-999.25, -32768, -32767, -(2**31), 2**31 - 1, 1e20, -1e20, 1e30, -1e30]
+_FILL_VALUES += [9.969209968386869e36, 9.96921e36, -3.4028234663852886e38, -3.4028235e38]
+_STRONG = {*_NINES, *(-code for code in _NINES), *_FILL_VALUES}
+# Surveys number their kinds of non-answer, such as 97, 98 and 99. These are also ordinary numbers,
+# so one that occurs once and has no strong code beside it is taken as it is.
+_SURVEY = [77, 88, 97, 98, 777, 888, 997, 998, 7777, 8888, 9997, 9998]
+_WEAK = {*_SURVEY, *(-code for code in _SURVEY), 32767, 65535, 9, -1, -7, -8, -9}
+# Maps each code to itself, and also from the slightly different number that float32 holds for it.
+_CODES = {float(np.float32(code)): float(code) for code in _STRONG if not 1e5 < abs(code) < 1e11}
+_CODES |= {float(code): float(code) for code in _STRONG | _WEAK}
+
+_MIN_ORDINARY = 8  # fewer values do not show a column's range
+_MAX_RATING = 10  # the top of the longest usual rating scale
+_SHORT_SCALE = 5  # the top of a scale that is short enough for 9 to be its code
+_APART = 2  # a code is suspect from this many times the ordinary values' magnitude
+_FAR_BELOW, _FAR_ABOVE = 10, 100  # certain from here; more above, as amounts have long upper tails
+_WIDE_TABLE, _MIN_REPEATS_IF_WIDE = 100, 3  # among more columns, some maximum is 99 by chance
+_HEAD_ROWS = 200  # enough to rule out most columns without scanning them
+
+_Verdict = Literal["certain", "doubtful"]
+
+
+class _Ordinary(NamedTuple):
+    """A column's values that are not among the codes."""
+
+    size: int
+    low: float
+    high: float
+    is_whole: bool
+    end_in_nine: bool = False  # as prices do, among which 999 is just another
+
+
+class _Survey(NamedTuple):
+    codes: Counter[float]
+    ordinary: _Ordinary
+
+
+def find_sentinels(
+    prepared: Prepared, declared: list[ColumnType | None], stats: ColumnStats
+) -> bool:
+    """Give the features their sentinels, and return whether there are new ones."""
+    preprocessor, table, columns = prepared.preprocessor, prepared.sample, prepared.args.columns
+    if preprocessor.by_position or prepared.options.na_values == []:
+        return False
+    features = preprocessor.features
+    eligible = [
+        at
+        for at, (feature, kind) in enumerate(zip(features, declared, strict=True))
+        if kind in (None, "latitude", "longitude", "ordinal")
+        and table.columns[columns[at]].named
+        and (feature.type == "ratio" or feature.is_coordinate or _is_ranked_number(feature))
+    ]
+    if not (suspects := _suspects(prepared, eligible, stats)):
+        return False
+    parts = prepared.source.map(_survey, [columns[at] for at in suspects])
+    found: set[float] = set()
+    for at, *surveys in zip(suspects, *parts, strict=True):
+        found |= _apply(prepared, features[at], reduce(_merged, surveys))
+    for at in eligible if found else ():  # new rows may use the table's codes in any column
+        if not features[at].is_category and at not in suspects:
+            size = prepared.source.height - int(stats.missing[at])
+            ordinary = _Ordinary(size, stats.low[at], stats.high[at], stats.is_integer[at])
+            certain = {code for code in found if _verdict(code, ordinary) == "certain"}
+            features[at].sentinels = sorted({*features[at].sentinels, *certain})
+    return bool(found)
+
+
+def _is_ranked_number(feature: Feature) -> bool:
+    return feature.type == "ordinal" and feature.numeric_levels
+
+
+def _suspects(prepared: Prepared, eligible: list[int], stats: ColumnStats) -> list[int]:
+    """The features that end in a code, less those whose first rows have ordinary values near it."""
+    features, lows, highs = prepared.preprocessor.features, stats.low.tolist(), stats.high.tolist()
+    suspects = []
+    for at in eligible:
+        feature, low, high = features[at], lows[at], highs[at]
+        if feature.is_category:
+            low, high = float(feature.levels[0]), float(feature.levels[-1])
+        is_low = low in _CODES and (low < -1 or (low == -1 and high > 1))  # -1, 0, 1 is a scale
+        is_high = high in _CODES and high > 0
+        if is_low or is_high:
+            numbers = numbers_of(prepared.sample.columns[prepared.args.columns[at]])
+            head = set(numbers[:_HEAD_ROWS].tolist()).difference(_CODES)
+            is_low = is_low and not any(
+                value <= (0 if low == -1 else low / _APART) for value in head
+            )
+            is_high = is_high and not any(
+                value > max(high / _APART, _SHORT_SCALE) for value in head
+            )
+            if is_low or is_high:
+                suspects.append(at)
+    return suspects
+
+
+def _survey(partition: Partition, columns: list[int]) -> list[_Survey]:
+    table, surveys = partition.table(), []
+    for column in columns:
+        numbers = numbers_of(table.columns[column])
+        values, counts = np.unique(numbers[~np.isnan(numbers)].astype(float), return_counts=True)
+        is_code = np.isin(values, list(_CODES))
+        codes = Counter(dict(zip(values[is_code].tolist(), counts[is_code].tolist(), strict=True)))
+        surveys.append(_Survey(codes, _describe(values[~is_code], int(counts[~is_code].sum()))))
+    return surveys
+
+
+def _describe(values: Floats, size: int) -> _Ordinary:
+    low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+    end_in_nine = (values % 10 == 9) | np.isclose(values % 1, 0.99, atol=1e-3)
+    return _Ordinary(size, low, high, bool((values % 1 == 0).all()), bool(end_in_nine.all()))
+
+
+def _merged(one: _Survey, other: _Survey) -> _Survey:
+    return _Survey(one.codes + other.codes, _joined(one.ordinary, other.ordinary))
+
+
+def _joined(one: _Ordinary, other: _Ordinary) -> _Ordinary:
+    _, lows, highs, are_whole, end_in_nine = zip(one, other, strict=True)
+    return _Ordinary(one.size + other.size, min(lows), max(highs), all(are_whole), all(end_in_nine))
+
+
+def _judge(survey: _Survey, is_wide: bool) -> tuple[dict[float, _Verdict], _Ordinary]:
+    """Judge the codes from the smallest outward. One that is no sentinel is an ordinary value."""
+    codes, ordinary = survey
+    verdicts: dict[float, _Verdict] = {}
+    for code in sorted(codes, key=abs):
+        is_backed = any(_CODES[other] in _STRONG and 0.5 < other / code < 2 for other in codes)
+        needed = _MIN_REPEATS_IF_WIDE if is_wide and code > 0 else 1 if is_backed else 2
+        if codes[code] >= needed and (verdict := _verdict(code, ordinary)):
+            verdicts[code] = verdict if is_backed else "doubtful"
+        else:
+            ordinary = _joined(ordinary, _describe(np.array([code]), codes[code]))
+    return verdicts, ordinary
+
+
+def _verdict(code: float, ordinary: _Ordinary) -> _Verdict | None:
+    size, low, high, is_whole, end_in_nine = ordinary
+    magnitude = max(high, -low)
+    if code < -9 and size:
+        if (low >= 0 and size >= _MIN_ORDINARY) or code < -_FAR_BELOW * magnitude:
+            return "certain"
+        return "doubtful" if code < -_APART * magnitude or code < _FAR_BELOW * low < 0 else None
+    if size < _MIN_ORDINARY or low == high:
+        return None
+    if code < 0:  # a single digit is suspect as the only negative value, with room above it
+        return "doubtful" if low >= 0 and low - code > max(1, (high - low) / 4) else None
+    if code == 9:
+        is_scale = (low, high) == (0, 1) or (low == 1 and high <= _SHORT_SCALE)
+        return "doubtful" if is_whole and is_scale else None
+    if (is_whole and magnitude <= _MAX_RATING) or code > _FAR_ABOVE * magnitude:
+        return "certain"
+    return "doubtful" if code > _APART * magnitude and not end_in_nine else None
+
+
+def _apply(prepared: Prepared, feature: Feature, survey: _Survey) -> set[float]:
+    """Make a feature's certain sentinels gaps and return them, or refuse the table."""
+    verdicts, ordinary = _judge(survey, len(prepared.preprocessor.features) > _WIDE_TABLE)
+    if not verdicts:
+        return set()
+    codes = ", ".join(level_text(_CODES[code]) for code in sorted(verdicts))
+    cells = counted(sum(survey.codes[code] for code in verdicts), "cell")
+    found = (
+        f"Column {quoted(feature.name)} has {codes} in {cells}, apart from its other values "
+        f"({ordinary.low:g} to {ordinary.high:g})"
+    )
+    kind = '{"ordinal": [...]}' if feature.is_category else "ratio"
+    keep = f"give the column the type {kind} in `types`"
+    # These policies act on the gaps that the file has, so the user must say that these are such.
+    is_strict = prepared.preprocessor.missing in ("error", "drop_columns")
+    if is_strict or any(
+        verdict == "doubtful" and code not in feature.sentinels
+        for code, verdict in verdicts.items()
+    ):
+        advice = f"If that means no value, list it in `na_values`. If it is real, {keep}."
+        raise DataError(f"{found}. {advice}")
+    message = f"{found}: read as a code for no value, and so as a gap. To keep it, {keep}."
+    prepared.notices.add("missing_codes", message)
+    feature.sentinels = sorted({*feature.sentinels, *verdicts, *map(_CODES.__getitem__, verdicts)})
+    feature.levels = [level for level in feature.levels if float(level) not in verdicts]
+    return set(verdicts)
