@@ -43,7 +43,7 @@ def test_a_certain_code_is_a_gap(run, ordinary, codes):
         (AGES, [999]),
         (AGES, [-1, -1]),
         (TEMPERATURES, [-99]),
-        (RATINGS, [9, 9]),
+        (RATINGS * 2, [9, 9]),
         (RATINGS, [88, 88]),
     ],
 )
@@ -62,7 +62,7 @@ def test_a_doubtful_code_is_refused_until_an_option_settles_it(run, ordinary, co
         [*PRICES, 870, 999, 999],
         [*PRICES, 999],
         [*AGES, 99, 99],
-        [*RATINGS, 9],
+        [*RATINGS, *RATINGS, 9],
         [*RATINGS, 88],
         [*RATINGS, 0, -1, -1],
         [-1, 1] * 6,
@@ -74,6 +74,11 @@ def test_a_real_value_is_kept_silently(run, values):
     found = run("preprocess", table(values), scale="none")
     assert found["data"][:, 0].tolist() == values
     assert not found.notice("missing_codes")
+
+
+def test_a_column_of_nothing_but_codes_is_refused(run):
+    with pytest.raises(DataError, match="-999 in 3 cells, and no other value"):
+        run("preprocess", table([-999] * 3))
 
 
 def test_a_matrix_without_names_is_left_alone(run):

@@ -5,7 +5,7 @@ Once a release has written this format, nothing in this file may change.
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from kentron.models import format1
@@ -13,8 +13,8 @@ from kentron.models.format1 import Array
 
 
 class Feature(format1.Feature):
-    answers: dict[str, int | None] = field(default_factory=dict)
-    sentinels: list[float] = field(default_factory=list)
+    answers: dict[str, int | None] | None = None
+    sentinels: tuple[float, ...] = ()
     log1p: bool = False
 
 

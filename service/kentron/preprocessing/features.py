@@ -28,8 +28,8 @@ class Feature(msgspec.Struct):
     levels: list[str] = []  # in code order; a binary feature codes its last as 1, others as 0
     numeric_levels: bool = False  # the levels are numbers, and are shown as such
     presence_known: bool = False  # the last level is known to mean present, as Jaccard needs
-    answers: dict[str, int | None] = {}  # on a known scale: each wording's code, or None for a gap
-    sentinels: list[float] = []  # the numbers that stand for a missing value
+    answers: dict[str, int | None] | None = None  # on a known scale: each wording's code, if any
+    sentinels: tuple[float, ...] = ()  # the numbers that stand for a missing value
     log1p: bool = False
 
     @property

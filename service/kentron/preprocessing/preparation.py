@@ -188,7 +188,7 @@ def _fit_encoding(
     """Settle the sentinels, the places and the transforms. Returns whether any code changes."""
     preprocessor, declared = prepared.preprocessor, list(selection.used.values())
     has_sentinels = find_sentinels(prepared, declared, raw_stats)
-    may_infer = [not (is_refit or kind) for kind in declared]
+    may_infer = [column.named and not (is_refit or kind) for column, kind in selection.used.items()]
     preprocessor.places = find_places(prepared, may_infer, requirements.fits_density)
     if transform := prepared.options.transform:
         transforms = per_feature(prepared, "transform", transform, lambda f: f.type == "ratio")

@@ -33,6 +33,7 @@ _CODES = {float(np.float32(code)): float(code) for code in _STRONG if not 1e5 < 
 _CODES |= {float(code): float(code) for code in _STRONG | _WEAK}
 
 _MIN_ORDINARY = 8  # fewer values do not show a column's range
+_MIN_SCALE_ANSWERS = 20  # in fewer, a count may skip from 5 to 9 by chance
 _MAX_RATING = 10  # the top of the longest usual rating scale
 _SHORT_SCALE = 5  # the top of a scale that is short enough for 9 to be its code
 _APART = 2  # a code is suspect from this many times the ordinary values' magnitude
@@ -84,7 +85,7 @@ def find_sentinels(
             size = prepared.source.height - int(stats.missing[at])
             ordinary = _Ordinary(size, stats.low[at], stats.high[at], stats.is_integer[at])
             certain = {code for code in found if _verdict(code, ordinary) == "certain"}
-            features[at].sentinels = sorted({*features[at].sentinels, *certain})
+            features[at].sentinels = tuple(sorted({*features[at].sentinels, *certain}))
     return bool(found)
 
 
@@ -159,7 +160,9 @@ def _judge(survey: _Survey, is_wide: bool) -> tuple[dict[float, _Verdict], _Ordi
 def _verdict(code: float, ordinary: _Ordinary) -> _Verdict | None:
     size, low, high, is_whole, end_in_nine = ordinary
     magnitude = max(high, -low)
-    if code < -9 and size:
+    if not size:  # the column is probably empty
+        return "doubtful" if code < -9 else None
+    if code < -9:
         if (low >= 0 and size >= _MIN_ORDINARY) or code < -_FAR_BELOW * magnitude:
             return "certain"
         return "doubtful" if code < -_APART * magnitude or code < _FAR_BELOW * low < 0 else None
@@ -169,7 +172,7 @@ def _verdict(code: float, ordinary: _Ordinary) -> _Verdict | None:
         return "doubtful" if low >= 0 and low - code > max(1, (high - low) / 4) else None
     if code == 9:
         is_scale = (low, high) == (0, 1) or (low == 1 and high <= _SHORT_SCALE)
-        return "doubtful" if is_whole and is_scale else None
+        return "doubtful" if is_whole and is_scale and size >= _MIN_SCALE_ANSWERS else None
     if (is_whole and magnitude <= _MAX_RATING) or code > _FAR_ABOVE * magnitude:
         return "certain"
     return "doubtful" if code > _APART * magnitude and not end_in_nine else None
@@ -182,10 +185,9 @@ def _apply(prepared: Prepared, feature: Feature, survey: _Survey) -> set[float]:
         return set()
     codes = ", ".join(level_text(_CODES[code]) for code in sorted(verdicts))
     cells = counted(sum(survey.codes[code] for code in verdicts), "cell")
-    found = (
-        f"Column {quoted(feature.name)} has {codes} in {cells}, apart from its other values "
-        f"({ordinary.low:g} to {ordinary.high:g})"
-    )
+    others = f"apart from its other values ({ordinary.low:g} to {ordinary.high:g})"
+    others = others if ordinary.size else "and no other value"
+    found = f"Column {quoted(feature.name)} has {codes} in {cells}, {others}"
     kind = '{"ordinal": [...]}' if feature.is_category else "ratio"
     keep = f"give the column the type {kind} in `types`"
     # These policies act on the gaps that the file has, so the user must say that these are such.
@@ -198,6 +200,8 @@ def _apply(prepared: Prepared, feature: Feature, survey: _Survey) -> set[float]:
         raise DataError(f"{found}. {advice}")
     message = f"{found}: read as a code for no value, and so as a gap. To keep it, {keep}."
     prepared.notices.add("missing_codes", message)
-    feature.sentinels = sorted({*feature.sentinels, *verdicts, *map(_CODES.__getitem__, verdicts)})
+    feature.sentinels = tuple(
+        sorted({*feature.sentinels, *verdicts, *map(_CODES.__getitem__, verdicts)})
+    )
     feature.levels = [level for level in feature.levels if float(level) not in verdicts]
     return set(verdicts)

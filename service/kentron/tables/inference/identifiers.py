@@ -19,7 +19,7 @@ _ROW_NUMBERS = "identifier: row numbers"
 _EARLIER_RESULT = "the result of an earlier clustering"
 
 _KEPT_VALUES = 1000  # enough to show repeats and steps, and few enough to send for every partition
-_HEAD_ROWS = 32  # enough to rule out most columns as counters without scanning them
+_HEAD_ROWS = 128  # enough to rule out most columns as counters without scanning them
 _MAX_REPEATS = 8  # in a counter; well below `_HEAD_ROWS`, so that those rows can show more
 _MIN_ROWS = 20  # in fewer, a measurement may take distinct or consecutive values by chance
 _MIN_SHARE = 0.9  # below 1, so that a column is still found after rows were deleted or repeated
@@ -35,11 +35,15 @@ class ValueSummary(NamedTuple):
 
     lowest: Floats  # the lowest values, ascending and with their repeats
     high: float
-    is_whole: bool
 
     @property
     def low(self) -> float:
         return float(self.lowest[0]) if len(self.lowest) else np.nan
+
+    def is_whole(self, least: int = 0) -> bool:
+        """Whether the lowest values are whole numbers, from `least` up."""
+        is_in_range = least <= self.low <= self.high < np.inf
+        return is_in_range and bool((self.lowest == np.floor(self.lowest)).all())
 
     def distinct_share(self) -> float:
         return len(np.unique(self.lowest)) / max(len(self.lowest), 1)
@@ -90,9 +94,9 @@ def gather_evidence(table: Table) -> Evidence:
 def merged_evidence(parts: list[Evidence], sample: Table) -> Evidence:
     values = {}
     for name in set.intersection(*(set(part.values) for part in parts)):
-        lowest, highs, are_whole = zip(*(part.values[name] for part in parts), strict=True)
+        lowest, highs = zip(*(part.values[name] for part in parts), strict=True)
         merged = np.sort(np.concatenate(lowest))[:_KEPT_VALUES]
-        values[name] = ValueSummary(merged, max(highs), all(are_whole))
+        values[name] = ValueSummary(merged, max(highs))
     is_distinct = all(part.first_is_distinct for part in parts) and sample.columns[0].is_distinct()
     return Evidence(values, is_distinct)
 
@@ -129,7 +133,7 @@ def _reason(
     ranges = _DATE_RANGES if "date" in hints else [_RECENT_SERIAL_DATES] * ("event" in hints)
     if any(low <= values.low and values.high <= high for low, high in ranges):
         return DATES
-    if not (values.is_whole and values.low >= 0):
+    if not values.is_whole():
         return None
     if "postal" in hints and values.low >= _MIN_POSTAL_CODE:
         return "identifier: postal codes"
@@ -162,7 +166,7 @@ def _earlier_results(table: Table, evidence: Evidence) -> list[str]:
     found, columns = [], table.columns
     for position, column in enumerate(columns):
         values = evidence.values.get(column.name)
-        if values and "cluster" in names.hints(column.name) and values.is_whole:
+        if values and "cluster" in names.hints(column.name) and values.is_whole(least=-1):
             following = columns[position + 1 : position + 2]
             is_as_exported = values.low <= 0 or position + 2 == len(columns)
             if is_as_exported and following and _is_distance(following[0]):
@@ -187,8 +191,6 @@ def _may_be_counters(columns: list[Matrix]) -> list[bool]:
 
 
 def _summarize(numbers: Matrix) -> ValueSummary:
-    present = numbers[np.isfinite(numbers)].astype(np.float64, copy=False)
-    high, is_whole = present.max(initial=-np.inf), (present == np.floor(present)).all()
-    if len(present) > _KEPT_VALUES:
-        present.partition(_KEPT_VALUES)
-    return ValueSummary(np.sort(present[:_KEPT_VALUES]), float(high), bool(is_whole))
+    lowest = np.partition(numbers, _KEPT_VALUES) if len(numbers) > _KEPT_VALUES else numbers
+    lowest = np.sort(lowest[:_KEPT_VALUES]).astype(np.float64, copy=False)
+    return ValueSummary(lowest[~np.isnan(lowest)], float(np.fmax.reduce(numbers, initial=-np.inf)))

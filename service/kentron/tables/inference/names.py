@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache
 
+from kentron.schemas.fields import MAX_COLUMNS
+
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|#")  # splits CustomerID into Customer and ID
 _MAX_NAME_LENGTH = 100  # of a longer name, only the end is read
-_CACHED_NAMES = 4096
 _COUNT = re.compile(r"[1-9]\d*")
 
 _ENTITY = (
@@ -55,7 +56,7 @@ def hints(name: str) -> frozenset[str]:
     return _hints(_COUNT.sub("1", name[-_MAX_NAME_LENGTH:]))
 
 
-@lru_cache(_CACHED_NAMES)
+@lru_cache(MAX_COLUMNS)
 def _hints(name: str) -> frozenset[str]:
     text = " ".join(words(name))
     found = {hint for hint, pattern in _PATTERNS.items() if pattern.search(text)}
