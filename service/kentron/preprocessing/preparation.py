@@ -28,13 +28,12 @@ from kentron.preprocessing.place_inference import find_places
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.proximities import refuse_if_proximity_matrix
-from kentron.preprocessing.quantiles import quartiles
 from kentron.preprocessing.rows import PrepareArgs, PreparedRows, complete, impute_and_expand
 from kentron.preprocessing.scales import fit_scales, reason_to_scale
 from kentron.preprocessing.selection import Selection, select
 from kentron.preprocessing.sentinels import find_sentinels
 from kentron.schemas.metrics import MetricName
-from kentron.schemas.options import Missing, Scale, TableOptions
+from kentron.schemas.options import Missing, TableOptions
 from kentron.tables.source import Partition, TableSample, TableSource
 from kentron.tables.table import Notices, renumber_rows
 
@@ -234,7 +233,7 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
 
     reason = reason_to_scale(features, stats, named=not preprocessor.by_position)
     may_scale = requirements.auto_scale and not preprocessor.metric_type.is_bounded
-    scale = _fit_scales(prepared, height, reason if may_scale else None)
+    scale = fit_scales(prepared, height, reason if may_scale else None)
     if (policy := preprocessor.missing) in IMPUTING:
         codes, weights = prepared.rows.codes, prepared.rows.weights
         preprocessor.imputer = fit_imputer(
@@ -255,43 +254,6 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
         "scale": scale,
         "id_column": selection.id_column and selection.id_column.name,
     } | ({"metric": preprocessor.metric_name} if hasattr(options, "metric") else {})
-
-
-def _fit_scales(prepared: Prepared, height: int, reason: str | None) -> Scale | dict[str, Scale]:
-    """Fit the shifts and divisors, and return the option `scale` that gives them."""
-    preprocessor, stats, given = prepared.preprocessor, prepared.stats, prepared.options.scale
-    features = preprocessor.features
-    chosen = per_feature(prepared, "scale", given, lambda feature: feature.is_scaled)
-    defaults = _default_scales(prepared, chosen, reason)
-    scales: list[Scale] = [
-        (own or default) if feature.is_scaled else "none"
-        for feature, own, default in zip(features, chosen, defaults, strict=True)
-    ]
-    preprocessor.shifts, preprocessor.divisors = fit_scales(
-        scales, stats, lambda: quartiles(prepared, height), preprocessor
-    )
-    if preprocessor.metric_type.by_range:
-        # Gower divides each axis by its own range. These weights give a place's axes one unit.
-        for place in preprocessor.places:
-            ranges = (stats.high - stats.low)[place.columns]
-            preprocessor.weights[place.columns] *= ranges / ranges.max() if ranges.any() else 1
-    by_name = {f.name: own for f, own in zip(features, scales, strict=True) if f.is_scaled}
-    if len(distinct := set(by_name.values())) > 1:
-        return by_name
-    return given if isinstance(given, str) else next(iter(distinct), "none")
-
-
-def _default_scales(
-    prepared: Prepared, chosen: list[Scale | None], reason: str | None
-) -> list[Scale]:
-    """Each feature's scale where none was `chosen`. `reason` says why they need one, if they do."""
-    pairs = zip(prepared.preprocessor.features, chosen, strict=True)
-    if not (reason and any(feature.is_scaled and not own for feature, own in pairs)):
-        return ["none"] * len(chosen)
-    subject = "Numbers that `scale` does not name" if prepared.options.scale else "Numbers"
-    message = f"{subject} were z-scored, because {reason}. To keep their units, set scale=none."
-    prepared.notices.add("scaled", message)
-    return ["zscore"] * len(chosen)
 
 
 def _fit_components(prepared: Prepared, wanted: int | float) -> None:

@@ -32,7 +32,7 @@ _WEAK = {*_SURVEY, *(-code for code in _SURVEY), 32767, 65535, 9, -1, -7, -8, -9
 _CODES = {float(np.float32(code)): float(code) for code in _STRONG if not 1e5 < abs(code) < 1e11}
 _CODES |= {float(code): float(code) for code in _STRONG | _WEAK}
 
-_MIN_ORDINARY = 8  # fewer values do not show a column's range
+_MIN_ORDINARY = 6  # fewer values do not show a column's range
 _MIN_SCALE_ANSWERS = 20  # in fewer, a count may skip from 5 to 9 by chance
 _MAX_RATING = 10  # the top of the longest usual rating scale
 _SHORT_SCALE = 5  # the top of a scale that is short enough for 9 to be its code
@@ -77,16 +77,26 @@ def find_sentinels(
     if not (suspects := _suspects(prepared, eligible, stats)):
         return False
     parts = prepared.source.map(_survey, [columns[at] for at in suspects])
+    sizes = (prepared.source.height - stats.missing).astype(int)
+    ordinaries = list(map(_Ordinary, sizes, stats.low, stats.high, stats.is_integer))
     found: set[float] = set()
     for at, *surveys in zip(suspects, *parts, strict=True):
-        found |= _apply(prepared, features[at], reduce(_merged, surveys))
+        survey = reduce(_merged, surveys)
+        verdicts, ordinaries[at] = _judge(survey, is_wide=len(features) > _WIDE_TABLE)
+        if verdicts:
+            cells = sum(survey.codes[code] for code in verdicts)
+            _report(prepared, features[at], verdicts, cells, ordinaries[at])
+            _add(features[at], {*verdicts, *(_CODES[code] for code in verdicts)})
+            found |= verdicts.keys()
     for at in eligible if found else ():  # new rows may use the table's codes in any column
-        if not features[at].is_category and at not in suspects:
-            size = prepared.source.height - int(stats.missing[at])
-            ordinary = _Ordinary(size, stats.low[at], stats.high[at], stats.is_integer[at])
-            certain = {code for code in found if _verdict(code, ordinary) == "certain"}
-            features[at].sentinels = tuple(sorted({*features[at].sentinels, *certain}))
+        if not features[at].is_category:
+            _add(features[at], {c for c in found if _verdict(c, ordinaries[at]) == "certain"})
     return bool(found)
+
+
+def _add(feature: Feature, codes: set[float]) -> None:
+    feature.sentinels = tuple(sorted({*feature.sentinels, *codes}))
+    feature.levels = [level for level in feature.levels if float(level) not in codes]
 
 
 def _is_ranked_number(feature: Feature) -> bool:
@@ -106,13 +116,11 @@ def _suspects(prepared: Prepared, eligible: list[int], stats: ColumnStats) -> li
         if is_low or is_high:
             numbers = numbers_of(prepared.sample.columns[prepared.args.columns[at]])
             head = set(numbers[:_HEAD_ROWS].tolist()).difference(_CODES)
-            is_low = is_low and not any(
-                value <= (0 if low == -1 else low / _APART) for value in head
-            )
-            is_high = is_high and not any(
-                value > max(high / _APART, _SHORT_SCALE) for value in head
-            )
-            if is_low or is_high:
+            below = 0 if low == -1 else low / _APART
+            above = max(high / _APART, _SHORT_SCALE)
+            if (is_low and not any(value <= below for value in head)) or (
+                is_high and not any(value > above for value in head)
+            ):
                 suspects.append(at)
     return suspects
 
@@ -158,9 +166,10 @@ def _judge(survey: _Survey, is_wide: bool) -> tuple[dict[float, _Verdict], _Ordi
 
 
 def _verdict(code: float, ordinary: _Ordinary) -> _Verdict | None:
+    """Whether the code is a sentinel among these values. None means that it is real."""
     size, low, high, is_whole, end_in_nine = ordinary
     magnitude = max(high, -low)
-    if not size:  # the column is probably empty
+    if not size:  # the column probably has no values at all
         return "doubtful" if code < -9 else None
     if code < -9:
         if (low >= 0 and size >= _MIN_ORDINARY) or code < -_FAR_BELOW * magnitude:
@@ -178,30 +187,25 @@ def _verdict(code: float, ordinary: _Ordinary) -> _Verdict | None:
     return "doubtful" if code > _APART * magnitude and not end_in_nine else None
 
 
-def _apply(prepared: Prepared, feature: Feature, survey: _Survey) -> set[float]:
-    """Make a feature's certain sentinels gaps and return them, or refuse the table."""
-    verdicts, ordinary = _judge(survey, len(prepared.preprocessor.features) > _WIDE_TABLE)
-    if not verdicts:
-        return set()
+def _report(
+    prepared: Prepared,
+    feature: Feature,
+    verdicts: dict[float, _Verdict],
+    cells: int,
+    ordinary: _Ordinary,
+) -> None:
+    """Add the notice that a feature's codes become gaps, or refuse the table."""
     codes = ", ".join(level_text(_CODES[code]) for code in sorted(verdicts))
-    cells = counted(sum(survey.codes[code] for code in verdicts), "cell")
     others = f"apart from its other values ({ordinary.low:g} to {ordinary.high:g})"
     others = others if ordinary.size else "and no other value"
-    found = f"Column {quoted(feature.name)} has {codes} in {cells}, {others}"
+    found = f"Column {quoted(feature.name)} has {codes} in {counted(cells, 'cell')}, {others}"
     kind = '{"ordinal": [...]}' if feature.is_category else "ratio"
     keep = f"give the column the type {kind} in `types`"
     # These policies act on the gaps that the file has, so the user must say that these are such.
     is_strict = prepared.preprocessor.missing in ("error", "drop_columns")
-    if is_strict or any(
-        verdict == "doubtful" and code not in feature.sentinels
-        for code, verdict in verdicts.items()
-    ):
+    doubtful = {code for code, verdict in verdicts.items() if verdict == "doubtful"}
+    if is_strict or doubtful.difference(feature.sentinels):  # a refit inherits its sentinels
         advice = f"If that means no value, list it in `na_values`. If it is real, {keep}."
         raise DataError(f"{found}. {advice}")
     message = f"{found}: read as a code for no value, and so as a gap. To keep it, {keep}."
     prepared.notices.add("missing_codes", message)
-    feature.sentinels = tuple(
-        sorted({*feature.sentinels, *verdicts, *map(_CODES.__getitem__, verdicts)})
-    )
-    feature.levels = [level for level in feature.levels if float(level) not in verdicts]
-    return set(verdicts)
