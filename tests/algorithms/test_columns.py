@@ -10,7 +10,6 @@ from kentron.algorithms.matrix.columns import (
     column_stats,
     merged_stats,
     origin_and_scales,
-    unit_steps,
 )
 from kentron.algorithms.matrix.ranks import sorted_keys, values_at_ranks
 from kentron.algorithms.matrix.rows import as_rows
@@ -40,12 +39,6 @@ def test_the_origin_is_the_median_and_the_scale_normalises_the_spread(random, he
         assert median == (seen[len(seen) // 2] if len(seen) else 0)
         if len(set(seen)) > 1:
             assert 1 <= np.abs(seen - median).max() * factor < 2
-
-
-@given(seeds, st.integers(1, 30))
-def test_unit_steps(random, height):
-    rows = with_missing(random, random.integers(3, size=(height, 4)).astype(float), 0.1)
-    assert unit_steps(rows) == (np.diff(rows, axis=0) == 1).sum(axis=0).tolist()
 
 
 def test_a_small_spread_far_from_the_origin():

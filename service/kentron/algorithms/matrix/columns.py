@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
-from kentron.algorithms.matrix.rows import Rows, as_rows, cell_of, cells_of, weight_of
+from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.matrix.rows import Rows, as_rows, cells_of, weight_of
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import parallel_for
@@ -102,21 +102,6 @@ def rounding_variances(rows: Matrix) -> Floats:
     is_rounded = (steps == 0).any(axis=0) & ((steps > 0).sum(axis=0) > 2)
     finest: Floats = np.where(is_rounded, steps.min(axis=0, where=steps > 0, initial=np.inf), 0)
     return finest**2 / 12
-
-
-def unit_steps(values: Matrix) -> list[int]:
-    """Count how often each column rises by exactly 1 from one row to the next."""
-    counts = np.zeros(values.shape[1], np.int64)
-    _count_unit_steps(as_rows(values), counts)
-    steps: list[int] = counts.tolist()
-    return steps
-
-
-@kernel
-def _count_unit_steps(rows: Rows, counts: Indices) -> None:
-    for row in range(1, rows.height):
-        for column in range(rows.width):
-            counts[column] += cell_of(rows, row, column) - cell_of(rows, row - 1, column) == 1
 
 
 def column_stats(values: Matrix, weights: Floats | None = None) -> ColumnStats:
