@@ -77,6 +77,10 @@ def test_measurements_are_used_in_any_row_order(run, name, values):
     assert is_used(run, name, values, first=True)
 
 
+def test_an_index_that_comes_last_may_repeat(run):
+    assert used(run, [("mass", ROW / 7), ("__index_level_0__", SPARSE[ROW % 9])]) == ["mass"]
+
+
 def test_an_export_keeps_the_users_own_distance(run):
     columns = [("distance", ROW / 7), ("cluster", FEW), ("distance_2", ROW / 9)]
     assert used(run, columns) == ["distance"]

@@ -107,20 +107,21 @@ def find_identifiers(table: Table, evidence: Evidence) -> Identifiers:
     if named := sum(column.named for column in table.columns):
         has_header = 2 * named >= len(table.columns)  # otherwise it is a matrix beside some labels
         for position, column in enumerate(table.columns):
-            if column.named:
-                hints = names.hints(column.name)
-            elif position == 0 or (position == 1 and has_header and not first.named):
-                hints = frozenset({"blank"})  # an index, which may have two levels
-            elif has_header:
-                hints = frozenset({"index"})  # in Parquet and Arrow, it comes last
-            else:
+            if not (column.named or has_header or position == 0):
                 continue
+            hints = names.hints(column.name) if column.named else _unnamed_hints(table, position)
             values = evidence.values.get(column.name) if column.kind == "number" else None
             if reason := _reason(table, position, hints, values):
                 reasons[column.name] = reason
         reasons |= dict.fromkeys(_earlier_results(table, evidence), _EARLIER_RESULT)
     is_label = first.kind == "text" or reasons.get(first.name, "").startswith("identifier")
     return Identifiers(reasons, is_label and evidence.first_is_distinct)
+
+
+def _unnamed_hints(table: Table, position: int) -> frozenset[str]:
+    """A data frame's index comes first, in up to two levels, or last in Parquet and Arrow."""
+    is_leading = position < 2 and not table.columns[0].named
+    return frozenset({"blank" if is_leading or position + 1 == len(table.columns) else "index"})
 
 
 def _reason(
