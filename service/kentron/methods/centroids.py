@@ -1,4 +1,4 @@
-"""What `kmeans` and `elbow` share: preparing rows for k-means, and summarizing a fit."""
+"""What `kmeans` and `elbow` share: preparing rows, choosing k, and summarizing a fit."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.choice.policy import Choice, Chooser
+from kentron.algorithms.choice.search import choose_by_kmeans, settle
 from kentron.algorithms.distances.metrics import METRICS
 from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans, nearest_centers
 from kentron.algorithms.kmeans.partitioned import PartitionData, PartitionedKMeans
@@ -18,6 +20,7 @@ from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.rows import PreparedRows
+from kentron.preprocessing.sampling import screened_sample
 from kentron.results.cluster_stats import center_codes, mean_codes
 from kentron.results.output import Output
 from kentron.results.summary import Clustering, summarize
@@ -67,15 +70,20 @@ def _kmeans_step(partition: Partition, cosine: bool, step: Callable[..., Any], *
     return step(state["kmeans"], *args) if "kmeans" in state else None
 
 
-def integer_steps(prepared: Prepared) -> Floats | None:
-    """How far apart consecutive integers lie in each coordinate of counts or ratings, else 0."""
-    preprocessor, stats = prepared.preprocessor, prepared.stats
-    if preprocessor.components or preprocessor.metric_type.unit_rows:
-        return None
-    is_scaled = [feature.is_scaled for feature in preprocessor.features]
-    is_count = stats.is_integer & (stats.high - stats.low > 1) & is_scaled
-    steps = is_count * np.sqrt(preprocessor.weights) / preprocessor.divisors
-    return np.repeat(steps, preprocessor.widths())
+def choose_k(
+    prepared: Prepared, fit_for: Callable[[int], Fit], k_min: int = 1, k_max: int | None = None
+) -> tuple[Choice, int]:
+    """Return the choice, and the highest k that was worth trying. `fit_for` should be cached."""
+    screened, _ = screened_sample(prepared)
+    with stage("choosing k", 0, 0.7):
+        choice = choose_by_kmeans(chooser := Chooser(screened), k_min, k_max)
+
+    def labels_for(k: int) -> Labels:
+        return screened.labels_for(fit_for(k).centers)
+
+    with stage("clustering", 0.7, 1):
+        groups = max(choice.chosen.groups, k_min)
+        return settle(chooser, choice, labels_for, groups, k_max), chooser.reach()
 
 
 def summarize_fit(

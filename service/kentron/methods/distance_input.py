@@ -1,20 +1,16 @@
 """What the methods that need only distances share, whether given rows or a proximity matrix."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Labels
-from kentron.algorithms.choice.sweep import MAX_AUTO_K
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
 from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.medoids import approximate_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.runtime.execution import stage
-from kentron.algorithms.silhouette import mean_silhouettes, sample_for_silhouettes
-from kentron.errors import OptionError, TooFewRowsError
+from kentron.errors import OptionError
 from kentron.models.assigners import NearestRow
 from kentron.preprocessing.preparation import Requirements, prepare
 from kentron.preprocessing.prepared import Prepared
@@ -55,34 +51,6 @@ def prepare_distances(
         space = MatrixSpace(given.dissimilarities() if is_similarity else given.matrix)
     matrix = PreparedMatrix(given.names, table.notices)
     return DistanceInput(matrix, space, row_weights(space.count, weights), similarities)
-
-
-def choose_k(
-    data: DistanceInput, labels_for: Callable[[int], Labels], max_k: int, batch: int, seed: int
-) -> int:
-    """Score k by silhouette, from 2 up and `batch` at a time, until a batch has nothing better."""
-    max_k = min(max_k, data.space.count - 1, MAX_AUTO_K)
-    sample = sample_for_silhouettes(data.space.count, data.space.cost, seed)
-    space = data.space if sample is None else data.space.subset(sample)
-    rows = slice(None) if sample is None else sample
-    weights = data.weights[rows] if data.weights is not None and data.weights[rows].any() else None
-    best, best_score, first = 1, -np.inf, 2
-    while first <= min(max_k, best + batch):
-        labellings = []
-        with suppress(TooFewRowsError):
-            for k in range(first, min(first + batch, max_k + 1)):
-                labellings.append(labels_for(k)[rows])
-        scores = mean_silhouettes(space, labellings, weights) if labellings else ()
-        for k, score in enumerate(scores, first):
-            if score > best_score:
-                best, best_score = k, score
-        first += batch
-    basis = "" if sample is None else f" on a sample of {len(sample):,} rows"
-    reason = f"it has the best silhouette{basis}, {best_score:.2f}"
-    if best == 1:
-        reason = "there are too few distinct rows to compare others"
-    data.prepared.notices.add("k_chosen", f"No `k` was given, so {best} was chosen: {reason}.")
-    return best
 
 
 def clustering_from_labels(

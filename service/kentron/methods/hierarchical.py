@@ -1,5 +1,4 @@
-from functools import partial
-
+from kentron.algorithms.choice.search import choose_among_cuts
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace, Space
 from kentron.algorithms.hierarchy import chains
 from kentron.algorithms.hierarchy.genie import genie
@@ -9,6 +8,7 @@ from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import too_few_distinct
 from kentron.methods import distance_input
+from kentron.methods.choice_of_k import chooser_for_distances, report_choice
 from kentron.preprocessing.preparation import Requirements
 from kentron.results.output import Output
 from kentron.results.summary import summarize
@@ -16,7 +16,6 @@ from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.tables.source import TableSource
 
 _FROM_SPANNING_TREE = ("single", "genie")
-_K_BATCH = 20  # cutting the tree is cheap, so many k share one pass over the distances
 
 
 def hierarchical(source: TableSource, options: HierarchicalOptions) -> Output[HierarchicalResult]:
@@ -35,12 +34,16 @@ def hierarchical(source: TableSource, options: HierarchicalOptions) -> Output[Hi
     k, distinct = options.k, 1 + int((merges[:, 2] > 0).sum())
     if options.height is not None:
         k = 1 + int((merges[:, 2] > options.height).sum())
-    labels_for = partial(cut, merges)
-    k = k or distance_input.choose_k(data, labels_for, distinct, _K_BATCH, options.seed)
+    fields = {}
+    if k is None:
+        with stage("choosing k", 0.9, 0.95):
+            chooser, sample = chooser_for_distances(data)
+            choice = choose_among_cuts(chooser, lambda k: cut(merges, k)[sample], distinct)
+        k, fields = choice.k, report_choice(choice, data.prepared.notices)
     if k > distinct:
         raise too_few_distinct(k, distinct)
-    clustering = distance_input.clustering_from_labels(data, labels_for(k), shortest)
-    return summarize(data.prepared, clustering, HierarchicalResult, merges=merges)
+    clustering = distance_input.clustering_from_labels(data, cut(merges, k), shortest)
+    return summarize(data.prepared, clustering, HierarchicalResult, merges=merges, **fields)
 
 
 def _edges(space: Space, linkage: str) -> Edges:

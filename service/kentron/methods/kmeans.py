@@ -1,11 +1,15 @@
+from functools import cache
+
 import numpy as np
 
 from kentron.algorithms.arrays import Matrix
-from kentron.algorithms.choice.sweep import MAX_AUTO_K, sweep
+from kentron.algorithms.choice.policy import MAX_AUTO_K
+from kentron.algorithms.kmeans.fit import Fit
 from kentron.algorithms.kmeans.search import Stopping
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError, OptionError, counted, listed, quoted
-from kentron.methods.centroids import integer_steps, prepare_kmeans, summarize_fit
+from kentron.methods.centroids import choose_k, prepare_kmeans, summarize_fit
+from kentron.methods.choice_of_k import report_choice
 from kentron.models.assigners import NearestCenter
 from kentron.models.model import Model
 from kentron.preprocessing.preprocessor import Preprocessor
@@ -25,7 +29,11 @@ def kmeans(
     max_k = options.k or len(centers or ()) or MAX_AUTO_K
     earlier = init.preprocessor if init else None
     prepared, fitter = prepare_kmeans(source, options, max_k, centers is None, earlier)
-    stopping = Stopping(options.max_iter, options.tol)
+    stopping, fields = Stopping(options.max_iter, options.tol), {}
+
+    @cache
+    def fit_for(k: int) -> Fit:
+        return fitter.fit(k, options.effort, stopping, options.seed)
 
     with stage("clustering", 0.1, 0.95):
         if init:
@@ -34,22 +42,16 @@ def kmeans(
         elif centers:
             fit = fitter.fit_from(_given_start(centers, prepared.preprocessor), stopping)
         elif options.k:
-            fit = fitter.fit(options.k, options.effort, stopping, options.seed)
+            fit = fit_for(options.k)
         else:
-            steps = integer_steps(prepared)
-            fit = sweep(fitter, 1, None, options.effort, options.seed, steps).recommended
-            why = "most clusters stand apart there" if fit.k > 1 else "no groups stand apart"
-            prepared.notices.add(
-                "k_chosen",
-                f"No `k` was given, so {fit.k} was chosen: {why}. `elbow` shows the evidence and "
-                "the alternatives.",
-            )
+            choice, _ = choose_k(prepared, fit_for)
+            fit, fields = fit_for(choice.k), report_choice(choice, prepared.notices)
     if not fit.converged:
         tried = counted(fit.iterations, "iteration")
         message = f"Rows were still moving after {tried}. Raise `max_iter`."
         prepared.notices.add("not_converged", message)
     prepared.resolved["tol"] = fit.tol
-    return summarize_fit(prepared, fit, KMeansResult, renumber=not options.init)
+    return summarize_fit(prepared, fit, KMeansResult, renumber=not options.init, **fields)
 
 
 def _given_start(centers: list[list[float]] | list[float], preprocessor: Preprocessor) -> Matrix:

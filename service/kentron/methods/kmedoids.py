@@ -3,13 +3,15 @@ from functools import cache
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.choice.search import choose_by_kmeans, settle
 from kentron.algorithms.distances.spaces import RowSpace, Space
 from kentron.algorithms.matrix.labels import renumbered
 from kentron.algorithms.medoids import Medoids, find_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import DataError
-from kentron.methods.distance_input import choose_k, prepare_distances
+from kentron.methods.choice_of_k import chooser_for_distances, report_choice
+from kentron.methods.distance_input import prepare_distances
 from kentron.models.assigners import NearestRow
 from kentron.preprocessing.prepared import Prepared
 from kentron.results.output import Output
@@ -17,21 +19,22 @@ from kentron.results.summary import Clustering, summarize
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.tables.source import TableSource
 
-_K_BATCH = 5  # few, because each k needs a search of its own
-
 
 def kmedoids(source: TableSource, options: KMedoidsOptions) -> Output[KMedoidsResult]:
     prepared, space, weights, _ = data = prepare_distances(source, options)
 
     @cache
     def medoids_for(k: int) -> Medoids:
-        with stage("searching", 0.1, 0.95):
+        with stage("searching", 0.2, 0.95):
             return find_medoids(space, k, weights, options.seed)
 
-    def labels_for(k: int) -> Labels:
-        return _assign(space, medoids_for(k).rows)[0]
-
-    k = options.k or choose_k(data, labels_for, space.count, _K_BATCH, options.seed)
+    k, fields = options.k, {}
+    if k is None:
+        with stage("choosing k", 0.1, 0.2):
+            chooser, sample = chooser_for_distances(data)
+            choice = choose_by_kmeans(chooser)
+        choice = settle(chooser, choice, lambda k: _assign(space, medoids_for(k).rows)[0][sample])
+        k, fields = choice.k, report_choice(choice, prepared.notices)
     medoids, sample_size = medoids_for(k)
     if sample_size:
         message = f"The medoids were chosen on a sample of {sample_size:,} rows."
@@ -52,7 +55,7 @@ def kmedoids(source: TableSource, options: KMedoidsOptions) -> Output[KMedoidsRe
         cost = float((distances if weights is None else distances * weights).sum())
     if not np.isfinite(cost):
         raise DataError("The values or weights are too large: the cost would overflow float64.")
-    output = summarize(prepared, clustering, KMedoidsResult, medoids=medoids, cost=cost)
+    output = summarize(prepared, clustering, KMedoidsResult, medoids=medoids, cost=cost, **fields)
     names = output.result.row_names
     output.result.medoid_names = names and [names[row] for row in medoids]
     return output

@@ -231,7 +231,7 @@ def _fit(prepared: Prepared, selection: Selection, height: int, requirements: Re
         name = features[int(is_empty.argmax())].name
         raise DataError(f"Column {quoted(name)} has no values. Leave it out.")
 
-    reason = reason_to_scale(features, stats, named=not preprocessor.by_position)
+    reason = reason_to_scale(features, stats, height, named=not preprocessor.by_position)
     may_scale = requirements.auto_scale and not preprocessor.metric_type.is_bounded
     scale = fit_scales(prepared, height, reason if may_scale else None)
     if (policy := preprocessor.missing) in IMPUTING:

@@ -14,34 +14,45 @@ from kentron.preprocessing.quantiles import quartiles
 from kentron.schemas.options import Scale
 
 _MAX_SPREAD_RATIO = 5  # beyond it, one column counts over 25 times as much as another
+_MAX_RANGE = 12  # standard deviations; a longer range is the work of a few rows in a tail
+_FAR_SHARE = 0.75  # of a column's variance; a single value that holds more doubles its deviation
+_MIN_ROWS_FOR_FAR = 10  # among fewer rows, one value often holds that share by chance
 _NUMBERED = re.compile(r"(.*?)\d+")
 _COORDINATES = ({"x", "y", "z"}, {"lat", "latitude", "lon", "long", "lng", "longitude"})
 
 
-def reason_to_scale(features: list[Feature], stats: ColumnStats, named: bool) -> str | None:
-    """Why the columns should be z-scored, in words for a notice, or None if they should not."""
+def reason_to_scale(
+    features: list[Feature], stats: ColumnStats, height: int, named: bool
+) -> str | None:
+    """Why the columns should be scaled, in words for a notice, or None if they should not."""
     numbers = [at for at, feature in enumerate(features) if not feature.is_category]
-    if numbers and len(numbers) < len(features):
+    ranks = sum(feature.type == "ordinal" for feature in features)
+    if 0 < len(numbers) < len(features):
         return "the table mixes numbers and categories"
+    if 0 < ranks < len(features):
+        return "the table mixes ranks and other categories"
     if coordinates := sum(feature.is_coordinate for feature in features):
         return "the table mixes places and other numbers" if coordinates < len(features) else None
-    if not named or _share_a_unit([feature.name for feature in features]):
+    varying = np.array([at for at in numbers if stats.deviation[at] > 0]) if named else ()
+    if len(varying) < 2 or _share_a_unit([feature.name for feature in features], stats):
         return None
-    if len(varying := [at for at in numbers if stats.deviation[at] > 0]) < 2:
+    deviations = _usual_deviations(stats, height)
+    widest, narrowest = varying[deviations[varying].argmax()], varying[deviations[varying].argmin()]
+    if (ratio := float(deviations[widest]) / float(deviations[narrowest])) <= _MAX_SPREAD_RATIO:
         return None
-    widest, narrowest = (pick(varying, key=lambda at: stats.deviation[at]) for pick in (max, min))
-    if stats.deviation[widest] <= _MAX_SPREAD_RATIO * stats.deviation[narrowest]:
-        return None
-    ratio = float(stats.deviation[widest]) / float(stats.deviation[narrowest])
     wide, narrow = (quoted(features[at].name) for at in (widest, narrowest))
     return f"{wide} spreads {ratio:,.0f} times as widely as {narrow}"
 
 
-def _share_a_unit(names: list[str]) -> bool:
-    """Numbered names, such as pixel1 and pixel2, and coordinates suggest a common unit."""
-    folded = {name.casefold() for name in names}
+def _share_a_unit(names: list[str], stats: ColumnStats) -> bool:
+    """Coordinates have one unit. So do numbered names, such as pixel1 and pixel2, unless their
+    ranges have no value in common: then the numbers only stand in for names.
+    """
+    folded, varies = {name.casefold() for name in names}, stats.deviation > 0
     stems = {match[1] if (match := _NUMBERED.fullmatch(name)) else None for name in folded}
-    return (len(stems) == 1 and None not in stems) or any(folded <= axes for axes in _COORDINATES)
+    if len(stems) == 1 and None not in stems:
+        return bool(stats.low[varies].max() <= stats.high[varies].min())
+    return any(folded <= axes for axes in _COORDINATES)
 
 
 def fit_scales(prepared: Prepared, height: int, reason: str | None) -> Scale | dict[str, Scale]:
@@ -74,9 +85,9 @@ def _default_scales(
     if not (reason and any(feature.is_scaled and not own for feature, own in pairs)):
         return ["none"] * len(chosen)
     subject = "Numbers that `scale` does not name" if prepared.options.scale else "Numbers"
-    message = f"{subject} were z-scored, because {reason}. To keep their units, set scale=none."
-    prepared.notices.add("scaled", message)
-    return ["zscore"] * len(chosen)
+    message = f"{subject} were put on one scale, because {reason}."
+    prepared.notices.add("scaled", f"{message} To keep their units, set scale=none.")
+    return ["balanced"] * len(chosen)
 
 
 def _shifts_and_divisors(
@@ -100,9 +111,38 @@ def _shifts_and_divisors(
 
 def _shift_and_spread(prepared: Prepared, height: int, scale: Scale) -> tuple[Floats, Floats]:
     stats = prepared.stats
+    if scale == "balanced":
+        return stats.mean, _balanced_spreads(stats, height)
     if scale == "minmax":
         return stats.low, stats.high - stats.low
     if scale == "robust":
         low, median, high = quartiles(prepared, height)
         return median, np.where(high > low, high - low, stats.deviation)  # if the IQR is 0
     return stats.mean, stats.deviation
+
+
+def _balanced_spreads(stats: ColumnStats, height: int) -> Floats:
+    """Return the geometric mean of each column's standard deviation and its range.
+
+    Groups widen a column's deviation more than its range, so z-scores play down the columns that
+    have groups (Milligan and Cooper 1988). The range alone rests on two rows. Their mean gives a
+    measurement a deviation near 1/2, which is that of an even 0/1 flag. A flag is divided by its
+    range, so that a rare one is not blown up to weigh as much.
+    """
+    deviations, ranges = _usual_deviations(stats, height), stats.high - stats.low
+    spreads = np.sqrt(deviations) * np.sqrt(np.minimum(ranges, _MAX_RANGE * deviations))
+    # Only a column of two values reaches the Bhatia-Davis bound on the variance.
+    bound = np.sqrt(np.abs(stats.mean - stats.low)) * np.sqrt(np.abs(stats.high - stats.mean))
+    is_flag = (stats.deviation >= bound * (1 - 1e-9)) & (deviations == stats.deviation)
+    return np.where(is_flag, ranges, spreads)
+
+
+def _usual_deviations(stats: ColumnStats, height: int) -> Floats:
+    """Return the standard deviations, each without one far value if that holds most of it."""
+    count = height - stats.missing
+    with np.errstate(all="ignore"):
+        farthest = np.maximum(stats.high - stats.mean, stats.mean - stats.low) / stats.deviation
+        share = farthest**2 / (count - 1)
+        # The upper limit spares a flag with a single 1, and what rounding has made meaningless.
+        is_far = (share > _FAR_SHARE) & (share < 1 - 1e-12) & (count >= _MIN_ROWS_FOR_FAR)
+        return np.where(is_far, stats.deviation * np.sqrt(1 - share), stats.deviation)

@@ -8,7 +8,7 @@ from kentron.schemas.results import ClusteringResult
 
 
 class BhcOptions(PatternOptions):
-    alpha: Annotated[float, Field(ge=1e-100, le=1e100)] = 1
+    alpha: Annotated[float, Field(ge=1e-100, le=1e100)] | None = None
     """The Dirichlet process's concentration. More favours more clusters."""
     likelihood: Literal["gaussian", "bernoulli"] | None = None
     """Default: `bernoulli` if every column is 0/1 or a category, otherwise `gaussian`."""

@@ -9,7 +9,7 @@ from kentron.schemas.kmeans import CentroidOptions, KMeansResult
 class ElbowOptions(CentroidOptions):
     k_min: ClusterCount = 1
     k_max: ClusterCount | None = None
-    """Default: grows as the data calls for it, to at most 100."""
+    """Default: grows as the data calls for it, to at most 300."""
 
     @model_validator(mode="after")
     def _range_is_not_empty(self) -> Self:
@@ -40,5 +40,3 @@ class ElbowResult(KMeansResult):
     """Each rule's k."""
     recommended_by: str
     """The entry of `picks` that `k` follows."""
-    alternatives: list[int]
-    """Other k at which the clusters stand apart, where the data has more than one level."""

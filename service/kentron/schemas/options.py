@@ -19,7 +19,7 @@ from kentron.schemas.fields import (
 )
 
 Missing: TypeAlias = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
-Scale: TypeAlias = Literal["none", "zscore", "minmax", "robust"]
+Scale: TypeAlias = Literal["none", "balanced", "zscore", "minmax", "robust"]
 Transform: TypeAlias = Literal["none", "log1p"]
 Level: TypeAlias = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
 
@@ -112,7 +112,7 @@ class TableOptions(JobOptions):
     scale: Scale | Annotated[dict[str, Scale], FailFast] | None = None
     """One for all columns, or one for each column named.
 
-    Default: `zscore` for named measurements of very different spread, otherwise `none`.
+    Default: `balanced` for named measurements of very different spread, otherwise `none`.
     """
     components: (
         Annotated[

@@ -1,10 +1,12 @@
 """Results that several tasks share."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
 from kentron.schemas.fields import Cells, Integers, RowIntegers, RowTexts, Schema
+
+Structure: TypeAlias = Literal["clear", "weak", "none"]
 
 
 class Notice(Schema):
@@ -70,3 +72,9 @@ class ClusteringResult(Result):
     """In the user's units, one value for each of `columns`. A category shows its commonest level.
     """
     profile: list[ClusterProfile]
+    structure: Structure | None = None
+    """If k was chosen: valleys part the clusters, or they overlap, or the rows are like noise."""
+    evidence: str | None = None
+    """The reason for `structure`, as a sentence."""
+    alternatives: list[int] = Field(default_factory=list)
+    """If k was chosen: others that are worth a look, the best first."""

@@ -7,7 +7,6 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.choice.gap import gap_statistic
 from kentron.algorithms.choice.sample import EvaluationSample
-from kentron.algorithms.choice.sweep import Sweep
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace, squares_between
 from kentron.algorithms.kmeans.fit import Fit
@@ -24,23 +23,24 @@ class Scores(NamedTuple):
     picks: dict[str, int]  # the k that each score prefers
 
 
-def score(found: Sweep) -> Scores:
-    fits, evaluation = found.fits[found.in_range], found.evaluation
+def score(swept: list[Fit], in_range: slice, evaluation: EvaluationSample) -> Scores:
+    """`swept` has a fit for each k in the range and, if it can, for one more at each end."""
+    fits = swept[in_range]
     ks = np.array([fit.k for fit in fits])
     with stage("scoring", 0, 0.5):
         silhouette = _silhouettes(evaluation, fits)
     with stage("scoring", 0.5, 1):
-        gap, errors = gap_statistic(evaluation, found.fits)
+        gap, errors = gap_statistic(evaluation, swept)
     with np.errstate(all="ignore"):
         curves = {
             "calinski_harabasz": np.array([_calinski_harabasz(fit, evaluation) for fit in fits]),
             "silhouette": silhouette,
             "davies_bouldin": np.array([_davies_bouldin(evaluation, fit) for fit in fits]),
             "bic": np.array([_bic(fit, evaluation) for fit in fits]),
-            "gap": gap[found.in_range],
+            "gap": gap[in_range],
         }
         merits = curves | {
-            "elbow": _elbows(found.fits)[found.in_range],
+            "elbow": _elbows(swept)[in_range],
             "davies_bouldin": -curves["davies_bouldin"],
             "bic": -curves["bic"],
         }
@@ -51,9 +51,9 @@ def score(found: Sweep) -> Scores:
     if "gap" in picks:
         # Pick the smallest k within a standard error of the best (Dudoit and Fridlyand 2002).
         best = int(np.nanargmax(curves["gap"]))
-        good_enough = curves["gap"][best] - errors[found.in_range][best]
+        good_enough = curves["gap"][best] - errors[in_range][best]
         picks["gap"] = int(ks[np.argmax(curves["gap"] >= good_enough)])
-    return Scores(curves, {"elbow": found.recommended.k} | picks)
+    return Scores(curves, picks)
 
 
 def _elbows(fits: list[Fit]) -> Floats:

@@ -41,20 +41,20 @@ class PairProjection(NamedTuple):
 
 
 def separations(
-    rows: Floats, weights: Floats, labels: Labels, centers: Floats, sizes: Floats
+    squares: Floats, weights: Floats, labels: Labels, centers: Floats, sizes: Floats
 ) -> Floats:
     """Return each cluster's evidence of separation from its least separated neighbor, as (k,).
 
-    Evidence is in standard deviations. `rows` may be a sample; `sizes` count all the rows.
+    Evidence is in standard deviations. `squares` are from each center to each row, (k, rows).
     """
-    k = len(centers)
-    squares, between = squares_between(centers, rows), squares_between(centers, centers)
+    k, count = squares.shape
+    between = squares_between(centers, centers)
     near = np.argsort(between, axis=1, kind="stable")[:, 1 : _NEIGHBORS + 1]
     are_near = np.zeros((k, k), bool)
     np.put_along_axis(are_near, near, True, axis=1)
     pairs = np.argwhere(np.triu(are_near | are_near.T)).copy()
-    members = _Members(labels, weights, squares[labels, np.arange(len(rows))], sizes)
-    line = PairProjection(np.empty(len(rows), np.int64), *np.empty((2, len(rows))))
+    members = _Members(labels, weights, squares[labels, np.arange(count)], sizes)
+    line = PairProjection(np.empty(count, np.int64), *np.empty((2, count)))
     evidence = np.empty(len(pairs))
     _score_pairs(squares, members, pairs, between, line, evidence)
     weakest = np.full(k, np.inf)
@@ -77,7 +77,7 @@ def _score_pairs(
         length = between[one, other]
         margin = _NEARBY_MARGIN * length
         found = _list_nearby(squares[one], squares[other], members, margin, line.rows)
-        mass = spread = across = across_squared = 0.0
+        mass = across = across_squared = one_spread = other_spread = 0.0
         for index in range(found):
             row = unsigned(line.rows[index])
             near, far = squares[one, row] / length, squares[other, row] / length
@@ -85,12 +85,13 @@ def _score_pairs(
             line.along[index], line.across[index] = along, near - along**2
             if labels[row] == one:
                 line.along[index] = _leave_one_out(along, near, members.sizes[one])
+                one_spread += weights[row] * line.along[index] ** 2
             elif labels[row] == other:
                 line.along[index] = 1 - _leave_one_out(1 - along, far, members.sizes[other])
+                other_spread += weights[row] * (1 - line.along[index]) ** 2
             else:
                 continue
             mass += weights[row]
-            spread += weights[row] * (line.along[index] - (labels[row] == other)) ** 2
             across += weights[row] * line.across[index]
             across_squared += weights[row] * line.across[index] ** 2
         radius = 1e-9
@@ -102,7 +103,9 @@ def _score_pairs(
             position = line.along[index] * _BINS + _MARGIN
             if line.across[index] <= radius and 0 <= position < len(counts) - 1:
                 counts[int(position) + 1] += weights[unsigned(line.rows[index])]
-        evidence[pair] = max(_valley_evidence(counts), _distance_evidence(mass, spread))
+        sizes = members.sizes[one], members.sizes[other]
+        by_distance = _distance_evidence(*sizes, one_spread, other_spread)
+        evidence[pair] = max(_valley_evidence(counts), by_distance)
 
 
 @inlined
@@ -142,9 +145,15 @@ def _valley_evidence(counts: Floats) -> float:
 
 
 @inlined
-def _distance_evidence(members: float, spread: float) -> float:
-    """Score the centers' distance against the spread, for clusters too small to show a valley."""
-    if members < 5:
+def _distance_evidence(one: float, other: float, one_spread: float, other_spread: float) -> float:
+    """Score the centers' distance against the spread, for clusters too small to show a valley.
+
+    The two variances count equally (Ashman's D). Pooled by size, that of a dense core would make
+    the few scattered rows of its own tail look far away.
+    """
+    if min(one, other) <= 1:
         return -np.inf
-    deviations = 1 / np.sqrt(max(spread / (members - 2), 1e-12))
-    return float(np.log(deviations / _SLICE_DISTANCE) * min(np.sqrt(members - 2), _MAX_CONFIDENCE))
+    variance = (one_spread / (one - 1) + other_spread / (other - 1)) / 2
+    deviations = 1 / np.sqrt(max(variance, 1e-12))
+    confidence = min(np.sqrt(one + other - 2), 2 * np.sqrt(min(one, other) - 1), _MAX_CONFIDENCE)
+    return float(np.log(deviations / _SLICE_DISTANCE) * confidence)

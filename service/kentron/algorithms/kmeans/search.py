@@ -5,7 +5,7 @@ Work is budgeted in estimated processor cycles, so that a machine's speed cannot
 The budgets trade time for cost; 3e6 cycles are about a millisecond.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.seeding import seed_centers
+from kentron.algorithms.kmeans.smoothing import smoothed, suits_smoothing
 from kentron.algorithms.runtime.execution import stage
 
 Effort: TypeAlias = Literal["fast", "balanced", "best"]
@@ -55,6 +56,8 @@ def search(
     points: KMeansData[Any], k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
 ) -> Solution:
     """Seed and run Lloyd. Above "fast", search for better centers and run Lloyd from those."""
+    if stopping.tol == Stopping().tol_for(points, effort):  # stating the default changes nothing
+        stopping = stopping._replace(tol=None)
     with stage("seeding", 0, 0.2):
         start, coresets = _initialize(points, k, effort, random)
     rounds = list(zip(coresets, (_search_locally, _search_widely), strict=False))
@@ -68,6 +71,8 @@ def search(
         best = run.solve(stopping.max_iter, stopping.tol_for(points, "fast"), accelerate=True)
     if effort == "fast" or k == 1 or not rounds:
         return best
+    if first is points and suits_smoothing(first, k):
+        rounds[0] = smoothed(first), _search_locally
 
     span = 0.65 / len(rounds)
     for number, (coreset, improve) in enumerate(rounds):
@@ -88,24 +93,28 @@ def search(
 
 
 def search_each_k(
-    points: KMeansData[Any], k: int, effort: Effort, random: np.random.Generator
+    points: KMeansData[Any],
+    k: int,
+    effort: Effort,
+    random: np.random.Generator,
+    next_k: Callable[[int], int] = lambda k: k + 1,
 ) -> Iterator[tuple[Solution, float]]:
-    """Yield (solution, tolerance) for each k from `k` on. Each splits a cluster of the last."""
+    """Yield (solution, tolerance) for `k` and each next one, which splits clusters of the last."""
     max_iter, tol = Stopping().max_iter, Stopping().tol_for(points, effort)
     tol = tol and max(tol, _SWEEP_TOL)
     solution = search(points, k, effort, Stopping(), random)
     coreset_k = 0
     while True:
         yield solution, tol
-        k += 1
-        if len(points.distinct(k).values) < k or solution.cost == 0:
+        k = len(points.distinct(next_k(k)).values)
+        if (added := k - len(solution.centers)) == 0 or solution.cost == 0:
             return
         if k > coreset_k:
             coreset_k = len(points.distinct(max(24, 2 * k)).values)
             size = _coreset_size(points, coreset_k)
             all_rows = _unsampled(points, coreset_k)
             coreset = all_rows or CoresetSampler(points, coreset_k, random).sample(size)
-        centers = with_splits(Lloyd(coreset, solution.centers), 1, random)
+        centers = with_splits(Lloyd(coreset, solution.centers), added, random)
         if effort == "fast":
             centers = rough_descent(Lloyd(coreset, centers)).centers
         elif (swaps := min(_swaps(coreset, k, _SWEEP_SWAPS), k)) >= k / 2:
@@ -117,7 +126,8 @@ def search_each_k(
         previous, solution = solution, Lloyd(points, centers).solve(max_iter, tol, accelerate=True)
         if solution.cost >= previous.cost:
             # A repeated center is an empty cluster, which Lloyd moves to the costliest row.
-            solution = Lloyd(points, previous.centers[np.r_[0 : k - 1, 0]]).solve(max_iter, tol)
+            repeated = np.resize(previous.centers, centers.shape)
+            solution = Lloyd(points, repeated).solve(max_iter, tol)
 
 
 def _initialize(

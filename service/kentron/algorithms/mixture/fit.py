@@ -1,13 +1,13 @@
 """Fits a Gaussian mixture from several starts, and chooses the number of components by BIC."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
+from kentron.algorithms.choice.policy import MAX_AUTO_K
 from kentron.algorithms.kmeans.search import Effort
-from kentron.algorithms.matrix.columns import rounding_variances
 from kentron.algorithms.matrix.rows import Rows, as_rows, distinct_rows
 from kentron.algorithms.mixture.em import CovarianceType, EmResult, Mixture, parameter_count, run_em
 from kentron.algorithms.mixture.starts import Starts
@@ -17,8 +17,6 @@ from kentron.errors import TooFewRowsError
 
 _RESTART_WORK, _MAX_STARTS = 1.5e6, 8  # starts are added while a pass of each fits in these cycles
 _TRIAL_ITERATIONS = 4  # EM steps before costly starts are compared; the losers' steps are wasted
-_CHOICE_ROWS = 20_000  # rows sampled to choose k, which takes a fit for every candidate
-_MAX_AUTO_K = 100  # bounds the search if BIC keeps improving
 _PATIENCE = 4  # values of k tried past the best, because local optima make BIC uneven
 
 
@@ -31,7 +29,6 @@ class MixtureProblem:
     max_iter: int
     tol: float
     seed: int
-    rounding: Floats | float = 0.0  # the columns' rounding variances, added to the components'
 
     @cached_property
     def rows(self) -> Rows:
@@ -69,26 +66,20 @@ class MixtureProblem:
         penalty = parameter_count(k, width, self.kind) * np.log(self._sample_size)
         return float(penalty - 2 * run.log_likelihood * self._sample_size / self._total_weight)
 
-    def best_k(self) -> tuple[int, int | None]:
-        """Return the k with the lowest BIC, and the size of the sample if one was used."""
-        problem, size = self, None
-        if len(self.values) > _CHOICE_ROWS:
-            rows = np.random.default_rng(self.seed).permutation(self._weighted_rows)[:_CHOICE_ROWS]
-            weights = None if self.weights is None else self.weights[rows]
-            problem, size = replace(self, values=self.values[rows], weights=weights), len(rows)
-        problem = replace(problem, rounding=rounding_variances(problem.values))
+    def best_k(self) -> int:
+        """Return the k with the lowest BIC."""
         best, best_bic = 1, np.inf
-        for k in range(1, len(distinct_rows(problem.rows, _MAX_AUTO_K)) + 1):
+        for k in range(1, len(distinct_rows(self.rows, MAX_AUTO_K)) + 1):
             if k > best + max(_PATIENCE, best // 4):
                 break
             try:
                 with stage("choosing k", k / (k + 8), (k + 1) / (k + 9)):
-                    run = problem.fit(k, max_starts=2)
+                    run = self.fit(k, max_starts=2)
             except TooFewRowsError:
                 break
-            if (k == 1 or problem._is_supported(run)) and problem.bic(run) < best_bic:
-                best, best_bic = k, problem.bic(run)
-        return best, size
+            if (k == 1 or self._is_supported(run)) and self.bic(run) < best_bic:
+                best, best_bic = k, self.bic(run)
+        return best
 
     @cached_property
     def _total_weight(self) -> float:
@@ -109,7 +100,6 @@ class MixtureProblem:
         return bool(run.mixture.proportions.min() * self._sample_size >= needed)
 
     def _run_em(self, mixture: Mixture, ridge: Floats, max_iter: int) -> EmResult:
-        ridge = ridge + self.rounding
         return run_em(self.rows, self.has_missing, mixture, self.kind, ridge, max_iter, self.tol)
 
     @cached_property

@@ -38,13 +38,14 @@ class SpectralFit(NamedTuple):
     converged: bool = True
 
 
-def cluster_space(space: Space, k: int | None, seed: int) -> SpectralFit:
+def cluster_space(space: Space, k: int | None, seed: int, max_graphs: int = 3) -> SpectralFit:
     """Cluster a space by its neighbour graphs. With no `k`, the eigengap chooses it."""
     if space.count == 1 or k == space.count == 2:
         check_distinct(k or 1, 1 + int(space.between().matrix().any()))
         labels = np.arange(space.count, dtype=np.int32)
         return SpectralFit(labels, np.array([0.0, 2.0])[: space.count])
-    affinities = _AFFINITIES[: 1 + sum(space.count <= rows for rows in _MAX_ROWS_FOR_EXTRA_GRAPHS)]
+    extra_graphs = sum(space.count <= rows for rows in _MAX_ROWS_FOR_EXTRA_GRAPHS)
+    affinities = _AFFINITIES[: min(1 + extra_graphs, max_graphs)]
     half_cluster = max(2, space.count // (k or 2) // 2)  # the limit on a neighbourhood's size
     count = min(max(params.neighbors for params in affinities), half_cluster, space.count - 1)
     with stage("finding neighbours", 0, 0.3):
@@ -53,7 +54,7 @@ def cluster_space(space: Space, k: int | None, seed: int) -> SpectralFit:
         pairs = np.nonzero(duplicates)[0], neighbors[duplicates]
         links = sparse.coo_array((duplicates[duplicates], pairs), shape=(space.count,) * 2)
         distinct, distinct_of = connected_components(links, directed=False)
-        fit = cluster_space(space.subset(first_rows(distinct_of, distinct)), k, seed)
+        fit = cluster_space(space.subset(first_rows(distinct_of, distinct)), k, seed, max_graphs)
         return fit._replace(labels=fit.labels[distinct_of])
     check_distinct(k or 1, space.count)
     graphs = similarity_graphs(neighbors, dists, affinities)
