@@ -94,3 +94,29 @@ FAMILIES = {
         random, lambda random, shape: random.exponential(size=shape)
     ),
 }
+
+
+def _answers(random, shape):
+    """Each column has its own number of values, and its own shares of them."""
+    counts = random.integers(2, 8, shape[1])
+    return np.transpose([random.choice(n, shape[0], p=random.dirichlet([3] * n)) for n in counts])
+
+
+def _categories(random, shape):
+    columns = np.array(list("abcdefg"))[_answers(random, shape)].T
+    return {f"question {at}": column.tolist() for at, column in enumerate(columns)}
+
+
+# Tables without groups, as functions of a generator and a shape.
+NOISE = {
+    "uniform": lambda random, shape: random.random(shape) * 4 ** random.random(shape[1]),
+    "Gaussian": _normal,
+    "correlated Gaussian": lambda random, shape: (
+        random.normal(size=shape) @ random.normal(size=(shape[1], shape[1]))
+    ),
+    "exponential": lambda random, shape: random.exponential(size=shape),
+    "log-normal": lambda random, shape: random.lognormal(size=shape),
+    "counts": lambda random, shape: random.poisson(10 ** random.uniform(-1, 1, shape[1]), shape),
+    "ratings": _answers,
+    "categories": _categories,
+}

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from benchmarks.families import FAMILIES
 from tests.samples import blobs, with_missing
 
 
@@ -27,10 +26,21 @@ def test_on_plain_groups_every_rule_agrees(run, random):
     assert found["curve"]["silhouette"][0] is None
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"barely apart", "scattered"}))
-def test_the_true_k_is_found_unprompted(run, family):
-    rows, k = FAMILIES[family](np.random.default_rng(2027))
-    assert run("kmeans", rows)["k"] == k
+@pytest.mark.parametrize("k_max", [8, 15, 40])
+def test_the_elbow_of_a_smooth_curve_is_early_whatever_the_range(run, random, k_max):
+    rows = random.normal(size=(300, 3)) * [3, 2, 1]
+    assert run("elbow", rows, k_max=k_max)["picks"]["elbow"] == 3
+
+
+def test_the_elbow_is_a_sharp_corner_however_late(run, random):
+    rows = np.mgrid[:5, :5].reshape(2, -1).T.repeat(20, axis=0) * 12 + random.normal(size=(500, 2))
+    assert run("elbow", rows, k_max=30)["picks"]["elbow"] == 25
+
+
+def test_a_range_that_starts_above_one_is_obeyed_on_noise(run, random):
+    found = run("elbow", random.normal(size=(300, 3)), k_min=3, k_max=6)
+    assert found["structure"] == "none"
+    assert 3 <= found["k"] <= 6
 
 
 def test_the_range_does_not_change_the_answer_once_it_covers_it(run, random):

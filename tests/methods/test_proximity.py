@@ -78,7 +78,7 @@ def test_neighbours_keep_their_row_numbers_when_rows_are_dropped(run):
     ],
 )
 def test_every_form_of_a_matrix_gives_one_answer(run, data, form):
-    found = run("hierarchical", data, input=form)
+    found = run("hierarchical", data, input=form, k=2)
     np.testing.assert_allclose(found["merges"], [[0, 1, 1, 2], [2, 3, 2, 2], [4, 5, 7.5, 4]])
     assert found["labels"].tolist() == [0, 0, 1, 1]
     if isinstance(data, str):

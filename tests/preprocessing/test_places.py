@@ -103,7 +103,9 @@ def test_beside_other_numbers_a_place_is_scaled_as_one(run):
     degrees = [(0, 179), (0.1, -179), (0, 177), (0.1, 175)]
     found = run("preprocess", table(degrees, depth=[10, 600, 30, 500]), transform="log1p")
     assert found["features"] == ["lat,lon:north", "lat,lon:east", "lat,lon:up", "depth"]
-    assert found["data"].std(axis=0) == pytest.approx([0.022, 1, 0.017, 1], abs=0.005)
+    north, east, up, depth = found["data"].std(axis=0)
+    assert [north / east, up / east] == pytest.approx([0.022, 0.017], abs=0.005)
+    assert east == pytest.approx(depth, rel=0.1)
     with pytest.raises(OptionError, match="one place"):
         run("preprocess", table(degrees), scale={"lat": "zscore", "lon": "minmax"})
     with pytest.raises(OptionError, match="one place"):

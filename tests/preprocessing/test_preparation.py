@@ -7,7 +7,7 @@ from sklearn.impute import KNNImputer
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from kentron.errors import DataError, OptionError
-from tests.samples import seeds, with_missing
+from tests.samples import same_groups, seeds, with_missing
 
 GAPS = {"a": [1, 2, None, 4], "b": [5, 7, 9, 9], "c": [None, 1, 1, 4]}
 
@@ -83,7 +83,7 @@ def test_em_follows_the_correlation(run):
 @pytest.mark.parametrize(
     ("names", "scale"),
     [
-        (["mass", "length"], "zscore"),
+        (["mass", "length"], "balanced"),
         (["x1", "x2"], "none"),
         (["X", "y"], "none"),
         (["Latitude", "lon"], "none"),
@@ -91,10 +91,37 @@ def test_em_follows_the_correlation(run):
     ],
 )
 def test_only_different_measurements_are_scaled_unasked(run, names, scale):
-    rows = [[1, 100], [2, 300], [4, 200], [3, 900]]
+    rows = [[1, 0], [2, 300], [4, 200], [3, 900]]
     found = run("preprocess", [names, *rows] if names else rows)
     assert found.options["scale"] == scale
-    assert bool(found.notice("scaled")) == (scale == "zscore")
+    assert bool(found.notice("scaled")) == (scale == "balanced")
+
+
+def test_numbered_columns_whose_ranges_never_meet_are_scaled(run):
+    found = run("preprocess", {"v1": [1, 2, 4, 3], "v2": [100, 300, 200, 900]})
+    assert found.options["scale"] == "balanced"
+
+
+def test_the_balanced_scale_lies_between_the_deviation_and_the_range(run, random):
+    rows = random.normal(size=(200, 2)) * [1, 50]
+    divisors = np.sqrt(rows.std(axis=0) * np.ptp(rows, axis=0))
+    expected = (rows - rows.mean(axis=0)) / divisors
+    np.testing.assert_allclose(run("preprocess", rows, scale="balanced")["data"], expected)
+
+
+def test_rare_flags_do_not_outweigh_measurements(run, random):
+    truth = np.arange(400) % 2
+    table = {"income": random.normal(truth * 6000, 900), "age": random.normal(30 + truth * 25, 4)}
+    for name in ("fraud", "staff", "vip"):
+        table[name] = (random.random(400) < 0.03).astype(int)
+    found = run("kmeans", {name: column.tolist() for name, column in table.items()})
+    assert same_groups(found["labels"], truth)
+
+
+def test_one_far_value_does_not_flatten_its_column(run, random):
+    values = random.normal(size=300)
+    scaled = run("preprocess", np.r_[values, 1e5], scale="balanced")["data"]
+    assert scaled[:-1].std() == pytest.approx(12**-0.5, rel=0.05)
 
 
 def test_identifiers_are_left_out_and_name_the_rows(run):

@@ -4,6 +4,7 @@ Each release has a folder here, made by `record.py`. Its tests share one server.
 """
 
 from contextlib import ExitStack
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 
@@ -72,7 +73,10 @@ def assert_holds(found, stored, tolerance=None, path=""):
 @each("unfinished")
 def test_an_unfinished_job_is_finished(server, stored):
     job = server.finished(f"/v1/jobs/{stored['id']}")
-    assert_holds(folders.outcome(job), stored["outcome"], TOLERANCE)
+    found, expected = folders.outcome(job), deepcopy(stored["outcome"])
+    if found["options"].get("scale") == "balanced":  # the job left its scale to today's default
+        del expected["options"]["scale"], expected["result"]["cost"]
+    assert_holds(found, expected, TOLERANCE)
 
 
 @each("datasets")
@@ -126,7 +130,10 @@ def in_format_2(model):
 @pytest.mark.parametrize("name", ANSWERS[WRITTEN_AS]["models"])
 def test_a_model_is_written_as_released_but_for_the_new_format(servers, name):
     server, stored = servers(WRITTEN_AS), ANSWERS[WRITTEN_AS]["finished"][name]
-    response = folders.send(server, stored["request"])
+    request = deepcopy(stored["request"])
+    if stored["job"]["options"]["scale"] == "zscore":  # the changelog's step for the old default
+        request["options"]["scale"] = "zscore"
+    response = folders.send(server, request)
     assert response.status_code == 200, response.text
     written = folders.model_structure(server, response.json()["id"])
     assert written == in_format_2(ANSWERS[WRITTEN_AS]["models"][name])

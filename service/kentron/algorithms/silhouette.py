@@ -13,16 +13,6 @@ from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.simd import WIDE_LANES
 
 _STRIP = 64  # rows scored together; a multiple of 16, as `Distances.fill` requires
-_WORK_BUDGET = 4e8  # rough cycles for all the distances: a fraction of a second
-_MIN_SAMPLE = 2000  # rows; keeps the standard error of a mean silhouette to about 0.02 at worst
-
-
-def sample_for_silhouettes(count: int, cost: float, seed: int) -> Indices | None:
-    """Return the rows to score, or None for all of them. `cost` is the cycles per distance."""
-    size = max(_MIN_SAMPLE, int((_WORK_BUDGET / (cost + 2)) ** 0.5))
-    if count <= size:
-        return None
-    return np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
 
 
 def silhouettes(

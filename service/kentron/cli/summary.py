@@ -18,6 +18,7 @@ def print_summary(job: dict[str, Any]) -> None:
         console.print(printable(text), style=style)
 
     heading = [job["task"], f"k = {result['k']}"] if "k" in result else [job["task"]]
+    heading += [f"structure {result['structure']}"] if result.get("structure") else []
     heading += [
         f"{name.replace('_', ' ')} {result[name]:.6g}" for name in _FIGURES if name in result
     ]
@@ -33,7 +34,7 @@ def print_summary(job: dict[str, Any]) -> None:
             table.add_row(str(cluster["cluster"]), size, share, printable(cluster["description"]))
         console.print(table)
     if result.get("alternatives"):
-        say(f"Other levels: k = {', '.join(map(str, result['alternatives']))}.")
+        say(f"Also worth a look: k = {', '.join(map(str, result['alternatives']))}.")
     for notice in result["notices"]:
         say(f"Note: {notice['message']}", "yellow")
     hint = "--output saves the rows, --report a page, and --json prints everything."

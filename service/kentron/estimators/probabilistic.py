@@ -74,7 +74,7 @@ class BayesianHierarchicalClustering(Clusterer):
     """Bayesian hierarchical clustering, which finds k itself. Fitting adds `log_evidence_`."""
 
     def __init__(
-        self, *, alpha: float = 1.0, likelihood: str | None = None, random_state: Any = None
+        self, *, alpha: float | None = None, likelihood: str | None = None, random_state: Any = None
     ) -> None:
         self.alpha, self.likelihood, self.random_state = alpha, likelihood, random_state
 

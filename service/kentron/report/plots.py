@@ -49,8 +49,12 @@ def elbow(figure: Figure, scene: Scene) -> None:
         axes.axvline(chosen, color=PALETTE[5], label=f"recommended: {chosen}")
         for other in scene.result["alternatives"]:
             axes.axvline(other, color=PALETTE[7], linestyle=":", label=f"alternative: {other}")
-        if name.endswith("cost") and values.min() > 0 and values.max() > 20 * values.min():
-            axes.set_yscale("log")  # a linear axis would flatten the curve's tail
+        lowest = values.min()
+        if name == "pair_cost":
+            lowest = values[curve["k"].index(bend := scene.result["picks"]["elbow"])]
+            axes.annotate("elbow", (bend, lowest), (5, 5), textcoords="offset points")
+        if name.endswith("cost") and values.min() > 0 and values.max() > 20 * lowest:
+            axes.set_yscale("log")  # a linear axis would flatten the bend
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")
         axes.set_title(title)

@@ -9,7 +9,9 @@ from kentron.schemas.results import ClusteringResult
 
 class BhcOptions(PatternOptions):
     alpha: Annotated[float, Field(ge=1e-100, le=1e100)] | None = None
-    """The Dirichlet process's concentration. More favours more clusters."""
+    """The Dirichlet process's concentration; more favours more clusters. If it is given, the tree
+    is cut where a merge's probability falls below a half. Otherwise it is 1, and k is chosen.
+    """
     likelihood: Literal["gaussian", "bernoulli"] | None = None
     """Default: `bernoulli` if every column is 0/1 or a category, otherwise `gaussian`."""
 
@@ -26,7 +28,7 @@ class BhcResult(ClusteringResult):
     merges: RowMatrix = None
     """In SciPy's linkage layout. The height is the order of the merge."""
     merge_probabilities: RowNumbers = None
-    """That each merge's rows are one cluster. The tree is cut where this falls below a half."""
+    """That each merge's rows are one cluster."""
     log_evidence: float
     tree_rows: RowIntegers = None
     """The rows in the tree, if it holds only a sample."""

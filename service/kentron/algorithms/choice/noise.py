@@ -3,9 +3,13 @@
 There are two kinds of noise, and the rows must beat both. Shuffling each column keeps its shape,
 however skewed or discrete, but not the correlations. One Gaussian keeps the correlations but not
 the shapes (as in SigClust: Liu, Hayes, Nobel and Marron 2008).
+
+Columns whose ranks are surely correlated beat the first kind without any draw. That test is also
+the stronger one where a few long tails make up most of the cost.
 """
 
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -25,6 +29,11 @@ _SWAPS = 2  # for each fit; they make a poor local optimum rare, which would hid
 # standard deviations is decisive: it is Student's t at a one-sided level of 0.001.
 _DECISIVE_LEADS = {4: 14, 8: 6.5, 16: 4.5}
 _HOPELESS_LEAD = 2  # standard deviations; further draws would seldom raise this to a decisive one
+# Where a split follows one column, shuffles hardly differ, and their rare large differences are
+# missed. So the spread counts as at least this many rows' share of the cost.
+_MIN_SPREAD_ROWS = 3
+_MAX_TIED_SHARE = 0.9  # two rarer flags coincide by chance more often than a Gaussian tail allows
+_CHANCE = 0.001  # that independent columns pass for correlated, as in the draws
 
 
 def lead_over_noise(screened: ScreenedRows) -> float:
@@ -36,22 +45,27 @@ def lead_over_noise(screened: ScreenedRows) -> float:
     if not ks or rows.shape[1] == 1 or not np.ptp(rows, axis=0).any():
         return 0.0
 
-    def lead(observed: Floats, draw: Callable[[], Floats]) -> float:
+    def lead(observed: Floats, draw: Callable[[], Floats], min_spread: float = 1e-4) -> float:
         own, drawn = _log_costs(observed, weights, ks, random), list[Floats]()
         for draws, decisive in _DECISIVE_LEADS.items():
             while len(drawn) < draws:
                 drawn.append(_log_costs(draw(), weights, ks, random))
                 report(0)
             # The lead is that of one more draw, so the error of the mean is part of its spread.
-            spread = np.std(drawn, axis=0, ddof=1) * np.sqrt(1 + 1 / draws) + 1e-4
+            spread = np.std(drawn, axis=0, ddof=1) * np.sqrt(1 + 1 / draws)
+            spread = np.maximum(spread, min_spread)
             best = float(((np.mean(drawn, axis=0) - own) / spread).max())
             if not _HOPELESS_LEAD < best < decisive:
                 break
         return best if best >= decisive else 0.0
 
+    def shuffled() -> Floats:
+        return screened.coordinates(random.permuted(codes, axis=0))
+
     codes, first = screened.codes[chosen], np.inf
     if screened.has_features:
-        first = lead(rows, lambda: screened.coordinates(random.permuted(codes, axis=0)))
+        first = _rank_correlation_lead(codes[:, ~screened.nominal][:, :_MAX_AXES])
+        first = first or lead(rows, shuffled, _MIN_SPREAD_ROWS / len(rows))
         if not first:
             return 0.0
     scores = principal_scores(rows, weights)[0]
@@ -78,6 +92,20 @@ def cost_curve(
         added = rows[random.integers(len(rows), size=k - len(centers))]
         centers, costs[index] = solver.improve(np.vstack([centers, added]), swaps, random)
     return costs
+
+
+def _rank_correlation_lead(codes: Floats) -> float:
+    """Return the strongest rank correlation in standard deviations, or 0 if it may be chance."""
+    ranks = []
+    for column in codes.T:
+        _, value_of, counts = np.unique(column, return_inverse=True, return_counts=True)
+        if counts.max() <= _MAX_TIED_SHARE * len(column):
+            ranks.append((counts.cumsum() - counts / 2)[value_of])
+    if len(ranks) < 2:
+        return 0.0
+    lead = float(np.abs(np.triu(np.corrcoef(ranks), 1)).max() * np.sqrt(len(codes) - 1))
+    tails = len(ranks) * (len(ranks) - 1)  # two for each pair, for Bonferroni's correction
+    return lead if lead > -NormalDist().inv_cdf(_CHANCE / tails) else 0.0
 
 
 def _log_costs(rows: Floats, weights: Floats, ks: list[int], random: np.random.Generator) -> Floats:

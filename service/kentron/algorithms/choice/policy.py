@@ -169,7 +169,7 @@ def _bends(candidates: list[Candidate], count: float) -> Floats:
     gains = np.r_[-np.diff(costs) / np.diff(groups), _MAX_SPLIT_GAIN * costs[-1] / groups[-1]]
     # A gain counts as at least the cost of one row, below which it is sampling noise.
     gains = np.maximum(gains, np.r_[costs[1:], costs[-1]] / count + 1e-300)
-    return np.r_[0, -np.diff(np.log(gains)) - np.log(_USUAL_GAIN_RATIO)]
+    return np.append(0, -np.diff(np.log(gains)) - np.log(_USUAL_GAIN_RATIO))
 
 
 def _valley_votes(candidate: Candidate) -> tuple[float, float]:

@@ -16,6 +16,8 @@ from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.silhouette import mean_silhouettes
 
 _SILHOUETTE_BATCH = 50  # fits that share one pass over all pairs of rows; bounds the memory
+_SHARP_RATIO, _SHARP_REACH = 3, 3  # chance seldom makes a gain thrice each of the next three
+_LEVEL_SLOPE = 0.07  # of W_1 for each cluster: the diagonal of the usual plot, of k from 1 to 15
 
 
 class Scores(NamedTuple):
@@ -40,7 +42,7 @@ def score(swept: list[Fit], in_range: slice, evaluation: EvaluationSample) -> Sc
             "gap": gap[in_range],
         }
         merits = curves | {
-            "elbow": _elbows(swept)[in_range],
+            "elbow": _elbows(swept, in_range),
             "davies_bouldin": -curves["davies_bouldin"],
             "bic": -curves["bic"],
         }
@@ -56,11 +58,23 @@ def score(swept: list[Fit], in_range: slice, evaluation: EvaluationSample) -> Sc
     return Scores(curves, picks)
 
 
-def _elbows(fits: list[Fit]) -> Floats:
-    """Return how much W_k's log-log slope flattens at each k. Noise gives a straight line."""
-    log_costs, log_ks = np.log([fit.pair_cost for fit in fits]), np.log([fit.k for fit in fits])
-    slopes = -np.diff(log_costs) / np.diff(log_ks)
-    return np.concatenate([[np.nan], slopes[:-1] - slopes[1:], [np.nan]])[: len(fits)]
+def _elbows(fits: list[Fit], in_range: slice) -> Floats:
+    """Return a merit for each k in the range, which is highest where W_k is seen to bend.
+
+    Plain groups give a corner, after which the gains drop and stay low. The sharpest wins, by how
+    much the slope flattens on log-log axes. A smooth curve bends where it lies farthest below a
+    straight line (Satopää and others 2011), whose slope is fixed so that the range plays no part.
+    """
+    ks, costs, pair_costs = np.array([(fit.k, fit.cost, fit.pair_cost) for fit in fits]).T
+    gains, slopes = -np.diff(np.log(costs)), -np.diff(np.log(pair_costs)) / np.diff(np.log(ks))
+    corners = np.zeros(len(fits))
+    for at in range(1, len(gains)):
+        if gains[at - 1] > _SHARP_RATIO * gains[at : at + _SHARP_REACH].max():
+            corners[at] = slopes[at - 1] - slopes[at]
+    if (corners[in_range] > 0).any():
+        return corners[in_range]
+    undivided = 2 * fits[0].weights.sum() * (fits[0].cost + fits[0].explained_cost)
+    return np.asarray(-(pair_costs / undivided + _LEVEL_SLOPE * ks)[in_range])
 
 
 def _calinski_harabasz(fit: Fit, evaluation: EvaluationSample) -> float:

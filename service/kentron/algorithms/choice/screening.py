@@ -18,6 +18,7 @@ MIN_GROUP_ROWS = 5  # fewer rows, among many, are strays rather than a group
 
 _FEW_VALUES = 3  # a column with so few values may be a flag or a code
 _FINE_VALUES = 6  # a column with this many values can tell a copy from a coincidence
+_MAX_SCALE_VALUES = 11  # a rating from 0 to 10
 _SPARSE_GRID = 20  # possible rows for each distinct row, so that about 5% coincide by chance
 _MIN_TILED_ROWS = 20  # with fewer distinct rows, their counts can share a divisor by chance
 _BULK_SHARE = 0.9  # of the rows; their radius is the unit in which a row is far
@@ -51,6 +52,7 @@ class ScreenedRows:
 
         self._steps, values = _steps(codes)
         self._steps[self.nominal] = 0
+        self._are_scales = _are_scales(codes, self._steps, values)
         kept = _without_copies(codes, self._steps, values)
         self.kept: Indices = kept[~_are_far(rows[kept])]
         self.codes, self.rows = codes[self.kept], rows[self.kept]
@@ -73,17 +75,21 @@ class ScreenedRows:
         """Return the coordinates with each rounded value spread evenly over its step.
 
         With `keep_categories`, a rare flag gets no more noise than it has signal. Without, nothing
-        discrete can make a valley: flags get the full noise, and nominal features are shuffled.
+        discrete can make a valley, however uneven its shares: ratings and flags are spread evenly
+        by their ranks, and nominal features are made constant.
         """
-        is_shuffled = self.nominal & (not keep_categories)
-        if not (self._steps.any() or is_shuffled.any()):
-            return self.rows
         random, codes, steps = np.random.default_rng(0), self.codes.copy(), self._steps
         if keep_categories:
-            with np.errstate(over="ignore"):
-                steps = np.minimum(steps, 12**0.5 * codes.std(axis=0))
-        codes += random.uniform(-0.5, 0.5, codes.shape) * steps
-        codes[:, is_shuffled] = random.permuted(codes[:, is_shuffled], axis=0)
+            steps = np.minimum(steps, _widths(codes))
+        elif self.nominal.all():
+            return random.normal(size=self.rows.shape)
+        if steps.any():
+            codes += random.uniform(-0.5, 0.5, codes.shape) * steps
+        if not keep_categories:
+            scales = codes[:, self._are_scales]
+            shares = (scales.argsort(axis=0).argsort(axis=0) + 0.5) / len(scales)
+            codes[:, self._are_scales] = scales.mean(axis=0) + (shares - 0.5) * _widths(scales)
+            codes[:, self.nominal] = codes[0, self.nominal]
         return self.coordinates(codes)
 
     def _normalised(self, coordinates: Floats) -> Floats:
@@ -101,6 +107,19 @@ def _steps(codes: Floats) -> tuple[Floats, Indices]:
         # No other column can confirm these as groups, so they are groups unless consecutive.
         steps *= steps == 1
     return steps, values
+
+
+def _are_scales(codes: Floats, steps: Floats, values: Indices) -> Flags:
+    """Mark the columns of a few evenly spaced values. A lone column keeps its valleys."""
+    with np.errstate(over="ignore"):
+        has_every_step = np.ptp(codes, axis=0) < steps * (values - 0.5)
+    return np.asarray(has_every_step & (values <= _MAX_SCALE_VALUES) & (codes.shape[1] > 1))
+
+
+def _widths(codes: Floats) -> Floats:
+    """Return the width of the uniform distribution that has each column's variance."""
+    with np.errstate(over="ignore"):
+        return np.asarray(12**0.5 * codes.std(axis=0))
 
 
 def _without_copies(codes: Floats, steps: Floats, values: Indices) -> Indices:
