@@ -81,7 +81,7 @@ def _try_large_ks(chooser: Chooser, limit: int) -> None:
     points, random = chooser.screened.points, np.random.default_rng(0)
     for k in _TRIAL_KS:
         has_rows = k * MIN_GROUP_ROWS <= points.count and len(distinct_rows(points.rows, k)) == k
-        if not has_rows or k > 2 * limit:
+        if not has_rows or k > 2 * limit or chooser.reach() >= limit:
             break
         try:
             start = rough_descent(Lloyd(points, seed_centers(points, k, random)[0]))
