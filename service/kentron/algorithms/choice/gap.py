@@ -23,7 +23,7 @@ def gap_statistic(evaluation: EvaluationSample, fits: list[Fit]) -> tuple[Floats
     """Return each fit's gap and its standard error, or NaN if its k needs more rows."""
     random, points = evaluation.random, evaluation.points
     chosen = random.permutation(points.count)[:GAP_ROWS]
-    rows, weights = points.as_centers(chosen, points.sketch.origin), evaluation.weights[chosen]
+    rows, weights = points.as_centers(chosen, points.origin), evaluation.weights[chosen]
     scores, mean, axes = principal_scores(rows, weights)
     usable = [fit for fit in fits if fit.k * _ROWS_PER_CLUSTER <= len(rows)]
     ks = [fit.k for fit in usable]

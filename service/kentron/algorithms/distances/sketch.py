@@ -26,7 +26,7 @@ from kentron.algorithms.runtime.simd import TAGS, WIDE_LANES, Vector
 # This norm marks a row beyond float32's range, whose distances are bounded only by 0 and infinity.
 UNSKETCHED = np.float32(-(2.0**120))
 _EMPTY_NORM = np.float32(2.0**124)  # marks an unused lane: far away, even after adding UNSKETCHED
-_MAX_NORM = 2.0**100  # the limit on a sketched row's squared length, far below both marks
+MAX_NORM = 2.0**100  # the limit on a sketched row's squared length, far below both marks
 _UNDERFLOW = 2.0**-100  # an absolute error that covers whatever underflows in float32
 _ROUNDOFF = 2.0**-24  # the relative error of one float32 operation
 _INT16_WIDTHS = range(24, 1 << 20)  # columns; with more, rounding could overflow the bound below
@@ -57,10 +57,14 @@ class Panels(NamedTuple):
     squares: Singles  # (panels, columns, lanes): cell² / -factor; no columns if none is missing
 
 
-def sketch_of(rows: Rows) -> Sketch:
-    # Any origin and scale give correct bounds, but typical ones give tight bounds.
+def frame_of(rows: Rows) -> tuple[Floats, float]:
+    """Return an origin and a scale. Any give correct bounds, but typical ones give tight bounds."""
     origin, scales = origin_and_scales(rows)
-    sketch = empty_sketch(rows.height, origin, float(scales.min()))
+    return origin, float(scales.min())
+
+
+def sketch_of(rows: Rows, origin: Floats, scale: float) -> Sketch:
+    sketch = empty_sketch(rows.height, origin, scale)
     parallel_for(sketch_rows, rows.height, rows.height * (2 * rows.width + 8), rows, sketch)
     return sketch._replace(has_missing=True) if sketch.incomplete.any() else sketch
 
@@ -103,7 +107,7 @@ def sketch_rows(rows: Rows, sketch: Sketch, start: int, stop: int) -> None:
             else:
                 simd.store_wide(sketch.words, (row, column), cells, rows.width - column)
         norm, sketch.incomplete[row] = simd.lane_sum(squares), missing != 0
-        if not norm < _MAX_NORM:
+        if not norm < MAX_NORM:
             sketch.norms[row], sketch.slack[row] = UNSKETCHED, np.inf
             sketch.words[row] = 0
             sketch.units[row : row + 1] = 0

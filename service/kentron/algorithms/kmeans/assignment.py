@@ -1,19 +1,22 @@
-"""The `Assignment` for rows in memory: `Nearest` finds the labels, and sums track their changes."""
+"""The `Assignment` for rows in memory: sums that follow the labels of the nearest centers."""
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.kmeans.nearest import Nearest, Sketched
-from kentron.algorithms.matrix.rows import squared_distances, take_rows, weighted
+from kentron.algorithms.kmeans.data import Sample, SamplingWeights
+from kentron.algorithms.kmeans.exhaustive import Exhaustive
+from kentron.algorithms.kmeans.nearest import Nearest
+from kentron.algorithms.kmeans.sampler import draw_by_scheme
+from kentron.algorithms.matrix.rows import Rows, squared_distances, take_rows, weighted
 from kentron.algorithms.matrix.totals import RunningTotals
 
 
 class LocalAssignment:
-    def __init__(self, points: Sketched, centers: Floats, has_missing: bool) -> None:
-        self.nearest = Nearest(points, centers)
-        self.labels = self.nearest.labels
-        self._rows = points.rows
-        self._accumulator = RunningTotals(points.rows, len(centers), has_missing)
+    def __init__(
+        self, rows: Rows, nearest: Nearest | Exhaustive, centers: Floats, has_missing: bool
+    ) -> None:
+        self._rows, self.nearest, self.labels = rows, nearest, nearest.labels
+        self._accumulator = RunningTotals(rows, len(centers), has_missing)
         self.totals = self._accumulator.totals
         self._accumulator.update(self.labels, centers)
 
@@ -37,6 +40,11 @@ class LocalAssignment:
         rows = top_indices(costs, count)
         values = take_rows(self._rows, rows)
         return costs[rows], np.where(np.isnan(values), centers[self.labels[rows]], values)
+
+    def draw(
+        self, centers: Floats, scheme: SamplingWeights, size: int, random: np.random.Generator
+    ) -> Sample:
+        return draw_by_scheme(self._rows, self.labels, centers, scheme, size, random)
 
 
 def top_indices(costs: Floats, count: int) -> Indices:

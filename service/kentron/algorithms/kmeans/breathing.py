@@ -6,11 +6,11 @@ the cost least. Lloyd's algorithm runs after both halves.
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels
 from kentron.algorithms.kmeans.lloyd import Lloyd
 from kentron.algorithms.kmeans.points import Points
-from kentron.algorithms.matrix.labels import order_by_label
-from kentron.algorithms.matrix.rows import as_rows, distinct_rows, squared_distances, weighted
+from kentron.algorithms.matrix.rows import Rows, as_rows, distinct_rows, squared_distance, weighted
+from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import report, stage
 from kentron.errors import TooFewRowsError
 
@@ -100,14 +100,27 @@ def with_splits(run: Lloyd[Points], count: int, random: np.random.Generator) -> 
     priority = run.totals.costs * random.uniform(0.8, 1, k) / np.arange(1, _MAX_SPLITS + 1)[:, None]
     split = np.argsort(-priority, axis=None)[:count] % k
 
-    order = order_by_label(run.assignment.labels)
-    costs = run.assignment.costs(run.centers)
-    cumulative = np.r_[0, costs[order].cumsum()]
-    edges = cumulative[np.r_[0, np.bincount(run.assignment.labels, minlength=k).cumsum()]]
-    drawn = cumulative.searchsorted(random.uniform(edges[split], edges[split + 1]), "right") - 1
+    thresholds, drawn = random.random(count) * run.totals.costs[split], np.zeros(count, np.int64)
+    _draw_members(
+        run.assignment.labels, run.assignment.costs(run.centers), split, thresholds, drawn
+    )
     origins = run.centers[split]
-    targets = points.as_centers(order[np.minimum(drawn, points.count - 1)], origins)
+    targets = points.as_centers(drawn, origins)
     return np.vstack([run.centers, origins + _SPLIT_OFFSET * (targets - origins)])
+
+
+@kernel
+def _draw_members(
+    labels: Labels, costs: Floats, clusters: Indices, thresholds: Floats, drawn: Indices
+) -> None:
+    """Find the row at which the cumulative cost of each of `clusters` passes its threshold."""
+    for entry, cluster in enumerate(clusters):
+        remaining = thresholds[entry]
+        for row in range(len(labels)):
+            if labels[row] == cluster:
+                drawn[entry], remaining = row, remaining - costs[row]
+                if remaining < 0:
+                    break
 
 
 def _without_least_useful(run: Lloyd[Points], count: int, keep_last: bool) -> Floats:
@@ -116,15 +129,25 @@ def _without_least_useful(run: Lloyd[Points], count: int, keep_last: bool) -> Fl
     utility = np.bincount(run.assignment.labels, runner_up, len(centers)) - run.totals.costs
     if keep_last:
         utility[-1] = np.inf
-    center_rows = as_rows(centers)
     kept = np.ones(len(centers), bool)
-    for _ in range(count):
-        removed = np.where(kept, np.minimum(utility, 1e308), np.inf).argmin()
-        kept[removed] = False
-        # Protect the nearest center: it may have seemed useless only because of the removed one.
-        labels = np.full(len(centers), removed, np.int32)
-        distances = squared_distances(center_rows, centers, labels)
-        distances[~kept] = np.inf
-        utility[distances.argmin()] = np.inf
+    _remove_centers(as_rows(centers), centers, utility, count, kept)
     remaining: Floats = centers[kept]
     return remaining
+
+
+@kernel
+def _remove_centers(rows: Rows, centers: Floats, utility: Floats, count: int, kept: Flags) -> None:
+    """Clear `kept` for `count` centers of least utility. `rows` is a view of `centers`."""
+    for _ in range(count):
+        removed = -1
+        for center in range(len(centers)):
+            if kept[center] and (removed < 0 or utility[center] < utility[removed]):
+                removed = center
+        kept[removed] = False
+        # Protect the nearest center: it may have seemed useless only because of the removed one.
+        nearest, least = removed, np.inf
+        for center in range(len(centers)):
+            square = squared_distance(rows, center, centers, removed)
+            if kept[center] and square < least:
+                nearest, least = center, square
+        utility[nearest] = np.inf

@@ -55,14 +55,9 @@ class Assignment(Protocol):
     def costliest(self, centers: Floats, count: int) -> tuple[Floats, Floats]:
         """Return up to `count` highest positive row costs, in row order, and those rows."""
 
-
-class RowSampler(Protocol):
-    """Draws rows at random. Before `weigh_by`, rows are drawn by weight alone."""
-
-    def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
-        """Assign every row to `centers`. Return the total cost and each cluster's weight."""
-
-    def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample: ...
+    def draw(
+        self, centers: Floats, scheme: SamplingWeights, size: int, random: Generator
+    ) -> Sample: ...
 
 
 Assignment_co = TypeVar("Assignment_co", bound=Assignment, covariant=True)
@@ -80,7 +75,8 @@ class KMeansData(Protocol[Assignment_co]):
 
     def labels_for(self, centers: Floats) -> Labels: ...
 
-    def sampler(self) -> RowSampler: ...
+    def draw(self, size: float, random: Generator) -> Sample:
+        """Draw about `size` rows by weight alone."""
 
     def distinct(self, limit: int) -> Sample:
         """Return up to `limit` distinct rows of positive weight."""

@@ -97,10 +97,8 @@ class Fitter(ABC):
     def fit_each_k(self, first_k: int, effort: Effort = "balanced", seed: int = 0) -> Iterator[Fit]:
         """Yield a fit for each k in turn, until distinct rows run out. The cost never rises."""
         points = self._data(first_k)
-        fits = (
-            self._to_fit(points, replace(solution, labels=None), tol)
-            for solution, tol in search_each_k(points, first_k, effort, np.random.default_rng(seed))
-        )
+        solutions = search_each_k(points, first_k, effort, np.random.default_rng(seed))
+        fits = (self._to_fit(points, solution, tol) for solution, tol in solutions)
         yield next(fits)
         with suppress(TooFewRowsError):
             yield from fits

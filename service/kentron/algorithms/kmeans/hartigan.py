@@ -41,7 +41,7 @@ class Hartigan:
     """Searches in the sketch's coordinates. It supports neither missing values nor cosine."""
 
     def __init__(self, points: Points) -> None:
-        self._origin, self._scale = points.sketch.origin, points.sketch.scale
+        self._origin, self._scale = points.origin, points.scale
         self._max_weight = points.max_weight
         blocks = -(-points.count // WIDE_LANES)
         cells = aligned_zeros((blocks, points.width, WIDE_LANES), np.float64)

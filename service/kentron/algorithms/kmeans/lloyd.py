@@ -16,6 +16,7 @@ Data = TypeVar("Data", bound=KMeansData[Any])
 
 _SLOW_GAIN = 1e-3  # share of the cost; momentum starts once a step saves less
 _MIN_GAIN = 1e-300  # stays above tol=0, so that a run continues while any row moves
+_MAX_SHRINKAGE = 8  # of a cluster's cost since it was last summed; each halving loses it one bit
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Solution:
     """In a solution, each row's label is its nearest center, and no cluster is empty."""
 
     centers: Floats  # (k, columns)
-    labels: Labels | None  # (rows,), or None if partitions hold the labels
+    labels: Labels | None  # (rows,), or None if partitions hold them; valid until the run goes on
     totals: Totals
     iterations: int
     converged: bool
@@ -40,6 +41,8 @@ class Lloyd(Generic[Data]):
         self.assignment = points.assign(self.centers)
         self._last_step = np.zeros_like(self.centers)
         self._workspace = np.empty((3, points.width))
+        self._peak_costs = np.zeros(len(centers))
+        self._plain_gain = np.inf  # of the last step, unless that was accelerated
         self._fill_empty_clusters()
 
     @property
@@ -63,28 +66,42 @@ class Lloyd(Generic[Data]):
         return max_iter
 
     def solve(self, max_iter: int, tol: float, accelerate: bool = False) -> Solution:
-        """Descend, then confirm convergence with a plain step from recomputed totals."""
+        """Descend, and end on a plain step. Under tol=0, that step is from recomputed totals."""
         iterations, converged = 0, False
         while not converged and iterations < max_iter:
-            iterations += self.descend(max_iter - iterations - 1, tol, accelerate) + 1
-            self.assignment.recount(self.centers)
-            costs = self.totals.costs.copy()
+            iterations += self.descend(max_iter - iterations - 1, tol, accelerate)
+            if tol and iterations and self._plain_gain <= tol and not self._has_lost_precision():
+                converged = True
+                break
+            if not tol or self._has_lost_precision():
+                self._recount()
             converged, accelerate = self._step(accelerate=False) <= tol, False
-        # The last step's rounding errors matter only if it removed much of a cluster's cost.
-        if self.points.has_missing or (self.totals.costs < costs / 2).any():
-            self.assignment.recount(self.centers)
+            iterations += 1
+        if self.points.has_missing or self._has_lost_precision():
+            self._recount()
         totals = Totals(*(sums.copy() for sums in self.totals))
-        labels = None if self.assignment.labels is None else self.assignment.labels.copy()
-        return Solution(self.centers.copy(), labels, totals, iterations, converged)
+        return Solution(self.centers.copy(), self.assignment.labels, totals, iterations, converged)
+
+    def _has_lost_precision(self) -> bool:
+        """The totals' rounding errors matter only if much of a cluster's cost has been removed."""
+        return bool((self.totals.costs * _MAX_SHRINKAGE < self._peak_costs).any())
+
+    def _recount(self) -> None:
+        self.assignment.recount(self.centers)
+        self._peak_costs[:] = 0
 
     def _step(self, accelerate: bool) -> float:
         """Take a step. Return the share of the cost that a plain one saves; 0 if no row moved."""
         centers, last, spherical = self.centers, self._last_step, self.points.spherical
-        gain, cost = take_step(centers, last, self.totals, accelerate, spherical, self._workspace)
+        totals = self.totals
+        np.maximum(self._peak_costs, totals.costs, out=self._peak_costs)
+        saved, cost = take_step(centers, last, totals, accelerate, spherical, self._workspace)
         moved = self.assignment.update(centers)
+        gain = max(saved / cost, _MIN_GAIN) if moved and cost > 0 else 0.0
         if self._fill_empty_clusters():
-            return np.inf
-        return max(gain / cost, _MIN_GAIN) if moved and cost > 0 else 0.0
+            gain = np.inf
+        self._plain_gain = np.inf if accelerate else gain
+        return gain
 
     def _fill_empty_clusters(self) -> bool:
         """Move the centers of empty clusters to the costliest rows. Return whether any moved."""
@@ -99,5 +116,5 @@ class Lloyd(Generic[Data]):
                 )
             self.centers[empty[: len(costly)]] = costly
             self.assignment.update(self.centers)
-        self.assignment.recount(self.centers)
+        self._recount()
         return True

@@ -33,7 +33,9 @@ _INFINITY = np.float32(np.inf)
 class Sketched(Protocol):
     count: int
     rows: Rows
-    sketch: Sketch
+
+    @property
+    def sketch(self) -> Sketch: ...
 
 
 class _Bounds(NamedTuple):

@@ -16,7 +16,6 @@ from kentron.algorithms.kmeans.assignment import LocalAssignment, top_indices
 from kentron.algorithms.kmeans.data import Sample, SamplingWeights, concatenate_samples, sample_of
 from kentron.algorithms.kmeans.fit import Fitter, check_distinct
 from kentron.algorithms.kmeans.points import Points, check_magnitude
-from kentron.algorithms.kmeans.sampler import LocalSampler
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, nonzero_weight_rows
 from kentron.algorithms.matrix.totals import Totals
 
@@ -41,8 +40,7 @@ class PartitionData:
         self._number = number
         self._points = Points(values, weights, spherical)
         self._assignment: LocalAssignment | None = None
-        self._sampler = LocalSampler(self._points)
-        self._assigned_to = self._weighed_by = np.empty(0)
+        self._assigned_to = np.empty(0)
 
     def stats(self) -> RowStats:
         points, weights = self._points, self._points.weights
@@ -69,15 +67,15 @@ class PartitionData:
     def labels_for(self, centers: Floats) -> Labels:
         return self._points.labels_for(centers)
 
-    def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
-        self._weighed_by = centers
-        return self._sampler.weigh_by(centers)
+    def draw_by_weight(self, size: float, total_weight: float, seed: int) -> Sample:
+        share = self._points.total_weight / total_weight
+        return self._points.draw(size * share, np.random.default_rng([seed, self._number]))
 
-    def draw(self, centers: Floats | None, scheme: SamplingWeights, size: int, seed: int) -> Sample:
-        if centers is not None and not np.array_equal(centers, self._weighed_by):
-            self.weigh_by(centers)
-        sampler = LocalSampler(self._points) if centers is None else self._sampler
-        return sampler.draw(scheme, size, np.random.default_rng([seed, self._number]))
+    def draw(
+        self, centers: Floats, has_missing: bool, scheme: SamplingWeights, size: int, seed: int
+    ) -> Sample:
+        random = np.random.default_rng([seed, self._number])
+        return self._assigned(centers, has_missing).draw(centers, scheme, size, random)
 
     def distinct(self, limit: int, last_partition: float) -> Sample:
         is_included = self._number <= last_partition
@@ -90,7 +88,7 @@ class PartitionData:
     def _assigned(self, centers: Floats, has_missing: bool) -> LocalAssignment:
         if not self._assignment or not np.array_equal(centers, self._assigned_to):
             self._assignment = None  # free its bounds before allocating new ones
-            self._assignment = LocalAssignment(self._points, centers, has_missing)
+            self._assignment = self._points.assign(centers, has_missing)
             self._assigned_to = centers.copy()
         return self._assignment
 
@@ -148,8 +146,10 @@ class _PartitionedRows:
     def labels_for(self, centers: Floats) -> Labels:
         return np.concatenate(self.map(PartitionData.labels_for, centers))
 
-    def sampler(self) -> "_PartitionedSampler":
-        return _PartitionedSampler(self.map)
+    def draw(self, size: float, random: Generator) -> Sample:
+        seed = int(random.integers(2**63))
+        samples = self.map(PartitionData.draw_by_weight, size, self.total_weight, seed)
+        return concatenate_samples(samples)
 
     def distinct(self, limit: int) -> Sample:
         if limit > self._limit:
@@ -198,18 +198,9 @@ class _PartitionedAssignment:
         chosen = top_indices(costs, count)
         return costs[chosen], rows[chosen]
 
-
-class _PartitionedSampler:
-    def __init__(self, map_partitions: MapPartitions) -> None:
-        self._map = map_partitions
-        self._centers: Floats | None = None
-
-    def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
-        self._centers = centers
-        costs, weights = zip(*self._map(PartitionData.weigh_by, centers), strict=True)
-        return sum(costs), np.sum(weights, axis=0)
-
-    def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample:
+    def draw(
+        self, centers: Floats, scheme: SamplingWeights, size: int, random: Generator
+    ) -> Sample:
         seed = int(random.integers(2**63))
-        samples = self._map(PartitionData.draw, self._centers, scheme, size, seed)
+        samples = self._map(PartitionData.draw, centers, self._has_missing, scheme, size, seed)
         return concatenate_samples(samples)

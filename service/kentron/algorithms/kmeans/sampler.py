@@ -1,76 +1,87 @@
-"""The `RowSampler` for rows in memory."""
+"""Draws weighted samples from rows in memory. Strata lower their variance."""
+
+import math
 
 import numpy as np
 from numpy.random import Generator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.kmeans.data import Sample, SamplingWeights
-from kentron.algorithms.kmeans.nearest import Nearest, Sketched
-from kentron.algorithms.matrix.labels import cluster_weights
-from kentron.algorithms.matrix.rows import Rows, squared_distances, take_rows, weight_of, weighted
+from kentron.algorithms.matrix.rows import Rows, squared_distance, take_rows, weight_of
 from kentron.algorithms.runtime.compiler import kernel, unsigned
-from kentron.algorithms.runtime.memory import spillable_copy
+from kentron.algorithms.runtime.execution import parallel_for
 
-_UNASSIGNED = np.empty(0, np.int32), np.empty(0)
+_MAX_PARTS, _PART_ROWS = 4, 32_768  # rows are drawn in fixed parts, so threads change no sample
 
 
-class LocalSampler:
-    def __init__(self, points: Sketched) -> None:
-        self._points = points
-        self._labels, self._distances = _UNASSIGNED
+def draw_by_weight(rows: Rows, size: float, random: Generator) -> Sample:
+    """Draw one row from each of about `size` consecutive spans of equal weight."""
+    count = math.ceil(size)
+    shares = (np.arange(count) + random.random(count)) / count
+    if not len(rows.weights):
+        chosen, total = (shares * rows.height).astype(np.int64), float(rows.height)
+    else:
+        cumulative = rows.weights.cumsum()
+        chosen, total = cumulative.searchsorted(shares * cumulative[-1], "right"), cumulative[-1]
+    values = take_rows(rows, np.minimum(chosen, rows.height - 1))
+    return Sample(values, np.full(count, total / max(count, 1)))
 
-    def weigh_by(self, centers: Floats) -> tuple[float, Floats]:
-        rows = self._points.rows
-        self._labels, self._distances = _UNASSIGNED  # free the old arrays first
-        self._labels = Nearest(self._points, centers).labels
-        self._distances = spillable_copy(squared_distances(rows, centers, self._labels))
-        weights = rows.weights if len(rows.weights) else None
-        cost = float(weighted(rows, self._distances).sum())
-        return cost, cluster_weights(self._labels, weights, len(centers))
 
-    def draw(self, scheme: SamplingWeights, size: int, random: Generator) -> Sample:
-        rows, clusters = self._points.rows, len(scheme.by_cluster)
-        jitter = random.random(size + 3 * clusters)  # each cluster may need a few extra
-        drawn, weights = np.empty(len(jitter), np.int64), np.empty(len(jitter))
-        workspace = np.empty((2, clusters))
-        labels, distances = self._labels, self._distances
-        count = _draw(rows, labels, distances, scheme, size, jitter, workspace, drawn, weights)
-        return Sample(take_rows(rows, drawn[:count]), weights[:count])
+def draw_by_scheme(
+    rows: Rows,
+    labels: Labels,
+    centers: Floats,
+    scheme: SamplingWeights,
+    size: int,
+    random: Generator,
+) -> Sample:
+    parts, k = min(_MAX_PARTS, rows.height // _PART_ROWS + 1), len(centers)
+    jitter = random.random(size + 3 * k)  # each cluster may need a few extra
+    drawn, weights = np.empty((parts, len(jitter)), np.int64), np.zeros((parts, len(jitter)))
+    scheme = SamplingWeights(scheme.by_cost * size, scheme.by_cluster * size)
+    arguments = rows, labels, centers, scheme, jitter, np.empty((parts, 2, k + 16)), drawn, weights
+    parallel_for(_draw, parts, rows.height * (rows.width + 10), *arguments)
+    return Sample(take_rows(rows, drawn[weights > 0]), weights[weights > 0])
 
 
 @kernel
 def _draw(
     rows: Rows,
     labels: Labels,
-    distances: Floats,
+    centers: Floats,
     scheme: SamplingWeights,
-    size: int,
     jitter: Floats,
     workspace: Floats,
     drawn: Indices,
     weights: Floats,
-) -> int:
-    """Fill `drawn` and `weights` by stratified sampling, and return the number of rows drawn.
+    start: int,
+    stop: int,
+) -> None:
+    """Fill the first entries of each part's `drawn` and `weights`. `scheme` gives expected draws.
 
     Each cluster's rows are cut into strata of one expected draw, which falls at a random place in
     its stratum. So no cluster is missed, and periodic data cannot align with the draws.
     """
-    until_draw, rest_of_stratum = workspace[0], workspace[1]
-    for cluster in range(len(until_draw)):
-        until_draw[cluster], rest_of_stratum[cluster] = jitter[cluster], 1 - jitter[cluster]
-    used, count = len(until_draw), 0
-    for row in range(rows.height):
-        cluster, probability = unsigned(0), scheme.by_cluster[0]
-        if len(labels):
-            cluster = unsigned(labels[row])
-            probability = scheme.by_cluster[cluster] + scheme.by_cost * distances[row]
-        until_draw[cluster] -= size * probability * weight_of(rows, row)
-        draws = 0
-        while until_draw[cluster] < 0 and used < len(jitter):
-            until_draw[cluster] += rest_of_stratum[cluster] + jitter[used]
-            rest_of_stratum[cluster] = 1 - jitter[used]
-            used, draws = used + 1, draws + 1
-        if draws:
-            drawn[count], weights[count] = row, draws / (size * probability)
-            count += 1
-    return count
+    parts = len(drawn)
+    for part in range(start, stop):
+        until_draw, rest_of_stratum = workspace[part, 0], workspace[part, 1]
+        used, count = len(jitter) * part // parts, 0
+        for cluster in range(len(centers)):
+            used += 1
+            until_draw[cluster] = jitter[used % len(jitter)]
+            rest_of_stratum[cluster] = 1 - until_draw[cluster]
+        for index in range(rows.height * part // parts, rows.height * (part + 1) // parts):
+            row = unsigned(index)
+            own = unsigned(labels[row])
+            cost = squared_distance(rows, row, centers, own)
+            rate = scheme.by_cluster[own] + scheme.by_cost * cost
+            until_draw[own] -= rate * weight_of(rows, row)
+            draws = 0
+            while until_draw[own] < 0:
+                used += 1
+                place = jitter[used % len(jitter)]
+                until_draw[own] += rest_of_stratum[own] + place
+                rest_of_stratum[own], draws = 1 - place, draws + 1
+            if draws and count < len(jitter):
+                drawn[part, count], weights[part, count] = row, draws / rate
+                count += 1

@@ -228,7 +228,7 @@ def _compare_exactly(
             center = layout.center_at[panel, lane + simd.lowest_bit(candidates)]
             candidates &= candidates - 1
             distance = squared_distance(rows, row, layout.centers, center)
-            if best < 0 or _is_nearer(layout.centers, center, distance, best, to_best):
+            if best < 0 or is_nearer(layout.centers, center, distance, best, to_best):
                 best, to_best, distance = center, distance, to_best  # `distance` is now the loser's
             others = min(others, _interval(distance, sketch.scale)[0])
     lower, upper = _interval(to_best, sketch.scale)
@@ -236,7 +236,7 @@ def _compare_exactly(
         current = block.labels[slot]
         distance = squared_distance(rows, row, layout.centers, current)
         block.own_lower[slot], block.upper[slot] = _interval(distance, sketch.scale)
-        if not _is_nearer(layout.centers, best, to_best, current, distance):
+        if not is_nearer(layout.centers, best, to_best, current, distance):
             return min(others, lower)
     _set_nearest(layout, block, slot, best, lower, upper)
     return others
@@ -250,7 +250,7 @@ def _interval(squared: float, scale: float) -> tuple[np.float32, np.float32]:
 
 
 @inlined
-def _is_nearer(centers: Floats, center: int, to_center: float, other: int, to_other: float) -> bool:
+def is_nearer(centers: Floats, center: int, to_center: float, other: int, to_other: float) -> bool:
     if to_center != to_other:
         return to_center < to_other
     for column in range(centers.shape[1]):

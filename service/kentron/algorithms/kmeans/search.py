@@ -6,26 +6,34 @@ The budgets trade time for cost; 3e6 cycles are about a millisecond.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats
-from kentron.algorithms.distances.sketch import words_per_row
 from kentron.algorithms.kmeans.breathing import breathe, rough_descent, with_splits
-from kentron.algorithms.kmeans.coreset import CoresetSampler
+from kentron.algorithms.kmeans.coreset import coreset, uniform_sample
 from kentron.algorithms.kmeans.data import KMeansData
 from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
-from kentron.algorithms.kmeans.points import Points
+from kentron.algorithms.kmeans.points import Points, cycles_per_row
 from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.kmeans.smoothing import smoothed, suits_smoothing
 from kentron.algorithms.runtime.execution import stage
 
 Effort: TypeAlias = Literal["fast", "balanced", "best"]
+Improver: TypeAlias = Callable[[Lloyd[Points], np.random.Generator], tuple[Floats, float]]
 
+_ROUNDS = {"fast": 0, "balanced": 1, "best": 2}  # of the search
 _SMALL_ROWS = 16_384  # rows up to which sampling saves little, if a pass is also quick
 _EXACT_ROWS = 32_768  # rows up to which it is cheap to iterate until no row moves
+_FAST_EXACT_ROWS = 2048  # the same for "fast"
+_PILOT_ROWS_PER_CENTER = 128  # their means are off by about 1% of the cost
+_SEEDING_ROWS_PER_CENTER = 16  # matches the 16 trials that seeding draws per center
+_MIN_SEEDING_ROWS = 1024
+_TRUSTED_COST_RATIO = 1.3  # all rows cost this much more than a sample only if it missed far ones
+_MAX_RESEEDINGS = 16  # a safety limit, since each is a pass over all the rows
 _MIN_ROWS = 2048  # a smaller coreset would save little time
 _MIN_ROWS_PER_CENTER = 40  # coreset rows; fewer would place a center too noisily
 _AMPLE_ROWS_PER_CENTER = 256  # coreset rows that put a mean within 1/16 standard deviation
@@ -36,7 +44,7 @@ _EVOLUTION_WORK = 2e8  # cycles, at one pass per child; large, since only "best"
 _MAX_HARTIGAN_WORK = 4e6  # cycles per pass; Hartigan has neither bounds nor threads
 _SWAPS_PER_CENTER = 10  # swaps pick centers at random, so this leaves few untried
 _SWEEP_SWAPS, _SWAPS_WHEN_STABLE = 0.5, 0.25  # shares of the swaps, where the start is already good
-_FAST_TOL, _SWEEP_TOL, _FINE_TOL = 3e-3, 3e-5, 3e-6  # shares of the cost that a step must save
+_FAST_TOL, _SWEEP_TOL, _FINE_TOL = 1e-2, 3e-5, 2e-5  # shares of the cost that a step must save
 _MIN_SAMPLE_GAIN = 2e-4  # share of a coreset's cost; a smaller gain is likely sampling noise
 
 
@@ -47,7 +55,7 @@ class Stopping(NamedTuple):
     def tol_for(self, points: KMeansData[Any], effort: Effort = "balanced") -> float:
         if self.tol is not None:
             return self.tol
-        if points.count <= _EXACT_ROWS:
+        if points.count <= (_FAST_EXACT_ROWS if effort == "fast" else _EXACT_ROWS):
             return 0.0
         return _FAST_TOL if effort == "fast" else _FINE_TOL
 
@@ -58,37 +66,34 @@ def search(
     """Seed and run Lloyd. Above "fast", search for better centers and run Lloyd from those."""
     if stopping.tol == Stopping().tol_for(points, effort):  # stating the default changes nothing
         stopping = stopping._replace(tol=None)
+    rounds: list[Improver] = [_search_locally, _search_widely][: _ROUNDS[effort] * (k > 1)]
+    rows = _unsampled(points, k)
     with stage("seeding", 0, 0.2):
-        start, coresets = _initialize(points, k, effort, random)
-    rounds = list(zip(coresets, (_search_locally, _search_widely), strict=False))
-    first = coresets[0]
-    if first is points and stopping == Stopping() and _swaps(first, k, 1) == _SWAPS_PER_CENTER * k:
-        # On so few rows Python's overhead dominates, so one kernel does the whole first round.
-        swaps = _SWAPS_PER_CENTER * k * (effort != "fast" and k > 1)
-        start, rounds = Hartigan(first).improve(start, swaps, random)[0], rounds[1:]
-    with stage("iterating", 0.2, 1 if effort == "fast" else 0.35):
-        run: Lloyd[Any] = Lloyd(points, start)
-        best = run.solve(stopping.max_iter, stopping.tol_for(points, "fast"), accelerate=True)
-    if effort == "fast" or k == 1 or not rounds:
-        return best
-    if first is points and suits_smoothing(first, k):
-        rounds[0] = smoothed(first), _search_locally
+        if rows and stopping == Stopping() and _swaps(rows, k, 1) == _SWAPS_PER_CENTER * k:
+            # On so few rows Python's overhead dominates, so one kernel does the whole first round.
+            seeds, swaps = seed_centers(rows, k, random)[0], _SWAPS_PER_CENTER * k * bool(rounds)
+            run: Lloyd[Any] = Lloyd(rows, Hartigan(rows).improve(seeds, swaps, random)[0])
+            first_effort, rounds = effort, rounds[1:]
+        else:
+            run, first_effort = _first_run(points, k, random), "fast"
+    with stage("iterating", 0.2, 0.35 if rounds else 1):
+        tol = stopping.tol_for(points, first_effort if rounds else effort)
+        best = run.solve(stopping.max_iter, tol, accelerate=True)
 
-    span = 0.65 / len(rounds)
-    for number, (coreset, improve) in enumerate(rounds):
-        progress, sampled = 0.35 + span * number, coreset is not points
-        with stage("searching", progress, progress + span / 2):
-            baseline = rough_descent(Lloyd(coreset, best.centers)) if sampled else run
-            known = baseline.cost if sampled else best.cost
-            centers, cost = improve(baseline, random)
-        with stage("iterating", progress + span / 2, progress + span):
-            if cost < known * (1 - (_MIN_SAMPLE_GAIN if sampled else 1e-10)):
-                del run, baseline  # free their bounds before allocating new ones
+    for number, improve in enumerate(rounds):
+        progress, span = 0.35 + 0.65 * number / len(rounds), 0.65 / len(rounds) / 2
+        with stage("searching", progress, progress + span):
+            centers = _better_centers(run, improve, random)
+        with stage("iterating", progress + span, progress + 2 * span):
+            earlier, tol = replace(best, labels=None), stopping.tol_for(points)
+            if centers is not None:
+                del run, best  # free their bounds before allocating new ones
                 run = Lloyd(points, centers)
-            elif not sampled:
-                continue
-            solution = run.solve(stopping.max_iter, stopping.tol_for(points), accelerate=True)
-            best = min(best, solution, key=lambda candidate: candidate.cost)
+            best = run.solve(stopping.max_iter, tol, accelerate=True)
+            if best.cost > earlier.cost:
+                del run, best
+                run = Lloyd(points, earlier.centers)
+                best = min(run.solve(stopping.max_iter, tol), earlier, key=lambda own: own.cost)
     return best
 
 
@@ -103,44 +108,68 @@ def search_each_k(
     max_iter, tol = Stopping().max_iter, Stopping().tol_for(points, effort)
     tol = tol and max(tol, _SWEEP_TOL)
     solution = search(points, k, effort, Stopping(), random)
-    coreset_k = 0
+    run: Lloyd[Any] = Lloyd(points, solution.centers)
     while True:
-        yield solution, tol
+        yield replace(solution, labels=None), tol
         k = len(points.distinct(next_k(k)).values)
         if (added := k - len(solution.centers)) == 0 or solution.cost == 0:
             return
-        if k > coreset_k:
-            coreset_k = len(points.distinct(max(24, 2 * k)).values)
-            size = _coreset_size(points, coreset_k)
-            all_rows = _unsampled(points, coreset_k)
-            coreset = all_rows or CoresetSampler(points, coreset_k, random).sample(size)
-        centers = with_splits(Lloyd(coreset, solution.centers), added, random)
+        if not (sample := _unsampled(points, k)):
+            run = Lloyd(sample := coreset(run, k, _coreset_size(points, k), random), run.centers)
+        centers = with_splits(run, added, random)
         if effort == "fast":
-            centers = rough_descent(Lloyd(coreset, centers)).centers
-        elif (swaps := min(_swaps(coreset, k, _SWEEP_SWAPS), k)) >= k / 2:
-            centers, _ = Hartigan(coreset).improve(centers, int(swaps), random)
+            centers = rough_descent(Lloyd(sample, centers)).centers
+        elif (swaps := min(_swaps(sample, k, _SWEEP_SWAPS), k)) >= k / 2:
+            centers, _ = Hartigan(sample).improve(centers, int(swaps), random)
         else:
-            centers, _ = _search_locally(rough_descent(Lloyd(coreset, centers)), random, 0.25)
+            centers, _ = _search_locally(rough_descent(Lloyd(sample, centers)), random, 0.25)
         if effort == "best":
-            centers, _ = _search_widely(Lloyd(coreset, centers), random, thoroughness=0.1)
-        previous, solution = solution, Lloyd(points, centers).solve(max_iter, tol, accelerate=True)
-        if solution.cost >= previous.cost:
+            centers, _ = _search_widely(Lloyd(sample, centers), random, thoroughness=0.1)
+        previous, run = solution, Lloyd(points, centers)
+        if (solution := run.solve(max_iter, tol, accelerate=True)).cost >= previous.cost:
             # A repeated center is an empty cluster, which Lloyd moves to the costliest row.
-            repeated = np.resize(previous.centers, centers.shape)
-            solution = Lloyd(points, repeated).solve(max_iter, tol)
+            run = Lloyd(points, np.resize(previous.centers, centers.shape))
+            solution = run.solve(max_iter, tol)
 
 
-def _initialize(
-    points: KMeansData[Any], k: int, effort: Effort, random: np.random.Generator
-) -> tuple[Floats, list[Points]]:
-    """Return the initial centers, and the rows on which each round of the search will run."""
-    if rows := _unsampled(points, k):
-        return seed_centers(rows, k, random)[0], [rows] * (2 if effort == "best" else 1)
-    sampler, size = CoresetSampler(points, k, random), _coreset_size(points, k)
-    coresets = [sampler.sample(size)]
-    if effort == "best":
-        coresets.append(sampler.sample(4 * size, random.spawn(1)[0]))
-    return rough_descent(Lloyd(coresets[0], sampler.seeds)).centers, coresets
+def _first_run(points: KMeansData[Any], k: int, random: np.random.Generator) -> Lloyd[Any]:
+    """Seed and descend on a uniform sample. If it proves to have missed far rows, draw those."""
+    size = max(_MIN_SEEDING_ROWS, _SEEDING_ROWS_PER_CENTER * k)
+    if isinstance(points, Points) and points.count <= 2 * size:
+        return Lloyd(points, seed_centers(points, k, random)[0])
+    seeds = seed_centers(uniform_sample(points, k, size, random), k, random)[0]
+    size = max(size, min(_PILOT_ROWS_PER_CENTER * k, _coreset_size(points, k), points.count // 2))
+    pilot = rough_descent(Lloyd(uniform_sample(points, k, size, random), seeds))
+    run = Lloyd(points, pilot.centers)
+    # Extreme outliers take all the draws from milder ones until they have centers, so repeat.
+    for _ in range(_MAX_RESEEDINGS):
+        if run.cost <= _TRUSTED_COST_RATIO * pilot.cost:
+            break
+        sample = coreset(run, k, size, random)
+        pilot = rough_descent(Lloyd(sample, seed_centers(sample, k, random)[0]))
+        if pilot.cost >= run.cost:
+            break
+        del run  # frees its bounds before new ones are allocated
+        run = Lloyd(points, pilot.centers)
+    return run
+
+
+def _better_centers(
+    run: Lloyd[Any], improve: Improver, random: np.random.Generator
+) -> Floats | None:
+    """Search from a run's centers, on a coreset if the rows are many. Return None if that fails."""
+    points, k = run.points, len(run.centers)
+    if not (sample := _unsampled(points, k)):
+        size = _coreset_size(points, k) * (4 if improve is _search_widely else 1)
+        sample = coreset(run, k, size, random)
+    elif improve is _search_locally and suits_smoothing(sample, k):
+        sample = smoothed(sample)
+    start = rough_descent(run if sample is points else Lloyd(sample, run.centers))
+    known = start.cost
+    centers, cost = improve(start, random)
+    return (
+        centers if cost < known * (1 - (1e-10 if sample is points else _MIN_SAMPLE_GAIN)) else None
+    )
 
 
 def _search_locally(
@@ -191,7 +220,7 @@ def _swaps(points: Points, k: int, thoroughness: float) -> float:
 
 
 def _suits_hartigan(points: Points, k: int) -> bool:
-    plain = points.fully_sketched and not points.has_missing and not points.spherical
+    plain = points.fits_float32 and not points.has_missing and not points.spherical
     return plain and Hartigan.pass_work(points, k) <= _MAX_HARTIGAN_WORK
 
 
@@ -210,4 +239,4 @@ def _coreset_size(points: KMeansData[Any], k: int) -> int:
 
 def _pass_work(points: KMeansData[Any], k: int) -> float:
     """Estimate the cycles that it takes to compare every row with every center."""
-    return float(points.count * (k * (words_per_row(points.width) + 4) / 16 + 25))
+    return points.count * cycles_per_row(points.width, k)

@@ -31,7 +31,8 @@ class Screen:
     def __init__(self, distances: RowDistances) -> None:
         self.distances, self.work = distances, 0.0
         self.query_order = np.arange(distances.height)
-        self._sketch = sketch = sketching.sketch_of(as_rows(distances.targets))
+        targets = as_rows(distances.targets)
+        self._sketch = sketch = sketching.sketch_of(targets, *sketching.frame_of(targets))
         panels = -(-distances.width // _PANEL_ROWS)
         self._panels = sketching.empty_panels(sketch, panels, _PANEL_ROWS)
         _place_all(sketch, self._panels)

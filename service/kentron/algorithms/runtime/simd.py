@@ -176,6 +176,12 @@ def broadcast(builder: Any, scalar: Operand) -> Any:
     return splat(builder, scalar.value, VectorType(scalar.type).lanes)
 
 
+@intrinsic(returns=lambda scalar, lanes: VectorType(scalar, lanes.literal_value))
+def repeat(builder: Any, scalar: Operand, lanes: Operand) -> Any:
+    """Broadcast to a vector of any constant length."""
+    return splat(builder, scalar.value, lanes.type.literal_value)
+
+
 @intrinsic(returns=lambda array, index: VectorType(array.dtype))
 def load(builder: Any, array: Operand, index: Operand) -> Any:
     return builder.load(array.address(index, VectorType(array.type.dtype).lanes), align=1)
