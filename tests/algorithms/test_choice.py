@@ -13,6 +13,7 @@ from kentron.algorithms.distances.principal_coordinates import principal_coordin
 from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.smoothing import smoothed
+from kentron.algorithms.matrix.rows import take_rows
 from tests.samples import blobs, seeds
 
 
@@ -43,7 +44,7 @@ def test_a_smoothed_row_is_the_direction_of_its_six_nearest(random):
     rows = random.normal(size=(30, 8))
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     sums = rows[cdist(rows, rows).argsort(axis=1)[:, :6]].sum(axis=1)
-    found = smoothed(Points(rows, None, spherical=True)).rows.double
+    found = take_rows(smoothed(Points(rows, None, spherical=True)).rows, np.arange(30))
     np.testing.assert_allclose(found, sums / np.linalg.norm(sums, axis=1, keepdims=True), atol=1e-6)
 
 

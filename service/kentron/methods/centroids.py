@@ -12,7 +12,13 @@ from kentron.algorithms.choice.search import choose_by_kmeans, settle
 from kentron.algorithms.distances.metrics import METRICS
 from kentron.algorithms.kmeans.fit import Fit, Fitter, KMeans, nearest_centers
 from kentron.algorithms.kmeans.partitioned import PartitionData, PartitionedKMeans
-from kentron.algorithms.matrix.labels import argmin_per_cluster, first_rows, merged_means, relabel
+from kentron.algorithms.matrix.labels import (
+    Means,
+    argmin_per_cluster,
+    first_rows,
+    merged_means,
+    relabel,
+)
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.models.assigners import NearestCenter
@@ -105,16 +111,22 @@ def summarize_fit(
             order = np.lexsort(preprocessor.sort_keys(codes).T[::-1])
         assigner = NearestCenter(fit.centers[order], is_cosine)
 
-        labels = distances = breaks = None
+        labels = distances = breaks = means = None
         if not prepared.source.is_partitioned:
             rows, labels = prepared.rows, fit.label_rows()
             if order.tolist() != list(range(fit.k)):
                 labels = relabel(labels, order)
             distances = assigner.distances(rows.values, labels, rows.inverse_norms)
             breaks = _breaks(rows, fit, labels)
+            if not (
+                is_cosine or preprocessor.components or preprocessor.places or rows.has_missing
+            ):
+                # The values are linear in the codes, so the fit's sums spare a pass over the rows.
+                means = fit.centers + fit.residuals / fit.weights[:, None]
+                means = Means(preprocessor.to_codes(means)[0][order], fit.weights[order, None])
         return summarize(
             prepared,
-            Clustering(labels, distances, codes[order], assigner),
+            Clustering(labels, distances, codes[order], assigner, means=means),
             schema,
             cost=fit.cost,
             cluster_costs=fit.costs[order],

@@ -54,6 +54,7 @@ def cluster_stats(
     distances: Floats,
     k: int,
     typical: Indices | None,
+    means: Means | None,
 ) -> ClusterStats:
     """Unless `typical` is given, each cluster's typical row is the one at the least distance."""
     scores, missing = distances, np.zeros(k)
@@ -69,7 +70,7 @@ def cluster_stats(
     facts = missing.tolist(), distances[typical].tolist(), (in_table + first_row).tolist(), names
     categories = {each.name: _count_categories(each, rows, labels) for each in _categorical(rows)}
     uncounted = {each.name for each in rows.table.columns if each.kind != "empty"} - {*categories}
-    means = mean_codes(rows, labels, first)
+    means = means or mean_codes(rows, labels, first)
     return ClusterStats(sizes, means, list(map(TypicalRow, *facts)), categories, uncounted)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
+from kentron.algorithms.matrix.labels import Means
 from kentron.models.assigners import Assigner, assign
 from kentron.models.model import Model
 from kentron.preprocessing.prepared import Prepared
@@ -22,6 +23,7 @@ from kentron.tables.source import Partition
 Result = TypeVar("Result", bound=ClusteringResult)
 
 _USUAL_QUANTILE = 0.99  # of training distances; `predict` marks a row beyond it as unusual
+_GUESS_QUANTILE, _GUESS_ROWS = 0.97, 1000  # such a guess is almost always below that quantile
 _INHERITED = {"types", "column_weights", "impute_neighbors", "transform", "components", "metric"}
 
 
@@ -36,6 +38,7 @@ class Clustering(NamedTuple):
     # If new rows go by their nearest training row, the threshold for unusual ones comes from these
     # nearest-neighbour distances instead of `distances`. They may cover only a sample of the rows.
     neighbor_distances: Floats | None = None
+    means: Means | None = None  # of each cluster's codes, if the method has them
 
 
 def summarize(
@@ -84,7 +87,8 @@ def _summarize_partition(
         keep_sorted(partition, [distances])  # for `_unusual_threshold`
     stats = None
     if len(labels):
-        stats = cluster_stats(rows, partition.first_row, labels, distances, k, clustering.typical)
+        known = clustering.typical, clustering.means
+        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known)
     arrays = rows.assignments(labels, distances)
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
 
@@ -96,7 +100,11 @@ def _unusual_threshold(prepared: Prepared, clustering: Clustering, stats: Cluste
     rank = math.ceil(_USUAL_QUANTILE * count) - 1
     if distances is None:
         return float(order_statistics(prepared.source, np.array([[rank]])).item())
-    return float(np.partition(distances, rank)[rank])
+    # Selecting among the few distances above a sample's guess spares a copy of them all.
+    sample = np.sort(distances[:: count // _GUESS_ROWS + 1])
+    top = distances[distances >= sample[int(_GUESS_QUANTILE * len(sample))]]
+    top = top if len(top) >= count - rank else distances
+    return float(np.partition(top, rank - count)[rank - count])
 
 
 def _inherited_options(prepared: Prepared) -> dict[str, Any]:

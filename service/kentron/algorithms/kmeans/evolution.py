@@ -18,6 +18,7 @@ Candidate: TypeAlias = tuple[Floats, float]  # centers and their cost
 _cost = itemgetter(1)
 
 _SURVIVORS, _MAX_POPULATION = 10, 20  # solutions; few, since each costs a local search
+_AGREE = 3  # populations; a poor solution on which so many settle is unlikely to be left
 _MUTATION_ROWS = 8  # rows tried per mutation; a few avoid a pass over all the rows
 _SAME_COST = 1e-9  # relative; costs this close differ by rounding, so they mark duplicates
 
@@ -27,13 +28,33 @@ def evolve(
     first: Candidate,
     refine: Callable[[Floats], Candidate],
     children: int,
+    populations: int,
     random: np.random.Generator,
 ) -> Candidate:
-    """Return the best solution after `children` offspring, or half as many without a gain."""
-    k, population = len(first[0]), [first]
-    with stage("", 0, 0):
-        for _ in range(min(_MAX_POPULATION, children // 4)):
-            population.append(refine(seed_centers(points, k, random)[0]))
+    """Breed separate populations, since each may settle on a poor solution, and then their best."""
+    k, winners = len(first[0]), list[Candidate]()
+    for number in range(populations):
+        with stage("", number / (populations + 1), (number + 1) / (populations + 1)):
+            founders = [] if winners else [first]
+            with stage("", 0, 0):
+                for _ in range(max(2, min(_MAX_POPULATION, children // 4))):
+                    founders.append(refine(seed_centers(points, k, random)[0]))
+            winners.append(_breed(points, founders, refine, children, random))
+        least = min(map(_cost, winners))
+        if sum(cost <= least * (1 + _SAME_COST) for _, cost in winners) == min(populations, _AGREE):
+            return min(winners, key=_cost)
+    with stage("", populations / (populations + 1), 1):
+        return _breed(points, winners, refine, children, random)
+
+
+def _breed(
+    points: Points,
+    population: list[Candidate],
+    refine: Callable[[Floats], Candidate],
+    children: int,
+    random: np.random.Generator,
+) -> Candidate:
+    """Return the best solution after `children` offspring, or a third as many without a gain."""
     best_cost, last_gain = min(cost for _, cost in population), 0
     for child in range(children):
         mother, father = (
@@ -45,7 +66,7 @@ def evolve(
             best_cost, last_gain = population[-1][1], child
         if len(population) > _MAX_POPULATION:
             population = _fittest(population)
-        if child - last_gain > children // 2:
+        if child - last_gain > children // 3:
             break
         report(child / children)
     return _fittest(population)[0]

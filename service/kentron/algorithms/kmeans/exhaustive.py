@@ -8,13 +8,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels, Singles
+from kentron.algorithms.arrays import Floats, Indices, Labels, Singles
 from kentron.algorithms.distances.tile import has_avx512
 from kentron.algorithms.kmeans.scan import is_nearer
 from kentron.algorithms.matrix.rows import (
     Rows,
     aligned_zeros,
-    cell_of,
+    cells_of,
     squared_distance,
     zero_missing,
 )
@@ -22,13 +22,14 @@ from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.memory import spillable_zeros
-from kentron.algorithms.runtime.simd import Vector
+from kentron.algorithms.runtime.simd import LANES, WIDE_LANES, Vector
 
 MAX_COLUMNS = 128  # keeps the rounding of a sum of squares within `_RELATIVE_MARGIN`
 MAX_CENTER_CELLS = 2048  # sizes an array on the stack
 
 _BLOCK = 64 if has_avx512() else 32  # rows; the sums for two centers then fill eight registers
 _SCALED_CELLS = MAX_CENTER_CELLS + 2 * MAX_COLUMNS
+_TILE, _TILE_CELLS = LANES * WIDE_LANES, 4 * LANES * WIDE_LANES  # one tile, and with three rounds
 _MAX_CELL = 1e30  # larger cells are clipped to this, whose square overflows float32
 _MAX_SQUARE = np.float32(1e36)  # stands in for any greater squared distance
 # Rounding moves a distance by under 2⁻²³ of the row's length, and 2⁻¹⁷ of the distance itself.
@@ -92,29 +93,47 @@ class Exhaustive:
 
 
 @inlined
-def _rounded(cell: float, origin: float, scale: float) -> np.float32:
-    scaled = (cell - origin) * scale
-    scaled = _MAX_CELL if scaled > _MAX_CELL else scaled  # this keeps a NaN
-    return np.float32(-_MAX_CELL if scaled < -_MAX_CELL else scaled)
+def _scaled(cells: Vector, copy: Transposed, column: int) -> Vector:
+    """Center, scale and clip the 8 cells from `column` on. A NaN stays."""
+    cells = (cells - simd.load_wide(copy.origin, column, len(copy.origin) - column)) * copy.scale
+    cells = simd.where(cells > _MAX_CELL, simd.broadcast(_MAX_CELL), cells)
+    return simd.where(cells < -_MAX_CELL, simd.broadcast(-_MAX_CELL), cells)
 
 
 @kernel
 def _transpose_blocks(
-    rows: Rows, copy: Transposed, norms: Singles, incomplete: Labels, start: int, stop: int
+    rows: Rows, copy: Transposed, norms: Singles, incomplete: Indices, start: int, stop: int
 ) -> None:
+    tile = simd.scratch(_TILE_CELLS, np.float32)
     for block in range(start, stop):
-        top, complete = block * _BLOCK, -1
-        squares = simd.repeat(np.float32(0), _BLOCK)
-        for column in range(rows.width):
-            origin, cells = copy.origin[column], copy.cells[block, column]
-            for lane in range(min(_BLOCK, rows.height - top)):
-                cell = cell_of(rows, unsigned(top + lane), unsigned(column))
-                cells[lane] = _rounded(cell, origin, copy.scale)
-            values = simd.load_lanes(cells, 0, _BLOCK)
-            complete &= simd.bits(values == values)  # noqa: PLR0124
-            squares = simd.multiply_add(zero_missing(values), zero_missing(values), squares)
+        cells, squares, complete = copy.cells[block], simd.broadcast(np.float32(0)), -1
+        for top in range(0, _BLOCK, LANES):
+            norm = simd.broadcast(np.float32(0))
+            for left in range(0, rows.width, WIDE_LANES):
+                for lane in range(LANES):  # the last row also fills the rest of its block
+                    row = unsigned(min(block * _BLOCK + top + lane, rows.height - 1))
+                    values = _scaled(cells_of(rows, row, left), copy, left)
+                    simd.store_wide(tile, lane * WIDE_LANES, values, WIDE_LANES)
+                _transpose_tile(tile)
+                for column in range(min(WIDE_LANES, rows.width - left)):
+                    values = simd.load(tile, 3 * _TILE + column * LANES)
+                    simd.store(cells, (left + column, top), values)
+                    complete &= simd.bits(values == values)  # noqa: PLR0124
+                    norm = simd.multiply_add(zero_missing(values), zero_missing(values), norm)
+            squares = simd.maximum(squares, norm)
         norms[block] = -simd.lane_minimum(squares * -1.0)
-        incomplete[block] = _BLOCK - simd.count_ones(complete)
+        incomplete[block] = LANES - simd.count_ones(complete)
+
+
+@inlined
+def _transpose_tile(tile: Singles) -> None:
+    """Turn 16 rows of 8 cells into 8 columns, in three rounds that each append their result."""
+    for start in range(0, 3 * _TILE, _TILE):
+        for half in range(0, _TILE // 2, LANES):
+            at = start + 2 * half
+            even, odd = simd.deinterleave(simd.load(tile, at), simd.load(tile, at + LANES))
+            simd.store(tile, start + _TILE + half, even)
+            simd.store(tile, start + _TILE + _TILE // 2 + half, odd)
 
 
 @kernel
@@ -132,9 +151,9 @@ def _label_blocks(
     # and if k is even a second origin to complete its pair.
     scaled = simd.scratch(_SCALED_CELLS, np.float32)
     for center in range(k):
-        for column in range(width):
-            cell = _rounded(centers[center, column], copy.origin[column], copy.scale)
-            scaled[center * width + column] = cell
+        for left in range(0, width, WIDE_LANES):
+            values = _scaled(simd.load_wide(centers, (center, left), width - left), copy, left)
+            simd.store_wide(scaled, center * width + left, values, width - left)
     scaled[k * width : (k + 2) * width] = 0
     for block in range(start, stop):
         cells, top = copy.cells[block], block * _BLOCK

@@ -34,6 +34,7 @@ class Fit:
     converged: bool = True
     tol: float = 0.0
     breaks: Floats | None = None  # (k + 1,) class boundaries, if one column was solved exactly
+    residuals: Floats | float = 0.0  # (k, columns): each cluster's weighted sum of row - center
 
     @property
     def k(self) -> int:
@@ -116,8 +117,9 @@ class Fitter(ABC):
             label_rows = partial(relabel, labels, order)
         explained = explained_cost(solution.centers, totals, self.spherical)
         clusters = centers, totals.costs[order], totals.weights[order]
+        residuals = np.ldexp(totals.residuals[order], -self.exponent)
         convergence = solution.iterations, solution.converged, tol
-        return self._unscaled(Fit(*clusters, explained, label_rows, *convergence))
+        return self._unscaled(Fit(*clusters, explained, label_rows, *convergence, None, residuals))
 
     def _unscaled(self, fit: Fit) -> Fit:
         exponent = -2 * self.exponent - self.spherical  # 1 - cos is half the squared chord

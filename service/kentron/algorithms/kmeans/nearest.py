@@ -23,6 +23,7 @@ from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
 
 BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; on many rows, groups are merged to fit
 _MAX_GROUPS = 128  # every group costs each row one bound update per iteration
+_WIDE_WORDS = 48  # from this row length on, smaller panels pay: they have fewer unused lanes
 _WORD_BITS = 64  # rows whose flags are packed into one integer
 _MAX_BLOCK_ROWS = 1024  # sizes the per-block arrays, which are on the stack
 _MAX_LISTED = _MAX_BLOCK_ROWS + LANES  # a list is padded so that its last batch is full
@@ -51,7 +52,7 @@ class Nearest:
     def __init__(self, points: Sketched, centers: Floats) -> None:
         self._points = points
         k, sketch = len(centers), points.sketch
-        lanes = 16 if k <= 16 else 32 if k <= 32 else 64
+        lanes = 16 if k <= 16 else 32 if k <= 32 or sketch.words.shape[1] >= _WIDE_WORDS else 64
         center_at = arrange_centers(centers, lanes)
         groups = max(1, min(len(center_at), _MAX_GROUPS, BOUNDS_BUDGET // (4 * points.count)))
         per_group = -(-len(center_at) // groups)

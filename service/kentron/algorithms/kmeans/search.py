@@ -26,7 +26,6 @@ Effort: TypeAlias = Literal["fast", "balanced", "best"]
 Improver: TypeAlias = Callable[[Lloyd[Points], np.random.Generator], tuple[Floats, float]]
 
 _ROUNDS = {"fast": 0, "balanced": 1, "best": 2}  # of the search
-_SMALL_ROWS = 16_384  # rows up to which sampling saves little, if a pass is also quick
 _EXACT_ROWS = 32_768  # rows up to which it is cheap to iterate until no row moves
 _FAST_EXACT_ROWS = 2048  # the same for "fast"
 _PILOT_ROWS_PER_CENTER = 128  # their means are off by about 1% of the cost
@@ -37,14 +36,19 @@ _MAX_RESEEDINGS = 16  # a safety limit, since each is a pass over all the rows
 _MIN_ROWS = 2048  # a smaller coreset would save little time
 _MIN_ROWS_PER_CENTER = 40  # coreset rows; fewer would place a center too noisily
 _AMPLE_ROWS_PER_CENTER = 256  # coreset rows that put a mean within 1/16 standard deviation
+_AMPLE_ROWS = 8192  # a coreset on which two solutions' costs compare to within about 0.3%
+_MIN_THINNING = 32  # a search on so small a share of the rows is as quick as a few full passes
 _CORESET_WORK = 2e6  # cycles per pass over a coreset, since the search makes many passes
 _BREATHING_WORK = 7e6  # cycles, at one pass per breath; sets the number of breaths
 _SWAP_WORK = 2.5e6  # cycles, at one pass per swap; sets the number of swaps
 _EVOLUTION_WORK = 2e8  # cycles, at one pass per child; large, since only "best" spends it
+_POPULATIONS, _SETTLED = 6, 1000  # they take about 2 s; the children in which one settles
 _MAX_HARTIGAN_WORK = 4e6  # cycles per pass; Hartigan has neither bounds nor threads
+_MAX_HARTIGAN_ROWS = 4096  # among more, moving single rows gains next to nothing
 _SWAPS_PER_CENTER = 10  # swaps pick centers at random, so this leaves few untried
 _SWEEP_SWAPS, _SWAPS_WHEN_STABLE = 0.5, 0.25  # shares of the swaps, where the start is already good
-_FAST_TOL, _SWEEP_TOL, _FINE_TOL = 1e-2, 3e-5, 2e-5  # shares of the cost that a step must save
+# Shares of the cost that a step must save. All the later steps would save about ten times as much.
+_FAST_TOL, _FINE_TOL = 1e-2, 5e-5
 _MIN_SAMPLE_GAIN = 2e-4  # share of a coreset's cost; a smaller gain is likely sampling noise
 
 
@@ -106,7 +110,6 @@ def search_each_k(
 ) -> Iterator[tuple[Solution, float]]:
     """Yield (solution, tolerance) for `k` and each next one, which splits clusters of the last."""
     max_iter, tol = Stopping().max_iter, Stopping().tol_for(points, effort)
-    tol = tol and max(tol, _SWEEP_TOL)
     solution = search(points, k, effort, Stopping(), random)
     run: Lloyd[Any] = Lloyd(points, solution.centers)
     while True:
@@ -179,7 +182,7 @@ def _search_locally(
     points, k = run.points, len(run.centers)
     swaps = _swaps(points, k, thoroughness)
     if swaps < _SWAPS_PER_CENTER * k * thoroughness:
-        breaths = min(max(_BREATHING_WORK / _pass_work(points, k), 4), 30) * thoroughness
+        breaths = min(max(_BREATHING_WORK / _pass_work(points, k), 2), 30) * thoroughness
         patience = 2 if breaths > 20 else 1
         run, is_stable = breathe(run, patience, max(2, int(breaths)), random)
         if is_stable:
@@ -205,12 +208,14 @@ def _search_widely(
             return hartigan.improve(centers, 0, random)
         child = Lloyd(points, centers)
         with stage("", 0, 0):
-            child.descend(50, _SWEEP_TOL, accelerate=True)
+            child.descend(50, _FINE_TOL, accelerate=True)
         return child.centers, child.cost
 
     affordable = _EVOLUTION_WORK / (work + 2e4 if hartigan else _pass_work(points, k) + 1e5)
     children = int(min(max(affordable, 30), 400 * k) * thoroughness)
-    centers, _ = evolve(points, (run.centers, run.cost), refine, children, random)
+    # Separate populations pay only on small problems, where one has time to settle.
+    populations = _POPULATIONS if hartigan and thoroughness == 1 and affordable > _SETTLED else 1
+    centers, _ = evolve(points, (run.centers, run.cost), refine, children, populations, random)
     return _search_locally(Lloyd(points, centers), random, 4 * thoroughness)
 
 
@@ -221,19 +226,21 @@ def _swaps(points: Points, k: int, thoroughness: float) -> float:
 
 def _suits_hartigan(points: Points, k: int) -> bool:
     plain = points.fits_float32 and not points.has_missing and not points.spherical
-    return plain and Hartigan.pass_work(points, k) <= _MAX_HARTIGAN_WORK
+    is_small = points.count <= _MAX_HARTIGAN_ROWS
+    return plain and is_small and Hartigan.pass_work(points, k) <= _MAX_HARTIGAN_WORK
 
 
 def _unsampled(points: KMeansData[Any], k: int) -> Points | None:
     """Return all the rows if they are in memory and sampling would save little, else None."""
-    is_quick = points.count <= _SMALL_ROWS and _pass_work(points, k) < _CORESET_WORK
-    is_small = is_quick or points.count <= 2 * _coreset_size(points, k)
+    is_small = points.count <= 2 * _coreset_size(points, k)
     return points if is_small and isinstance(points, Points) else None
 
 
 def _coreset_size(points: KMeansData[Any], k: int) -> int:
     affordable = _CORESET_WORK * points.count / _pass_work(points, k)
-    ample = max(points.count / 25, min(_AMPLE_ROWS_PER_CENTER * k, _SMALL_ROWS / 2), _MIN_ROWS)
+    ample = max(
+        points.count / _MIN_THINNING, min(_AMPLE_ROWS_PER_CENTER * k, _AMPLE_ROWS), _MIN_ROWS
+    )
     return int(max(_MIN_ROWS_PER_CENTER * k, min(affordable, ample)))
 
 

@@ -5,15 +5,13 @@ nearly one cost. Those found from smoothed rows keep neighbours together, and so
 at no higher cost.
 """
 
-from functools import reduce
-
 import numpy as np
 
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.matrix.rows import take_rows
-from kentron.algorithms.matrix.scaling import unit_rows
+from kentron.algorithms.matrix.scaling import inverse_lengths
 from kentron.algorithms.neighbors import nearest_neighbors
 
 _NEIGHBORS = 6  # rows, with the row itself; 5 to 10 did equally well on sentence embeddings
@@ -28,7 +26,9 @@ def suits_smoothing(points: Points, k: int) -> bool:
 
 
 def smoothed(points: Points) -> Points:
-    rows = take_rows(points.rows, np.arange(points.count))
+    rows = take_rows(points.rows, np.arange(points.count)).astype(np.float32, copy=False)
     neighbors, _ = nearest_neighbors(RowSpace(rows, Metric()).between(), _NEIGHBORS, False)
-    sums = reduce(np.add, (rows[column] for column in neighbors.T))
-    return Points(unit_rows(sums)[0], points.weights, spherical=True)
+    sums, addend = np.zeros_like(rows), np.empty_like(rows)
+    for column in neighbors.T:
+        sums += rows.take(column, axis=0, out=addend, mode="clip")  # "raise" would use a buffer
+    return Points(sums, points.weights, True, inverse_lengths(sums))
