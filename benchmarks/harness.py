@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -89,11 +89,17 @@ class Bench(ExitStack):
         entries = [(name, *self.time(call, **timing)) for name, call in peers.items()]
         return min(entries, key=lambda entry: entry[1])
 
-    def over_http(self, task, content, download, **options):
-        """Time an upload, the job, and the download of one array."""
+    def over_http(self, task, content, download, as_dataset=False, **options):
+        """Time an upload, which may be a request of its own, the job, and one array's download."""
         content = npy(content) if isinstance(content, np.ndarray) else content
         with Session(self.server) as session:
-            call = partial(session.fetch, task, content, download, **options)
+
+            def call():
+                if as_dataset:
+                    dataset = session.dataset(content)
+                    return session.fetch(task, b"", download, dataset=dataset, **options)
+                return session.fetch(task, content, download, **options)
+
             seconds, job = self.time(call, warm_up=True)
         return seconds, job["result"]
 

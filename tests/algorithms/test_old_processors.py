@@ -34,6 +34,7 @@ def check_kernels():
     for width, k in ((3, 5), (9, 30), (41, 70)):  # both sketch types and all three panel widths
         rows = random.integers(-9, 10, (301, width)) / 4  # exact in binary, so ties stay exact
         assert (Nearest(Points(rows), rows[:k]).labels == naive.nearest(rows, rows[:k])).all()
+        assert (Points(rows).labels_for(rows[:k]) == naive.nearest(rows, rows[:k])).all()
     for r in (1, 2, 2.5):
         found = RowSpace(rows, Metric("minkowski", r)).between().matrix()
         np.testing.assert_allclose(found, cdist(rows, rows, "minkowski", p=r), rtol=1e-12)

@@ -29,7 +29,7 @@ _KMEANS_JOBS: list[dict[str, Any]] = [
     {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
     {"data": _ROWS, "k": 3, "effort": "fast"},
     {"data": _ROWS * 420, "k": 2},
-    {"data": _ROWS, "init": _ROWS[:2]},
+    {"data": [row * 65 for row in _ROWS], "init": [row * 65 for row in _ROWS[:2]]},  # with bounds
 ]
 _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("elbow", {"data": _ROWS, "metric": "cosine"}),
