@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Labels
+from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.choice.policy import Choice, Chooser
 from kentron.algorithms.choice.search import choose_by_kmeans, settle
 from kentron.algorithms.distances.metrics import METRICS
@@ -118,12 +118,7 @@ def summarize_fit(
                 labels = relabel(labels, order)
             distances = assigner.distances(rows.values, labels, rows.inverse_norms)
             breaks = _breaks(rows, fit, labels)
-            if not (
-                is_cosine or preprocessor.components or preprocessor.places or rows.has_missing
-            ):
-                # The values are linear in the codes, so the fit's sums spare a pass over the rows.
-                means = fit.centers + fit.residuals / fit.weights[:, None]
-                means = Means(preprocessor.to_codes(means)[0][order], fit.weights[order, None])
+            means = _mean_codes(rows, fit, order)
         return summarize(
             prepared,
             Clustering(labels, distances, codes[order], assigner, means=means),
@@ -137,6 +132,15 @@ def summarize_fit(
             breaks=breaks,
             **extra,
         )
+
+
+def _mean_codes(rows: PreparedRows, fit: Fit, order: Indices) -> Means | None:
+    """Where the values are linear in the codes, the fit's own sums spare a pass over the rows."""
+    steps = rows.args.preprocessor
+    if steps.metric_type.unit_rows or steps.components or steps.places or rows.has_missing:
+        return None
+    means = fit.centers + fit.residuals / fit.weights[:, None]
+    return Means(steps.to_codes(means)[0][order], fit.weights[order, None])
 
 
 def _mean_centers(prepared: Prepared, fit: Fit) -> Floats:
