@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.storage.blobs import Blobs, inline
 from kentron.schemas.registry import TASKS
-from kentron.tables.readers.formats import read_npy
+from kentron.tables.readers.arrays import read_npy
 from kentron.worker.context import CallContext
 from kentron.worker.execution import run_call
 from kentron.worker.files import CallFiles

@@ -132,9 +132,8 @@ def json_errors(subject: str, kind: type[KentronError]) -> Iterator[None]:
     try:
         yield
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise kind(
-            f"{subject} is not valid JSON: {error}. A missing value is null, not NaN."
-        ) from None
+        advice = "JSON has no infinity, and NaN is allowed only in the data."
+        raise kind(f"{subject} is not valid JSON: {error}. {advice}") from None
     except RecursionError:
         raise TooLargeError("The JSON is nested too deeply.") from None
 

@@ -119,8 +119,8 @@ def test_the_table_keeps_identifiers_and_text_as_they_were(server):
     assert server.http.get(f"{path}/table.csv").text.splitlines() == [
         "id,zip,'=note,cluster,v,cluster_2,distance",
         "9007199254740993,01234,'=1+1,a,-1.5,0,0.0",
-        "12345678901234567890123,99999,'-x,b,,-1,",
-        "7,00001,'@y,a,9.0,1,0.0",
+        "12345678901234567890123,99999,'-x,b,NA,-1,",
+        "7,00001,'@y,a,9,1,0.0",
     ]
     frame = pl.read_parquet(server.http.get(f"{path}/table.parquet").content)
     assert frame.row(0) == ("9007199254740993", "01234", "=1+1", "a", -1.5, 0, 0.0)
@@ -196,7 +196,7 @@ def test_a_dataset_keeps_its_reading_options(server):
         ("POST", "/v1/kmeans", {"json": {"data": ROWS, "dataset": "0" * 32}}, 422, "not both"),
         ("POST", "/v1/kmeans", {"json": {"dataset": "0" * 32}}, 404, "no dataset"),
         ("POST", "/v1/predict", {"json": {"data": ROWS, "job": "0" * 32}}, 404, "no job"),
-        ("POST", "/v1/kmeans", {"content": '{"data": [[NaN]]}'}, 400, "null, not NaN"),
+        ("POST", "/v1/kmeans", {"content": '{"data": [[1]], "tol": NaN}'}, 400, "NaN"),
         ("POST", "/v1/kmeans", {"content": '{"data": ' + "[" * 100_000}, 413, "nested"),
         (
             "POST",

@@ -170,7 +170,7 @@ def test_layouts(text, names, rows):
         ("width\n1,5\n2,5\n", "decimal"),
         ("0,1,2\n5,3,9\n4,4,1\n", "header"),
         ("day,x\n01/02/2024,1\n03/04/2024,2\n", "day or the month"),
-        ("[[1, 2], [3, NaN]]", "null, not NaN"),
+        ("[[1, 2], [3, Infinity]]", "no infinity"),
         ("[[1, 2], 3]", "row 2"),
         (npy(np.zeros((2, 2, 2))), "shape"),
         (npy(np.zeros((9, 2)))[:-8], "cut short"),

@@ -9,7 +9,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import clevercsv
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
@@ -33,8 +32,12 @@ def test_importing_reading_and_writing_change_no_global_state(host_settings):
 def global_state():
     getenv = ctypes.CDLL(None).getenv  # sees `os.putenv`, which `os.environ` does not
     getenv.restype = ctypes.c_char_p
-    limits = csv.field_size_limit(), clevercsv.field_size_limit()
-    return dict(os.environ), getenv(ZONE_SWITCH.encode()), limits, sys.modules["_csv"]
+    return (
+        dict(os.environ),
+        getenv(ZONE_SWITCH.encode()),
+        csv.field_size_limit(),
+        sys.modules["_csv"],
+    )
 
 
 def files_with_an_offset_zone():
@@ -53,17 +56,18 @@ def main():
     from kentron.tables.inference.dates import days_since_1970
     from kentron.tables.readers.formats import read_table
     from kentron.tables.readers.frames import read_parquet_rows, scan_parquet
-    from kentron.tables.table import ReaderOptions
-    from kentron.tables.writing import export_series, stream_parquet, write_frame
+    from kentron.tables.table import ReaderOptions, TextStyle
+    from kentron.tables.writing import stream_parquet, write_csv, write_parquet
 
     def read(content):
-        return read_table(memoryview(content), ReaderOptions(), 1 << 24)
+        return read_table(memoryview(content), ReaderOptions(verbatim=True), 1 << 24)
 
     def check_zone(content):
-        table = pickle.loads(pickle.dumps(read(content)))
-        assert days_since_1970(table.columns[0]).tolist() == [1]
-        frame = pl.DataFrame({column.name: export_series(column) for column in table.columns})
-        write_frame(frame, "parquet", file := io.BytesIO())
+        table = read(content)
+        original, table.original = table.original, None
+        assert days_since_1970(pickle.loads(pickle.dumps(table)).columns[0]).tolist() == [1]
+        write_csv(original.columns, original.names, io.BytesIO(), TextStyle())
+        write_parquet(original.columns, original.names, file := io.BytesIO())
         assert read_parquet_rows(file.getvalue(), range(1), ReaderOptions()).height == 1
         scans = [scan_parquet(file.getvalue())] * 2
         stream_parquet(pl.concat(scans, how="vertical_relaxed"), (joined := io.BytesIO()).write)
@@ -72,13 +76,8 @@ def main():
     def check_long_cell(text):
         assert read(text.encode()).columns[0].texts()[0] == LONG_CELL
 
-    def check_sniffing(rows):  # two possible delimiters and a stray quote need clevercsv's scoring
-        text = 'x;y,z\n5" wide;1,5\n' + "b;2,5\n" * rows
-        assert read(text.encode()).columns[1].numbers[0] == 1.5
-
     checks = [(check_zone, content) for content in files_with_an_offset_zone()]
     checks += [(check_long_cell, f"note,x\n{LONG_CELL},1\n{last},2\n") for last in ("b", '5" b')]
-    checks += [(check_sniffing, rows) for rows in (2, 20)]
     with ThreadPoolExecutor(4) as pool:
         for future in [pool.submit(*check) for check in checks * 5]:
             future.result()

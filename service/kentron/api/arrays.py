@@ -30,8 +30,10 @@ def as_json(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes |
 
 def as_csv(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes]:
     """Yield a line per entry of the first axis, with no header. Missing values are empty cells."""
-    for block in _blocks(segments, info, (math.prod(info.shape[1:]),)):
-        yield block[2:-2].replace(b"],[", b"\n").replace(b"null", b"") + b"\n"
+    width = math.prod(info.shape[1:])
+    missing = b'""' if width == 1 else b""  # readers skip an empty line
+    for block in _blocks(segments, info, (width,)):
+        yield block[2:-2].replace(b"],[", b"\n").replace(b"null", missing) + b"\n"
 
 
 def _blocks(

@@ -22,6 +22,7 @@ from kentron.schemas.fields import options_from_text
 _SNIFFED_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
 _OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*(?=\{)")  # what may precede a JSON object
 _FORM = re.compile(rb"\w+=[^\n]*")
+_NAN_STAND_IN = b"-0.0E-000"  # valid both as a number and inside a string, and written by nobody
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -90,12 +91,22 @@ def _check_size(size: float, limit: int) -> None:
 def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
     """Returns a JSON body's options, and whether it also has `data`, which is left unparsed."""
     with json_errors("The body", MalformedRequestError):
-        members = _decode_members(body)
+        members = _members(body)
         data = members.pop("data", None)
         if sum(map(len, members.values())) > MAX_OPTION_BYTES:
             raise TooLargeError(
                 f"The options take over {MAX_OPTION_BYTES >> 20} MiB. Put the rows under `data`, "
                 "with any weights as a column."
             )
-        options = {name: msgspec.json.decode(value) for name, value in members.items()}
+        options = {
+            name: msgspec.json.decode(bytes(value).replace(_NAN_STAND_IN, b"NaN"))
+            for name, value in members.items()
+        }
     return options, data is not None and data != msgspec.Raw(b"null")
+
+
+def _members(body: memoryview) -> dict[str, msgspec.Raw]:
+    try:
+        return _decode_members(body)
+    except msgspec.DecodeError:  # Python writes NaN for a missing value, which is not JSON
+        return _decode_members(bytes(body).replace(b"NaN", _NAN_STAND_IN))

@@ -10,7 +10,7 @@ from kentron.library.limits import limited
 from kentron.library.running import model_of
 from kentron.models.assigners import NearestCenter
 from kentron.preprocessing.rows import prepare_new_rows
-from kentron.tables.readers.formats import array_table
+from kentron.tables.readers.arrays import array_table
 from kentron.tables.table import ReaderOptions
 
 

@@ -10,7 +10,8 @@ from kentron.errors import SetupError
 from kentron.library.limits import settings
 from kentron.schemas.options import JobOptions, ReadOptions
 from kentron.schemas.payloads import Data, as_frame, is_numeric_array, payload
-from kentron.tables.readers.formats import array_table, read_table
+from kentron.tables.readers.arrays import array_table
+from kentron.tables.readers.formats import read_table
 from kentron.tables.table import ReaderOptions, Table
 from kentron.tables.time_zones import any_time_zone
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, OptionError
 from kentron.tables.table import Column, Notices, Table, level_key
@@ -14,6 +14,7 @@ from kentron.tables.table import Column, Notices, Table, level_key
 Form = Literal["dissimilarity", "similarity"]
 
 _ROUNDING = 1e-5  # of the largest entry: the error in a matrix that was saved with six digits
+_PROBED_ROWS = 64  # enough to tell distances from weights, which differ in nearly every row
 _BLOCK = 256  # rows, so that a square block and its mirror image fit the cache together
 
 
@@ -53,10 +54,11 @@ def refuse_if_proximity_matrix(table: Table) -> None:
     forms: tuple[Form, ...] = ("dissimilarity", "similarity")
     for form in forms:
         try:
-            matrix = read_proximities(table, form, zeros_are_blank=form == "dissimilarity").matrix
+            matrix = read_proximities(table, form, is_declared=False).matrix
         except DataError:
             continue
         if matrix.min() < matrix.max():
+            form = "similarity" if _is_adjacency(matrix) else form
             raise OptionError(
                 f"The table looks like a {form} matrix. If it is, set input={form} and use "
                 "`kmedoids`, `hierarchical` or `spectral`. "
@@ -64,8 +66,10 @@ def refuse_if_proximity_matrix(table: Table) -> None:
             )
 
 
-def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> Proximities:
+def read_proximities(table: Table, form: Form, is_declared: bool = True) -> Proximities:
+    """Unless the form `is_declared` by the user, zeros among similarities are taken as they are."""
     columns, names = _split_names(table)
+    notices = table.notices if is_declared else Notices()
     for column in columns:
         if column.error or (column.numbers is None and column.kind != "empty"):
             message = f"Column '{column.name[:60]}' of the {form} matrix is not numeric."
@@ -86,7 +90,17 @@ def read_proximities(table: Table, form: Form, zeros_are_blank: bool = True) -> 
         values = np.array(cells, np.float64).T.copy()
     if condensed:
         return _checked(_from_condensed(values.ravel(), form), None, form)
-    _fill_blanks(values, form, zeros_are_blank)
+    for view in (values, values.T):
+        if _lacks_diagonal(view, form):
+            message = f"The triangle has no diagonal, so it relates {count + 1:,} objects."
+            notices.add("no_diagonal", message)
+            heads = [column.name for column in columns] if columns[0].named else None
+            names = _all_names(names, heads, is_upper=view is values)
+            values = np.pad(view, ((0, 1), (1, 0)), constant_values=np.nan)
+            break
+    _fill_blanks(values, form, is_declared or form == "dissimilarity")
+    if form == "similarity" and is_declared and _is_adjacency(values):
+        np.fill_diagonal(values, _diagonal(values, form))
     return _checked(values, names, form)
 
 
@@ -104,6 +118,53 @@ def _split_names(table: Table) -> tuple[list[Column], list[str] | None]:
         by_head = dict(zip(heads, rest, strict=True))
         rest = [by_head[key] for key in keys]
     return rest, names
+
+
+def _lacks_diagonal(upper: Floats, form: Form) -> bool:
+    """Whether only the upper triangle is filled, and its edge cannot be the matrix's diagonal."""
+    edge, size = upper.diagonal(), len(upper)
+    is_triangle = size > 1 and all(np.isnan(upper[row, :row]).all() for row in range(1, size))
+    if not is_triangle or np.isnan(edge).any():
+        return False
+    is_largest = (edge >= np.fmax(np.fmax.reduce(upper, 0), np.fmax.reduce(upper, 1))).all()
+    # An edge that is mostly right is a diagonal with a fault, which is reported later.
+    is_mostly = {value: 2 * np.isclose(edge, value, atol=1e-6).sum() > size for value in (0, 1)}
+    if form == "similarity":
+        are_shares = np.nanmax(upper) < 2 and not np.isin(upper, (0, 1)).sum() > size * size / 2
+        return not (is_largest or not edge.any() or (is_mostly[1] and are_shares))
+    return not (is_mostly[0] or (is_largest and is_mostly[1]))
+
+
+def _all_names(rows: list[str] | None, heads: list[str] | None, is_upper: bool) -> list[str] | None:
+    """Without the diagonal, one object has only a column, and one only a row."""
+    if not rows or not heads or rows == heads:
+        return None
+    return [*rows, heads[-1]] if is_upper else [heads[0], *rows]
+
+
+def _is_adjacency(matrix: Floats) -> bool:
+    """Whether a matrix with zeros on its diagonal holds a graph's weights, rather than distances.
+
+    Among distances, a row resembles the row of its smallest entry more than that of its largest,
+    and equals it if that entry is 0. A matrix of only 0 and 1 is always taken for a graph.
+    """
+    if len(matrix) < 3 or matrix.diagonal().all() or not np.isfinite(matrix.max()):
+        return False
+    rows = np.arange(0, len(matrix), len(matrix) // _PROBED_ROWS + 1)
+    if np.isin(matrix[rows], (0, 1)).all():
+        return True
+    others, at = matrix[rows], np.arange(len(rows))
+    others[at, rows] = np.nan
+
+    def unlikeness(partners: Indices) -> Floats:
+        differences = np.abs(others - matrix[partners])
+        differences[at, partners] = 0
+        total: Floats = np.nansum(differences, axis=1)
+        return total
+
+    near, far = unlikeness(np.nanargmin(others, 1)), unlikeness(np.nanargmax(others, 1))
+    is_unlinked = (np.nanmin(others, 1) == 0) & (near > far / 2)
+    return bool(is_unlinked.any() or near.sum() > far.sum())
 
 
 def _from_condensed(condensed: Floats, form: Form) -> Floats:

@@ -64,7 +64,9 @@ def payload(data: Data) -> BinaryIO:
     elif isinstance(data, np.ndarray) and not data.dtype.hasobject:
         np.save(file, data)
     elif hasattr(data, "toarray"):  # one of SciPy's sparse matrices
-        return payload(data.toarray())
+        from scipy.sparse import save_npz
+
+        save_npz(file, data.tocoo() if data.ndim == 1 else data.tocsr(), compressed=False)
     elif isinstance(data, Iterable) and not isinstance(data, io.IOBase):
         file.write(_as_json(list(data) if iter(data) is data else data, DataError, "The data"))
     else:

@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Flags, Indices, Labels, Matrix
 from kentron.errors import DataError, OptionError, TooLargeError, counted, nearest_hint, quoted
@@ -34,7 +35,7 @@ _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", defau
 class ReaderOptions(ReadOptions):
     """The user's options, plus what a partition needs to know about the whole file."""
 
-    verbatim: bool = False  # whether to also keep numeric cells as the text they were written in
+    verbatim: bool = False  # whether to also keep every cell as it was written
     decimal_marks: dict[str, str] | None = None  # by column, if any partition shows its mark
     na_code_columns: frozenset[str] | None = None  # the columns in which NA is a category
 
@@ -76,6 +77,23 @@ class Categories(NamedTuple):
     levels: list[str]
 
 
+class TextStyle(NamedTuple):
+    """How a file of delimited text was written."""
+
+    delimiter: str | None = None  # None for a single column
+    line_end: str = "\n"
+    is_plain_utf8: bool = True
+
+
+class Original(NamedTuple):
+    """The table as the file has it, with its empty rows and columns, but no titles or footnotes."""
+
+    columns: "Sequence[pl.Series | NDArray[Any]]"
+    names: list[str] | None  # as they are written; None without a header
+    is_kept: "pl.Series | None" = None  # flags the rows that are not empty; None if none is empty
+    style: TextStyle | None = None  # None unless the file is text
+
+
 @dataclass(eq=False)
 class Column:
     name: str
@@ -83,6 +101,9 @@ class Column:
     kind: Kind
     numbers: Matrix | None = None  # (rows,) for numbers and booleans; NaN where missing
     cells: "pl.Series | None" = None  # (rows,) as they were read; null where missing
+    position: int = 0  # among the original's columns, which may be empty or hold whole vectors
+    written: "pl.Series | None" = None  # (rows,) text as it stood, even NA; only if `verbatim`
+    decimal: str | None = None  # the decimal mark of numbers read from text, if anything showed it
     error: str | None = None  # the message to raise if the column is used as numbers
     has_na: bool = False  # whether any cell is the text NA
 
@@ -125,7 +146,8 @@ class Column:
     def take(self, rows: Indices) -> "Column":
         numbers = None if self.numbers is None else self.numbers[rows]
         cells = None if self.cells is None else self.cells.gather(rows)
-        return replace(self, numbers=numbers, cells=cells)
+        written = None if self.written is None else self.written.gather(rows)
+        return replace(self, numbers=numbers, cells=cells, written=written)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle cells that may have a time zone separately, since polars then checks the zone."""
@@ -147,6 +169,7 @@ class Table:
     height: int
     notices: Notices = field(default_factory=Notices)
     matrix: Matrix | None = None  # (rows, columns), if every column's numbers are a view of it
+    original: Original | None = None  # only if `verbatim`, and not for a JSON matrix
 
     def __post_init__(self) -> None:
         if not self.height or not self.columns:
@@ -164,6 +187,12 @@ class Table:
             if math.isnan(cell) and all(np.isnan(matrix[:end, i]).all() for end in (64, None)):
                 columns[i].kind = "empty"
         return cls(columns, len(matrix), matrix=matrix)
+
+    @property
+    def decimal(self) -> str:
+        """The decimal mark that most columns were read with."""
+        marks = [column.decimal for column in self.columns]
+        return "," if marks.count(",") > marks.count(".") else "."
 
     def take(self, rows: Indices) -> "Table":
         columns = [column.take(rows) for column in self.columns]

@@ -1,48 +1,47 @@
 """Writing tables as CSV or Parquet."""
 
+import codecs
 from collections.abc import Callable
+from datetime import datetime
 from typing import IO, cast
 
 import orjson
 import polars as pl
 
-from kentron.tables.table import EXACT_INTEGER_LIMIT, Column
+from kentron.tables.table import TextStyle
 from kentron.tables.time_zones import any_time_zone
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
-_PLAIN_NUMBER = r"^\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?$"
-
-
-def export_series(column: Column) -> pl.Series:
-    """The column's values for export. Numbers stay text if parsing would lose digits or zeros."""
-    cells = column.cells
-    if column.kind == "empty":  # the Null type concatenates with any type in another partition
-        return pl.repeat(None, len(column.is_missing()), eager=True)
-    if cells is not None and (cells.dtype != pl.String or column.numbers is None or column.error):
-        return cells
-    numbers = pl.Series(column.numbers, nan_to_null=True)
-    if column.kind == "boolean":
-        return numbers.cast(pl.Boolean)
-    if cells is None:
-        whole = (numbers == numbers.floor()).all() and (numbers.abs() < EXACT_INTEGER_LIMIT).all()
-        return numbers.cast(pl.Int64) if whole and numbers.dtype == pl.Float64 else numbers
-    texts = column.texts()
-    if texts.str.contains(r"^0\d+$").any():
-        return cells
-    if (integers := texts.cast(pl.Int64, strict=False)).null_count() == texts.null_count():
-        return integers
-    return cells if texts.str.contains(r"^-?\d{16,}$").any() else numbers  # float64 keeps 15 digits
+# A signed number in any notation, or a dash for none: without an operator there is nothing to run.
+_NUMBER = r"^\s*[+-]*[\d.,'\u2019\s$€£¥₹%]*(?:[eE][+-]?\d+)?$|^[+-](?i:inf|infinity)$"
 
 
 @any_time_zone()
-def write_frame(frame: pl.DataFrame, format: str, file: IO[bytes], header: bool = True) -> None:
-    if format == "parquet":
-        frame.write_parquet(file)
-        return
+def write_parquet(columns: list[pl.Series], names: list[str], file: IO[bytes]) -> None:
+    pl.DataFrame(dict(zip(names, columns, strict=True))).write_parquet(file)
+
+
+@any_time_zone()
+def write_csv(
+    columns: list[pl.Series], header: list[str] | None, file: IO[bytes], style: TextStyle
+) -> None:
+    """Write UTF-8. Where the input was anything else, a BOM tells spreadsheets so."""
+    delimiter = style.delimiter or ","
+    # Without quotes, an empty cell would vanish between spaces, or become an empty line.
+    null = '""' if delimiter == " " or len(columns) == 1 else ""
+    frames = [pl.DataFrame({str(i): _for_csv(cells) for i, cells in enumerate(columns)})]
     if header:
-        names = pl.DataFrame([_for_csv(pl.Series(frame.columns)).to_list()], orient="row")
-        file.write(names.write_csv(include_header=False).encode())
-    pl.DataFrame([_for_csv(cells) for cells in frame]).write_csv(file, include_header=False)
+        file.write(b"" if style.is_plain_utf8 else codecs.BOM_UTF8)
+        names = _for_csv(pl.Series([name or None for name in header], dtype=pl.String))
+        frames.insert(0, names.to_frame().transpose())
+    for frame in frames:
+        frame.write_csv(
+            file,
+            include_header=False,
+            separator=delimiter,
+            line_terminator=style.line_end,
+            null_value=null,
+        )
 
 
 @any_time_zone()
@@ -73,18 +72,33 @@ class _Sink:
 
 
 def _for_csv(cells: pl.Series) -> pl.Series:
-    """Serialize nested cells, and put an apostrophe before text that a spreadsheet would run."""
-    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
+    """Make text of what polars cannot write, and put an apostrophe before what would be run."""
+    dtype = (cells := cells.ext.storage() if cells.dtype.is_extension() else cells).dtype
+    if isinstance(dtype, pl.Datetime) and (dtype.time_zone or "").startswith(("+", "-")):
+        return _with_offset(cells, dtype)
+    if dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
         return cells
-    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+    if dtype.is_nested() or dtype == pl.Binary:
         values = [None if value is None else _serialize(value) for value in cells.to_list()]
-        cells = pl.Series(cells.name, values, pl.String)
-    cell = pl.first().cast(pl.String)
-    is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_PLAIN_NUMBER)
-    escaped = pl.when(is_formula).then("'" + cell).otherwise(cell)
-    return cells.to_frame().select(escaped.alias(cells.name)).to_series()
+        cells = pl.Series(values, dtype=pl.String)
+    cells = cells.cast(pl.String)
+    rows = cells.str.contains(_FORMULA).arg_true()
+    if len(rows) and len(rows := rows.filter(~cells.gather(rows).str.contains(_NUMBER))):
+        return cells.clone().scatter(rows, "'" + cells.gather(rows))
+    return cells
+
+
+def _with_offset(times: pl.Series, dtype: pl.Datetime) -> pl.Series:
+    """Format times in a zone such as +05:30, which polars can hold but cannot format."""
+    zone = str(dtype.time_zone)
+    offset = datetime.strptime(zone.ljust(5, "0"), "%z").utcoffset()
+    local = times.to_physical().cast(pl.Datetime(dtype.time_unit)) + offset
+    return local.dt.to_string("iso:strict") + zone
 
 
 def _serialize(value: object) -> str:
-    raw = value if isinstance(value, bytes) else orjson.dumps(value, default=str)
-    return raw.decode(errors="replace")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS).decode()

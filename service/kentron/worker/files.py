@@ -22,7 +22,7 @@ from kentron.models.serialization import DOCUMENT, decode_model, encode_model
 from kentron.results.output import LazyArray, Output
 from kentron.schemas.fields import Schema, array_fields
 from kentron.schemas.options import ReadOptions
-from kentron.tables.readers.formats import NPY_HEADER_BYTES, NpyHeader, read_npy
+from kentron.tables.readers.arrays import NPY_HEADER_BYTES, NpyHeader, read_npy
 from kentron.tables.splitting.plan import StoredFile
 from kentron.tables.table import ReaderOptions
 

@@ -98,10 +98,10 @@ class FilePartition:
         # A table with bad cells is not saved: their messages have row numbers that may be wrong.
         if is_mapped or any(column.error for column in table.columns):
             return
-        categorical = self._categorical(table)
+        categorical, table.original = self._categorical(table), None
         for column in table.columns[1:]:  # the first may name the rows
             if column.kind == "number" and column not in categorical:
-                column.cells = None
+                column.cells = column.written = None
         self._spill_file = tempfile.TemporaryFile(dir=self.files.spill_folder)  # noqa: SIM115
         pickle.dump(table if table.matrix is None else table.matrix, self._spill_file, protocol=5)
 

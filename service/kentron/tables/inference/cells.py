@@ -1,41 +1,67 @@
 """Inferring each column's kind, and parsing its numbers, booleans and missing values."""
 
+from collections.abc import Container, Iterable
+
 import numpy as np
 import polars as pl
 
 from kentron.errors import listed, quoted
+from kentron.schemas.results import Notice
 from kentron.tables import table
+from kentron.tables.inference.layout import clean_name
 from kentron.tables.inference.numbers import count_decimal_marks, parse_numbers
-from kentron.tables.inference.patterns import BOOLEANS, DATE, MISSING
+from kentron.tables.inference.patterns import BOOLEANS, DATE, MISSING, MISSING_NUMBERS
+from kentron.tables.inference.vectors import expand_vectors
 from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name, level_text
 
 _SAMPLE_CELLS = 500  # plenty for a majority vote, and cheap to match against patterns
 
 
 def infer_table(
-    frame: pl.DataFrame, names: list[str], options: ReaderOptions, notices: Notices
+    given: Iterable[pl.Series],
+    names: list[str],
+    options: ReaderOptions,
+    notices: Notices,
+    skipped: Container[int] = (),
 ) -> Table:
-    """Turn a frame into a table of typed columns. `names` has "" for an unnamed column."""
-    table.check_width(frame.width)
-    labels = [name.strip() or str(i) for i, name in enumerate(names)]
-    unique_labels = table.unique_names(labels)
-    columns = []
-    # One parallel cast handles the usual case: columns of plain numbers.
-    casts = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False))
-    for cells, name, label, unique in zip(frame, names, labels, unique_labels, strict=True):
-        if unique != label and name.strip():
-            message = f"Another column named {quoted(label)} is called {quoted(unique)}."
+    """Turn columns of cells into a table of typed columns. `names` has "" for an unnamed one."""
+    flat = [
+        (name, part, position)
+        for position, (whole_name, cells) in enumerate(zip(names, given, strict=True))
+        if position not in skipped
+        for name, part in expand_vectors(clean_name(whole_name), cells, notices)
+    ]
+    table.check_width(len(flat))
+    frame = pl.DataFrame([part.alias(str(i)) for i, (_, part, _) in enumerate(flat)])
+    labels = [name or str(i) for i, (name, *_) in enumerate(flat)]
+    columns, casts = [], _plain_numbers(frame)
+    for i, unique in enumerate(table.unique_names(labels)):
+        name, cells, position = flat[i]
+        if name and unique != name:
+            message = f"Another column named {quoted(name)} is called {quoted(unique)}."
             notices.add("repeated_name", message)
-        column = Column(unique, bool(name.strip()), "text", cells=cells)
+        column = Column(unique, bool(name), "text", cells=cells, position=position)
         if cells.dtype == pl.String:
-            _read_text(column, cells, casts[cells.name], options)
+            column.written = cells if options.verbatim else None
+            _read_text(column, cells, casts[str(i)], options, notices)
         else:
             _read_native(column, cells, options)
+        column.decimal = options.decimal if column.kind == "number" else None
         columns.append(column)
     _parse_formatted(columns, options, notices)
     if options.na_values is None:
         _resolve_na(columns, frame, options, notices)
     return Table(columns, frame.height, notices)
+
+
+def _plain_numbers(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Cast the text columns in parallel, which handles the usual case: plain, or padded."""
+    casts = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False)).to_dict()
+    failed = [name for name in casts if casts[name].null_count() > frame[name].null_count()]
+    if not failed:
+        return casts
+    stripped = pl.all().str.strip_chars().cast(pl.Float64, strict=False)
+    return casts | frame[failed].select(stripped).to_dict()
 
 
 def _read_native(column: Column, cells: pl.Series, options: ReaderOptions) -> None:
@@ -53,31 +79,61 @@ def _read_native(column: Column, cells: pl.Series, options: ReaderOptions) -> No
         column.kind = "empty"
 
 
-def _read_text(column: Column, cells: pl.Series, cast: pl.Series, options: ReaderOptions) -> None:
+def _read_text(
+    column: Column, cells: pl.Series, cast: pl.Series, options: ReaderOptions, notices: Notices
+) -> None:
     """Give a column the kind of most of its cells. Formatted numbers are left unparsed."""
     if cast.null_count() > cells.null_count():
         markers = MISSING if options.na_values is None else map(level_text, options.na_values)
-        any_marker = "|".join(map(pl.escape_regex, markers))
-        is_missing = cast.is_null() & cells.str.contains(rf"(?i)^\s*(?:{any_marker})?\s*$")
-        if is_missing.any():
-            column.has_na = (cells.filter(is_missing).str.strip_chars() == "NA").any()
-            column.cells = cells = cells.clone().scatter(is_missing.arg_true(), None)
+        cells, found = _without_markers(cells, cast, ["", *markers])
+        column.cells, column.has_na = cells, "NA" in found
+    if cast.null_count() > cells.null_count() and options.na_values is None:
+        rest, found = _without_markers(cells, cast, MISSING_NUMBERS)
+        has_values = rest.null_count() < len(rest)
+        if found and has_values and (cast.null_count() == rest.null_count() or _is_numeric(rest)):
+            column.cells = cells = rest
+            for marker in found:
+                message = f"{quoted(marker)} was read as missing among numbers."
+                notice = Notice(code="gap_marker", message=f"{message} If not, set `na_values`.")
+                notices += [] if notice in notices else [notice]
     if cast.null_count() == cells.null_count():
         column.kind = "number"
         _set_numbers(column, cast, options)
-        return
-    present = cells.drop_nulls()
-    sample = present.gather_every(len(present) // _SAMPLE_CELLS + 1).str.strip_chars()
-    numeric = parse_numbers(sample, ".").is_not_null() | parse_numbers(sample, ",").is_not_null()
-    if 2 * numeric.sum() >= len(sample):
+    elif _is_numeric(cells):
         column.kind = "number"
-    elif 2 * sample.str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(sample):
+    elif 2 * (sample := _sample(cells)).str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(
+        sample
+    ):
         words = cells.str.strip_chars().str.to_lowercase()
         flags = words.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64)
         if flags.null_count() == cells.null_count():
             column.kind, column.numbers = "boolean", flags.to_numpy()
     elif 2 * sample.str.contains(DATE).sum() > len(sample):
         column.kind = "date"
+
+
+def _without_markers(
+    cells: pl.Series, cast: pl.Series, markers: Iterable[str]
+) -> tuple[pl.Series, list[str]]:
+    """Make null the cells that are no numbers but markers, in any case. Also list those found."""
+    pattern = rf"(?i)^\s*(?:{'|'.join(map(pl.escape_regex, markers))})\s*$"
+    rows = (cast.is_null() & cells.str.contains(pattern)).arg_true()
+    if rows.is_empty():
+        return cells, []
+    found = sorted({marker.strip() for marker in cells.gather(rows).unique()})
+    return cells.clone().scatter(rows, None), found
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    present = cells.drop_nulls()
+    return present.gather_every(len(present) // _SAMPLE_CELLS + 1).str.strip_chars()
+
+
+def _is_numeric(cells: pl.Series) -> bool:
+    """Whether at least half of the cells are numbers, with either decimal mark."""
+    sample = _sample(cells)
+    numeric = parse_numbers(sample, ".").is_not_null() | parse_numbers(sample, ",").is_not_null()
+    return 2 * numeric.sum() >= len(sample)
 
 
 def _set_numbers(column: Column, numbers: pl.Series, options: ReaderOptions) -> None:
@@ -116,7 +172,7 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
             )
         if mark == "," and (own or ambiguous is not None):
             with_commas.append(column.name)
-        numbers = parse_numbers(cells, mark or ".")
+        column.decimal, numbers = mark, parse_numbers(cells, mark or ".")
         if len(bad := (numbers.is_null() & cells.is_not_null()).arg_true()):
             hint = "" if bad[0] else "If that row is the header, set header=true. "
             column.error = (

@@ -3,6 +3,16 @@
 import re
 
 MISSING = ("na", "n/a", "nan", "null", "?", "#n/a")
+# These mean missing only among numbers, since None or a dash may also be a category.
+MISSING_NUMBERS = (
+    *("<na>", "none", "nil", "\\n", "n.a.", "missing"),  # pandas, Python, databases and people
+    *(":", ".", "..", "...", "-", "--", "\u2013", "\u2014"),  # statistical offices, SAS and Stata
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"),
+    *("#getting_data", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!"),
+)
+YEARS = range(1800, 2200)  # integers that are plausible as the name of a year's column
+# A quote opens a cell only after a delimiter or a line break, or where it is doubled.
+QUOTED_CELL = rb'"(?<![^\s,;|"]")[^"]*"'
 BOOLEANS = {"false": 0.0, "true": 1.0}
 GROUPING = "[' \u00a0\u202f\u2019]"  # the apostrophes and spaces that group digits
 _SYMBOL = "[$€£¥₹%]|[\\s\u00a0\u202f]"  # currency and percent signs, and the spaces beside them

@@ -1,23 +1,27 @@
 """Reading tables whose cells come with types: Parquet, Arrow, JSON values, structured arrays."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from kentron.algorithms.runtime.memory import require_memory
-from kentron.errors import DataError, UnavailableError
+from kentron.errors import DataError, UnavailableError, UnsupportedFormatError
 from kentron.tables.inference.cells import infer_table
-from kentron.tables.inference.layout import clean_name
+from kentron.tables.inference.vectors import expand_vectors
 from kentron.tables.readers.unpacking import MIN_BYTES_PER_CELL, check_unpacked_size
-from kentron.tables.table import Notices, ReaderOptions, Table, check_width
+from kentron.tables.table import EXACT_INTEGER_LIMIT, Notices, Original, ReaderOptions, Table
 from kentron.tables.time_zones import any_time_zone
 
 _BYTES_PER_CELL = 24  # 8 each in the frame, in the column's numbers, and in the matrix
 _HEAD_ROWS = 100  # enough to see how long a column's vectors are, even if some are null
+# polars has no exception of its own for a valid file that it cannot read.
+_UNSUPPORTED = re.compile("not yet implemented|not support|could not import|Int256|Decimal256")
 _DTYPES = {
     frozenset([bool]): pl.Boolean,
     frozenset([int]): pl.Int64,
@@ -56,11 +60,13 @@ def _expanded_width(scan: pl.LazyFrame) -> int:
     if not any(dtype.is_nested() or dtype.is_extension() for dtype in schema.values()):
         return len(schema)
     head = scan.head(_HEAD_ROWS).collect()
-    return sum(len(_expand_vectors("", _unwrap_extension(cells))) for cells in head)
+    return sum(len(expand_vectors("", _unwrap_extension(cells), Notices())) for cells in head)
 
 
 def frame_table(frame: pl.DataFrame, options: ReaderOptions) -> Table:
-    return _series_table([(cells.name, _unwrap_extension(cells)) for cells in frame], options)
+    table = _series_table(list(map(_unwrap_extension, frame)), frame.columns, options)
+    table.original = Original(frame.get_columns(), frame.columns) if options.verbatim else None
+    return table
 
 
 def _unwrap_extension(cells: pl.Series) -> pl.Series:
@@ -78,20 +84,29 @@ def _translate_errors(format: str) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         if "object-store error" in str(error):
             raise UnavailableError("The storage did not answer, or refused. Try again.") from error
-        causes = "is damaged or cut short, repeats a column name, or holds 256-bit decimals"
-        raise DataError(f"The {format} file {causes}.") from None
+        if isinstance(error, pl.exceptions.DuplicateError):
+            raise DataError(f"The {format} file repeats a column name. Rename one.") from None
+        if _UNSUPPORTED.search(str(error)):
+            raise UnsupportedFormatError(
+                f"The {format} file uses a feature that cannot be read: dictionary deltas, or a "
+                "run-end, list-view, union, interval or 256-bit decimal column. Convert or drop it."
+            ) from None
+        raise DataError(f"The {format} file is damaged or cut short.") from None
 
 
 def values_table(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -> Table:
-    return _series_table([(name, to_series(values)) for name, values in columns], options)
+    names, series = [name for name, _ in columns], [to_series(values) for _, values in columns]
+    table = _series_table(series, names, options)
+    if options.verbatim:
+        texts = [cells.cast(pl.String) if cells.dtype == pl.Binary else cells for cells in series]
+        table.original = Original(texts, names if any(names) else None)
+    return table
 
 
-def _series_table(columns: list[tuple[str, pl.Series]], options: ReaderOptions) -> Table:
-    flat = [entry for name, cells in columns for entry in _expand_vectors(name, cells)]
-    frame = pl.DataFrame([cells.alias(str(i)) for i, (_, cells) in enumerate(flat)])
-    if frame.is_empty():
+def _series_table(columns: list[pl.Series], names: list[str], options: ReaderOptions) -> Table:
+    if not columns or columns[0].is_empty():
         raise DataError("The data has no rows, or no columns.")
-    return infer_table(frame, [clean_name(name) for name, _ in flat], options, Notices())
+    return infer_table(columns, names, options, Notices())
 
 
 def to_series(values: list[Any]) -> pl.Series:
@@ -102,7 +117,10 @@ def to_series(values: list[Any]) -> pl.Series:
             return pl.Series(values, dtype=_DTYPES[types])
         if types == {list}:
             vectors = msgspec.convert(values, list[list[float | None] | None])
-            return pl.Series(vectors, dtype=pl.List(pl.Float64))
+            entries = chain.from_iterable(filter(None, values))
+            are_whole = not any(isinstance(entry, float) for entry in entries)
+            lists = pl.Series(vectors, dtype=pl.List(pl.Float64))
+            return pl.Series(values, dtype=pl.List(pl.Int64)) if are_whole else lists
     except (OverflowError, TypeError, msgspec.ValidationError):
         pass  # integers beyond 64 bits, and lists of anything but numbers, are handled below
     except UnicodeEncodeError:  # .npy can hold a lone surrogate
@@ -115,14 +133,9 @@ def to_series(values: list[Any]) -> pl.Series:
     return pl.Series(texts, dtype=pl.String).cast(dtype)
 
 
-def _expand_vectors(name: str, cells: pl.Series) -> list[tuple[str, pl.Series]]:
-    """Split a column of equally long lists of numbers, such as embeddings, into columns."""
-    if not isinstance(cells.dtype, pl.List | pl.Array) or not cells.dtype.inner.is_numeric():
-        return [(name, cells)]
-    lists = cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
-    lengths = lists.list.len().drop_nulls().unique()
-    if len(lengths) != 1 or not lengths[0]:
-        return [(name, cells)]
-    check_width(lengths[0])
-    fields = lists.list.to_array(lengths[0]).arr.to_struct().struct.unnest()
-    return [(name and f"{name}_{i}", field) for i, field in enumerate(fields)]
+def whole_as_integers(cells: pl.Series) -> pl.Series:
+    """For formats that store every number as a float."""
+    if cells.dtype != pl.Float64 or not (cells.head(16) % 1 == 0).all():  # usually saves a scan
+        return cells
+    is_whole = ((cells % 1 == 0) & (cells.abs() < EXACT_INTEGER_LIMIT)).all()
+    return cells.cast(pl.Int64) if is_whole else cells

@@ -1,73 +1,84 @@
-"""Handling what people leave in spreadsheets: empty rows and columns, footnotes, and totals."""
+"""Handling what people leave in spreadsheets: empty rows, empty columns, and totals."""
 
 import re
+from collections.abc import Container
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from kentron.errors import DataError, counted, quoted
 from kentron.tables.inference.cells import infer_table
-from kentron.tables.inference.patterns import is_value
-from kentron.tables.table import Notices, ReaderOptions, Table
+from kentron.tables.inference.layout import clean_name
+from kentron.tables.table import Notices, Original, ReaderOptions, Table, TextStyle
 
 ONLY_A_HEADER = "The data has no rows. If its only row is not a header, set header=false."
 _TOTAL = re.compile(r"(grand |sub ?)?totals?\b.*|sum|summe|gesamt|all", re.IGNORECASE)
-_MAX_FOOTER_ROWS = 40  # room for 20 footnotes, each below an empty row
 _MIN_ROWS_WITHOUT_LABEL = 6  # in fewer rows, an unlabelled row may equal the sums by chance
 
 
-def data_rows(frame: pl.DataFrame, notices: Notices, is_last: bool = True) -> pl.Series:
-    """Flag the rows that are neither empty nor footnotes. Only the last partition has a footer."""
-    kept = pl.repeat(False, frame.height, eager=True)
+class Sheet(NamedTuple):
+    """The cells between a table's header and its footnotes."""
+
+    frame: pl.DataFrame
+    header: list[str] | None  # as it is written
+    is_kept: pl.Series | None  # as `filled_rows` gives it
+    style: TextStyle | None = None
+
+    def names(self) -> list[str]:
+        """A name for each column, or "" if it has none."""
+        return [*(self.header or []), *[""] * self.frame.width][: self.frame.width]
+
+    def has_rows(self) -> bool:
+        return bool(self.frame.height) and (self.is_kept is None or self.is_kept.any())
+
+    def table(
+        self, options: ReaderOptions, notices: Notices, skipped: Container[int] = ()
+    ) -> Table:
+        rows = self.frame if self.is_kept is None else self.frame.filter(self.is_kept)
+        table = infer_table(rows, self.names(), options, notices, skipped)
+        if options.verbatim:
+            header = self.header and self.names()
+            table.original = Original(self.frame.get_columns(), header, self.is_kept, self.style)
+        return table
+
+
+def filled_rows(
+    frame: pl.DataFrame, notices: Notices, is_gap: pl.Series | None = None
+) -> pl.Series | None:
+    """Flag the rows that have a cell filled, or are known to be a gap. None stands for all rows."""
+    kept = pl.repeat(False, frame.height, eager=True) if is_gap is None else is_gap
     for column in sorted(frame, key=lambda column: column.dtype == pl.String):  # cheapest first
-        if kept.all():
-            return kept
         kept |= is_filled(column)
-    end = kept.arg_true().last() or 0 if is_last else frame.height
-    if empty := int((~kept.head(end)).sum()):  # type: ignore[arg-type]
-        template = "Skipped {} with no cell filled. Labels follow the others."
-        notices.add_row_count("empty_rows", empty, template)
-    if not is_last:
-        return kept
-    notes: list[int] = []  # rows with a single text, which are footnotes if an empty row is above
-    for row in range(frame.height - 1, max(frame.height - _MAX_FOOTER_ROWS, 0), -1):
-        cells = [str(cell).strip() for cell in frame.row(row) if cell is not None]
-        cells = [cell for cell in cells if cell]
-        if not cells and notes and frame.width > 1:
-            message = f"Skipped {counted(len(notes), 'row')} of text below the table."
-            notices.add("footnotes", message)
-            kept, notes = kept.scatter(notes, False), []
-        elif len(cells) == 1 and not is_value(cells[0]):
-            notes.append(row)
-        elif cells:
-            break
+        if kept.all():
+            return None
+    template = "Skipped {} with no cell filled. Labels follow the others."
+    notices.add_row_count("empty_rows", int((~kept).sum()), template)
     return kept
 
 
-def sheet_table(
-    frame: pl.DataFrame, names: list[str] | None, options: ReaderOptions, notices: Notices
-) -> Table:
-    """Make a table of a sheet's data rows, without its unused columns."""
-    names = [*(names or []), *[""] * frame.width][: frame.width]
-    used = columns_in_use(frame, names, notices)
-    if not frame.height:
+def sheet_table(sheet: Sheet, options: ReaderOptions, notices: Notices) -> Table:
+    """Make a table of a whole sheet, without its empty rows and unused columns."""
+    if not sheet.has_rows():
         raise DataError(ONLY_A_HEADER)
-    table = infer_table(frame[:, used], [names[i] for i in used], options, notices)
+    table = sheet.table(options, notices, unused_columns(sheet, notices))
     reject_totals_row(table)
     return table
 
 
-def columns_in_use(frame: pl.DataFrame, names: list[str], notices: Notices) -> list[int]:
-    """The columns with a name or a value. Checking 8 rows first usually saves a full scan."""
-    used = [
+def unused_columns(sheet: Sheet, notices: Notices) -> set[int]:
+    """The columns with no name and no value. Checking 8 rows first usually saves a full scan."""
+    frame = sheet.frame
+    unused = {
         i
-        for i, name in enumerate(names)
-        if name or is_filled(frame[:8, i]).any() or is_filled(frame[:, i]).any()
-    ]
-    if frame.height and (unused := max(used, default=0) + 1 - len(used)):
-        message = f"Skipped {counted(unused, 'column')} with no name and no values."
+        for i, name in enumerate(map(clean_name, sheet.names()))
+        if not (name or is_filled(frame[:8, i]).any() or is_filled(frame[:, i]).any())
+    }
+    last_used = max(set(range(frame.width)) - unused, default=0)
+    if count := sum(i < last_used for i in unused):
+        message = f"Skipped {counted(count, 'column')} with no name and no values."
         notices.add("empty_columns", message)
-    return used
+    return unused
 
 
 def is_filled(cells: pl.Series) -> pl.Series:

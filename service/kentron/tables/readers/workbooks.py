@@ -1,53 +1,99 @@
 """Reading Excel workbooks."""
 
 import io
+import re
 import zipfile
+from collections import Counter
 from functools import partial
 
 import fastexcel
 import polars as pl
 
 from kentron.errors import DataError, OptionError, listed, nearest_hint, quoted
-from kentron.tables.inference.layout import HEAD_ROWS, find_layout
-from kentron.tables.readers.sheets import data_rows, sheet_table
-from kentron.tables.readers.unpacking import check_unpacked_size
+from kentron.tables.inference.body import Row
+from kentron.tables.inference.layout import HEAD_ROWS, TAIL_ROWS, count_footer_rows, find_layout
+from kentron.tables.inference.patterns import is_value
+from kentron.tables.readers.frames import whole_as_integers
+from kentron.tables.readers.sheets import Sheet, filled_rows, sheet_table
 from kentron.tables.table import Notices, ReaderOptions, Table
 
+_ERROR_VALUE = re.compile(rb'(\bt="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>)[^<]*')
+_RANKED_COLUMNS = 20  # enough to tell a table from a page of notes
+_MIN_DATA_SHARE = 0.25  # of the fullest sheet's data: a cover or a list of variables has far less
 
-def read_workbook(content: bytes, options: ReaderOptions, max_bytes: int) -> Table:
+
+def read_workbook(content: bytes, options: ReaderOptions) -> Table:
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_unpacked_size(sum(member.file_size for member in archive.infolist()), max_bytes)
-        return _read_sheet(fastexcel.read_excel(content), options)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError, fastexcel.FastExcelError):
-        problem = "The file is a zip archive, but not a readable .xlsx workbook."
+        try:
+            return _read_sheet(fastexcel.read_excel(content), options)
+        except fastexcel.CalamineError:
+            return _read_sheet(fastexcel.read_excel(_with_plain_errors(content)), options)
+    except fastexcel.FastExcelError:
+        problem = "The file is an Office document, but not a readable .xlsx workbook."
         raise DataError(f"{problem} Send the table itself.") from None
+
+
+def _with_plain_errors(content: bytes) -> bytes:
+    """Turn every error value into #N/A, since fastexcel fails on newer ones such as #SPILL!."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
+        for name in dict.fromkeys(source.namelist()):
+            target.writestr(name, _ERROR_VALUE.sub(rb"\1#N/A", source.read(name)))
+    return copy.getvalue()
 
 
 def _read_sheet(book: fastexcel.ExcelReader, options: ReaderOptions) -> Table:
     load = partial(book.load_sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
     notices, names = Notices(), book.sheet_names
-    if options.sheet is None:
-        head = max(map(load, names), key=_sheet_rank)
-        if len(names) > 1:
-            message = f"Read sheet {quoted(head.name)} of {listed(names)}. Set `sheet` for another."
-            notices.add("sheet", message)
-    else:
+    if options.sheet is not None:
         by_position = {str(i): name for i, name in enumerate(names)}
         name = options.sheet if options.sheet in names else by_position.get(str(options.sheet))
         if not name:
             hint = nearest_hint(str(options.sheet), names)
             raise OptionError(f"There is no sheet {quoted(options.sheet)}. {hint}")
         head = load(name)
-    layout = find_layout(list(map(list, head.to_polars().fill_null("").rows())), options, notices)
+    elif len(names) == 1:
+        head = load(names[0])
+    else:
+        head = _data_sheet(list(map(load, names)))
+        message = f"Read sheet {quoted(head.name)} of {listed(names)}. Set `sheet` for another."
+        notices.add("sheet", message)
+    layout = find_layout(_text_rows(head.to_polars()), options, notices)
     frame = _read_body(book, head.name, layout.first_row)
-    return sheet_table(frame.filter(data_rows(frame, notices)), layout.names, options, notices)
+    footer = count_footer_rows(_text_rows(frame.tail(TAIL_ROWS)), layout.body, notices)
+    frame = pl.DataFrame(list(map(whole_as_integers, frame.head(frame.height - footer))))
+    return sheet_table(Sheet(frame, layout.header, filled_rows(frame, notices)), options, notices)
 
 
-def _sheet_rank(sheet: fastexcel.ExcelSheet) -> tuple[bool, int, int]:
-    """Rank visible sheets first, and tables above cover sheets of one column or two lines."""
-    is_shown = sheet.visible == "visible" and sheet.height > 0
-    return is_shown, min(sheet.width, 2), min(sheet.height, 3)
+def _text_rows(frame: pl.DataFrame) -> list[Row]:
+    return [["" if cell is None else str(cell) for cell in row] for row in frame.rows()]
+
+
+def _data_sheet(sheets: list[fastexcel.ExcelSheet]) -> fastexcel.ExcelSheet:
+    """The first visible sheet that is mostly data, or holds a fair share of the workbook's data."""
+    sheets = [each for each in sheets if each.visible == "visible" and each.height] or sheets
+    if not sheets:
+        raise DataError("The workbook has no sheets.")
+    counts = [_count_data(each.to_polars()) for each in sheets]
+    most = max(data for data, _ in counts)
+
+    def rank(at: int) -> tuple[bool, int, int]:
+        data, filled = counts[at]
+        is_data = 2 * data > filled or data >= _MIN_DATA_SHARE * most
+        return is_data, min(sheets[at].width, 2), min(sheets[at].height, 3)
+
+    return sheets[max(range(len(sheets)), key=rank)]
+
+
+def _count_data(head: pl.DataFrame) -> tuple[int, int]:
+    """Count the cells in columns of numbers or of categories, and all that are filled."""
+    data = filled = 0
+    for column in head.get_columns()[:_RANKED_COLUMNS]:
+        cells = Counter(cell.strip() for cell in column.drop_nulls())
+        alike = sum(count for cell, count in cells.items() if count > 1 or is_value(cell))
+        filled += cells.total()
+        data += alike if 2 * alike > cells.total() else 0
+    return data, filled
 
 
 def _read_body(book: fastexcel.ExcelReader, name: str, first_row: int) -> pl.DataFrame:

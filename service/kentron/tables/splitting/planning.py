@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, IndivisibleError
-from kentron.tables.readers.formats import NPY_HEADER_BYTES, NpyHeader, array_table, detect_format
+from kentron.tables.readers.arrays import NPY_HEADER_BYTES, NpyHeader, array_table
+from kentron.tables.readers.formats import detect_format
 from kentron.tables.readers.unpacking import MIN_BYTES_PER_CELL, check_unpacked_size
 from kentron.tables.splitting.plan import SplitPlan, StoredFile, even_spans
 from kentron.tables.table import ReaderOptions, Table

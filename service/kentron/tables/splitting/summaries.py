@@ -97,7 +97,8 @@ def concat_tables(tables: list[Table], kinds: list[Kind]) -> Table:
     """Concatenate tables that have the same columns, and give the columns these `kinds`."""
     columns = []
     for kind, *parts in zip(kinds, *(table.columns for table in tables), strict=True):
-        column = replace(parts[0], kind=kind, numbers=None, cells=None, error=None)
+        column = replace(parts[0], kind=kind, numbers=None, cells=None, written=None, error=None)
+        column.decimal = next((part.decimal for part in parts if part.decimal), None)
         if kind in ("number", "boolean", "empty"):
             column.numbers = np.concatenate(list(map(_numbers_or_nan, parts, tables)))
         if column.numbers is None or any(part.cells is not None for part in parts):

@@ -12,10 +12,11 @@ import numpy as np
 
 from kentron.algorithms.arrays import Indices
 from kentron.errors import IndivisibleError, quoted
-from kentron.tables.inference.cells import infer_table
 from kentron.tables.readers import delimited
-from kentron.tables.readers.formats import looks_like_json
-from kentron.tables.readers.sheets import columns_in_use, is_filled
+from kentron.tables.readers.formats import looks_like_arff, looks_like_json
+from kentron.tables.readers.lines import collapse_runs, normalize_line_ends
+from kentron.tables.readers.sheets import Sheet, is_filled, unused_columns
+from kentron.tables.readers.triangles import may_be_triangle
 from kentron.tables.readers.unpacking import as_utf8
 from kentron.tables.splitting.plan import StoredFile, even_spans
 from kentron.tables.table import Notices, ReaderOptions, Table
@@ -30,7 +31,7 @@ class TextSplitPlan(NamedTuple):
     spans: list[range]
     dialect: delimited.Dialect
     min_cells: int  # the cells that every row must have
-    used: list[int]  # the columns that have a name, or a value in the file's head
+    unused: set[int]  # the columns that have no name, and no value in the file's head
     notices: Notices  # the notices from reading the file's head
     in_quotes: frozenset[int] = frozenset()  # the ends of spans that are inside a quoted cell
 
@@ -49,17 +50,16 @@ class TextSplitPlan(NamedTuple):
         start, stop = (self._next_record(source, edge) for edge in (span.start, span.stop))
         if start == stop:
             return None
-        text = delimited.normalize_lines(as_utf8(bytes(source.read(start, stop)), options.encoding))
-        text = delimited.collapse_spaces(text) if self.dialect.delimiter == " " else text
+        text = normalize_line_ends(as_utf8(bytes(source.read(start, stop)), options.encoding))
+        text = collapse_runs(text, self.dialect.delimiter)
         notices, is_last = Notices(), stop == source.size
-        frame = delimited.parse_rows(text, 0, self.dialect, notices, self.min_cells, is_last)
-        if not frame.height:
-            return None
-        for i in set(range(frame.width)) - set(self.used):
-            if is_filled(frame[:, i]).any():
+        sheet = delimited.parse_rows(text, 0, self.dialect, notices, self.min_cells, is_last)
+        if not sheet.has_rows():  # no table could carry its empty rows or its footnotes
+            raise IndivisibleError("a part of the file holds only empty rows or footnotes")
+        for i in self.unused:
+            if is_filled(sheet.frame[:, i]).any():
                 raise IndivisibleError(f"column {quoted(i)} has no name, and at first no values")
-        names = self.dialect.column_names()
-        return infer_table(frame[:, self.used], [names[i] for i in self.used], options, notices)
+        return sheet.table(options, notices, self.unused)
 
     def _next_record(self, source: StoredFile, edge: int) -> int:
         """The byte offset of the first record that begins after `edge`."""
@@ -82,16 +82,19 @@ def plan_text_split(source: StoredFile, options: ReaderOptions, span_bytes: int)
     head = head[: _record_ends(head, False).max(initial=0)]
     if not head or head.count(b"\r") > head.count(b"\r\n"):
         raise IndivisibleError(_NO_BOUNDARIES)
-    text, notices = delimited.normalize_lines(as_utf8(head, options.encoding)), Notices()
-    text, start, dialect = delimited.find_dialect(text, options, notices)
-    frame = delimited.parse_cells(text, start, dialect)
+    utf8, notices = as_utf8(head, options.encoding), Notices()
+    if looks_like_arff(utf8) or may_be_triangle(utf8):
+        raise IndivisibleError("ARFF files and triangular matrices can only be read whole")
+    text, is_plain = normalize_line_ends(utf8), len(utf8) == len(head)
+    text, start, dialect = delimited.find_dialect(text, options, notices, is_plain)
+    sheet = Sheet(frame := delimited.parse_cells(text, start, dialect), dialect.layout.header, None)
     # `start` is an offset into the normalized text, so the file's own is found by counting lines.
     lines = head.splitlines(keepends=True)
     data_start = sum(map(len, lines[: len(lines) - text.count(b"\n", start)]))
     parsed_bytes = source.size * 8 * frame.height * frame.width / len(head)
     spans = even_spans(data_start, source.size, max(source.size, parsed_bytes) / span_bytes)
-    used = columns_in_use(frame, dialect.column_names(), notices)
-    return TextSplitPlan(spans, dialect, delimited.required_cells(frame, dialect), used, notices)
+    unused = unused_columns(sheet, notices)
+    return TextSplitPlan(spans, dialect, delimited.required_cells(sheet), unused, notices)
 
 
 def _record_ends(content: bytes | memoryview, in_quotes: bool) -> Indices:

@@ -11,8 +11,8 @@ from polars.io.plugins import register_io_source
 from kentron.errors import UnsupportedFormatError
 from kentron.jobs.engines.messages import ArrayInfo, decode_arrays
 from kentron.tables.readers.frames import to_series
-from kentron.tables.table import check_width
-from kentron.tables.writing import stream_parquet, write_frame
+from kentron.tables.table import TextStyle, check_width
+from kentron.tables.writing import stream_parquet, write_csv, write_parquet
 from kentron.worker.context import CallContext
 from kentron.worker.files import CallFiles
 
@@ -29,7 +29,12 @@ def run(context: CallContext) -> None:
         with files.writing("file") as writer:
             stream_parquet(_scan(files, name, *info.shape), writer.write)
     else:
-        write_frame(_frame(files, name, info), format, file := io.BytesIO(), header=False)
+        columns, file = _columns(files, name, info), io.BytesIO()
+        if format == "csv":
+            write_csv(columns, None, file, TextStyle())
+        else:
+            names = [name] if len(info.shape) == 1 else list(map(str, range(len(columns))))
+            write_parquet(columns, names, file)
         files.write("file", file.getbuffer())
 
 
@@ -44,13 +49,10 @@ def _scan(files: CallFiles, name: str, height: int) -> pl.LazyFrame:
     return register_io_source(blocks, schema=block(range(0)).schema)
 
 
-def _frame(files: CallFiles, name: str, info: ArrayInfo) -> pl.DataFrame:
+def _columns(files: CallFiles, name: str, info: ArrayInfo) -> list[pl.Series]:
     check_width(width := math.prod(info.shape[1:]))
     if info.dtype == "json":
         cells = np.array(files.read_json(f"arrays/{name}"), object).reshape(info.shape[0], width)
-        columns = [to_series(values.tolist()) for values in cells.T]
-    else:
-        numbers = files.read_array(f"arrays/{name}").reshape(info.shape[0], width)
-        columns = [pl.Series(values, nan_to_null=True) for values in numbers.T]
-    names = [name] if len(info.shape) == 1 else map(str, range(width))
-    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+        return [to_series(values.tolist()) for values in cells.T]
+    numbers = files.read_array(f"arrays/{name}").reshape(info.shape[0], width)
+    return [pl.Series(values, nan_to_null=True) for values in numbers.T]

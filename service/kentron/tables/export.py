@@ -1,0 +1,98 @@
+"""The user's table as it was given, for an export to add its columns to."""
+
+from collections.abc import Collection, Iterable
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from kentron.tables.readers.frames import whole_as_integers
+from kentron.tables.table import Column, Original, Table
+
+Types: TypeAlias = list[type[pl.DataType] | None]  # by column; None where its type stays
+
+# Leading zeros, a plus sign, grouped digits and units say more than a number can.
+_PLAIN_NUMBER = r"^-?(?:0|[1-9]\d{0,14})?(?:\.\d*)?(?:[eE][+-]?\d+)?$"
+_WIDENING: Types = [pl.Null, pl.Int64, pl.Float64]
+
+
+def original_of(table: Table) -> Original:
+    if table.original is None:  # JSON does not tell integers from floats
+        numbers = (pl.Series(column.numbers, nan_to_null=True) for column in table.columns)
+        return Original(list(map(whole_as_integers, numbers)), None)
+    return table.original
+
+
+def original_cells(original: Original) -> list[pl.Series]:
+    return [
+        pl.Series(cells.astype(cells.dtype.newbyteorder("="), copy=False), nan_to_null=True)
+        if isinstance(cells, np.ndarray)
+        else cells
+        for cells in original.columns
+    ]
+
+
+def in_place(values: pl.Series, original: Original) -> pl.Series:
+    """Spread one value for each data row over the original's rows, with null for the empty ones."""
+    if (is_kept := original.is_kept) is None:
+        return values
+    return values.gather((is_kept.cast(pl.Int64).cum_sum() - 1).set(~is_kept, None))
+
+
+def parquet_types(table: Table, measured: Collection[str]) -> Types:
+    """The type that each column of a text file can take without changing a cell.
+
+    The `measured` columns are known to be quantities, so that 1.50 is 1.5 and NA is null in them.
+    """
+    original, columns = original_of(table), _by_position(table)
+    return [
+        _parquet_type(cells, columns.get(i), measured) if original.style else None
+        for i, cells in enumerate(original_cells(original))
+    ]
+
+
+def common_types(partitions: Iterable[Types]) -> Types:
+    def common(types: set[type[pl.DataType] | None]) -> type[pl.DataType] | None:
+        if types <= set(_WIDENING):
+            return max(types, key=_WIDENING.index)
+        return pl.Boolean if types <= {pl.Null, pl.Boolean} else None
+
+    return [common(set(types)) for types in zip(*partitions, strict=True)]
+
+
+def typed_cells(table: Table, types: Types) -> list[pl.Series]:
+    original, columns = original_of(table), _by_position(table)
+    typed = original_cells(original)
+    for i, dtype in enumerate(types):
+        if dtype is pl.Int64:  # from the text, since a float holds only 15 digits
+            typed[i] = typed[i].str.strip_chars().cast(dtype, strict=False)
+        elif dtype in (pl.Float64, pl.Boolean) and i in columns:
+            numbers = pl.Series(columns[i].numbers, nan_to_null=True)
+            typed[i] = in_place(numbers, original).cast(dtype)
+    return typed
+
+
+def _by_position(table: Table) -> dict[int, Column]:
+    return {column.position: column for column in table.columns if column.written is not None}
+
+
+def _parquet_type(
+    cells: pl.Series, column: Column | None, measured: Collection[str]
+) -> type[pl.DataType] | None:
+    if cells.null_count() == len(cells):
+        return pl.Null
+    if column is None or column.written is None or column.numbers is None or column.error:
+        return None
+    is_measured = column.name in measured
+    texts = (column.texts() if is_measured else column.written).drop_nulls()
+    if column.kind == "boolean":
+        return pl.Boolean if is_measured or texts.is_in(["true", "false"]).all() else None
+    if (texts.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(texts)).all():
+        return pl.Int64
+    if column.decimal == ",":  # a point then groups thousands
+        texts = texts.str.replace_many([".", ","], ["?", "."])
+    if is_measured:
+        return pl.Float64 if texts.str.contains(_PLAIN_NUMBER).all() else None
+    shown = texts.cast(pl.Float64, strict=False).cast(pl.String)
+    is_same = shown.eq_missing(texts) | shown.eq_missing(texts + ".0")
+    return pl.Float64 if is_same.all() else None

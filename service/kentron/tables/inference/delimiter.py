@@ -1,0 +1,99 @@
+"""Choosing a text's delimiter, by the table that each candidate makes of its first lines."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+from kentron.errors import DataError, quoted
+from kentron.tables.inference.patterns import QUOTED_CELL, is_value
+from kentron.tables.table import ReaderOptions
+
+
+class Delimiter(NamedTuple):
+    character: str
+    is_aligned: bool = False  # whether a run of them is one delimiter
+
+    def split(self, line: str) -> list[str]:
+        if self.character == " ":
+            return line.split()
+        cells = line.split(self.character)
+        return list(filter(None, cells)) if self.is_aligned else cells
+
+
+NO_DELIMITER = Delimiter("\x1f")  # a control character that text does not hold, for one column
+_TAB, _COMMA, _SPACES = Delimiter("\t"), Delimiter(","), Delimiter(" ", is_aligned=True)
+# The rarer a character is inside cells, the earlier it stands, because the first wins a tie.
+CANDIDATES = (_TAB, Delimiter("\t", True), Delimiter(";"), Delimiter("|"), _COMMA, _SPACES)
+
+_SAMPLE_LINES = 100  # as many as are searched for the header
+_MIN_LINES, _SAMPLE_BYTES = 6, 1 << 16  # very long lines are sampled more sparingly
+_VALUE_LINES, _VALUE_CELLS = 10, 30  # bound the pattern matching that breaks a tie
+_WHOLE_CELL = re.compile(QUOTED_CELL + rb"|\[[-+.\d\s,eE]*\]")  # a quoted text, or a vector
+_PADDED_DELIMITER = re.compile(r"[,;|]\s| [;|]")
+_JSON_LINE = re.compile(rb'^\s*(?:\[?\{\s*"[^"\n]*"\s*:|"[^"\n]*"\s*:|\[+-?\d.*\],\r?$)', re.M)
+
+
+def choose_delimiter(text: bytes, options: ReaderOptions) -> Delimiter:
+    candidates = [each for each in CANDIDATES if options.delimiter in (None, each.character)]
+    if options.delimiter and len(candidates) < 2:
+        return candidates[0] if candidates else Delimiter(options.delimiter)
+    head = _head(text)
+    if not options.delimiter and 4 * len(_JSON_LINE.findall(head)) > head.count(b"\n"):
+        first = quoted(head.lstrip().partition(b"\n")[0].decode(errors="ignore"))
+        raise DataError(f"The file looks like JSON, but begins with {first}. Remove that.")
+    lines = _WHOLE_CELL.sub(b'""', head).decode(errors="ignore").replace("\r", "").split("\n")
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith("# ")] or lines
+    if options.decimal == "," and b'"' not in head and not options.delimiter:
+        candidates.remove(_COMMA)
+    late = lines[:_SAMPLE_LINES][min(len(lines), _SAMPLE_LINES) // 2 :]  # the first may be titles
+    found = [each for each in candidates if _splits_most(each, late)]
+    if _SPACES in found and not _spaces_separate_numbers(late, alone=len(found) == 1):
+        found.remove(_SPACES)
+    if len(found) < 2:
+        return found[0] if found else _TAB if options.delimiter else NO_DELIMITER
+    return max(found, key=lambda each: _rank(each, lines[:_SAMPLE_LINES], late))
+
+
+def _head(text: bytes) -> bytes:
+    """The first whole lines, up to a point that is outside quotes if one is near."""
+    end = lines = 0
+    while end < len(text) and (lines < _MIN_LINES or end < _SAMPLE_BYTES):
+        end, lines = text.find(b"\n", end) + 1 or len(text), lines + 1
+        if lines >= _SAMPLE_LINES and not text.startswith(b"#", end):
+            break
+    if text.count(b'"', 0, end) % 2 and (closing := text.find(b'"', end, 2 * end)) >= 0:
+        end = text.find(b"\n", closing) + 1 or len(text)
+    return text[:end]
+
+
+def _splits_most(delimiter: Delimiter, lines: list[str]) -> bool:
+    if delimiter == Delimiter("\t", True) and not any("\t\t" in line for line in lines):
+        return False
+    return 2 * sum(delimiter.character in line.strip(" ") for line in lines) >= len(lines) > 0
+
+
+def _spaces_separate_numbers(lines: list[str], alone: bool) -> bool:
+    """Spaces also separate words. Unless they are `alone`, they may pad another delimiter."""
+    lines = lines[:_VALUE_LINES]
+    if not alone and any(_PADDED_DELIMITER.search(line) for line in lines):
+        return False
+    words = [word for line in lines for word in line.split()[:_VALUE_CELLS] if word != '""']
+    # One number a line is enough, but to beat another delimiter a clear majority must be numbers.
+    return sum(map(is_value, words)) >= (min(len(lines), len(words)) if alone else 0.7 * len(words))
+
+
+def _rank(delimiter: Delimiter, lines: list[str], late: list[str]) -> tuple[bool, int, float]:
+    """Rank by cells free of tabs, then by rows of equal width, then by text that is numbers."""
+    rows = [delimiter.split(line) for line in late[:_VALUE_LINES]]
+    cells = [cell.strip() for row in rows for cell in row[:_VALUE_CELLS]]
+    if delimiter.character == "\t":  # tabs that only follow another delimiter are padding
+        is_clean = not all(cell.endswith(tuple(",;|")) for row in rows for cell in row[:-1])
+    else:
+        is_clean = delimiter == _SPACES or not any("\t" in cell for cell in cells)
+    widths = [len(delimiter.split(line)) for line in lines]
+    ((width, _),) = Counter(widths[-len(late) :]).most_common(1)
+    regular = sum(above == below == width for above, below in pairwise(widths))
+    numeric = sum(len(cell) for cell in cells if is_value(cell)) / max(1, sum(map(len, cells)))
+    return is_clean, regular, numeric

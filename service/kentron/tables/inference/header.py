@@ -1,0 +1,129 @@
+"""Judging whether a row is a header, when it has no text above numbers to show that it is."""
+
+import math
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+from kentron.tables.inference.body import Body, Row
+from kentron.tables.inference.patterns import DATE, YEARS
+
+# "presumed" is a header by convention alone: nothing in the table speaks for or against it.
+Verdict: TypeAlias = Literal["header", "presumed", "data", "ambiguous"]
+
+_MIN_ROWS = 5  # among fewer rows, any number may lack a near neighbour
+_MAX_COLUMNS = 50  # the evidence of more columns changes no verdict, and costs time
+_NAME_RECURS = 0.02  # the chance that a column's name is also one of its values, as in "smoker"
+_CLEAR_ODDS = math.log(4)  # one category that does not recur in ten rows is just enough
+_DIGITS, _DATE = re.compile(r"\d+"), re.compile(DATE)
+
+
+def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
+    """Judge a table's first row by the full rows `below` it."""
+    numbers, texts = body.numbers_and_texts(row)
+    odds, any_recurs = _odds_from_text(row, below, body)
+    # pandas and R leave the cell above their row names empty.
+    has_corner = not row[0] and all(other[0] for other in below) and any(row[1:])
+    if numbers:
+        has_names = bool(texts) or has_corner or odds > _CLEAR_ODDS
+        return _judge_numbers(numbers, below, has_names)
+    if has_corner and body.has_row_numbers():
+        return "header"
+    if abs(odds) < _CLEAR_ODDS and any_recurs:
+        return "ambiguous"
+    if odds >= _CLEAR_ODDS and (has_corner or not body.numeric):
+        return "header"
+    return "data" if any_recurs or body.numeric else "presumed"
+
+
+def _odds_from_text(row: Row, below: list[Row], body: Body) -> tuple[float, bool]:
+    """The log odds that the row's texts are names, and whether any recurs in its column.
+
+    A data row repeats the values of the others, except as often as new values turn up. That chance
+    is the share of values seen only once (Good, Biometrika 40, 1953), here with Laplace smoothing.
+    """
+    odds, any_recurs, numeric = 0.0, False, set(body.numeric)
+    columns = [i for i, cell in enumerate(row[: body.width]) if cell and i not in numeric]
+    for i in columns[:_MAX_COLUMNS]:
+        counts = Counter(_form(other[i]) for other in below if other[i])
+        chance_of_new = (sum(count == 1 for count in counts.values()) + 1) / (counts.total() + 2)
+        if _form(row[i]) in counts:
+            odds, any_recurs = odds + math.log(_NAME_RECURS / (1 - chance_of_new)), True
+        elif counts.total() > len(counts):
+            odds += math.log((1 - _NAME_RECURS) / chance_of_new)
+    return odds, any_recurs
+
+
+def _form(cell: str) -> str:
+    """A cell without what tells codes, dates and vectors apart: A17 and a3 have one form."""
+    if cell.startswith("[") and cell.endswith("]"):
+        return "[]"
+    return "0-0-0" if _DATE.match(cell) else _DIGITS.sub("0", cell.casefold())
+
+
+def _judge_numbers(cells: dict[int, str], below: list[Row], has_names: bool) -> Verdict:
+    """Numbers name columns if they form a series, and the rows below are not like them.
+
+    `has_names` says that the row's other cells suggest a header.
+    """
+    labels = _integers(list(cells.values()))
+    if not labels or not _is_series(labels) or not below:
+        return "data"
+    columns = [[row[i] for row in below] for i in list(cells)[:_MAX_COLUMNS]]
+    is_far = list(map(_is_far, labels, columns))
+    are_fractions = not any(cell.lstrip("-").isdecimal() for column in columns for cell in column)
+    if len(labels) == 1:
+        return "header" if has_names and (is_far[0] or are_fractions) else "data"
+    are_years, from_zero = labels[0] in YEARS, labels[0] == 0
+    rows = (_integers(list(row)) for row in zip(*columns, strict=True))
+    alike = sum(_rises_alike(row, labels[:_MAX_COLUMNS]) for row in rows)
+    if 4 * alike > len(below) and not (all(is_far) and (are_years or has_names)):
+        return "data"  # such rows are usual in this table
+    # A series of two, or the 1, 2, 3 of a small example, is often data by chance.
+    is_long, has_rows = len(labels) > 2, len(below) >= _MIN_ROWS
+    if (
+        (has_names and (is_long or any(is_far) or are_fractions or from_zero))
+        or (are_years and (is_long or all(is_far)))
+        or (are_fractions and (are_years or from_zero or len(labels) > 4))
+        or (all(is_far) and has_rows and (is_long or from_zero))
+    ):
+        return "header"
+    if is_long:
+        return "ambiguous" if has_rows or from_zero else "data"
+    is_odd = any(is_far) if are_years or from_zero else all(is_far)
+    return "ambiguous" if is_odd and has_rows else "data"
+
+
+def _integers(cells: list[str]) -> list[int]:
+    """The cells as small whole numbers, or nothing if any is something else."""
+    are_whole = all(cell.isdecimal() and len(cell) < 6 for cell in cells)
+    return list(map(int, cells)) if are_whole else []
+
+
+def _is_series(numbers: list[int]) -> bool:
+    """Whether the numbers are years in order, count from 0 or 1, or take many equal steps."""
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    if all(number in YEARS for number in numbers):
+        return all(step > 0 for step in steps) or all(step < 0 for step in steps)
+    if numbers[0] in (0, 1) and steps <= {1}:
+        return True
+    return len(numbers) > 3 and len(steps) == 1 and steps != {0}
+
+
+def _rises_alike(row: list[int], labels: list[int]) -> bool:
+    """Whether a row is a series of the same sort as the labels."""
+    if labels[0] in YEARS:
+        return bool(row) and all(number in YEARS for number in row) and _is_series(row)
+    return len({a - b for a, b in zip(row, labels, strict=False)}) == 1
+
+
+def _is_far(label: int, column: list[str]) -> bool:
+    """Whether no cell of the column is within 1, or within a tenth, of the label."""
+    for cell in column:
+        try:
+            if abs(float(cell.replace(",", ".")) - label) <= max(1, label / 10):
+                return False
+        except ValueError:
+            continue
+    return True
