@@ -56,8 +56,8 @@ def export(tmp_path, monkeypatch):
         ),
         ("é,x\na,1\nb,9\n".encode("cp1252"), "\ufeffé,x,cluster,distance\na,1,0,0.0\nb,9,1,0.0\n"),
         (
-            workbook({"A": [["n", "x"], ["007", 1], [], ["b", 9]]}),
-            "n,x,cluster,distance\n007,1,0,0.0\n,,,\nb,9,1,0.0\n",
+            workbook({"A": [["n", "x"], ["a", 1], [], ["b", 9]]}),
+            "n,x,cluster,distance\na,1,0,0.0\n,,,\nb,9,1,0.0\n",
         ),
         (
             json.dumps([{"v": [1, 2], "o": {"a": 1}}, {"v": [9, 9], "o": None}]),

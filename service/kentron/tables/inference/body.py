@@ -77,7 +77,9 @@ class Body:
 
     def is_sparse(self, row: Row) -> bool:
         """Whether a row may be a label with its value, such as "Year, 2024" above a wide table."""
-        return 2 * sum(map(bool, row)) <= self.max_filled and not self._begins_like_data(row)
+        is_at_left = _first_filled(row) <= self._first_column
+        is_half_empty = 2 * sum(map(bool, row)) <= self.max_filled
+        return is_at_left and is_half_empty and not self._begins_like_data(row)
 
     def is_note(self, row: Row, is_set_off: bool) -> bool:
         """Whether a row at the table's edge is a remark. It `is_set_off` by an empty row."""

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from kentron.errors import listed, quoted
-from kentron.schemas.results import Notice
 from kentron.tables import table
 from kentron.tables.inference.layout import clean_name
 from kentron.tables.inference.numbers import count_decimal_marks, parse_numbers
@@ -15,6 +14,7 @@ from kentron.tables.inference.vectors import expand_vectors
 from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name, level_text
 
 _SAMPLE_CELLS = 500  # plenty for a majority vote, and cheap to match against patterns
+_PADDING_CELLS = 8  # a few, since the first may be missing values
 
 
 def infer_table(
@@ -57,11 +57,17 @@ def infer_table(
 def _plain_numbers(frame: pl.DataFrame) -> dict[str, pl.Series]:
     """Cast the text columns in parallel, which handles the usual case: plain, or padded."""
     casts = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False)).to_dict()
-    failed = [name for name in casts if casts[name].null_count() > frame[name].null_count()]
-    if not failed:
-        return casts
+    padded = [name for name in casts if _has_padded_numbers(frame[name], casts[name])]
     stripped = pl.all().str.strip_chars().cast(pl.Float64, strict=False)
-    return casts | frame[failed].select(stripped).to_dict()
+    return casts | frame[padded].select(stripped).to_dict() if padded else casts
+
+
+def _has_padded_numbers(cells: pl.Series, cast: pl.Series) -> bool:
+    """Judge by the first cells that failed the cast. Padding that is missed only costs time."""
+    if cast.null_count() == cells.null_count():
+        return False
+    failed = cells.head(_SAMPLE_CELLS).filter(cast.head(_SAMPLE_CELLS).is_null()).drop_nulls()
+    return any(cell != cell.strip() for cell in failed.head(_PADDING_CELLS))
 
 
 def _read_native(column: Column, cells: pl.Series, options: ReaderOptions) -> None:
@@ -84,18 +90,7 @@ def _read_text(
 ) -> None:
     """Give a column the kind of most of its cells. Formatted numbers are left unparsed."""
     if cast.null_count() > cells.null_count():
-        markers = MISSING if options.na_values is None else map(level_text, options.na_values)
-        cells, found = _without_markers(cells, cast, ["", *markers])
-        column.cells, column.has_na = cells, "NA" in found
-    if cast.null_count() > cells.null_count() and options.na_values is None:
-        rest, found = _without_markers(cells, cast, MISSING_NUMBERS)
-        has_values = rest.null_count() < len(rest)
-        if found and has_values and (cast.null_count() == rest.null_count() or _is_numeric(rest)):
-            column.cells = cells = rest
-            for marker in found:
-                message = f"{quoted(marker)} was read as missing among numbers."
-                notice = Notice(code="gap_marker", message=f"{message} If not, set `na_values`.")
-                notices += [] if notice in notices else [notice]
+        column.cells = cells = _without_markers(column, cells, cast, options, notices)
     if cast.null_count() == cells.null_count():
         column.kind = "number"
         _set_numbers(column, cast, options)
@@ -113,15 +108,31 @@ def _read_text(
 
 
 def _without_markers(
-    cells: pl.Series, cast: pl.Series, markers: Iterable[str]
-) -> tuple[pl.Series, list[str]]:
-    """Make null the cells that are no numbers but markers, in any case. Also list those found."""
-    pattern = rf"(?i)^\s*(?:{'|'.join(map(pl.escape_regex, markers))})\s*$"
-    rows = (cast.is_null() & cells.str.contains(pattern)).arg_true()
-    if rows.is_empty():
-        return cells, []
-    found = sorted({marker.strip() for marker in cells.gather(rows).unique()})
-    return cells.clone().scatter(rows, None), found
+    column: Column, cells: pl.Series, cast: pl.Series, options: ReaderOptions, notices: Notices
+) -> pl.Series:
+    """Make null the cells that are no numbers, but mark a missing value in any case."""
+    always, among_numbers = ["", *MISSING], list(MISSING_NUMBERS)
+    if options.na_values is not None:
+        always, among_numbers = ["", *(level_text(each).lower() for each in options.na_values)], []
+    markers = always + among_numbers
+    stripped = cells.str.strip_chars()
+    # Comparing last letters rules out most cells, far faster than lowering them all.
+    ends = {case(marker[-1:]) for marker in markers for case in (str.lower, str.upper)}
+    words = stripped.filter(cast.is_null() & stripped.str.tail(1).is_in(list(ends))).unique()
+    if not (found := words.filter(words.str.to_lowercase().is_in(markers)).to_list()):
+        return cells
+    column.has_na = "NA" in found and "na" in always
+    rest = cells.set(stripped.is_in(found).fill_null(False), None)
+    if not (doubtful := sorted(each for each in found if each.lower() not in always)):
+        return rest
+    is_plain = cast.null_count() == rest.null_count()
+    if rest.null_count() == len(rest) or not (is_plain or _is_numeric(rest)):
+        return rest.zip_with(~stripped.is_in(doubtful).fill_null(False), cells)
+    for marker in doubtful:
+        message = f"{quoted(marker)} was read as missing among numbers. If not, set `na_values`."
+        if all(notice.message != message for notice in notices):
+            notices.add("gap_marker", message)
+    return rest
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -132,6 +143,8 @@ def _sample(cells: pl.Series) -> pl.Series:
 def _is_numeric(cells: pl.Series) -> bool:
     """Whether at least half of the cells are numbers, with either decimal mark."""
     sample = _sample(cells)
+    if 2 * sample.str.contains("[0-9]|inf").sum() < len(sample):  # far faster than parsing
+        return False
     numeric = parse_numbers(sample, ".").is_not_null() | parse_numbers(sample, ",").is_not_null()
     return 2 * numeric.sum() >= len(sample)
 

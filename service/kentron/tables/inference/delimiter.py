@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kentron.errors import DataError, quoted
-from kentron.tables.inference.patterns import QUOTED_CELL, is_value
+from kentron.tables.inference.patterns import MISSING, QUOTED_CELL, is_value
 from kentron.tables.table import ReaderOptions
 
 
@@ -80,12 +80,13 @@ def _spaces_separate_numbers(lines: list[str], alone: bool) -> bool:
     if not alone and any(_PADDED_DELIMITER.search(line) for line in lines):
         return False
     words = [word for line in lines for word in line.split()[:_VALUE_CELLS] if word != '""']
+    numbers = sum(is_value(word) or word.lower() in MISSING for word in words)
     # One number a line is enough, but to beat another delimiter a clear majority must be numbers.
-    return sum(map(is_value, words)) >= (min(len(lines), len(words)) if alone else 0.7 * len(words))
+    return numbers >= (min(len(lines), len(words)) if alone else 0.7 * len(words))
 
 
-def _rank(delimiter: Delimiter, lines: list[str], late: list[str]) -> tuple[bool, int, float]:
-    """Rank by cells free of tabs, then by rows of equal width, then by text that is numbers."""
+def _rank(delimiter: Delimiter, lines: list[str], late: list[str]) -> tuple[bool, bool, int, float]:
+    """Rank by cells free of tabs, names above numbers, rows of equal width, and numeric text."""
     rows = [delimiter.split(line) for line in late[:_VALUE_LINES]]
     cells = [cell.strip() for row in rows for cell in row[:_VALUE_CELLS]]
     if delimiter.character == "\t":  # tabs that only follow another delimiter are padding
@@ -94,6 +95,12 @@ def _rank(delimiter: Delimiter, lines: list[str], late: list[str]) -> tuple[bool
         is_clean = delimiter == _SPACES or not any("\t" in cell for cell in cells)
     widths = [len(delimiter.split(line)) for line in lines]
     ((width, _),) = Counter(widths[-len(late) :]).most_common(1)
-    regular = sum(above == below == width for above, below in pairwise(widths))
+    regular = [i for i, pair in enumerate(pairwise(widths)) if pair == (width, width)]
+    top = lines[regular[0] :][:2] if 2 * len(regular) >= len(late) else []
+    has_header = [_has_number(delimiter.split(line)) for line in top] == [False, True]
     numeric = sum(len(cell) for cell in cells if is_value(cell)) / max(1, sum(map(len, cells)))
-    return is_clean, regular, numeric
+    return is_clean, has_header, len(regular), numeric
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(is_value(cell.strip()) for cell in row[:_VALUE_CELLS])

@@ -24,7 +24,7 @@ def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
     numbers, texts = body.numbers_and_texts(row)
     odds, any_recurs = _odds_from_text(row, below, body)
     # pandas and R leave the cell above their row names empty.
-    has_corner = not row[0] and all(other[0] for other in below) and any(row[1:])
+    has_corner = not row[0] and all(other[0] for other in below) and all(row[1:])
     if numbers:
         has_names = bool(texts) or has_corner or odds > _CLEAR_ODDS
         return _judge_numbers(numbers, below, has_names)
@@ -44,11 +44,14 @@ def _odds_from_text(row: Row, below: list[Row], body: Body) -> tuple[float, bool
     is the share of values seen only once (Good, Biometrika 40, 1953), here with Laplace smoothing.
     """
     odds, any_recurs, numeric = 0.0, False, set(body.numeric)
-    columns = [i for i, cell in enumerate(row[: body.width]) if cell and i not in numeric]
+    columns = [i for i, cell in enumerate(row[: body.width]) if (cell or i) and i not in numeric]
     for i in columns[:_MAX_COLUMNS]:
         counts = Counter(_form(other[i]) for other in below if other[i])
         chance_of_new = (sum(count == 1 for count in counts.values()) + 1) / (counts.total() + 2)
-        if _form(row[i]) in counts:
+        if not row[i]:  # a column that is mostly filled would have a name
+            if 2 * counts.total() > len(below):
+                odds, any_recurs = odds + math.log(_NAME_RECURS), True
+        elif _form(row[i]) in counts:
             odds, any_recurs = odds + math.log(_NAME_RECURS / (1 - chance_of_new)), True
         elif counts.total() > len(counts):
             odds += math.log((1 - _NAME_RECURS) / chance_of_new)
@@ -73,9 +76,11 @@ def _judge_numbers(cells: dict[int, str], below: list[Row], has_names: bool) -> 
     columns = [[row[i] for row in below] for i in list(cells)[:_MAX_COLUMNS]]
     is_far = list(map(_is_far, labels, columns))
     are_fractions = not any(cell.lstrip("-").isdecimal() for column in columns for cell in column)
-    if len(labels) == 1:
-        return "header" if has_names and (is_far[0] or are_fractions) else "data"
     are_years, from_zero = labels[0] in YEARS, labels[0] == 0
+    if len(labels) == 1:
+        if has_names and (is_far[0] or are_fractions):
+            return "header"
+        return "ambiguous" if are_years and is_far[0] and len(below) >= _MIN_ROWS else "data"
     rows = (_integers(list(row)) for row in zip(*columns, strict=True))
     alike = sum(_rises_alike(row, labels[:_MAX_COLUMNS]) for row in rows)
     if 4 * alike > len(below) and not (all(is_far) and (are_years or has_names)):
@@ -91,8 +96,9 @@ def _judge_numbers(cells: dict[int, str], below: list[Row], has_names: bool) -> 
         return "header"
     if is_long:
         return "ambiguous" if has_rows or from_zero else "data"
-    is_odd = any(is_far) if are_years or from_zero else all(is_far)
-    return "ambiguous" if is_odd and has_rows else "data"
+    is_usual_header = are_years or from_zero
+    signs = has_rows + is_usual_header + all(is_far)
+    return "ambiguous" if any(is_far) and signs > 1 else "data"
 
 
 def _integers(cells: list[str]) -> list[int]:

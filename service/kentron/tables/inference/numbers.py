@@ -7,14 +7,14 @@ from kentron.tables.inference.patterns import CLEANUP_RULES, GROUPING, number_pa
 
 def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """Parse cells as floats, or null. Only cells that fail a plain cast go through the patterns."""
-    plain = cells = cells.str.strip_chars()
+    plain = cells
     if decimal == ",":  # a point then groups thousands, so it must fail the plain cast
         plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
     numbers = plain.cast(pl.Float64, strict=False)
     failed = (numbers.is_null() & cells.is_not_null()).arg_true()
     if failed.is_empty():
         return numbers
-    bare = cells.gather(failed)
+    bare = cells.gather(failed).str.strip_chars()
     for pattern, replacement in CLEANUP_RULES:
         bare = bare.str.replace(pattern, replacement.replace(r"\1", "${1}"))
     grouping = f"{GROUPING}|[{',' if decimal == '.' else '.'}]"

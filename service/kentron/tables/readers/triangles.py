@@ -19,6 +19,7 @@ Cell = TypeVar("Cell")
 _FIRST_LINES = re.compile(rb"(?:[\r\n]*[^\n]+){1,5}")  # a header, and enough rows to see steps
 _PHYLIP_COUNT = re.compile(rb"\s*(\d{1,6})[ \t\r]*\n")
 _PHYLIP_NAME_WIDTH = 10  # of the strict format, in which a name may hold spaces or touch a number
+_MIN_CELLS = 3  # of three objects; a single distance is just a number below a title
 _BYTES_PER_CHARACTER = 16  # a Python string takes about 60 bytes for a number of a few digits
 
 
@@ -84,7 +85,8 @@ def _read_steps(lines: list[str], delimiter: Delimiter) -> Square | None:
     has_header = len(rows[0]) > 1 and not any(map(is_value, rows[0]))
     header = list(filter(None, rows.pop(0))) if has_header else None
     names = None if any(is_value(row[0]) for row in rows) else [row.pop(0) for row in rows]
-    if not all(is_value(row[-1]) for row in rows if row) or not padded_triangle(rows):
+    are_numbers = all(is_value(row[0]) and is_value(row[-1]) for row in rows if row)
+    if not are_numbers or sum(map(len, rows)) < _MIN_CELLS or not padded_triangle(rows):
         return None
     if header and len(header) > len(rows):
         if all(rows) and not (names and header[1:] == names):
