@@ -132,8 +132,9 @@ def json_errors(subject: str, kind: type[KentronError]) -> Iterator[None]:
     try:
         yield
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        advice = "JSON has no infinity, and NaN is allowed only in the data."
-        raise kind(f"{subject} is not valid JSON: {error}. {advice}") from None
+        advice = " JSON has no infinity, and NaN is allowed only in the data."
+        advice = advice if "invalid character" in str(error) else ""
+        raise kind(f"{subject} is not valid JSON: {error}.{advice}") from None
     except RecursionError:
         raise TooLargeError("The JSON is nested too deeply.") from None
 

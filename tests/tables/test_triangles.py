@@ -63,6 +63,11 @@ def test_a_wrong_diagonal_is_not_taken_for_a_missing_one(text):
         read_proximities(read(text), "dissimilarity")
 
 
+def test_a_valid_diagonal_with_a_zero_is_kept():
+    gram = [[4, 1, 0], [1, 2, 0], [0, 0, 0]]
+    assert read_proximities(read(str(gram)), "similarity").matrix.tolist() == gram
+
+
 def test_a_triangle_is_not_clustered_as_rows(run):
     with pytest.raises(OptionError, match="input=dissimilarity"):
         run("kmeans", "3\n7,6\n8,9,2\n", k=2)

@@ -85,7 +85,7 @@ class LocalJob:
 
 def _refuse_if_reader_crashes(data: bytes) -> None:
     """polars aborts its process on some damaged Parquet and Arrow files, so a child reads first."""
-    if detect_format(content := memoryview(data)) in ("text", "npy", "zip", "Matrix Market"):
+    if detect_format(content := memoryview(data)) in ("text", "npy", "zip"):
         return
     if not (child := os.fork()):
         try:

@@ -15,6 +15,7 @@ Form = Literal["dissimilarity", "similarity"]
 
 _ROUNDING = 1e-5  # of the largest entry: the error in a matrix that was saved with six digits
 _PROBED_ROWS = 64  # enough to tell distances from weights, which differ in nearly every row
+_MAX_ENTRY = 1e300  # leaves room for sums
 _BLOCK = 256  # rows, so that a square block and its mirror image fit the cache together
 
 
@@ -127,12 +128,12 @@ def _lacks_diagonal(upper: Floats, form: Form) -> bool:
     if not is_triangle or np.isnan(edge).any():
         return False
     is_largest = (edge >= np.fmax(np.fmax.reduce(upper, 0), np.fmax.reduce(upper, 1))).all()
-    # An edge that is mostly right is a diagonal with a fault, which is reported later.
-    is_mostly = {value: 2 * np.isclose(edge, value, atol=1e-6).sum() > size for value in (0, 1)}
+    # An edge that is nearly right is a diagonal with a fault, which is reported later.
+    is_constant = bool(np.allclose(edge, edge[0]))
     if form == "similarity":
-        are_shares = np.nanmax(upper) < 2 and not np.isin(upper, (0, 1)).sum() > size * size / 2
-        return not (is_largest or not edge.any() or (is_mostly[1] and are_shares))
-    return not (is_mostly[0] or (is_largest and is_mostly[1]))
+        return not (is_largest or is_constant)
+    is_mostly_zero = 2 * np.count_nonzero(np.abs(edge) > _ROUNDING * np.nanmax(upper)) < size
+    return not (is_mostly_zero or (is_largest and is_constant))
 
 
 def _all_names(rows: list[str] | None, heads: list[str] | None, is_upper: bool) -> list[str] | None:
@@ -148,8 +149,15 @@ def _is_adjacency(matrix: Floats) -> bool:
     Among distances, a row resembles the row of its smallest entry more than that of its largest,
     and equals it if that entry is 0. A matrix of only 0 and 1 is always taken for a graph.
     """
-    if len(matrix) < 3 or matrix.diagonal().all() or not np.isfinite(matrix.max()):
+    is_zero = matrix.diagonal() == 0
+    if len(matrix) < 3 or not is_zero.any():
         return False
+    largest = matrix.max(axis=1)
+    if (
+        not (largest[is_zero] > 0).any()
+        or not -_MAX_ENTRY < matrix.min() <= largest.max() < _MAX_ENTRY
+    ):
+        return False  # the diagonal is valid as it is, or the matrix will be refused anyway
     rows = np.arange(0, len(matrix), len(matrix) // _PROBED_ROWS + 1)
     if np.isin(matrix[rows], (0, 1)).all():
         return True
@@ -224,8 +232,8 @@ def _checked(matrix: Floats, names: list[str] | None, form: Form) -> Proximities
             raise DataError(f"{rule}, but entry {entry(row, column)}{mirrored}.")
 
     low, high = float(matrix.min()), float(matrix.max())
-    if not -1e300 < low <= high < 1e300:
-        refuse(~(np.abs(matrix) < 1e300), "Every proximity must be given, and be below 1e300")
+    if not -_MAX_ENTRY < low <= high < _MAX_ENTRY:
+        refuse(~(np.abs(matrix) < _MAX_ENTRY), "Every proximity must be given, and be below 1e300")
     tolerance, diagonal = _ROUNDING * max(-low, high), matrix.diagonal().copy()
     if form == "dissimilarity":
         if (nonzero := np.abs(diagonal) > tolerance).any():

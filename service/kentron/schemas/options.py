@@ -71,7 +71,7 @@ class ReadOptions(StrictSchema):
     sheet: ColumnKey | None = None
     """A workbook's sheet, by name or 0-based position."""
     na_values: Annotated[list[str | float], FailFast, OneOrMany] | None = None
-    """The cells that mean missing, beside empty ones. Replaces NA, N/A, NaN, null and ?."""
+    """The cells that mean missing, beside empty ones. Replaces NA, null and the other defaults."""
 
 
 class JobOptions(ReadOptions):

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from kentron.tables.inference.patterns import BOOLEANS
 from kentron.tables.readers.frames import whole_as_integers
 from kentron.tables.table import Column, Original, Table
 
@@ -44,7 +45,7 @@ def parquet_types(table: Table, measured: Collection[str]) -> Types:
 
     The `measured` columns are known to be quantities, so that 1.50 is 1.5 and NA is null in them.
     """
-    original, columns = original_of(table), _by_position(table)
+    original, columns = original_of(table), {column.position: column for column in table.columns}
     return [
         _parquet_type(cells, columns.get(i), measured) if original.style else None
         for i, cells in enumerate(original_cells(original))
@@ -60,20 +61,18 @@ def common_types(partitions: Iterable[Types]) -> Types:
     return [common(set(types)) for types in zip(*partitions, strict=True)]
 
 
-def typed_cells(table: Table, types: Types) -> list[pl.Series]:
-    original, columns = original_of(table), _by_position(table)
-    typed = original_cells(original)
-    for i, dtype in enumerate(types):
-        if dtype is pl.Int64:  # from the text, since a float holds only 15 digits
-            typed[i] = typed[i].str.strip_chars().cast(dtype, strict=False)
-        elif dtype in (pl.Float64, pl.Boolean) and i in columns:
-            numbers = pl.Series(columns[i].numbers, nan_to_null=True)
-            typed[i] = in_place(numbers, original).cast(dtype)
-    return typed
+def typed_cells(original: Original, types: Types) -> list[pl.Series]:
+    return list(map(_as_type, original_cells(original), types))
 
 
-def _by_position(table: Table) -> dict[int, Column]:
-    return {column.position: column for column in table.columns if column.written is not None}
+def _as_type(cells: pl.Series, dtype: type[pl.DataType] | None) -> pl.Series:
+    if dtype is None or dtype is pl.Null:
+        return cells
+    texts = cells.str.strip_chars()
+    if dtype is pl.Boolean:
+        words = texts.str.to_lowercase()
+        return words.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64).cast(dtype)
+    return texts.str.replace(",", ".", literal=True).cast(dtype, strict=False)
 
 
 def _parquet_type(

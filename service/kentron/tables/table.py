@@ -91,7 +91,7 @@ class Original(NamedTuple):
     columns: "Sequence[pl.Series | NDArray[Any]]"
     names: list[str] | None  # as they are written; None without a header
     is_kept: "pl.Series | None" = None  # flags the rows that are not empty; None if none is empty
-    style: TextStyle | None = None  # None unless the file is text
+    style: TextStyle | None = None  # None if the file states the types of its columns
 
 
 @dataclass(eq=False)

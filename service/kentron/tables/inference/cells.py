@@ -173,7 +173,7 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
     evidence = {column: infer_decimal_mark(cells) for column, cells in textual.items()}
     if options.decimal_marks is None:
         marks = {mark for mark, _ in evidence.values() if mark}
-    with_commas = []
+    with_commas = {name for name, mark in (options.decimal_marks or {}).items() if mark == ","}
     for column, cells in textual.items():
         own, ambiguous = evidence[column]
         own = own if options.decimal_marks is None else options.decimal_marks.get(column.name)
@@ -184,7 +184,7 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
                 'its separator may mark decimals or thousands. Set `decimal` to "." or ",".'
             )
         if mark == "," and (own or ambiguous is not None):
-            with_commas.append(column.name)
+            with_commas.add(column.name)
         column.decimal, numbers = mark, parse_numbers(cells, mark or ".")
         if len(bad := (numbers.is_null() & cells.is_not_null()).arg_true()):
             hint = "" if bad[0] else "If that row is the header, set header=true. "
@@ -195,7 +195,8 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
             )
         _set_numbers(column, numbers, options)
     if with_commas and not options.decimal:
-        notices.add("decimal_comma", f"Commas were read as decimal marks in {listed(with_commas)}.")
+        names = listed(column.name for column in columns if column.name in with_commas)
+        notices.add("decimal_comma", f"Commas were read as decimal marks in {names}.")
 
 
 def infer_decimal_mark(cells: pl.Series) -> tuple[str | None, int | None]:

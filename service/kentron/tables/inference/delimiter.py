@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kentron.errors import DataError, quoted
+from kentron.schemas.fields import MAX_COLUMNS
 from kentron.tables.inference.patterns import MISSING, QUOTED_CELL, is_value
 from kentron.tables.table import ReaderOptions
 
@@ -15,9 +16,8 @@ class Delimiter(NamedTuple):
     is_aligned: bool = False  # whether a run of them is one delimiter
 
     def split(self, line: str) -> list[str]:
-        if self.character == " ":
-            return line.split()
-        cells = line.split(self.character)
+        """Split no further than a table may be wide, which bounds the memory of a huge line."""
+        cells = line.split(None if self.character == " " else self.character, MAX_COLUMNS + 1)
         return list(filter(None, cells)) if self.is_aligned else cells
 
 
@@ -79,27 +79,32 @@ def _spaces_separate_numbers(lines: list[str], alone: bool) -> bool:
     lines = lines[:_VALUE_LINES]
     if not alone and any(_PADDED_DELIMITER.search(line) for line in lines):
         return False
-    words = [word for line in lines for word in line.split()[:_VALUE_CELLS] if word != '""']
+    words = [word for line in lines for word in _SPACES.split(line)[:_VALUE_CELLS] if word != '""']
     numbers = sum(is_value(word) or word.lower() in MISSING for word in words)
+    if all("\t" in line.strip() for line in lines):
+        return numbers == len(words)
     # One number a line is enough, but to beat another delimiter a clear majority must be numbers.
     return numbers >= (min(len(lines), len(words)) if alone else 0.7 * len(words))
 
 
 def _rank(delimiter: Delimiter, lines: list[str], late: list[str]) -> tuple[bool, bool, int, float]:
-    """Rank by cells free of tabs, names above numbers, rows of equal width, and numeric text."""
-    rows = [delimiter.split(line) for line in late[:_VALUE_LINES]]
-    cells = [cell.strip() for row in rows for cell in row[:_VALUE_CELLS]]
-    if delimiter.character == "\t":  # tabs that only follow another delimiter are padding
-        is_clean = not all(cell.endswith(tuple(",;|")) for row in rows for cell in row[:-1])
-    else:
-        is_clean = delimiter == _SPACES or not any("\t" in cell for cell in cells)
-    widths = [len(delimiter.split(line)) for line in lines]
-    ((width, _),) = Counter(widths[-len(late) :]).most_common(1)
-    regular = [i for i, pair in enumerate(pairwise(widths)) if pair == (width, width)]
-    top = lines[regular[0] :][:2] if 2 * len(regular) >= len(late) else []
-    has_header = [_has_number(delimiter.split(line)) for line in top] == [False, True]
+    """Rank by plausible cells, then names above numbers, rows of equal width, and numeric text."""
+    sample = [delimiter.split(line)[:_VALUE_CELLS] for line in late[:_VALUE_LINES]]
+    cells = [cell.strip() for row in sample for cell in row]
     numeric = sum(len(cell) for cell in cells if is_value(cell)) / max(1, sum(map(len, cells)))
-    return is_clean, has_header, len(regular), numeric
+    if delimiter.character == "\t":  # tabs that only follow another delimiter are padding
+        is_plausible = not all(cell.endswith(tuple(",;|")) for row in sample for cell in row[:-1])
+    else:  # cells hold no tabs, and in prose a space follows each comma
+        is_prose = numeric < 0.5 and all(cell[:1] == " " for row in sample for cell in row[1:])
+        is_plausible = not is_prose and not any("\t" in cell for cell in cells)
+    rows = list(map(delimiter.split, lines))
+    ((width, _),) = Counter(map(len, rows[-len(late) :])).most_common(1)
+    regular = [
+        (above, below) for above, below in pairwise(rows) if len(above) == len(below) == width
+    ]
+    has_numbers = [_has_number(row) for pair in regular[:_VALUE_LINES] for row in pair]
+    has_header = any(has_numbers) and not has_numbers[0] and 2 * len(regular) >= len(late)
+    return is_plausible, has_header, len(regular), numeric
 
 
 def _has_number(row: list[str]) -> bool:

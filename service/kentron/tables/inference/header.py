@@ -7,24 +7,28 @@ from itertools import pairwise
 from typing import Literal, TypeAlias
 
 from kentron.tables.inference.body import Body, Row
-from kentron.tables.inference.patterns import DATE, YEARS
+from kentron.tables.inference.patterns import DATE, MISSING, YEARS
 
-# "presumed" is a header by convention alone: nothing in the table speaks for or against it.
-Verdict: TypeAlias = Literal["header", "presumed", "data", "ambiguous"]
+Verdict: TypeAlias = Literal["header", "data", "ambiguous"]
 
 _MIN_ROWS = 5  # among fewer rows, any number may lack a near neighbour
 _MAX_COLUMNS = 50  # the evidence of more columns changes no verdict, and costs time
 _NAME_RECURS = 0.02  # the chance that a column's name is also one of its values, as in "smoker"
 _CLEAR_ODDS = math.log(4)  # one category that does not recur in ten rows is just enough
+_LEADING_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 _DIGITS, _DATE = re.compile(r"\d+"), re.compile(DATE)
 
 
 def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
     """Judge a table's first row by the full rows `below` it."""
     numbers, texts = body.numbers_and_texts(row)
-    odds, any_recurs = _odds_from_text(row, below, body)
     # pandas and R leave the cell above their row names empty.
     has_corner = not row[0] and all(other[0] for other in below) and all(row[1:])
+    odds, any_recurs = _odds_from_text(row, below, body, has_corner)
+    if texts >= len(numbers) > 0:
+        values = [_numbers([other[i] for other in below]) for i in list(numbers)[:_MAX_COLUMNS]]
+        if all(map(_is_far, _numbers(list(numbers.values())), values)):
+            return "header"
     if numbers:
         has_names = bool(texts) or has_corner or odds > _CLEAR_ODDS
         return _judge_numbers(numbers, below, has_names)
@@ -34,22 +38,22 @@ def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
         return "ambiguous"
     if odds >= _CLEAR_ODDS and (has_corner or not body.numeric):
         return "header"
-    return "data" if any_recurs or body.numeric else "presumed"
+    return "data" if any_recurs or body.numeric else "header"  # by convention, for want of evidence
 
 
-def _odds_from_text(row: Row, below: list[Row], body: Body) -> tuple[float, bool]:
+def _odds_from_text(row: Row, below: list[Row], body: Body, has_corner: bool) -> tuple[float, bool]:
     """The log odds that the row's texts are names, and whether any recurs in its column.
 
     A data row repeats the values of the others, except as often as new values turn up. That chance
     is the share of values seen only once (Good, Biometrika 40, 1953), here with Laplace smoothing.
     """
     odds, any_recurs, numeric = 0.0, False, set(body.numeric)
-    columns = [i for i, cell in enumerate(row[: body.width]) if (cell or i) and i not in numeric]
+    columns = [i for i in range(has_corner, min(len(row), body.width)) if i not in numeric]
     for i in columns[:_MAX_COLUMNS]:
         counts = Counter(_form(other[i]) for other in below if other[i])
         chance_of_new = (sum(count == 1 for count in counts.values()) + 1) / (counts.total() + 2)
-        if not row[i]:  # a column that is mostly filled would have a name
-            if 2 * counts.total() > len(below):
+        if not row[i] or row[i].lower() in MISSING:  # a column in use would have a name
+            if 3 * counts.total() > len(below):
                 odds, any_recurs = odds + math.log(_NAME_RECURS), True
         elif _form(row[i]) in counts:
             odds, any_recurs = odds + math.log(_NAME_RECURS / (1 - chance_of_new)), True
@@ -74,19 +78,23 @@ def _judge_numbers(cells: dict[int, str], below: list[Row], has_names: bool) -> 
     if not labels or not _is_series(labels) or not below:
         return "data"
     columns = [[row[i] for row in below] for i in list(cells)[:_MAX_COLUMNS]]
-    is_far = list(map(_is_far, labels, columns))
+    values = list(map(_numbers, columns))
+    is_far = list(map(_is_far, labels, values))
     are_fractions = not any(cell.lstrip("-").isdecimal() for column in columns for cell in column)
     are_years, from_zero = labels[0] in YEARS, labels[0] == 0
+    is_long, has_rows = len(labels) > 2, len(below) >= _MIN_ROWS
     if len(labels) == 1:
         if has_names and (is_far[0] or are_fractions):
             return "header"
-        return "ambiguous" if are_years and is_far[0] and len(below) >= _MIN_ROWS else "data"
+        is_outlier = is_far[0] and not min(values[0], default=0) < labels[0] < max(
+            values[0], default=0
+        )
+        return "ambiguous" if are_years and is_outlier and has_rows else "data"
     rows = (_integers(list(row)) for row in zip(*columns, strict=True))
     alike = sum(_rises_alike(row, labels[:_MAX_COLUMNS]) for row in rows)
-    if 4 * alike > len(below) and not (all(is_far) and (are_years or has_names)):
+    if 4 * alike > len(below) and not (has_names or (are_years and all(is_far))):
         return "data"  # such rows are usual in this table
     # A series of two, or the 1, 2, 3 of a small example, is often data by chance.
-    is_long, has_rows = len(labels) > 2, len(below) >= _MIN_ROWS
     if (
         (has_names and (is_long or any(is_far) or are_fractions or from_zero))
         or (are_years and (is_long or all(is_far)))
@@ -124,12 +132,12 @@ def _rises_alike(row: list[int], labels: list[int]) -> bool:
     return len({a - b for a, b in zip(row, labels, strict=False)}) == 1
 
 
-def _is_far(label: int, column: list[str]) -> bool:
-    """Whether no cell of the column is within 1, or within a tenth, of the label."""
-    for cell in column:
-        try:
-            if abs(float(cell.replace(",", ".")) - label) <= max(1, label / 10):
-                return False
-        except ValueError:
-            continue
-    return True
+def _numbers(cells: list[str]) -> list[float]:
+    """The cells' rough values. Comparing sizes needs no care for currencies or grouped digits."""
+    found = (_LEADING_NUMBER.search(cell) for cell in cells)
+    return [float(number[0].replace(",", ".")) for number in found if number]
+
+
+def _is_far(label: float, values: list[float]) -> bool:
+    """Whether no value is within 1, or within a tenth, of the label."""
+    return all(abs(value - label) > max(1, abs(label) / 10) for value in values)

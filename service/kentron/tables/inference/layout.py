@@ -76,9 +76,8 @@ def _find_top(
         subject = f"The first row ({listed(rows[first], 4)})"
         if verdict == "ambiguous":
             raise DataError(f"{subject} could be column names or data. Set `header`.")
-        if verdict == "presumed":
+        if verdict == "header":
             notices.add("header", f"{subject} was read as a header. If not, set header=false.")
-        if verdict != "data":
             return first, True
     # Without a header, a row above the first full one is a title only if it reads like one.
     for i in reversed([i for i in rows if i < first]):

@@ -32,6 +32,7 @@ CLEANUP_RULES = (
     (r"^\((.*)\)$", r"-\1"),
     (rf"^([+-]?)(?:{_SYMBOL})+", r"\1"),
     (rf"(?:{_SYMBOL})+$", ""),
+    (r"^([\d.,]+)-$", r"-\1"),  # as accounting systems write it
 )
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

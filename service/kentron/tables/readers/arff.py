@@ -26,7 +26,7 @@ class _Attribute(NamedTuple):
 
 
 def read_arff(text: bytes, options: ReaderOptions) -> Table:
-    lines = filter(None, map(_without_comment, text.decode().split("\n")))
+    lines = filter(None, (_without_comment(line.decode()) for line in text.splitlines()))
     attributes = []
     for line in lines:
         if line.lower().startswith("@data"):

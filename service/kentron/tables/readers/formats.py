@@ -15,10 +15,11 @@ from kentron.tables.table import ReaderOptions, Table
 _JSON = re.compile(
     rb'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN|-?Infinity))'
 )
-_ARFF = re.compile(rb"(?:\s|%.*)*+@relation\s", re.IGNORECASE)
+_ARFF = re.compile(rb"(?:\s|%[^\r\n]*)*+@relation\s", re.IGNORECASE)
+_MATRIX_MARKET = re.compile(rb"\s*%%?MatrixMarket\s", re.IGNORECASE)
 _TEXT_GROWTH = 6  # bytes of memory allowed per byte of text, for its copies and its parsed values
 
-Format = Literal["gzip", "npy", "zip", "Parquet", "Arrow", "Arrow stream", "Matrix Market", "text"]
+Format = Literal["gzip", "npy", "zip", "Parquet", "Arrow", "Arrow stream", "text"]
 _SIGNATURES: dict[bytes, Format] = {
     b"\x1f\x8b": "gzip",
     npy.MAGIC_PREFIX: "npy",
@@ -26,7 +27,6 @@ _SIGNATURES: dict[bytes, Format] = {
     b"PAR1\x15": "Parquet",
     b"ARROW1\0": "Arrow",
     b"\xff\xff\xff\xff": "Arrow stream",
-    b"%%MatrixMarket": "Matrix Market",
 }
 _SIGNATURE = re.compile(b"|".join(map(re.escape, _SIGNATURES)))
 _UNSUPPORTED = {  # by a pattern for their first bytes
@@ -46,12 +46,12 @@ def detect_format(content: memoryview) -> Format:
     return _SIGNATURES[signature[0]] if signature else "text"
 
 
-def looks_like_json(content: bytes | memoryview) -> bool:
-    return bool(_JSON.match(content))
-
-
-def looks_like_arff(content: bytes) -> bool:
-    return bool(_ARFF.match(content))
+def text_format(utf8: bytes) -> Literal["JSON", "ARFF", "Matrix Market", "delimited"]:
+    if _JSON.match(utf8):
+        return "JSON"
+    if _MATRIX_MARKET.match(utf8):
+        return "Matrix Market"
+    return "ARFF" if _ARFF.match(utf8) else "delimited"
 
 
 def read_table(content: memoryview, options: ReaderOptions, max_bytes: int) -> Table:
@@ -65,10 +65,6 @@ def read_table(content: memoryview, options: ReaderOptions, max_bytes: int) -> T
             from kentron.tables.readers.archives import read_archive
 
             return read_archive(bytes(content), options, max_bytes)
-        case "Matrix Market":
-            from kentron.tables.readers.sparse import read_matrix_market
-
-            return array_table(read_matrix_market(bytes(content)), options)
         case "Parquet" | "Arrow" | "Arrow stream" as format:
             from kentron.tables.readers.frames import read_columnar
 
@@ -78,19 +74,24 @@ def read_table(content: memoryview, options: ReaderOptions, max_bytes: int) -> T
 
 def _read_text(content: memoryview, options: ReaderOptions) -> Table:
     require_memory(_TEXT_GROWTH * len(content), "Reading this much text", "Send Parquet or .npy.")
-    if looks_like_json(content) and not options.encoding:
+    if _JSON.match(content) and not options.encoding:
         return read_json(content, options)  # JSON is UTF-8 by definition
     for signature, description in _UNSUPPORTED.items():
         if re.match(signature, content):
             advice = "Save the table as CSV, .xlsx or Parquet."
             raise UnsupportedFormatError(f"The file is {description}. {advice}")
     text = as_utf8(bytes(content), options.encoding)
-    if looks_like_json(text):
-        return read_json(text, options)
-    if looks_like_arff(text):
-        from kentron.tables.readers.arff import read_arff
+    match text_format(text):
+        case "JSON":
+            return read_json(text, options)
+        case "ARFF":
+            from kentron.tables.readers.arff import read_arff
 
-        return read_arff(text, options)
+            return read_arff(text, options)
+        case "Matrix Market":
+            from kentron.tables.readers.sparse import read_matrix_market
+
+            return array_table(read_matrix_market(text), options)
     from kentron.tables.readers.delimited import read_delimited
 
     return read_delimited(text, options, is_plain_utf8=len(text) == len(content))

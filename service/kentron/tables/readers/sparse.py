@@ -17,6 +17,7 @@ _BYTES_PER_ENTRY = 24  # a value and two indexes
 
 
 def read_matrix_market(content: bytes) -> NDArray[Any]:
+    content += b"\n"  # SciPy's parser crashes on a malformed last line that has no line end
     try:
         height, width, entries, *_ = scipy.io.mminfo(io.BytesIO(content))
         _require_room((height, width), entries)

@@ -19,6 +19,7 @@ Cell = TypeVar("Cell")
 _FIRST_LINES = re.compile(rb"(?:[\r\n]*[^\n]+){1,5}")  # a header, and enough rows to see steps
 _PHYLIP_COUNT = re.compile(rb"\s*(\d{1,6})[ \t\r]*\n")
 _PHYLIP_NAME_WIDTH = 10  # of the strict format, in which a name may hold spaces or touch a number
+_MAX_FIELD_WIDTH = 100  # far more than a name or a padded number takes
 _MIN_CELLS = 3  # of three objects; a single distance is just a number below a title
 _BYTES_PER_CHARACTER = 16  # a Python string takes about 60 bytes for a number of a few digits
 
@@ -67,9 +68,9 @@ def _stepping_delimiter(text: bytes) -> Delimiter | None:
     lines = lines[len(lines) > 2 :]  # the first may be a header
     for delimiter in CANDIDATES:
         if any(delimiter.character in line for line in lines):
-            lengths = [len(_cells(line, delimiter)) for line in lines]
-            steps = {below - above for above, below in pairwise(lengths)}
-            if steps in ({1}, {-1}):
+            rows = [_cells(line, delimiter) for line in lines]
+            steps = {len(below) - len(above) for above, below in pairwise(rows)}
+            if steps in ({1}, {-1}) and is_value(max(rows, key=len)[-1].strip(' "')):
                 return delimiter
             if len({line.count(delimiter.character) for line in lines}) == 1:
                 return None  # an ordinary table, or a triangle that is padded already
@@ -99,8 +100,10 @@ def _read_steps(lines: list[str], delimiter: Delimiter) -> Square | None:
 
 
 def _may_be_phylip(text: bytes) -> bool:
-    is_counted = _PHYLIP_COUNT.match(text)
-    return bool(is_counted) and any(len(line.split()) > 1 for line in _first_lines(text))
+    """Whether the text begins with a count, and has the size of that many objects' distances."""
+    count = int(found[1]) if (found := _PHYLIP_COUNT.match(text)) else 0
+    has_the_size = count * (count - 1) <= len(text) <= _MAX_FIELD_WIDTH * count * (count + 1)
+    return has_the_size and any(len(line.split(maxsplit=1)) > 1 for line in _first_lines(text))
 
 
 def _read_phylip(count: int, lines: list[str]) -> Square | None:

@@ -15,7 +15,7 @@ from kentron.tables.inference.layout import HEAD_ROWS, TAIL_ROWS, count_footer_r
 from kentron.tables.inference.patterns import is_value
 from kentron.tables.readers.frames import whole_as_integers
 from kentron.tables.readers.sheets import Sheet, filled_rows, sheet_table
-from kentron.tables.table import Notices, ReaderOptions, Table
+from kentron.tables.table import Notices, ReaderOptions, Table, TextStyle
 
 _ERROR_VALUE = re.compile(rb'(\bt="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>)[^<]*')
 _RANKED_COLUMNS = 20  # enough to tell a table from a page of notes
@@ -61,8 +61,16 @@ def _read_sheet(book: fastexcel.ExcelReader, options: ReaderOptions) -> Table:
     layout = find_layout(_text_rows(head.to_polars()), options, notices)
     frame = _read_body(book, head.name, layout.first_row)
     footer = count_footer_rows(_text_rows(frame.tail(TAIL_ROWS)), layout.body, notices)
-    frame = pl.DataFrame(list(map(whole_as_integers, frame.head(frame.height - footer))))
-    return sheet_table(Sheet(frame, layout.header, filled_rows(frame, notices)), options, notices)
+    frame = pl.DataFrame(list(map(_narrowed, frame.head(frame.height - footer))))
+    sheet = Sheet(frame, layout.header, filled_rows(frame, notices), TextStyle(","))
+    return sheet_table(sheet, options, notices)
+
+
+def _narrowed(cells: pl.Series) -> pl.Series:
+    """A workbook stores integers as floats, and dates as times."""
+    if cells.dtype == pl.Datetime and (cells.dt.date().cast(cells.dtype) == cells).all():
+        return cells.dt.date()
+    return whole_as_integers(cells)
 
 
 def _text_rows(frame: pl.DataFrame) -> list[Row]:

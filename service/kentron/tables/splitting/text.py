@@ -13,7 +13,7 @@ import numpy as np
 from kentron.algorithms.arrays import Indices
 from kentron.errors import IndivisibleError, quoted
 from kentron.tables.readers import delimited
-from kentron.tables.readers.formats import looks_like_arff, looks_like_json
+from kentron.tables.readers.formats import text_format
 from kentron.tables.readers.lines import collapse_runs, normalize_line_ends
 from kentron.tables.readers.sheets import Sheet, is_filled, unused_columns
 from kentron.tables.readers.triangles import may_be_triangle
@@ -77,14 +77,14 @@ def plan_text_split(source: StoredFile, options: ReaderOptions, span_bytes: int)
     head = bytes(source.read(0, _HEAD_BYTES))
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head:
         raise IndivisibleError("UTF-16 text can only be read whole")
-    if looks_like_json(head.removeprefix(codecs.BOM_UTF8)):
-        raise IndivisibleError("JSON can only be read whole")
+    if (format := text_format(head.removeprefix(codecs.BOM_UTF8))) != "delimited":
+        raise IndivisibleError(f"{format} can only be read whole")
     head = head[: _record_ends(head, False).max(initial=0)]
     if not head or head.count(b"\r") > head.count(b"\r\n"):
         raise IndivisibleError(_NO_BOUNDARIES)
     utf8, notices = as_utf8(head, options.encoding), Notices()
-    if looks_like_arff(utf8) or may_be_triangle(utf8):
-        raise IndivisibleError("ARFF files and triangular matrices can only be read whole")
+    if may_be_triangle(utf8):
+        raise IndivisibleError("a triangular matrix can only be read whole")
     text, is_plain = normalize_line_ends(utf8), len(utf8) == len(head)
     text, start, dialect = delimited.find_dialect(text, options, notices, is_plain)
     sheet = Sheet(frame := delimited.parse_cells(text, start, dialect), dialect.layout.header, None)

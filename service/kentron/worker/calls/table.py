@@ -81,7 +81,9 @@ def _write(files: CallFiles, table: Table, rows: range, notation: _Notation) -> 
     given = original.names or list(map(str, range(len(original.columns))))
     names = unique_names([*(name or str(i) for i, name in enumerate(given)), "cluster", "distance"])
     if notation.types is not None:
-        write_parquet([*export.typed_cells(table, notation.types), labels, distances], names, file)
+        write_parquet(
+            [*export.typed_cells(original, notation.types), labels, distances], names, file
+        )
     else:
         style = original.style or TextStyle()
         if original.style and notation.decimal == ",":
