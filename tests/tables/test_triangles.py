@@ -68,9 +68,16 @@ def test_a_valid_diagonal_with_a_zero_is_kept():
     assert read_proximities(read(str(gram)), "similarity").matrix.tolist() == gram
 
 
-def test_a_triangle_is_not_clustered_as_rows(run):
-    with pytest.raises(OptionError, match="input=dissimilarity"):
-        run("kmeans", "3\n7,6\n8,9,2\n", k=2)
+@pytest.mark.parametrize("text", ["3,,\n7,6,\n8,9,2\n", "3\n7,-6\n8,9,2\n", "[[1, 2], [3]]"])
+def test_a_triangle_is_not_clustered_as_rows(run, text):
+    with pytest.raises((DataError, OptionError), match="input=dissimilarity"):
+        run("kmeans", text, k=2)
+
+
+def test_a_triangle_may_be_a_dataset(server):
+    dataset = server.http.post("/v1/datasets", content="3\n7,6\n8,9,2\n").json()["id"]
+    job = server.job("hierarchical", dataset=dataset, input="dissimilarity", k=2)
+    assert job["result"]["labels"] == [0, 0, 1, 1]
 
 
 GROUPS = np.arange(12) % 2

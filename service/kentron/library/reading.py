@@ -20,7 +20,9 @@ _polars_processes: set[int] = set()  # a forked child finds its parent here
 
 def read_data(data: Data, options: JobOptions) -> Table:
     given = {name: getattr(options, name) for name in ReadOptions.model_fields}
-    reading = ReaderOptions(**given, verbatim=getattr(options, "id_column", None) is not None)
+    verbatim = getattr(options, "id_column", None) is not None
+    are_features = getattr(options, "input", None) in (None, "pattern")
+    reading = ReaderOptions(**given, verbatim=verbatim, are_features=are_features)
     with stage("reading", 0, 0.05):
         if is_numeric_array(data):
             view = np.asarray(data).view()  # it is used in place, so nothing may write to it

@@ -33,9 +33,10 @@ _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", defau
 
 
 class ReaderOptions(ReadOptions):
-    """The user's options, plus what a partition needs to know about the whole file."""
+    """The user's options, what the job needs, and what a partition must know of the whole file."""
 
     verbatim: bool = False  # whether to also keep every cell as it was written
+    are_features: bool = False  # whether the job takes the columns for features, not proximities
     decimal_marks: dict[str, str] | None = None  # by column, if any partition shows its mark
     na_code_columns: frozenset[str] | None = None  # the columns in which NA is a category
 

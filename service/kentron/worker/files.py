@@ -94,7 +94,8 @@ class CallFiles:
             given |= self.read_json(source) if source in self.parts else {}
         shows_cells = "id_column" in given or "request" in self.parts  # as names, or in an export
         options = {key: given[key] for key in given.keys() & _READ_OPTIONS}
-        return ReaderOptions(**options, verbatim=shows_cells)
+        are_features = "options" in self.parts and given.get("input") in (None, "pattern")
+        return ReaderOptions(**options, verbatim=shows_cells, are_features=are_features)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:

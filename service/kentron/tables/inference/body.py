@@ -5,14 +5,17 @@ from collections import Counter
 from itertools import pairwise
 from typing import TypeAlias
 
-from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS, is_value
+from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS, YEARS, is_value
 from kentron.tables.table import ReaderOptions, level_text
 
 Row: TypeAlias = list[str]
 
 _SAMPLE_CELLS = 2000  # bounds the pattern matching that a wide table costs
-_NOTE_LABEL = re.compile(r"(?:data )?(?:sources?|(?:foot)?notes?|quelle|fuente) ?:", re.IGNORECASE)
-_NOTE_SIGN = re.compile(r"[*†©]|(?:#+|//|%) ")
+_MARK = re.compile(
+    r"(?i)[*†©]|(?:#+|//|%) |(?:data )?(?:sources?|(?:foot)?notes?|quelle|fuente) ?:"
+)
+_MAX_FULL_NOTES = 3  # a remark's commas fill a row by chance, but seldom more often than this
+_YEARS = frozenset(map(str, YEARS))
 _LETTERS = re.compile(r"[^\W\d]{2}")
 
 
@@ -23,8 +26,12 @@ class Body:
         """`rows` have stripped cells, and none of them is empty."""
         markers = (level_text(value).lower() for value in options.na_values or ())
         self._missing = {"", *MISSING, *MISSING_NUMBERS, *markers}
-        # Footnotes may fill the second half of a short file.
-        rows = [row for row in rows if not _is_marked(row[0])] or rows
+        marked = [row for row in rows if _MARK.match(row[0])]
+        most_filled = max(sum(map(bool, row)) for row in rows)
+        full = sum(sum(map(bool, row)) == most_filled for row in marked)
+        self._marks_are_data = full > _MAX_FULL_NOTES or len(marked) == len(rows)
+        if not self._marks_are_data:  # footnotes may fill the second half of a short file
+            rows = [row for row in rows if not _MARK.match(row[0])]
         late = rows[len(rows) // 2 :]
         lengths = Counter(len(row) for row in late if len(row) > 1) or Counter([1])
         overall = Counter(map(len, rows))
@@ -86,17 +93,20 @@ class Body:
         text, is_lone = row[_first_filled(row)], sum(map(bool, row)) == 1
         if self._begins_like_data(row) or not _LETTERS.search(text):
             return False
-        if _NOTE_LABEL.match(text):
-            return True
+        is_marked = bool(_MARK.match(text)) and not self._marks_are_data
         is_prose, is_short = " " in text, len(row) < self.max_filled
-        if self.numbers_and_texts(row)[0] and len(row) == self.width:
-            return False
+        numbers, texts = self.numbers_and_texts(row)
+        if len(row) == self.width and (numbers or (not texts and all(row) and not is_lone)):
+            # It is a valid row, unless it is a comment or ends in a date: "Source: us, 2024".
+            are_years = all(cell in _YEARS for cell in numbers.values())
+            return is_marked and text[0] not in "*†" and are_years
         if self.max_filled == 1:
-            return is_prose and bool(_NOTE_SIGN.match(text) or (is_set_off and self.numeric))
-        if _NOTE_SIGN.match(text) or (is_prose and _first_filled(row) in self.numeric):
+            return is_prose and (is_marked or (is_set_off and bool(self.numeric)))
+        if is_marked or (is_prose and _first_filled(row) in self.numeric):
             return True
         most_words = max((len(cell.split()) for cell in self._first_cells), default=1)
-        is_sentence = ": " in text or len(text.split()) > most_words + 1
+        has_label = ": " in text and not any(": " in cell for cell in self._first_cells)
+        is_sentence = has_label or len(text.split()) > most_words + 1
         if is_lone:
             is_in_first_column = _first_filled(row) <= self._first_column
             return is_set_off or is_short or (is_sentence and is_in_first_column)
@@ -115,7 +125,3 @@ class Body:
 
 def _first_filled(row: Row) -> int:
     return next(i for i, cell in enumerate(row) if cell)
-
-
-def _is_marked(text: str) -> bool:
-    return bool(_NOTE_LABEL.match(text) or _NOTE_SIGN.match(text))

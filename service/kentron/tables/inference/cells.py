@@ -94,11 +94,10 @@ def _read_text(
     if cast.null_count() == cells.null_count():
         column.kind = "number"
         _set_numbers(column, cast, options)
-    elif _is_numeric(cells):
+        return
+    if _is_numeric(sample := _sample(cells)):
         column.kind = "number"
-    elif 2 * (sample := _sample(cells)).str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(
-        sample
-    ):
+    elif 2 * sample.str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(sample):
         words = cells.str.strip_chars().str.to_lowercase()
         flags = words.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64)
         if flags.null_count() == cells.null_count():
@@ -126,7 +125,7 @@ def _without_markers(
     if not (doubtful := sorted(each for each in found if each.lower() not in always)):
         return rest
     is_plain = cast.null_count() == rest.null_count()
-    if rest.null_count() == len(rest) or not (is_plain or _is_numeric(rest)):
+    if rest.null_count() == len(rest) or not (is_plain or _is_numeric(_sample(rest))):
         return rest.zip_with(~stripped.is_in(doubtful).fill_null(False), cells)
     for marker in doubtful:
         message = f"{quoted(marker)} was read as missing among numbers. If not, set `na_values`."
@@ -140,9 +139,8 @@ def _sample(cells: pl.Series) -> pl.Series:
     return present.gather_every(len(present) // _SAMPLE_CELLS + 1).str.strip_chars()
 
 
-def _is_numeric(cells: pl.Series) -> bool:
+def _is_numeric(sample: pl.Series) -> bool:
     """Whether at least half of the cells are numbers, with either decimal mark."""
-    sample = _sample(cells)
     if 2 * sample.str.contains("[0-9]|inf").sum() < len(sample):  # far faster than parsing
         return False
     numeric = parse_numbers(sample, ".").is_not_null() | parse_numbers(sample, ",").is_not_null()

@@ -47,22 +47,20 @@ def choose_delimiter(text: bytes, options: ReaderOptions) -> Delimiter:
     lines = [line for line in lines if not line.startswith("# ")] or lines
     if options.decimal == "," and b'"' not in head and not options.delimiter:
         candidates.remove(_COMMA)
-    late = lines[:_SAMPLE_LINES][min(len(lines), _SAMPLE_LINES) // 2 :]  # the first may be titles
+    late = lines[len(lines) // 2 :]  # the first half may be titles
     found = [each for each in candidates if _splits_most(each, late)]
     if _SPACES in found and not _spaces_separate_numbers(late, alone=len(found) == 1):
         found.remove(_SPACES)
     if len(found) < 2:
         return found[0] if found else _TAB if options.delimiter else NO_DELIMITER
-    return max(found, key=lambda each: _rank(each, lines[:_SAMPLE_LINES], late))
+    return max(found, key=lambda each: _rank(each, lines, late))
 
 
 def _head(text: bytes) -> bytes:
     """The first whole lines, up to a point that is outside quotes if one is near."""
     end = lines = 0
-    while end < len(text) and (lines < _MIN_LINES or end < _SAMPLE_BYTES):
+    while lines < _SAMPLE_LINES and (lines < _MIN_LINES or end < _SAMPLE_BYTES):
         end, lines = text.find(b"\n", end) + 1 or len(text), lines + 1
-        if lines >= _SAMPLE_LINES and not text.startswith(b"#", end):
-            break
     if text.count(b'"', 0, end) % 2 and (closing := text.find(b'"', end, 2 * end)) >= 0:
         end = text.find(b"\n", closing) + 1 or len(text)
     return text[:end]

@@ -22,16 +22,17 @@ _DIGITS, _DATE = re.compile(r"\d+"), re.compile(DATE)
 def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
     """Judge a table's first row by the full rows `below` it."""
     numbers, texts = body.numbers_and_texts(row)
-    # pandas and R leave the cell above their row names empty.
-    has_corner = not row[0] and all(other[0] for other in below) and all(row[1:])
+    has_corner = _has_corner(row, below, body)
     odds, any_recurs = _odds_from_text(row, below, body, has_corner)
-    if texts >= len(numbers) > 0:
-        values = [_numbers([other[i] for other in below]) for i in list(numbers)[:_MAX_COLUMNS]]
-        if all(map(_is_far, _numbers(list(numbers.values())), values)):
-            return "header"
     if numbers:
-        has_names = bool(texts) or has_corner or odds > _CLEAR_ODDS
-        return _judge_numbers(numbers, below, has_names)
+        if len(numbers) + texts + has_corner < len(body.numeric):
+            return "data"  # it has gaps
+        columns = [[other[i] for other in below] for i in list(numbers)[:_MAX_COLUMNS]]
+        labels = _numbers(list(numbers.values()))
+        if texts >= len(numbers) and all(map(_is_far, labels, map(_numbers, columns))):
+            return "header"
+        has_names = bool(texts) or has_corner or (odds > _CLEAR_ODDS and len(numbers) > 1)
+        return _judge_series(_integers(list(numbers.values())), columns, has_names)
     if has_corner and body.has_row_numbers():
         return "header"
     if abs(odds) < _CLEAR_ODDS and any_recurs:
@@ -41,11 +42,17 @@ def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
     return "data" if any_recurs or body.numeric else "header"  # by convention, for want of evidence
 
 
+def _has_corner(row: Row, below: list[Row], body: Body) -> bool:
+    """Whether only the cell above a column of row names is empty, as pandas and R write it."""
+    names = (other[0].isdecimal() if 0 in body.numeric else other[0] for other in below)
+    return not row[0] and all(row[1:]) and all(names)
+
+
 def _odds_from_text(row: Row, below: list[Row], body: Body, has_corner: bool) -> tuple[float, bool]:
     """The log odds that the row's texts are names, and whether any recurs in its column.
 
     A data row repeats the values of the others, except as often as new values turn up. That chance
-    is the share of values seen only once (Good, Biometrika 40, 1953), here with Laplace smoothing.
+    is the share of values seen only once (the Good-Turing estimate), here with Laplace smoothing.
     """
     odds, any_recurs, numeric = 0.0, False, set(body.numeric)
     columns = [i for i in range(has_corner, min(len(row), body.width)) if i not in numeric]
@@ -69,44 +76,37 @@ def _form(cell: str) -> str:
     return "0-0-0" if _DATE.match(cell) else _DIGITS.sub("0", cell.casefold())
 
 
-def _judge_numbers(cells: dict[int, str], below: list[Row], has_names: bool) -> Verdict:
-    """Numbers name columns if they form a series, and the rows below are not like them.
+def _judge_series(labels: list[int], columns: list[list[str]], has_names: bool) -> Verdict:
+    """Whole numbers name columns if they form a series, and the cells below are not like them.
 
     `has_names` says that the row's other cells suggest a header.
     """
-    labels = _integers(list(cells.values()))
-    if not labels or not _is_series(labels) or not below:
+    if not labels or not _is_series(labels) or not (height := len(columns[0])):
         return "data"
-    columns = [[row[i] for row in below] for i in list(cells)[:_MAX_COLUMNS]]
     values = list(map(_numbers, columns))
     is_far = list(map(_is_far, labels, values))
     are_fractions = not any(cell.lstrip("-").isdecimal() for column in columns for cell in column)
-    are_years, from_zero = labels[0] in YEARS, labels[0] == 0
-    is_long, has_rows = len(labels) > 2, len(below) >= _MIN_ROWS
+    are_years, has_rows = labels[0] in YEARS, height >= _MIN_ROWS
     if len(labels) == 1:
         if has_names and (is_far[0] or are_fractions):
             return "header"
-        is_outlier = is_far[0] and not min(values[0], default=0) < labels[0] < max(
-            values[0], default=0
-        )
-        return "ambiguous" if are_years and is_outlier and has_rows else "data"
-    rows = (_integers(list(row)) for row in zip(*columns, strict=True))
-    alike = sum(_rises_alike(row, labels[:_MAX_COLUMNS]) for row in rows)
-    if 4 * alike > len(below) and not (has_names or (are_years and all(is_far))):
+        is_extreme = len({value > labels[0] for value in values[0]}) == 1
+        return "ambiguous" if are_years and has_rows and is_far[0] and is_extreme else "data"
+    alike = sum(_is_alike(_integers(list(row)), labels) for row in zip(*columns, strict=True))
+    if 4 * alike > height and not has_names:
         return "data"  # such rows are usual in this table
-    # A series of two, or the 1, 2, 3 of a small example, is often data by chance.
+    # Years and a count from 0 are usual headers. A short count from 1 is as usual in examples.
+    is_usual, is_long = are_years or labels[0] == 0, len(labels) > 2
     if (
-        (has_names and (is_long or any(is_far) or are_fractions or from_zero))
-        or (are_years and (is_long or all(is_far)))
-        or (are_fractions and (are_years or from_zero or len(labels) > 4))
-        or (all(is_far) and has_rows and (is_long or from_zero))
+        (has_names and (is_usual or is_long or are_fractions or any(is_far)))
+        or (are_fractions and (is_usual or len(labels) > 4))
+        or (are_years and (all(is_far) or (is_long and len(_steps(labels)) == 1)))
+        or (all(is_far) and has_rows and (is_usual or is_long))
     ):
         return "header"
     if is_long:
-        return "ambiguous" if has_rows or from_zero else "data"
-    is_usual_header = are_years or from_zero
-    signs = has_rows + is_usual_header + all(is_far)
-    return "ambiguous" if any(is_far) and signs > 1 else "data"
+        return "ambiguous" if has_rows or is_usual else "data"
+    return "ambiguous" if any(is_far) and has_rows + is_usual + all(is_far) > 1 else "data"
 
 
 def _integers(cells: list[str]) -> list[int]:
@@ -117,7 +117,7 @@ def _integers(cells: list[str]) -> list[int]:
 
 def _is_series(numbers: list[int]) -> bool:
     """Whether the numbers are years in order, count from 0 or 1, or take many equal steps."""
-    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    steps = _steps(numbers)
     if all(number in YEARS for number in numbers):
         return all(step > 0 for step in steps) or all(step < 0 for step in steps)
     if numbers[0] in (0, 1) and steps <= {1}:
@@ -125,10 +125,14 @@ def _is_series(numbers: list[int]) -> bool:
     return len(numbers) > 3 and len(steps) == 1 and steps != {0}
 
 
-def _rises_alike(row: list[int], labels: list[int]) -> bool:
-    """Whether a row is a series of the same sort as the labels."""
+def _steps(numbers: list[int]) -> set[int]:
+    return {later - earlier for earlier, later in pairwise(numbers)}
+
+
+def _is_alike(row: list[int], labels: list[int]) -> bool:
+    """Whether a row also holds years, or takes the same steps as the labels."""
     if labels[0] in YEARS:
-        return bool(row) and all(number in YEARS for number in row) and _is_series(row)
+        return bool(row) and all(number in YEARS for number in row)
     return len({a - b for a, b in zip(row, labels, strict=False)}) == 1
 
 

@@ -24,7 +24,7 @@ from kentron.tables.inference.layout import (
 )
 from kentron.tables.readers.lines import collapse_runs, normalize_line_ends
 from kentron.tables.readers.sheets import ONLY_A_HEADER, Sheet, filled_rows, sheet_table
-from kentron.tables.readers.triangles import Square, find_triangle
+from kentron.tables.readers.triangles import TRIANGLE_ADVICE, Square, find_triangle
 from kentron.tables.table import Notices, ReaderOptions, Table, TextStyle, check_width, row_number
 
 _HEAD_BYTES = 1 << 20  # bounds the search for the header when rows are very long
@@ -60,6 +60,8 @@ def read_delimited(utf8: bytes, options: ReaderOptions, is_plain_utf8: bool) -> 
 
 
 def _square_table(square: Square, options: ReaderOptions) -> Table:
+    if options.are_features:
+        raise DataError(f"The rows differ in length. {TRIANGLE_ADVICE}")
     schema = {str(i): pl.String for i in range(len(square.rows[0]))}
     frame = pl.DataFrame(square.rows, schema, orient="row")
     sheet = Sheet(frame, square.header, None, TextStyle(square.delimiter))
@@ -74,10 +76,10 @@ def find_dialect(
         text = text[hint.end() :]
         options = options.model_copy(update={"delimiter": options.delimiter or hint[1].decode()})
     delimiter = choose_delimiter(text, options)
-    first_line_end = text.find(b"\n") % (len(text) + 1)  # -1 wraps around to the text's end
-    line_end = "\r\n" if text.endswith(b"\r", 0, first_line_end) else "\n"
+    line_end = "\r\n" if text.endswith(b"\r", 0, text.find(b"\n")) else "\n"
     text = collapse_runs(text, delimiter)
-    check_width(text.count(delimiter.character.encode(), 0, text.find(b"\n") % (len(text) + 1)))
+    first_line_end = text.find(b"\n") % (len(text) + 1)  # -1 wraps around to the text's end
+    check_width(text.count(delimiter.character.encode(), 0, first_line_end))
 
     head, ends = [], [0]
     for record, end in islice(_records(text, delimiter), HEAD_ROWS):
@@ -94,11 +96,8 @@ def find_dialect(
         raise DataError(ONLY_A_HEADER)
     dtypes = {} if options.verbatim else _guess_dtypes(head[layout.first_row :], options)
     character = None if delimiter == NO_DELIMITER else delimiter.character
-    return (
-        text,
-        start,
-        Dialect(delimiter, layout, dtypes, TextStyle(character, line_end, is_plain_utf8)),
-    )
+    style = TextStyle(character, line_end, is_plain_utf8)
+    return text, start, Dialect(delimiter, layout, dtypes, style)
 
 
 def _guess_dtypes(rows: list[list[str]], options: ReaderOptions) -> dict[int, type[pl.DataType]]:
@@ -112,7 +111,7 @@ def _guess_dtypes(rows: list[list[str]], options: ReaderOptions) -> dict[int, ty
             if shows_point and options.decimal != ",":
                 dtypes[i] = pl.Float64
             shows_point = True
-    dtypes.pop(0, None)  # the first column may name the rows, or hold a footnote or "Total"
+    dtypes.pop(0, None)  # the first column may name the rows, or hold "Total"
     return dtypes
 
 

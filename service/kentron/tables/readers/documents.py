@@ -12,7 +12,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, counted, json_errors, listed
 from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS, YEARS
-from kentron.tables.readers.triangles import padded_triangle
+from kentron.tables.readers.triangles import TRIANGLE_ADVICE, padded_triangle
 from kentron.tables.table import Notices, ReaderOptions, Table, check_width, may_be_rounded
 
 Entry = TypeVar("Entry")
@@ -58,7 +58,7 @@ def read_json(text: bytes | memoryview, options: ReaderOptions) -> Table:
 
 def _read_document(text: bytes | memoryview, options: ReaderOptions) -> Table:
     try:
-        if not options.na_values and (matrix := _as_matrix(text)) is not None:
+        if not options.na_values and (matrix := _as_matrix(text, options)) is not None:
             return Table.from_matrix(matrix)
         members = _decode_members(text) if _OBJECT.match(text) else {}
         document = msgspec.json.decode(members.get("data", text))
@@ -78,9 +78,9 @@ def _read_document(text: bytes | memoryview, options: ReaderOptions) -> Table:
     return table
 
 
-def _as_matrix(text: bytes | memoryview) -> Floats | None:
+def _as_matrix(text: bytes | memoryview, options: ReaderOptions) -> Floats | None:
     """The document as a (rows, columns) array, or None unless it holds only numbers and nulls."""
-    for read in (_as_column, _as_rows):
+    for read in (_as_column, lambda text: _as_rows(text, options.are_features)):
         with suppress(msgspec.ValidationError):
             matrix = read(text)
             # Very long integers are identifiers, which must keep every digit.
@@ -93,7 +93,7 @@ def _as_column(text: bytes | memoryview) -> Floats:
     return np.fromiter(values, np.float64, len(values))[:, None]
 
 
-def _as_rows(text: bytes | memoryview) -> Floats:
+def _as_rows(text: bytes | memoryview, are_features: bool) -> Floats:
     """Decode rows in batches, so that the numbers never all exist as Python objects."""
     if not (entries := _decode_entries(text)):
         return np.empty((0, 0))
@@ -102,6 +102,8 @@ def _as_rows(text: bytes | memoryview) -> Floats:
     if abs(width - last_width) == len(entries) - 1 > 0:
         rows = _decode_rows(b"[%b]" % b",".join(entries))
         if square := padded_triangle(rows):
+            if are_features:
+                _check_lengths(rows, width, advice=f" {TRIANGLE_ADVICE}")
             return np.array(square, np.float64)
     step, blocks = _BATCH_VALUES // (width + 1) + 1, []
     for start in range(0, len(entries), step):
@@ -111,13 +113,13 @@ def _as_rows(text: bytes | memoryview) -> Floats:
     return np.concatenate(blocks).reshape(len(entries), width)
 
 
-def _check_lengths(rows: list[Any], width: int, start: int = 0) -> None:
+def _check_lengths(rows: list[Any], width: int, start: int = 0, advice: str = "") -> None:
     if set(map(len, rows)) != {width}:
         i, length = next((i, len(row)) for i, row in enumerate(rows) if len(row) != width)
         raise DataError(
             f"The rows differ in length: row {start + i + 1:,} (counting from 1) has "
             f"{counted(length, 'value')}, and the first has {width:,}. "
-            "Write a missing value as null."
+            f"Write a missing value as null.{advice}"
         )
 
 

@@ -16,6 +16,7 @@ from kentron.tables.table import check_width
 
 Cell = TypeVar("Cell")
 
+TRIANGLE_ADVICE = "If they are a proximity matrix, set input=dissimilarity or input=similarity."
 _FIRST_LINES = re.compile(rb"(?:[\r\n]*[^\n]+){1,5}")  # a header, and enough rows to see steps
 _PHYLIP_COUNT = re.compile(rb"\s*(\d{1,6})[ \t\r]*\n")
 _PHYLIP_NAME_WIDTH = 10  # of the strict format, in which a name may hold spaces or touch a number
