@@ -12,7 +12,7 @@ def line(row, x, y):
     """Empty rows throughout, and columns whose type or decimal mark shows only at the end."""
     is_late = row > 8000
     y = ":" if row % 1000 == 7 else f"{y:.2f}".replace(".", ",") if is_late else f"{y:.0f}"
-    cells = f"{100 * x:.0f};{y};{'007' if is_late else row % 9};{'0,5' if is_late else 2};-5%"
+    cells = f"{int(100 * x)};{y};{'007' if is_late else row % 9};{'0,5' if is_late else 2};-5%"
     return cells + "\r\n" * (1 + (row % 500 == 3))
 
 

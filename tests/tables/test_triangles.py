@@ -68,7 +68,9 @@ def test_a_valid_diagonal_with_a_zero_is_kept():
     assert read_proximities(read(str(gram)), "similarity").matrix.tolist() == gram
 
 
-@pytest.mark.parametrize("text", ["3,,\n7,6,\n8,9,2\n", "3\n7,-6\n8,9,2\n", "[[1, 2], [3]]"])
+@pytest.mark.parametrize(
+    "text", ["3,,\n7,6,\n8,9,2\n", "3\n7,-6\n8,9,2\n", "[[1], [2, 3], [4, 5, 6]]"]
+)
 def test_a_triangle_is_not_clustered_as_rows(run, text):
     with pytest.raises((DataError, OptionError), match="input=dissimilarity"):
         run("kmeans", text, k=2)

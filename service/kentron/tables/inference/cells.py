@@ -14,7 +14,7 @@ from kentron.tables.inference.vectors import expand_vectors
 from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name, level_text
 
 _SAMPLE_CELLS = 500  # plenty for a majority vote, and cheap to match against patterns
-_PADDING_CELLS = 8  # a few, since the first may be missing values
+_PADDING_CELLS = 32  # several, since the longest values of a column have no padding
 
 
 def infer_table(
@@ -63,11 +63,10 @@ def _plain_numbers(frame: pl.DataFrame) -> dict[str, pl.Series]:
 
 
 def _has_padded_numbers(cells: pl.Series, cast: pl.Series) -> bool:
-    """Judge by the first cells that failed the cast. Padding that is missed only costs time."""
+    """Judge by the first cells. Padding that is missed only costs time."""
     if cast.null_count() == cells.null_count():
         return False
-    failed = cells.head(_SAMPLE_CELLS).filter(cast.head(_SAMPLE_CELLS).is_null()).drop_nulls()
-    return any(cell != cell.strip() for cell in failed.head(_PADDING_CELLS))
+    return any(cell and cell != cell.strip() for cell in cells[:_PADDING_CELLS].to_list())
 
 
 def _read_native(column: Column, cells: pl.Series, options: ReaderOptions) -> None:
@@ -113,25 +112,40 @@ def _without_markers(
     always, among_numbers = ["", *MISSING], list(MISSING_NUMBERS)
     if options.na_values is not None:
         always, among_numbers = ["", *(level_text(each).lower() for each in options.na_values)], []
-    markers = always + among_numbers
-    stripped = cells.str.strip_chars()
-    # Comparing last letters rules out most cells, far faster than lowering them all.
-    ends = {case(marker[-1:]) for marker in markers for case in (str.lower, str.upper)}
-    words = stripped.filter(cast.is_null() & stripped.str.tail(1).is_in(list(ends))).unique()
-    if not (found := words.filter(words.str.to_lowercase().is_in(markers)).to_list()):
+    if not (found := _find_markers(cells, cast, always + among_numbers)):
         return cells
-    column.has_na = "NA" in found and "na" in always
-    rest = cells.set(stripped.is_in(found).fill_null(False), None)
-    if not (doubtful := sorted(each for each in found if each.lower() not in always)):
+    column.has_na = "na" in always and any(each.strip() == "NA" for each in found)
+    rest = _without(cells, found)
+    certain = [each for each in found if each.strip().lower() in always]
+    if not (doubtful := sorted({each.strip() for each in found if each not in certain})):
         return rest
     is_plain = cast.null_count() == rest.null_count()
     if rest.null_count() == len(rest) or not (is_plain or _is_numeric(_sample(rest))):
-        return rest.zip_with(~stripped.is_in(doubtful).fill_null(False), cells)
+        return _without(cells, certain)
     for marker in doubtful:
         message = f"{quoted(marker)} was read as missing among numbers. If not, set `na_values`."
         if all(notice.message != message for notice in notices):
             notices.add("gap_marker", message)
     return rest
+
+
+def _find_markers(cells: pl.Series, cast: pl.Series, markers: list[str]) -> list[str]:
+    """The markers, in any case and with any padding, among the cells that failed the cast."""
+    failed = cells.filter(cast.is_null())
+    if len(failed) > _SAMPLE_CELLS:  # for fewer cells, Python is faster than a call to polars
+        # Comparing last letters rules out most cells, far faster than lowering them all.
+        ends = {case(marker[-1:]) for marker in markers for case in (str.lower, str.upper)}
+        failed = failed.filter(failed.str.strip_chars_end().str.tail(1).is_in(list(ends))).unique()
+        failed = failed.filter(failed.str.strip_chars().str.to_lowercase().is_in(markers))
+    known = set(markers)
+    return [each for each in set(failed.to_list()) - {None} if each.strip().lower() in known]
+
+
+def _without(cells: pl.Series, spellings: list[str]) -> pl.Series:
+    if not spellings:
+        return cells
+    is_listed = cells == spellings[0] if len(spellings) == 1 else cells.is_in(spellings)
+    return cells.set(is_listed, None)
 
 
 def _sample(cells: pl.Series) -> pl.Series:

@@ -104,7 +104,8 @@ def _guess_dtypes(rows: list[list[str]], options: ReaderOptions) -> dict[int, ty
     """Find the columns whose first rows hold only plain numbers, which polars can parse faster."""
     dtypes: dict[int, type[pl.DataType]] = {}
     shows_point = False  # one float column stays text, as evidence of the table's decimal mark
-    for i, cells in enumerate(zip_longest(*rows, fillvalue="")):
+    for i, column in enumerate(zip_longest(*rows, fillvalue="")):
+        cells = [cell.lstrip(" ") for cell in column]  # polars skips spaces before a number
         if any(cells) and all(map(_INTEGER.fullmatch, cells)):
             dtypes[i] = pl.Int64
         elif all(map(_FLOAT.fullmatch, cells)) and not all(map(_MAYBE_GROUPED.fullmatch, cells)):

@@ -99,7 +99,7 @@ def _as_rows(text: bytes | memoryview, are_features: bool) -> Floats:
         return np.empty((0, 0))
     width, last_width = map(len, _decode_rows(b"[%b,%b]" % (entries[0], entries[-1])))
     check_width(max(width, last_width))
-    if abs(width - last_width) == len(entries) - 1 > 0:
+    if abs(width - last_width) == len(entries) - 1 > 1:  # two such rows are likelier a mistake
         rows = _decode_rows(b"[%b]" % b",".join(entries))
         if square := padded_triangle(rows):
             if are_features:

@@ -90,6 +90,8 @@ def _read_steps(lines: list[str], delimiter: Delimiter) -> Square | None:
     are_numbers = all(is_value(row[0]) and is_value(row[-1]) for row in rows if row)
     if not are_numbers or sum(map(len, rows)) < _MIN_CELLS or not padded_triangle(rows):
         return None
+    if header and len(rows) == 2:
+        return None  # this is likelier a table with a short row
     if header and len(header) > len(rows):
         if all(rows) and not (names and header[1:] == names):
             # The header also names the object whose row would hold only the diagonal.
