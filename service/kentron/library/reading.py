@@ -10,19 +10,21 @@ from kentron.errors import SetupError
 from kentron.library.limits import settings
 from kentron.schemas.options import JobOptions, ReadOptions
 from kentron.schemas.payloads import Data, as_frame, is_numeric_array, payload
+from kentron.tables.known import KnownTable
 from kentron.tables.readers.arrays import array_table
 from kentron.tables.readers.formats import read_table
 from kentron.tables.table import ReaderOptions, Table
 from kentron.tables.time_zones import any_time_zone
 
+_FOR_READER = {*ReadOptions.model_fields, "types", "exclude", "job"}
 _polars_processes: set[int] = set()  # a forked child finds its parent here
 
 
-def read_data(data: Data, options: JobOptions) -> Table:
-    given = {name: getattr(options, name) for name in ReadOptions.model_fields}
+def read_data(data: Data, options: JobOptions, known: KnownTable | None = None) -> Table:
+    given = options.model_dump(include=_FOR_READER, exclude_none=True)
     verbatim = getattr(options, "id_column", None) is not None
     are_features = getattr(options, "input", None) in (None, "pattern")
-    reading = ReaderOptions(**given, verbatim=verbatim, are_features=are_features)
+    reading = ReaderOptions.of_job(given, known, verbatim=verbatim, are_features=are_features)
     with stage("reading", 0, 0.05):
         if is_numeric_array(data):
             view = np.asarray(data).view()  # it is used in place, so nothing may write to it

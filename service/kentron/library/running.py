@@ -44,7 +44,8 @@ def run_task(
         raise OptionError(f"`{stray.pop()}` does not take an earlier result.")
     models, method = list(map(model_of, earlier.values())), method_of(task)
     with limited(task, options.timeout, on_progress):
-        source = MemorySource(read_data(data, options))
+        known = models[0].preprocessor.known_table() if models else None
+        source = MemorySource(read_data(data, options, known))
         tables = [] if against is None else [read_data(against, options)]
         return finish(method(source, options, *models, *tables))
 

@@ -9,9 +9,10 @@ from kentron.errors import listed, quoted
 from kentron.methods.kmeans import kmeans
 from kentron.models.assigners import assign
 from kentron.models.model import Model
+from kentron.preprocessing.batches import encode_batch, leave_out_overflowing
 from kentron.preprocessing.missing import explain_missing
 from kentron.preprocessing.partition_limits import check_features
-from kentron.preprocessing.rows import PrepareArgs, complete, encode_rows
+from kentron.preprocessing.rows import complete
 from kentron.results.output import Output
 from kentron.schemas.kmeans import KMeansOptions
 from kentron.schemas.predict import PredictOptions, PredictResult
@@ -67,9 +68,10 @@ def predict(
 
 
 def _predict_partition(partition: Partition, model: Model, columns: list[int]) -> _Predicted:
-    rows = encode_rows(partition.table(), PrepareArgs(model.preprocessor, columns))
+    rows = encode_batch(partition.table(), model.preprocessor, columns)
     has_missing, before, rows.notices = rows.has_missing, rows.notices, Notices()
     complete(rows)
+    leave_out_overflowing(rows)
     labels, distances = assign(model.assigner, rows.values)
     arrays = rows.assignments(labels, distances)
     arrays["unusual"] = rows.for_every_row(distances > model.usual_distance, False)

@@ -16,6 +16,9 @@ class Feature(format1.Feature):
     answers: dict[str, int | None] | None = None
     sentinels: tuple[float, ...] = ()
     log1p: bool = False
+    kind: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
 
 
 class Place(Struct):
@@ -39,6 +42,8 @@ class Mapping(Struct):
     filler: format1.Filler | None
     components: format1.Components | None
     places: list[Place] = []
+    na_values: list[str | float] | None = None
+    ordinary: Array | None = None
 
 
 class Model(Struct):

@@ -102,8 +102,8 @@ def _restored(value: Any) -> Any:
 
 def _converted(structs: list[Any], kinds: Mapping[Any, Any]) -> Any:
     """A list may hold thousands of features, so msgspec converts its structs, by field name."""
-    if not structs:
-        return []
+    if not structs or type(structs[0]) not in kinds:
+        return list(structs)
     return msgspec.convert(
         structs, GenericAlias(list, kinds[type(structs[0])]), from_attributes=True
     )

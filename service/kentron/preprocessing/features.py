@@ -1,7 +1,7 @@
 """How each used column becomes numbers: as it is, as ranks, or as the codes of its categories."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from kentron.algorithms.runtime.execution import parallel_for
 from kentron.errors import DataError, OptionError, listed, nearest_hint, quoted
 from kentron.preprocessing.answers import AnswerScale, answer_key, answer_scale
 from kentron.schemas.options import Binary, ColumnType, Level, Ordinal
+from kentron.tables.known import Kind
 from kentron.tables.table import Column, Notices, Table, cell_name, level_key, level_text
 
 _PRESENT = {"1", "true", "yes", "y"}
@@ -31,6 +32,9 @@ class Feature(msgspec.Struct):
     answers: dict[str, int | None] | None = None  # on a known scale: each wording's code, if any
     sentinels: tuple[float, ...] = ()  # the numbers that stand for a missing value
     log1p: bool = False
+    kind: Kind | None = None  # these three say how the cells were read, as `KnownColumn` describes
+    decimal: str | None = None
+    day_first: bool | None = None
 
     @property
     def is_category(self) -> bool:
@@ -46,10 +50,10 @@ class Feature(msgspec.Struct):
 
     def encode(self, column: Column) -> tuple[Matrix, list[str]]:
         """The column's codes, and its values that are not among the levels, coded as missing."""
-        if self.type == "date":
+        if self.type == "date" and column.numbers is None:
             from kentron.tables.inference.dates import days_since_1970
 
-            return days_since_1970(column) if column.numbers is None else column.numbers, []
+            return days_since_1970(column), []
         if not self.is_category:
             return self._without_sentinels(numbers_of(column)), []
         if self.type == "ordinal" and self.numeric_levels and column.kind == "number":
@@ -85,6 +89,19 @@ class Feature(msgspec.Struct):
         return np.where(np.isin(numbers, sentinels), np.nan, numbers)
 
 
+class BadCells(NamedTuple):
+    flags: Flags  # (rows, features)
+    complaint: str  # what a message says of each
+    advice: str = ""  # for a training table
+
+    def refuse(self, codes: Matrix, features: list[Feature]) -> None:
+        """Raise for the first of the cells, if there is one."""
+        if self.flags.any():
+            row, column = np.unravel_index(self.flags.argmax(), self.flags.shape)
+            cell = f"{quoted(codes[row, column])} in {cell_name(features[column].name, int(row))}"
+            raise DataError(f"{cell} {self.complaint}. {self.advice}".strip())
+
+
 def inherited_feature(column: Column, declared: ColumnType | None, earlier: Feature) -> Feature:
     """For a refit: what the earlier fit inferred holds, whatever these rows alone would suggest."""
     if earlier.answers and declared in (None, "ordinal"):
@@ -114,8 +131,9 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
     if declared in (None, "ordinal") and (scale := answer_scale(column)):
         return _on_scale(name, scale, may_be_binary=declared is None)
     levels = column.categories.levels
-    numeric = column.kind == "number" and not column.error
-    numeric = numeric and all(level_text(float(level)) == level for level in levels)
+    numeric = _has_numeric_levels(column)
+    if numeric and column.kind == "text":
+        levels = sorted(map(level_key, levels), key=float)
     if isinstance(declared, Ordinal):
         numeric &= not any(isinstance(level, str | bool) for level in declared.ordinal)
         return Feature(name, "ordinal", _ordered(column, declared.ordinal), numeric)
@@ -132,6 +150,23 @@ def feature_of(column: Column, declared: ColumnType | None) -> Feature:
     if declared == "nominal" or (declared is None and column.kind == "text"):
         return Feature(name, "nominal", levels, numeric)
     return _binary(column, declared.binary if isinstance(declared, Binary) else None)
+
+
+def remember_reading(features: list[Feature], columns: list[Column], table: Table) -> None:
+    """Note how each feature's column was read. One that shows no decimal mark has the table's."""
+    marks = {c.decimal for c in columns if c.decimal} or {
+        c.decimal for c in table.columns if c.decimal
+    }
+    shared = marks.pop() if len(marks) == 1 else None
+    for feature, column in zip(features, columns, strict=True):
+        # Dates that are categories are matched as text.
+        feature.kind = "text" if column.kind == "date" and feature.is_category else column.kind
+        if feature.kind == "number":
+            feature.decimal = column.decimal or shared
+        elif feature.kind == "date":
+            from kentron.tables.inference.dates import shows_day_first
+
+            feature.day_first = shows_day_first(column)
 
 
 def explain_answers(features: list[Feature], notices: Notices) -> None:
@@ -167,14 +202,6 @@ def encode_columns(
     return codes, {each.name: new for each, new in zip(features, unknown, strict=True) if new}
 
 
-def refuse_cells(bad: Flags, codes: Matrix, features: list[Feature], complaint: str) -> None:
-    """Raise for the first cell that is `bad`, if there is one."""
-    if bad.any():
-        row, column = np.unravel_index(bad.argmax(), bad.shape)
-        place = cell_name(features[column].name, int(row))
-        raise DataError(f"{quoted(codes[row, column])} in {place} {complaint}")
-
-
 def numbers_of(column: Column) -> Matrix:
     if column.error:
         raise DataError(column.error)
@@ -185,6 +212,20 @@ def numbers_of(column: Column) -> Matrix:
             return np.full(len(texts), np.nan)
         raise DataError(f"{quoted(texts[row])} in {cell_name(column.name, row)} is not a number.")
     return column.numbers
+
+
+def _has_numeric_levels(column: Column) -> bool:
+    """Whether numbers say all that the levels do, as for 7 but not for 007."""
+    is_code = (
+        column.kind == "text" and column.cells is not None and str(column.cells.dtype) == "String"
+    )
+    if column.error or not (is_code or column.kind == "number"):
+        return False
+    keys = list(map(level_key, column.categories.levels))
+    try:
+        return all(level_text(float(key)) == key != "nan" for key in keys)
+    except ValueError:
+        return False
 
 
 def _on_scale(name: str, scale: AnswerScale, may_be_binary: bool) -> Feature:

@@ -21,7 +21,12 @@ from kentron.algorithms.runtime.memory import require_memory, spillable_copy
 from kentron.errors import DataError, OptionError, counted, quoted
 from kentron.preprocessing import partition_limits
 from kentron.preprocessing.advice import advise
-from kentron.preprocessing.features import explain_answers, feature_of, inherited_feature
+from kentron.preprocessing.features import (
+    explain_answers,
+    feature_of,
+    inherited_feature,
+    remember_reading,
+)
 from kentron.preprocessing.missing import IMPUTING, explain_missing, fit_imputer
 from kentron.preprocessing.per_column import per_feature
 from kentron.preprocessing.place_inference import find_places
@@ -115,6 +120,8 @@ def _choose_columns(
     with renumber_rows(int if sample.rows is None else sample.rows.item):  # for error messages
         selection = select(table, options, with_text, sample.identifiers)
         preprocessor = _unfitted_preprocessor(selection, options, requirements, earlier)
+    remember_reading(preprocessor.features, list(selection.used), table)
+    preprocessor.na_values = options.na_values if table.na_values is None else table.na_values
     if source.is_partitioned:
         partition_limits.check_features(preprocessor, sample)
         partition_limits.check_kmeans(preprocessor, options)

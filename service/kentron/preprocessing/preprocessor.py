@@ -5,6 +5,7 @@ rank or the index of its category. A place's two codes are its position on a map
 the codes after scaling, one-hot coding, putting places on the sphere, and PCA.
 """
 
+from collections.abc import Iterator
 from itertools import accumulate
 
 import msgspec
@@ -14,8 +15,7 @@ from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.distances.metrics import METRICS, Metric, MetricType
 from kentron.algorithms.matrix.linear import PrincipalComponents, project
 from kentron.algorithms.matrix.scaling import rescaled, unit_rows
-from kentron.errors import DataError, counted, listed, nearest_hint
-from kentron.preprocessing.features import Feature, refuse_cells
+from kentron.preprocessing.features import BadCells, Feature
 from kentron.preprocessing.missing import Imputer
 from kentron.preprocessing.places import (
     EARTH_RADIUS,
@@ -27,6 +27,7 @@ from kentron.preprocessing.places import (
 )
 from kentron.schemas.metrics import MetricName
 from kentron.schemas.options import Missing
+from kentron.tables.known import KnownTable
 from kentron.tables.table import Table, level_key
 
 
@@ -43,6 +44,8 @@ class Preprocessor(msgspec.Struct):
     imputer: Imputer | None = None
     components: PrincipalComponents | None = None
     places: list[Place] = []
+    na_values: list[str | float] | None = None  # those that the training table was read with
+    ordinary: Floats | None = None  # (features, 5): what `sentinels` judges a new row's codes by
 
     @property
     def log1p(self) -> bool:
@@ -66,21 +69,10 @@ class Preprocessor(msgspec.Struct):
 
     def find_columns(self, table: Table) -> list[int]:
         """The position of each feature's column in a table of new rows."""
-        names, width = [feature.name for feature in self.features], len(table.columns)
-        if self.by_position and width == self.table_width:
-            return list(map(int, names))
-        if self.by_position or not any(column.named for column in table.columns):
-            if width != len(names):
-                raise DataError(
-                    f"The rows have {counted(width, 'column')}, but the model needs "
-                    f"{len(names):,}: {listed(names)}."
-                )
-            return list(range(width))
-        if absent := [name for name in names if not table.named(name)]:
-            hint = nearest_hint(absent[0], (column.name for column in table.columns))
-            raise DataError(f"The rows lack the model's column {listed(absent)}. {hint}")
-        positions = {column: position for position, column in enumerate(table.columns)}
-        return [positions[table.find(name, "")] for name in names]
+        return table.find_known(self.known_table())
+
+    def known_table(self) -> KnownTable:
+        return KnownTable(self.features, self.by_position, self.table_width, self.na_values)
 
     def widths(self) -> list[int]:
         """How many coordinates each feature has before PCA."""
@@ -90,18 +82,27 @@ class Preprocessor(msgspec.Struct):
             widths[place.longitude] = 2  # east and up
         return widths
 
+    def outside_domain(self, codes: Matrix) -> Iterator[BadCells]:
+        """The cells that `transform` cannot take."""
+        if self.log1p:
+            is_logged = np.array([feature.log1p for feature in self.features])
+            advice = "Leave the column out, or name only others in `transform`."
+            yield BadCells((codes <= -1) & is_logged, "has no log1p", advice)
+        for place in self.places:
+            flags = np.zeros(codes.shape, bool)
+            flags[:, place.columns] = out_of_range(codes[:, place.columns])
+            yield BadCells(flags, OUT_OF_RANGE)
+
     def transform(self, codes: Matrix) -> Matrix:
         """Apply log1p, and convert places from degrees to their maps."""
         if not (self.log1p or self.places):
             return codes
         is_logged = np.array([feature.log1p for feature in self.features])
-        complaint = "has no log1p. Leave the column out, or name only others in `transform`."
-        refuse_cells((codes <= -1) & is_logged, codes, self.features, complaint)
+        for bad in self.outside_domain(codes):
+            bad.refuse(codes, self.features)
         result = np.log1p(codes, out=codes.astype(np.float64), where=is_logged, dtype=np.float64)
         for place in self.places:
-            degrees, pair = result[:, place.columns], [self.features[at] for at in place.columns]
-            refuse_cells(out_of_range(degrees), degrees, pair, OUT_OF_RANGE)
-            result[:, place.columns] = place.to_map(degrees)
+            result[:, place.columns] = place.to_map(result[:, place.columns])
         return result
 
     def untransform(self, codes: Floats) -> Floats:

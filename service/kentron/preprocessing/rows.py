@@ -4,6 +4,7 @@
 to values, and needs the scales and the imputer to have been fitted.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from kentron.algorithms.matrix.rows import missing_counts
 from kentron.algorithms.matrix.scaling import inverse_lengths
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, IndivisibleError, listed, quoted
-from kentron.preprocessing.features import Feature, encode_columns, refuse_cells
+from kentron.preprocessing.features import BadCells, encode_columns
 from kentron.preprocessing.missing import IMPUTING, refuse_missing
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.selection import row_weights
@@ -106,8 +107,14 @@ def prepare_new_rows(
     return rows
 
 
-def encode_rows(table: Table, args: PrepareArgs) -> PreparedRows:
-    """Encode the used columns, refuse bad values, transform, and leave out unusable rows."""
+def encode_rows(
+    table: Table, args: PrepareArgs, unusable: dict[str, Flags] | None = None
+) -> PreparedRows:
+    """Encode the used columns, refuse bad values, transform, and leave out incomplete rows.
+
+    `predict` gives the rows that it already found `unusable`, by the reason. Those rows, and any
+    with a bad value, are then left out rather than refused.
+    """
     preprocessor, features = args.preprocessor, args.preprocessor.features
     given = table.columns[args.weights] if isinstance(args.weights, int) else args.weights
     weights = row_weights(table.height, given)
@@ -121,26 +128,47 @@ def encode_rows(table: Table, args: PrepareArgs) -> PreparedRows:
         lacking = np.flatnonzero(np.isnan(codes[:, place.columns]).any(axis=1))
         codes[lacking[:, None], place.columns] = np.nan
     stats = column_stats(codes, weights)
-    if np.inf in stats.high.tolist() or -np.inf in stats.low.tolist():
-        complaint = "is infinite, or too large for float64. Remove it, or make it missing."
-        refuse_cells(np.isinf(codes), codes, features, complaint)
-    if preprocessor.metric_type.presences:
-        _check_binary(codes, features)
+    if unusable is None:
+        for bad in _bad_cells(codes, stats, preprocessor):
+            bad.refuse(codes, features)
+    elif unusable := unusable | _rows_with_bad_cells(codes, stats, preprocessor):
+        # Zero passes every later check, and so stands in until the rows are left out.
+        codes = np.where(np.any(list(unusable.values()), axis=0)[:, None], 0, codes)
+        stats = column_stats(codes, weights)
     codes = preprocessor.transform(codes)
     rows = PreparedRows(table, args, codes, codes, weights, stats, unseen)
     if stats.missing.any():
         _leave_out_incomplete(rows)
+    for reason, flags in (unusable or {}).items():
+        rows.keep(~(flags if rows.kept is None else flags[rows.kept]), reason)
     return rows
 
 
-def _check_binary(codes: Matrix, features: list[Feature]) -> None:
-    complaint = (
-        "is not binary. Jaccard needs 0/1, booleans, or a type of "
-        '{"binary": VALUE} that names what means present.'
-    )
-    if unclear := [each.name for each in features if each.is_category and not each.presence_known]:
-        raise DataError(f"{listed(unclear)} {complaint}")
-    refuse_cells((codes != 0) & (codes != 1) & ~np.isnan(codes), codes, features, complaint)
+def _bad_cells(codes: Matrix, stats: ColumnStats, preprocessor: Preprocessor) -> Iterator[BadCells]:
+    if np.inf in stats.high.tolist() or -np.inf in stats.low.tolist():
+        complaint = "is infinite, or too large for float64"
+        yield BadCells(np.isinf(codes), complaint, "Remove it, or make it missing.")
+    if preprocessor.metric_type.presences:
+        advice = (
+            "Jaccard needs 0/1, booleans, or a type of "
+            '{"binary": VALUE} that names what means present.'
+        )
+        if unclear := [
+            f.name for f in preprocessor.features if f.is_category and not f.presence_known
+        ]:
+            raise DataError(f"{listed(unclear)} is not binary. {advice}")
+        yield BadCells((codes != 0) & (codes != 1) & ~np.isnan(codes), "is not binary", advice)
+
+
+def _rows_with_bad_cells(
+    codes: Matrix, stats: ColumnStats, preprocessor: Preprocessor
+) -> dict[str, Flags]:
+    found = {}
+    for bad in (*_bad_cells(codes, stats, preprocessor), *preprocessor.outside_domain(codes)):
+        for at in np.flatnonzero(bad.flags.any(axis=0)):
+            name = quoted(preprocessor.features[at].name)
+            found[f"whose {name} {bad.complaint}"] = bad.flags[:, at]
+    return found
 
 
 def _leave_out_incomplete(rows: PreparedRows) -> None:

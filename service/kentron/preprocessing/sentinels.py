@@ -5,19 +5,21 @@ becomes a gap, and a doubtful one is refused.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats
+from kentron.algorithms.arrays import Flags, Floats
 from kentron.algorithms.matrix.columns import ColumnStats
 from kentron.errors import DataError, counted, quoted
 from kentron.preprocessing.features import Feature, numbers_of
 from kentron.preprocessing.prepared import Prepared
+from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.schemas.options import ColumnType
 from kentron.tables.source import Partition
-from kentron.tables.table import level_text
+from kentron.tables.table import Table, level_text
 
 _NINES = [float("9" * digits + end) for digits in range(2, 11) for end in ("", ".9", ".99")]
 # The fill values of well logs, of integer types, of climate models and of rasters.
@@ -31,6 +33,7 @@ _WEAK = {*_SURVEY, *(-code for code in _SURVEY), 32767, 65535, 9, -1, -7, -8, -9
 # Maps each code to itself, and also from the slightly different number that float32 holds for it.
 _CODES = {float(np.float32(code)): float(code) for code in _STRONG if not 1e5 < abs(code) < 1e11}
 _CODES |= {float(code): float(code) for code in _STRONG | _WEAK}
+_STRONG_VALUES = np.array([value for value, code in _CODES.items() if code in _STRONG])
 
 _MIN_ORDINARY = 6  # fewer values do not show a column's range
 _MIN_SCALE_ANSWERS = 20  # in fewer, a count may skip from 5 to 9 by chance
@@ -40,6 +43,9 @@ _APART = 2  # a code is suspect from this many times the ordinary values' magnit
 _FAR_BELOW, _FAR_ABOVE = 10, 100  # certain from here; more above, as amounts have long upper tails
 _WIDE_TABLE, _MIN_REPEATS_IF_WIDE = 100, 3  # among more columns, some maximum is 99 by chance
 _HEAD_ROWS = 200  # enough to rule out most columns without scanning them
+
+# These policies act on the gaps that the file has, so the user must say that codes are such.
+_STRICT_POLICIES = ("error", "drop_columns")
 
 _Verdict = Literal["certain", "doubtful"]
 
@@ -54,6 +60,15 @@ class _Ordinary(NamedTuple):
     end_in_nine: bool = False  # as prices do, among which 999 is just another
 
 
+class NewCode(NamedTuple):
+    """A code that training never saw, in one column of new rows."""
+
+    column: int
+    text: str
+    rows: Flags
+    is_certain: bool  # otherwise training would have refused it
+
+
 class _Survey(NamedTuple):
     codes: Counter[float]
     ordinary: _Ordinary
@@ -64,7 +79,7 @@ def find_sentinels(
 ) -> bool:
     """Give the features their sentinels, and return whether there are new ones."""
     preprocessor, table, columns = prepared.preprocessor, prepared.sample, prepared.args.columns
-    if preprocessor.by_position or prepared.options.na_values == []:
+    if preprocessor.by_position or table.na_values == []:
         return False
     features = preprocessor.features
     eligible = [
@@ -74,24 +89,58 @@ def find_sentinels(
         and table.columns[columns[at]].named
         and (feature.type == "ratio" or feature.is_coordinate or _is_ranked_number(feature))
     ]
-    if not (suspects := _suspects(prepared, eligible, stats)):
+    preprocessor.ordinary = ordinaries = _first_ordinaries(prepared, eligible, stats)
+    if not (suspects := _suspects(prepared, eligible, ordinaries)):
         return False
     parts = prepared.source.map(_survey, [columns[at] for at in suspects])
-    sizes = (prepared.source.height - stats.missing).astype(int)
-    ordinaries = list(map(_Ordinary, sizes, stats.low, stats.high, stats.is_integer))
     found: set[float] = set()
     for at, *surveys in zip(suspects, *parts, strict=True):
         survey = reduce(_merged, surveys)
-        verdicts, ordinaries[at] = _judge(survey, is_wide=len(features) > _WIDE_TABLE)
+        verdicts, ordinary = _judge(survey, is_wide=len(features) > _WIDE_TABLE)
+        ordinaries[at] = ordinary
         if verdicts:
             cells = sum(survey.codes[code] for code in verdicts)
-            _report(prepared, features[at], verdicts, cells, ordinaries[at])
+            _report(prepared, features[at], verdicts, cells, ordinary)
             _add(features[at], {*verdicts, *(_CODES[code] for code in verdicts)})
             found |= verdicts.keys()
     for at in eligible if found else ():  # new rows may use the table's codes in any column
         if not features[at].is_category:
-            _add(features[at], {c for c in found if _verdict(c, ordinaries[at]) == "certain"})
+            ordinary = _Ordinary(*ordinaries[at].tolist())
+            _add(features[at], {code for code in found if _verdict(code, ordinary) == "certain"})
     return bool(found)
+
+
+def find_new_codes(
+    table: Table, preprocessor: Preprocessor, columns: list[int]
+) -> Iterator[NewCode]:
+    """Judge each of new rows' codes as training would, had it been the only one among its rows."""
+    if preprocessor.ordinary is None or table.na_values == []:
+        return
+    is_wide, rows = len(columns) > _WIDE_TABLE, preprocessor.ordinary.tolist()
+    for feature, at, row in zip(preprocessor.features, columns, rows, strict=True):
+        numbers, ordinary = table.columns[at].numbers, _Ordinary(*row)
+        if numbers is None or not ordinary.size:
+            continue
+        is_outside = numbers < min(ordinary.low, 0)
+        if not is_wide:
+            is_outside |= numbers > max(ordinary.high, 0)
+        if not len(outside := numbers[is_outside]):
+            continue
+        for code in np.unique(outside[np.isin(outside, _STRONG_VALUES)]).tolist():
+            if _CODES[code] not in feature.sentinels and (verdict := _verdict(code, ordinary)):
+                is_certain = verdict == "certain" and preprocessor.missing not in _STRICT_POLICIES
+                yield NewCode(at, level_text(_CODES[code]), numbers == code, is_certain)
+
+
+def _first_ordinaries(prepared: Prepared, eligible: list[int], stats: ColumnStats) -> Floats:
+    """An `_Ordinary` for each feature, as if it had no codes. It is zeros unless `eligible`."""
+    sizes, features = prepared.source.height - stats.missing, prepared.preprocessor.features
+    ordinaries = np.zeros((len(features), len(_Ordinary._fields)))
+    ordinaries[eligible, :4] = np.c_[sizes, stats.low, stats.high, stats.is_integer][eligible]
+    for at in eligible:
+        if levels := features[at].levels:  # the statistics are those of the ranks
+            ordinaries[at] = _describe(np.array(levels, float), sizes[at])
+    return ordinaries
 
 
 def _add(feature: Feature, codes: set[float]) -> None:
@@ -103,17 +152,22 @@ def _is_ranked_number(feature: Feature) -> bool:
     return feature.type == "ordinal" and feature.numeric_levels
 
 
-def _suspects(prepared: Prepared, eligible: list[int], stats: ColumnStats) -> list[int]:
-    """The features that end in a code, less those whose first rows have ordinary values near it."""
-    features, lows, highs = prepared.preprocessor.features, stats.low.tolist(), stats.high.tolist()
+def _suspects(prepared: Prepared, eligible: list[int], ordinaries: Floats) -> list[int]:
+    """The features that end in a code, less those whose first rows have ordinary values near it.
+
+    Those that may be prices are included, since only their survey can tell `predict` so.
+    """
+    ends = ordinaries[:, 1:3]
+    lows, highs = ends.T.tolist()
+    may_be_prices = (_end_in_nine(ends[:, 0]) & _end_in_nine(ends[:, 1])).tolist()
     suspects = []
     for at in eligible:
-        feature, low, high = features[at], lows[at], highs[at]
-        if feature.is_category:
-            low, high = float(feature.levels[0]), float(feature.levels[-1])
+        low, high = lows[at], highs[at]
         is_low = low in _CODES and (low < -1 or (low == -1 and high > 1))  # -1, 0, 1 is a scale
         is_high = high in _CODES and high > 0
-        if is_low or is_high:
+        if may_be_prices[at]:
+            suspects.append(at)
+        elif is_low or is_high:
             numbers = numbers_of(prepared.sample.columns[prepared.args.columns[at]])
             head = set(numbers[:_HEAD_ROWS].tolist()).difference(_CODES)
             below = 0 if low == -1 else low / _APART
@@ -138,8 +192,13 @@ def _survey(partition: Partition, columns: list[int]) -> list[_Survey]:
 
 def _describe(values: Floats, size: int) -> _Ordinary:
     low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-    end_in_nine = (values % 10 == 9) | np.isclose(values % 1, 0.99, atol=1e-3)
-    return _Ordinary(size, low, high, bool((values % 1 == 0).all()), bool(end_in_nine.all()))
+    is_whole, end_in_nine = (values % 1 == 0).all(), _end_in_nine(values).all()
+    return _Ordinary(size, low, high, bool(is_whole), bool(end_in_nine))
+
+
+@np.errstate(invalid="ignore")  # the ends of a column without values are infinite
+def _end_in_nine(values: Floats) -> Flags:
+    return np.asarray((values % 10 == 9) | (np.abs(values % 1 - 0.99) <= 1e-3))
 
 
 def _merged(one: _Survey, other: _Survey) -> _Survey:
@@ -201,8 +260,7 @@ def _report(
     found = f"Column {quoted(feature.name)} has {codes} in {counted(cells, 'cell')}, {others}"
     kind = '{"ordinal": [...]}' if feature.is_category else "ratio"
     keep = f"give the column the type {kind} in `types`"
-    # These policies act on the gaps that the file has, so the user must say that these are such.
-    is_strict = prepared.preprocessor.missing in ("error", "drop_columns")
+    is_strict = prepared.preprocessor.missing in _STRICT_POLICIES
     doubtful = {code for code, verdict in verdicts.items() if verdict == "doubtful"}
     if is_strict or doubtful.difference(feature.sentinels):  # a refit inherits its sentinels
         advice = f"If that means no value, list it in `na_values`. If it is real, {keep}."

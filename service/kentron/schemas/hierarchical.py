@@ -15,6 +15,9 @@ class HierarchicalOptions(MetricOptions):
     linkage: Literal["ward", "single", "complete", "average", "genie"] | None = None
     """Default: `ward` for Euclidean rows, otherwise `average`."""
 
+    def admits(self, name: str) -> bool:
+        return super().admits(name) and not (name == "k" and self.height is not None)
+
     @model_validator(mode="after")
     def _check_cut_and_linkage(self) -> Self:
         if self.k and self.height is not None:

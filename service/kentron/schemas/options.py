@@ -89,6 +89,10 @@ class JobOptions(ReadOptions):
     def second_dataset(self) -> str | None:
         return None
 
+    def admits(self, name: str) -> bool:
+        """Whether this option could be sent with these, as a finished job's `options` must be."""
+        return name in type(self).model_fields
+
 
 class TableOptions(JobOptions):
     """From a table to the matrix that a method works on."""

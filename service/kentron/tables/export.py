@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from kentron.tables.inference.patterns import BOOLEANS
+from kentron.tables.inference.numbers import parse_booleans
 from kentron.tables.readers.frames import whole_as_integers
 from kentron.tables.table import Column, Original, Table
 
@@ -68,10 +68,9 @@ def typed_cells(original: Original, types: Types) -> list[pl.Series]:
 def _as_type(cells: pl.Series, dtype: type[pl.DataType] | None) -> pl.Series:
     if dtype is None or dtype is pl.Null:
         return cells
-    texts = cells.str.strip_chars()
     if dtype is pl.Boolean:
-        words = texts.str.to_lowercase()
-        return words.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64).cast(dtype)
+        return parse_booleans(cells).cast(dtype)
+    texts = cells.str.strip_chars()
     return texts.str.replace(",", ".", literal=True).cast(dtype, strict=False)
 
 

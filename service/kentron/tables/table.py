@@ -4,30 +4,40 @@ import math
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import InstanceOf
 
 from kentron.algorithms.arrays import Flags, Indices, Labels, Matrix
-from kentron.errors import DataError, OptionError, TooLargeError, counted, nearest_hint, quoted
+from kentron.errors import (
+    DataError,
+    OptionError,
+    TooLargeError,
+    counted,
+    listed,
+    nearest_hint,
+    quoted,
+)
 from kentron.schemas.fields import MAX_COLUMNS
 from kentron.schemas.options import ReadOptions
 from kentron.schemas.results import Notice
+from kentron.tables.known import Kind, KnownTable
 from kentron.tables.time_zones import any_time_zone
 
 if TYPE_CHECKING:
     import polars as pl
 
-Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"]
-
 EXACT_INTEGER_LIMIT = 2**53  # float64 tells apart all integers below this
 _MAX_ROWS = 2_000_000_000  # kernels number rows in 32 bits
+
+_READ_OPTIONS = set(ReadOptions.model_fields)
 
 _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
 
@@ -39,6 +49,33 @@ class ReaderOptions(ReadOptions):
     are_features: bool = False  # whether the job takes the columns for features, not proximities
     decimal_marks: dict[str, str] | None = None  # by column, if any partition shows its mark
     na_code_columns: frozenset[str] | None = None  # the columns in which NA is a category
+    codes: frozenset[str] = frozenset()  # the keys in `types` of the columns that hold codes
+    excluded: frozenset[str | int] = frozenset()  # the keys in `exclude`
+    known: InstanceOf[KnownTable] | None = None  # from the model that the rows are for
+    is_batch: bool = False  # whether each row is labelled by itself, so that none can harm another
+
+    @classmethod
+    def of_job(cls, given: dict[str, Any], known: KnownTable | None, **needs: bool) -> Self:
+        """`given` has the options that the job sets, as JSON. They override what is `known`."""
+        options = {key: given[key] for key in given.keys() & _READ_OPTIONS}
+        options["excluded"] = given.get("exclude") or ()
+        if known:
+            options = {"na_values": known.na_values, "known": known} | options
+        elif types := given.get("types"):
+            options["codes"] = {key for key, kind in types.items() if _holds_codes(kind)}
+        return cls(**options, **needs, is_batch="job" in given)
+
+    @property
+    def keeps_codes(self) -> bool:
+        """Whether some column's cells must stay text, even if they look like numbers."""
+        return bool(self.codes or (self.known and self.known.has_text))
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        """Whether the user or the model says that a comma is a decimal mark."""
+        if self.decimal or not self.known:
+            return self.decimal == ","
+        return self.known.has_decimal_commas
 
 
 class RowCountNotice(Notice):
@@ -54,8 +91,8 @@ class Notices(list[Notice]):
         self.append(Notice(code=code, message=message))
 
     def add_row_count(self, code: str, rows: int, template: str, topic: str = "") -> None:
-        """Add a notice that counts rows. The count replaces the {} in `template`."""
-        text = template.format(counted(rows, "row"))
+        """Add a notice that counts rows. The count replaces the first {} in `template`."""
+        text = template.replace("{}", counted(rows, "row"), 1)
         notice = RowCountNotice(code=code, message=text, topic=topic, rows=rows, template=template)
         self.append(notice)
 
@@ -107,6 +144,8 @@ class Column:
     decimal: str | None = None  # the decimal mark of numbers read from text, if anything showed it
     error: str | None = None  # the message to raise if the column is used as numbers
     has_na: bool = False  # whether any cell is the text NA
+    day_first: bool | None = None  # for dates, if a model said so
+    unreadable: Flags | None = None  # (rows,) the cells that are not of the kind that a model knows
 
     def is_missing(self) -> Flags:
         if self.numbers is not None and not self.error:
@@ -138,6 +177,14 @@ class Column:
         levels = [level_text(bool(value) if self.kind == "boolean" else value) for value in values]
         return Categories(np.where(codes < len(values), codes, -1).astype(np.int32), levels)
 
+    def expectation(self) -> str:
+        """What the `unreadable` cells fail to be, in words for a message."""
+        if self.kind != "number":
+            return "true or false" if self.kind == "boolean" else "an unambiguous date"
+        if self.decimal:
+            return f'a number under decimal="{self.decimal}"'
+        return "a number, or is ambiguous until `decimal` is set"
+
     def is_distinct(self) -> bool:
         """Whether every row has a value of its own."""
         if self.cells is not None:
@@ -148,7 +195,8 @@ class Column:
         numbers = None if self.numbers is None else self.numbers[rows]
         cells = None if self.cells is None else self.cells.gather(rows)
         written = None if self.written is None else self.written.gather(rows)
-        return replace(self, numbers=numbers, cells=cells, written=written)
+        unreadable = None if self.unreadable is None else self.unreadable[rows]
+        return replace(self, numbers=numbers, cells=cells, written=written, unreadable=unreadable)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle cells that may have a time zone separately, since polars then checks the zone."""
@@ -171,6 +219,7 @@ class Table:
     notices: Notices = field(default_factory=Notices)
     matrix: Matrix | None = None  # (rows, columns), if every column's numbers are a view of it
     original: Original | None = None  # only if `verbatim`, and not for a JSON matrix
+    na_values: list[str | float] | None = None  # those that it was read with
 
     def __post_init__(self) -> None:
         if not self.height or not self.columns:
@@ -197,7 +246,7 @@ class Table:
 
     def take(self, rows: Indices) -> "Table":
         columns = [column.take(rows) for column in self.columns]
-        return Table(columns, len(rows), Notices(self.notices))
+        return Table(columns, len(rows), Notices(self.notices), na_values=self.na_values)
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -217,6 +266,39 @@ class Table:
             return self.columns[int(position)]
         hint = nearest_hint(str(key), (column.name for column in self.columns))
         raise OptionError(f"`{option}` names {quoted(key)}, which is not a column. {hint}")
+
+    def find_all(self, keys: Iterable[str | int]) -> set[Column]:
+        """Skips a key that names no column, which is reported later, when columns are chosen."""
+        columns = set()
+        for key in keys:
+            with suppress(OptionError):
+                columns.add(self.find(key, ""))
+        return columns
+
+    def find_known(self, known: KnownTable) -> list[int]:
+        """The position of each column that a model uses."""
+        names, width = [column.name for column in known.columns], len(self.columns)
+        if known.by_position and width == known.width:
+            return list(map(int, names))
+        if known.by_position or not any(column.named for column in self.columns):
+            if width != len(names):
+                raise DataError(
+                    f"The rows have {counted(width, 'column')}, but the model needs "
+                    f"{len(names):,}: {listed(names)}."
+                )
+            return list(range(width))
+        if absent := [name for name in names if not self.named(name)]:
+            hint = nearest_hint(absent[0], (column.name for column in self.columns))
+            raise DataError(f"The rows lack the model's column {listed(absent)}. {hint}")
+        positions = {column: position for position, column in enumerate(self.columns)}
+        return [positions[self.find(name, "")] for name in names]
+
+
+def _holds_codes(kind: str | dict[str, Any]) -> bool:
+    """Whether an entry of `types` is nominal, or lists its ordinal levels as texts."""
+    if isinstance(kind, str):
+        return kind == "nominal"
+    return "ordinal" in kind and all(isinstance(level, str) for level in kind["ordinal"])
 
 
 def check_width(width: int) -> None:
@@ -253,7 +335,12 @@ def level_text(value: object) -> str:
 
 
 def level_key(level: str) -> str:
-    """The key that makes Male and MALE one category. Single letters may be distinct codes."""
+    """The key that makes Male and MALE one category. Single letters may be distinct codes.
+
+    7.0 is 7, since data frames write whole numbers so in a column that has gaps.
+    """
+    if level.endswith(".0") and level[:-2].removeprefix("-").isdecimal():
+        return level[:-2]
     return level.casefold() if len(level) > 1 else level
 
 

@@ -21,12 +21,9 @@ from kentron.models.model import Model
 from kentron.models.serialization import DOCUMENT, decode_model, encode_model
 from kentron.results.output import LazyArray, Output
 from kentron.schemas.fields import Schema, array_fields
-from kentron.schemas.options import ReadOptions
 from kentron.tables.readers.arrays import NPY_HEADER_BYTES, NpyHeader, read_npy
 from kentron.tables.splitting.plan import StoredFile
 from kentron.tables.table import ReaderOptions
-
-_READ_OPTIONS = set(ReadOptions.model_fields)
 
 
 class SegmentedArray(NamedTuple):
@@ -50,6 +47,7 @@ class CallFiles:
         self._written: dict[str, Part] = {}
         self._joined: dict[str, Part] = {}  # segments that partitions wrote for this call
         self._handed_over: list[Part] = []
+        self._source_model: Model | None = None
 
     def read(self, name: str) -> memoryview:
         if len(stored := segments(self.parts, name)) == 1:
@@ -87,15 +85,25 @@ class CallFiles:
         address = self._blobs.address(part.blob) if part.blob else part.content or b""
         return StoredFile(part.size, partial(self._blobs.read, part), address, self._blobs.is_local)
 
+    def source_model(self) -> Model:
+        """The reader and the method share it. A partition, which must stay small, keeps none."""
+        self._source_model = self._source_model or self.read_model()
+        return self._source_model
+
     def reader_options(self, name: str = "input") -> ReaderOptions:
-        """The job's options for reading override those that its dataset was uploaded with."""
+        """A job's options override those of its own dataset, but not those of `against`."""
         given: dict[str, Any] = {}
-        for source in (f"{name}.options", "options"):
+        for source in (
+            ("input.options", "options") if name == "input" else ("options", f"{name}.options")
+        ):
             given |= self.read_json(source) if source in self.parts else {}
         shows_cells = "id_column" in given or "request" in self.parts  # as names, or in an export
-        options = {key: given[key] for key in given.keys() & _READ_OPTIONS}
         are_features = "options" in self.parts and given.get("input") in (None, "pattern")
-        return ReaderOptions(**options, verbatim=shows_cells, are_features=are_features)
+        model = self.source_model() if f"source/{DOCUMENT}" in self.parts else None
+        if not model and "types" in given and DOCUMENT in self.parts:
+            model = self.read_model("")  # it knows whether the job's release kept codes as text
+        known = model.preprocessor.known_table() if model else None
+        return ReaderOptions.of_job(given, known, verbatim=shows_cells, are_features=are_features)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BlobWriter]:

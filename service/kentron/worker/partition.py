@@ -3,19 +3,19 @@
 import pickle
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import IO, Any, NamedTuple
 
 import orjson
 
-from kentron.errors import DataError, OptionError
+from kentron.errors import DataError
 from kentron.jobs.storage.blobs import Part
 from kentron.models.model import Model
 from kentron.schemas.fields import ColumnKey
 from kentron.tables.splitting.plan import SplitPlan
 from kentron.tables.splitting.summaries import PartitionSummary, summarize_partition
 from kentron.tables.splitting.text import TextSplitPlan
-from kentron.tables.table import Column, ReaderOptions, Table, renumber_rows
+from kentron.tables.table import ReaderOptions, Table, renumber_rows
 from kentron.worker.files import CallFiles, as_bytes
 
 
@@ -49,7 +49,7 @@ class FilePartition:
                 return None
         except DataError as error:
             return error
-        summary = summarize_partition(table, sample_size, self._categorical(table))
+        summary = summarize_partition(table, sample_size, table.find_all(self._plan.categorical))
         self._spill(table)
         return summary
 
@@ -98,19 +98,12 @@ class FilePartition:
         # A table with bad cells is not saved: their messages have row numbers that may be wrong.
         if is_mapped or any(column.error for column in table.columns):
             return
-        categorical, table.original = self._categorical(table), None
+        categorical, table.original = table.find_all(self._plan.categorical), None
         for column in table.columns[1:]:  # the first may name the rows
             if column.kind == "number" and column not in categorical:
                 column.cells = column.written = None
         self._spill_file = tempfile.TemporaryFile(dir=self.files.spill_folder)  # noqa: SIM115
         pickle.dump(table if table.matrix is None else table.matrix, self._spill_file, protocol=5)
-
-    def _categorical(self, table: Table) -> list[Column]:
-        columns = []
-        for key in self._plan.categorical:
-            with suppress(OptionError):  # an unknown column is reported when columns are chosen
-                columns.append(table.find(key, ""))
-        return columns
 
     def _row_numbers(self) -> AbstractContextManager[None]:
         return renumber_rows(lambda row: self.first_row + row)

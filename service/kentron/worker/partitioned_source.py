@@ -54,7 +54,7 @@ class PartitionedSource:
                 summaries = self._read(plan._replace(options=corrected))
         self.height, sample = sum(each.height for each in summaries), sample_table(summaries)
         self._kinds, notices = [each.kind for each in sample.table.columns], sample.table.notices
-        if isinstance(split, TextSplitPlan):
+        if isinstance(split, TextSplitPlan) and not plan.options.is_batch:
             reject_totals_row(concat_tables([each.ends_and_sum for each in summaries], self._kinds))
         notices.merge([header_notices, *(each.sample.notices for each in summaries)])
         notices.add("partitioned", f"The rows were handled in {len(summaries):,} partitions.")

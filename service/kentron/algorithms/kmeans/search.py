@@ -55,6 +55,8 @@ def search(
     points: KMeansData[Any], k: int, effort: Effort, stopping: Stopping, random: np.random.Generator
 ) -> Solution:
     """Seed and run Lloyd. Above "fast", search for better centers and run Lloyd from those."""
+    if stopping.tol == Stopping().tol_for(points, effort):  # stating the default changes nothing
+        stopping = stopping._replace(tol=None)
     with stage("seeding", 0, 0.2):
         start, coresets = _initialize(points, k, effort, random)
     rounds = list(zip(coresets, (_search_locally, _search_widely), strict=False))

@@ -1,17 +1,25 @@
 """Inferring each column's kind, and parsing its numbers, booleans and missing values."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 import polars as pl
 
 from kentron.errors import listed, quoted
 from kentron.tables import table
+from kentron.tables.inference.known_cells import known_columns, read_as_known
 from kentron.tables.inference.layout import clean_name
-from kentron.tables.inference.numbers import count_decimal_marks, parse_numbers
-from kentron.tables.inference.patterns import BOOLEANS, DATE, MISSING, MISSING_NUMBERS
-from kentron.tables.inference.vectors import expand_vectors
-from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name, level_text
+from kentron.tables.inference.markers import (
+    find_markers,
+    marker_lists,
+    set_numbers,
+    without,
+    without_numeric_markers,
+)
+from kentron.tables.inference.numbers import infer_decimal_mark, parse_booleans, parse_numbers
+from kentron.tables.inference.patterns import BOOLEANS, DATE
+from kentron.tables.inference.vectors import expand_vectors, known_lengths
+from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name
 
 _SAMPLE_CELLS = 500  # plenty for a majority vote, and cheap to match against patterns
 _PADDING_CELLS = 32  # several, since the longest values of a column have no padding
@@ -23,13 +31,20 @@ def infer_table(
     options: ReaderOptions,
     notices: Notices,
     skipped: Container[int] = (),
+    stored_numbers: Mapping[int, pl.Series] = {},
 ) -> Table:
-    """Turn columns of cells into a table of typed columns. `names` has "" for an unnamed one."""
+    """Turn columns of cells into a table of typed columns. `names` has "" for an unnamed one.
+
+    Where a file mixes numbers and text in a column, all its cells are given as text, and
+    `stored_numbers` has the numbers by the column's position. No decimal mark applies to those.
+    """
+    names = list(map(clean_name, names))
+    lengths = known_lengths(options.known, names)
     flat = [
         (name, part, position)
-        for position, (whole_name, cells) in enumerate(zip(names, given, strict=True))
+        for position, (whole, cells) in enumerate(zip(names, given, strict=True))
         if position not in skipped
-        for name, part in expand_vectors(clean_name(whole_name), cells, notices)
+        for name, part in expand_vectors(whole, cells, notices, lengths.get(whole, 0))
     ]
     table.check_width(len(flat))
     frame = pl.DataFrame([part.alias(str(i)) for i, (_, part, _) in enumerate(flat)])
@@ -40,18 +55,24 @@ def infer_table(
         if name and unique != name:
             message = f"Another column named {quoted(name)} is called {quoted(unique)}."
             notices.add("repeated_name", message)
-        column = Column(unique, bool(name), "text", cells=cells, position=position)
-        if cells.dtype == pl.String:
-            column.written = cells if options.verbatim else None
-            _read_text(column, cells, casts[str(i)], options, notices)
-        else:
+        columns.append(Column(unique, bool(name), "text", cells=cells, position=position))
+    result = Table(columns, frame.height, notices, na_values=options.na_values)
+    known, codes = known_columns(result, options), result.find_all(options.codes)
+    for i, (column, (_, cells, position)) in enumerate(zip(columns, flat, strict=True)):
+        if (cast := casts.get(str(i))) is None:
             _read_native(column, cells, options)
+        else:
+            column.written = cells if options.verbatim else None
+            if column in known:
+                read_as_known(column, known[column], cast, stored_numbers.get(position), options)
+                continue
+            _read_text(column, cells, cast, column in codes, options, notices)
         column.decimal = options.decimal if column.kind == "number" else None
-        columns.append(column)
-    _parse_formatted(columns, options, notices)
+    inferred, excluded = [c for c in columns if c not in known], result.find_all(options.excluded)
+    _parse_formatted(inferred, excluded, stored_numbers, options, notices)
     if options.na_values is None:
         _resolve_na(columns, frame, options, notices)
-    return Table(columns, frame.height, notices)
+    return result
 
 
 def _plain_numbers(frame: pl.DataFrame) -> dict[str, pl.Series]:
@@ -75,7 +96,7 @@ def _read_native(column: Column, cells: pl.Series, options: ReaderOptions) -> No
         numbers = values.cast(pl.Float32 if cells.dtype == pl.Float32 else pl.Float64)
         column.kind = "boolean" if cells.dtype == pl.Boolean else "number"
         column.cells = cells if cells.dtype.is_integer() else None
-        _set_numbers(column, numbers, options)
+        set_numbers(column, numbers, options)
     elif cells.dtype in (pl.Date, pl.Datetime):
         column.kind = "date"
     elif cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
@@ -85,67 +106,62 @@ def _read_native(column: Column, cells: pl.Series, options: ReaderOptions) -> No
 
 
 def _read_text(
-    column: Column, cells: pl.Series, cast: pl.Series, options: ReaderOptions, notices: Notices
+    column: Column,
+    cells: pl.Series,
+    cast: pl.Series,
+    is_code: bool,
+    options: ReaderOptions,
+    notices: Notices,
 ) -> None:
-    """Give a column the kind of most of its cells. Formatted numbers are left unparsed."""
+    """Give a column the kind of most of its cells. Formatted numbers are left unparsed.
+
+    Codes stay text, since 007 is not 7 and 1.10 is not 1.1.
+    """
     if cast.null_count() > cells.null_count():
-        column.cells = cells = _without_markers(column, cells, cast, options, notices)
-    if cast.null_count() == cells.null_count():
+        column.cells = cells = _without_markers(column, cells, cast, is_code, options, notices)
+    if is_plain := cast.null_count() == cells.null_count():
+        column.kind = "text" if is_code else "number"
+        set_numbers(column, cast, options)
+        if not is_code:
+            return
+    elif not is_code and _is_numeric(_sample(cells)):
         column.kind = "number"
-        _set_numbers(column, cast, options)
         return
-    if _is_numeric(sample := _sample(cells)):
-        column.kind = "number"
-    elif 2 * sample.str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(sample):
-        words = cells.str.strip_chars().str.to_lowercase()
-        flags = words.replace_strict(BOOLEANS, default=None, return_dtype=pl.Float64)
-        if flags.null_count() == cells.null_count():
+    column.cells = cells = without_numeric_markers(cells, cast, options)
+    if is_plain:
+        return
+    if 2 * (sample := _sample(cells)).str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(sample):
+        if (flags := parse_booleans(cells)).null_count() == cells.null_count():
             column.kind, column.numbers = "boolean", flags.to_numpy()
-    elif 2 * sample.str.contains(DATE).sum() > len(sample):
+    elif not is_code and 2 * sample.str.contains(DATE).sum() > len(sample):
         column.kind = "date"
 
 
 def _without_markers(
-    column: Column, cells: pl.Series, cast: pl.Series, options: ReaderOptions, notices: Notices
+    column: Column,
+    cells: pl.Series,
+    cast: pl.Series,
+    is_code: bool,
+    options: ReaderOptions,
+    notices: Notices,
 ) -> pl.Series:
     """Make null the cells that are no numbers, but mark a missing value in any case."""
-    always, among_numbers = ["", *MISSING], list(MISSING_NUMBERS)
-    if options.na_values is not None:
-        always, among_numbers = ["", *(level_text(each).lower() for each in options.na_values)], []
-    if not (found := _find_markers(cells, cast, always + among_numbers)):
+    always, among_numbers = marker_lists(options)
+    if not (found := find_markers(cells, cast, always if is_code else always + among_numbers)):
         return cells
     column.has_na = "na" in always and any(each.strip() == "NA" for each in found)
-    rest = _without(cells, found)
+    rest = without(cells, found)
     certain = [each for each in found if each.strip().lower() in always]
     if not (doubtful := sorted({each.strip() for each in found if each not in certain})):
         return rest
     is_plain = cast.null_count() == rest.null_count()
     if rest.null_count() == len(rest) or not (is_plain or _is_numeric(_sample(rest))):
-        return _without(cells, certain)
+        return without(cells, certain)
     for marker in doubtful:
         message = f"{quoted(marker)} was read as missing among numbers. If not, set `na_values`."
         if all(notice.message != message for notice in notices):
             notices.add("gap_marker", message)
     return rest
-
-
-def _find_markers(cells: pl.Series, cast: pl.Series, markers: list[str]) -> list[str]:
-    """The markers, in any case and with any padding, among the cells that failed the cast."""
-    failed = cells.filter(cast.is_null())
-    if len(failed) > _SAMPLE_CELLS:  # for fewer cells, Python is faster than a call to polars
-        # Comparing last letters rules out most cells, far faster than lowering them all.
-        ends = {case(marker[-1:]) for marker in markers for case in (str.lower, str.upper)}
-        failed = failed.filter(failed.str.strip_chars_end().str.tail(1).is_in(list(ends))).unique()
-        failed = failed.filter(failed.str.strip_chars().str.to_lowercase().is_in(markers))
-    known = set(markers)
-    return [each for each in set(failed.to_list()) - {None} if each.strip().lower() in known]
-
-
-def _without(cells: pl.Series, spellings: list[str]) -> pl.Series:
-    if not spellings:
-        return cells
-    is_listed = cells == spellings[0] if len(spellings) == 1 else cells.is_in(spellings)
-    return cells.set(is_listed, None)
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -161,34 +177,41 @@ def _is_numeric(sample: pl.Series) -> bool:
     return 2 * numeric.sum() >= len(sample)
 
 
-def _set_numbers(column: Column, numbers: pl.Series, options: ReaderOptions) -> None:
-    values = numbers.to_numpy()
-    if options.na_values:
-        markers = parse_numbers(pl.Series([level_text(each) for each in options.na_values]), ".")
-        values = np.where(np.isin(values, markers.drop_nulls().to_numpy()), np.nan, values)
-    column.numbers = values
-    # Checking the first 16 values first usually saves a scan of the whole column.
-    if np.isnan(values[:16]).all() and np.isnan(values).all() and not column.error:
-        column.kind = "empty"
-
-
-def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Notices) -> None:
+def _parse_formatted(
+    columns: list[Column],
+    excluded: set[Column],
+    stored_numbers: Mapping[int, pl.Series],
+    options: ReaderOptions,
+    notices: Notices,
+) -> None:
     """Parse numbers such as $1.234,5 with their column's decimal mark, or else the table's."""
     textual = {
         column: column.cells
         for column in columns
         if column.kind == "number" and column.cells is not None and column.cells.dtype == pl.String
     }
-    marks = set((options.decimal_marks or {}).values())
-    if all(each.numbers is not None for each in textual) and "," not in (options.decimal, *marks):
+    shown = options.decimal_marks or {}
+    if all(each.numbers is not None for each in textual) and "," not in (
+        options.decimal,
+        *shown.values(),
+    ):
+        heads = (each.numbers[:_SAMPLE_CELLS] for each in textual if each.numbers is not None)
+        if any((np.floor(head) < head).any() for head in heads):
+            for column in textual:
+                column.decimal = "."
         return
-    evidence = {column: infer_decimal_mark(cells) for column, cells in textual.items()}
+    evidence = {
+        column: infer_decimal_mark(_texts_alone(cells, stored_numbers.get(column.position)))
+        for column, cells in textual.items()
+    }
     if options.decimal_marks is None:
-        marks = {mark for mark, _ in evidence.values() if mark}
+        shown = {column.name: mark for column, (mark, _) in evidence.items() if mark}
+    # An excluded column may hold codes such as 038.9, so it counts only if no other shows a mark.
+    voters = shown.keys() - {column.name for column in excluded} or shown.keys()
+    marks = {shown[name] for name in voters}
     with_commas = {name for name, mark in (options.decimal_marks or {}).items() if mark == ","}
     for column, cells in textual.items():
-        own, ambiguous = evidence[column]
-        own = own if options.decimal_marks is None else options.decimal_marks.get(column.name)
+        own, ambiguous = shown.get(column.name), evidence[column][1]
         mark = options.decimal or own or (next(iter(marks)) if len(marks) == 1 else None)
         if mark is None and ambiguous is not None and (marks or column.numbers is None):
             column.error = (
@@ -198,6 +221,8 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
         if mark == "," and (own or ambiguous is not None):
             with_commas.add(column.name)
         column.decimal, numbers = mark, parse_numbers(cells, mark or ".")
+        if column.position in stored_numbers:
+            numbers = stored_numbers[column.position].fill_null(numbers)
         if len(bad := (numbers.is_null() & cells.is_not_null()).arg_true()):
             hint = "" if bad[0] else "If that row is the header, set header=true. "
             column.error = (
@@ -205,18 +230,14 @@ def _parse_formatted(columns: list[Column], options: ReaderOptions, notices: Not
                 f"{hint}Correct or remove it, list it in `na_values`, exclude the column, or type "
                 "the column as nominal."
             )
-        _set_numbers(column, numbers, options)
+        set_numbers(column, numbers, options)
     if with_commas and not options.decimal:
         names = listed(column.name for column in columns if column.name in with_commas)
         notices.add("decimal_comma", f"Commas were read as decimal marks in {names}.")
 
 
-def infer_decimal_mark(cells: pl.Series) -> tuple[str | None, int | None]:
-    """The column's decimal mark if its cells show one, and its first ambiguous row if any."""
-    points, commas, ambiguous = count_decimal_marks(cells.head(_SAMPLE_CELLS))
-    if points == commas and len(cells) > _SAMPLE_CELLS:
-        points, commas, ambiguous = count_decimal_marks(cells)
-    return "," if commas > points else "." if points else None, ambiguous
+def _texts_alone(cells: pl.Series, stored_numbers: pl.Series | None) -> pl.Series:
+    return cells if stored_numbers is None else cells.set(stored_numbers.is_not_null(), None)
 
 
 def code_evidence(column: Column) -> tuple[bool, bool]:

@@ -48,6 +48,9 @@ def choose_delimiter(text: bytes, options: ReaderOptions) -> Delimiter:
     if options.decimal == "," and b'"' not in head and not options.delimiter:
         candidates.remove(_COMMA)
     late = lines[len(lines) // 2 :]  # the first half may be titles
+    needs_one_number = options.known and len(options.known.columns) == 1
+    if needs_one_number and options.has_decimal_commas and all(is_value(x.strip()) for x in late):
+        candidates = [each for each in candidates if each != _COMMA]
     found = [each for each in candidates if _splits_most(each, late)]
     if _SPACES in found and not _spaces_separate_numbers(late, alone=len(found) == 1):
         found.remove(_SPACES)

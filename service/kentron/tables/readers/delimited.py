@@ -94,7 +94,8 @@ def find_dialect(
 
     if (start := ends[layout.first_row]) == len(text):
         raise DataError(ONLY_A_HEADER)
-    dtypes = {} if options.verbatim else _guess_dtypes(head[layout.first_row :], options)
+    stays_text = options.verbatim or options.keeps_codes
+    dtypes = {} if stays_text else _guess_dtypes(head[layout.first_row :], options)
     character = None if delimiter == NO_DELIMITER else delimiter.character
     style = TextStyle(character, line_end, is_plain_utf8)
     return text, start, Dialect(delimiter, layout, dtypes, style)
@@ -103,13 +104,14 @@ def find_dialect(
 def _guess_dtypes(rows: list[list[str]], options: ReaderOptions) -> dict[int, type[pl.DataType]]:
     """Find the columns whose first rows hold only plain numbers, which polars can parse faster."""
     dtypes: dict[int, type[pl.DataType]] = {}
+    has_commas = options.has_decimal_commas
     shows_point = False  # one float column stays text, as evidence of the table's decimal mark
     for i, column in enumerate(zip_longest(*rows, fillvalue="")):
         cells = [cell.lstrip(" ") for cell in column]  # polars skips spaces before a number
         if any(cells) and all(map(_INTEGER.fullmatch, cells)):
             dtypes[i] = pl.Int64
         elif all(map(_FLOAT.fullmatch, cells)) and not all(map(_MAYBE_GROUPED.fullmatch, cells)):
-            if shows_point and options.decimal != ",":
+            if shows_point and not has_commas:
                 dtypes[i] = pl.Float64
             shows_point = True
     dtypes.pop(0, None)  # the first column may name the rows, or hold "Total"

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -96,17 +96,27 @@ def _translate_errors(format: str) -> Iterator[None]:
 
 def values_table(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -> Table:
     names, series = [name for name, _ in columns], [to_series(values) for _, values in columns]
-    table = _series_table(series, names, options)
+    numbers = {
+        at: pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64)
+        for at, (_, values) in enumerate(columns)
+        if series[at].dtype == pl.String and float in map(type, values)
+    }
+    table = _series_table(series, names, options, numbers)
     if options.verbatim:
         texts = [cells.cast(pl.String) if cells.dtype == pl.Binary else cells for cells in series]
         table.original = Original(texts, names if any(names) else None)
     return table
 
 
-def _series_table(columns: list[pl.Series], names: list[str], options: ReaderOptions) -> Table:
+def _series_table(
+    columns: list[pl.Series],
+    names: list[str],
+    options: ReaderOptions,
+    stored_numbers: Mapping[int, pl.Series] = {},
+) -> Table:
     if not columns or columns[0].is_empty():
         raise DataError("The data has no rows, or no columns.")
-    return infer_table(columns, names, options, Notices())
+    return infer_table(columns, names, options, Notices(), (), stored_numbers)
 
 
 def to_series(values: list[Any]) -> pl.Series:

@@ -1,7 +1,7 @@
 """Handling what people leave in spreadsheets: empty rows, empty columns, and totals."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ class Sheet(NamedTuple):
     header: list[str] | None  # as it is written
     is_kept: pl.Series | None  # as `filled_rows` gives it
     style: TextStyle | None = None
+    stored_numbers: Mapping[int, pl.Series] = {}  # as `infer_table` takes them
 
     def names(self) -> list[str]:
         """A name for each column, or "" if it has none."""
@@ -35,8 +36,11 @@ class Sheet(NamedTuple):
     def table(
         self, options: ReaderOptions, notices: Notices, skipped: Container[int] = ()
     ) -> Table:
-        rows = self.frame if self.is_kept is None else self.frame.filter(self.is_kept)
-        table = infer_table(rows, self.names(), options, notices, skipped)
+        rows, numbers = self.frame, self.stored_numbers
+        if self.is_kept is not None:
+            rows = rows.filter(self.is_kept)
+            numbers = {at: cells.filter(self.is_kept) for at, cells in numbers.items()}
+        table = infer_table(rows, self.names(), options, notices, skipped, numbers)
         if options.verbatim:
             header = self.header and self.names()
             table.original = Original(self.frame.get_columns(), header, self.is_kept, self.style)
@@ -62,7 +66,8 @@ def sheet_table(sheet: Sheet, options: ReaderOptions, notices: Notices) -> Table
     if not sheet.has_rows():
         raise DataError(ONLY_A_HEADER)
     table = sheet.table(options, notices, unused_columns(sheet, notices))
-    reject_totals_row(table)
+    if not options.is_batch:
+        reject_totals_row(table)
     return table
 
 

@@ -59,10 +59,11 @@ def _read_sheet(book: fastexcel.ExcelReader, options: ReaderOptions) -> Table:
         message = f"Read sheet {quoted(head.name)} of {listed(names)}. Set `sheet` for another."
         notices.add("sheet", message)
     layout = find_layout(_text_rows(head.to_polars()), options, notices)
-    frame = _read_body(book, head.name, layout.first_row)
+    frame, numbers = _read_body(book, head.name, layout.first_row)
     footer = count_footer_rows(_text_rows(frame.tail(TAIL_ROWS)), layout.body, notices)
     frame = pl.DataFrame(list(map(_narrowed, frame.head(frame.height - footer))))
-    sheet = Sheet(frame, layout.header, filled_rows(frame, notices), TextStyle(","))
+    numbers = {at: cells.head(frame.height) for at, cells in numbers.items()}
+    sheet = Sheet(frame, layout.header, filled_rows(frame, notices), TextStyle(","), numbers)
     return sheet_table(sheet, options, notices)
 
 
@@ -104,22 +105,29 @@ def _count_data(head: pl.DataFrame) -> tuple[int, int]:
     return data, filled
 
 
-def _read_body(book: fastexcel.ExcelReader, name: str, first_row: int) -> pl.DataFrame:
-    """Read the data rows.
+def _read_body(
+    book: fastexcel.ExcelReader, name: str, first_row: int
+) -> tuple[pl.DataFrame, dict[int, pl.Series]]:
+    """Read the data rows, and by position the numbers of each column that also holds text.
 
-    fastexcel rounds numbers to nine decimals in a column that also holds text, so a sheet with such
-    a column is read a second time, as floats.
+    fastexcel rounds those numbers to nine decimals, so a sheet with such a column is read again,
+    as floats. It also parses texts as floats, but never as booleans, which tells the two apart.
     """
     load = partial(book.load_sheet, name, header_row=None, skip_rows=first_row)
     frame = load(schema_sample_rows=None).to_polars()
     rounded = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False))
     if not (mixed := [cells.name for cells in rounded if cells.is_not_null().any()]):
-        return frame
-    exact = load(dtypes="float").to_polars()
-    return frame.with_columns(
+        return frame, {}
+    exact, flags = (load(dtypes=dtype).to_polars() for dtype in ("float", "boolean"))
+    is_number = {
+        column: flags[column].is_not_null() & rounded[column].is_not_null() for column in mixed
+    }
+    numbers = {frame.get_column_index(c): exact[c].set(~is_number[c], None) for c in mixed}
+    frame = frame.with_columns(
         pl.when(rounded[column] != exact[column])
         .then(exact[column].cast(pl.String))
         .otherwise(frame[column])
         .alias(column)
         for column in mixed
     )
+    return frame, numbers

@@ -14,9 +14,11 @@ import polars as pl
 
 from kentron.algorithms.arrays import Indices, Matrix
 from kentron.tables.inference import identifiers as ids
-from kentron.tables.inference.cells import code_evidence, infer_decimal_mark
+from kentron.tables.inference.cells import code_evidence
+from kentron.tables.inference.numbers import infer_decimal_mark
+from kentron.tables.known import Kind
 from kentron.tables.source import MAX_LEVELS, TableSample
-from kentron.tables.table import Column, Kind, ReaderOptions, Table
+from kentron.tables.table import Column, ReaderOptions, Table
 
 _FREE_TEXT_LEVELS = 201  # one more than a column may have to be used as categories by default
 
@@ -41,7 +43,7 @@ class PartitionSummary(NamedTuple):
     identifier_evidence: ids.Evidence
 
 
-def summarize_partition(table: Table, size: int, typed: list[Column]) -> PartitionSummary:
+def summarize_partition(table: Table, size: int, typed: set[Column]) -> PartitionSummary:
     """Sample about `size` rows. The `typed` columns may be categories even if they hold numbers."""
     rows, columns = [np.linspace(0, table.height - 1, min(size, table.height)).astype(np.int64)], {}
     complete = table.matrix is not None and not np.isnan(table.matrix.max())
@@ -98,6 +100,7 @@ def concat_tables(tables: list[Table], kinds: list[Kind]) -> Table:
     columns = []
     for kind, *parts in zip(kinds, *(table.columns for table in tables), strict=True):
         column = replace(parts[0], kind=kind, numbers=None, cells=None, written=None, error=None)
+        column.unreadable = None
         column.decimal = next((part.decimal for part in parts if part.decimal), None)
         if kind in ("number", "boolean", "empty"):
             column.numbers = np.concatenate(list(map(_numbers_or_nan, parts, tables)))
@@ -106,7 +109,7 @@ def concat_tables(tables: list[Table], kinds: list[Kind]) -> Table:
             mixed = len({each.dtype for each in cells}) > 1
             column.cells = pl.concat([each.cast(pl.String) for each in cells] if mixed else cells)
         columns.append(column)
-    return Table(columns, sum(table.height for table in tables))
+    return Table(columns, sum(table.height for table in tables), na_values=tables[0].na_values)
 
 
 def _numbers_or_nan(column: Column, table: Table) -> Matrix:

@@ -11,7 +11,7 @@ from kentron.worker.context import CallContext
 
 def run(context: CallContext, task: str) -> Output[Any]:
     options = TASKS[task].options.model_validate(context.files.read_json("options"))
-    models = [context.files.read_model()] if options.source_job() else []
+    models = [context.files.source_model()] if options.source_job() else []
 
     def compute(source: TableSource) -> Output[Any]:
         tables = [context.read_table("second")] if options.second_dataset() else []

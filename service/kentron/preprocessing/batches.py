@@ -1,0 +1,56 @@
+"""Encoding the rows of `predict`. A cell that training would refuse costs only its own row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kentron.algorithms.arrays import Flags
+from kentron.errors import quoted
+from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.preprocessing.rows import PrepareArgs, PreparedRows, encode_rows
+from kentron.preprocessing.sentinels import find_new_codes
+from kentron.tables.table import Column, Notices, Table
+
+_MAX_COORDINATE = 1e149  # the square of a larger one may overflow in a sum
+
+
+def encode_batch(table: Table, preprocessor: Preprocessor, positions: list[int]) -> PreparedRows:
+    columns, notices = list(table.columns), Notices()
+    unusable: dict[str, Flags] = {}
+    for at in positions:
+        if (flags := (column := columns[at]).unreadable) is not None:
+            unusable[f"whose {quoted(column.name)} is not {column.expectation()}"] = flags
+            columns[at] = _without(column, flags)
+    for at, code, flags, is_certain in find_new_codes(table, preprocessor, positions):
+        name = quoted(columns[at].name)
+        columns[at] = _without(columns[at], flags)
+        if is_certain:
+            template = f"In {{}}, {name} has {code}: read as a code for no value, and so as a gap."
+            notices.add_row_count("missing_codes", int(flags.sum()), template, f"{name} {code}")
+        else:
+            advice = "If so, list it in `na_values`; if not, set na_values=[]"
+            unusable[f"whose {name} is {code}, which may be a code for no value. {advice}"] = flags
+    if unusable or notices:
+        table = Table(columns, table.height)
+    rows = encode_rows(table, PrepareArgs(preprocessor, positions), unusable)
+    rows.notices[:0] = notices
+    return rows
+
+
+def leave_out_overflowing(rows: PreparedRows) -> None:
+    """Call this once the rows are complete, since scaling or log1p may tame a large value."""
+    preprocessor, stats = rows.args.preprocessor, rows.raw_stats
+    largest = np.maximum(stats.high, -stats.low) / _MAX_COORDINATE
+    if preprocessor.metric_type.order == 2 and (largest > preprocessor.divisors).any():
+        is_large = np.abs(rows.values, dtype=np.float64) > _MAX_COORDINATE
+        rows.keep(~np.asarray(is_large.any(axis=1)), "with a value too large to square")
+
+
+def _without(column: Column, flags: Flags) -> Column:
+    """The column with gaps for some of its numbers."""
+    assert column.numbers is not None
+    cells = (
+        None if column.cells is None else column.cells.clone().scatter(np.flatnonzero(flags), None)
+    )
+    numbers = np.where(flags, np.nan, column.numbers)
+    return replace(column, numbers=numbers, cells=cells, error=None, unreadable=None)

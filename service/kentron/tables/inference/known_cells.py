@@ -1,0 +1,81 @@
+"""Reading cells as a model's training table was read. Each cell is read by itself."""
+
+import polars as pl
+
+from kentron.errors import DataError, quoted
+from kentron.tables.inference import markers
+from kentron.tables.inference.dates import parse_dates
+from kentron.tables.inference.numbers import infer_decimal_mark, parse_booleans, parse_numbers
+from kentron.tables.known import KnownColumn
+from kentron.tables.table import Column, ReaderOptions, Table, cell_name
+
+
+def known_columns(table: Table, options: ReaderOptions) -> dict[Column, KnownColumn]:
+    if not options.known:
+        return {}
+    try:
+        positions = table.find_known(options.known)
+    except DataError:  # the method reports it, in terms of its own options
+        return {}
+    pairs = zip(positions, options.known.columns, strict=True)
+    return {table.columns[position]: known for position, known in pairs if known.kind}
+
+
+def read_as_known(
+    column: Column,
+    known: KnownColumn,
+    cast: pl.Series,
+    stored_numbers: pl.Series | None,
+    options: ReaderOptions,
+) -> None:
+    """Read a column of text. `cast` has those of its cells that are plain numbers."""
+    assert column.cells is not None
+    assert known.kind
+    always, among_numbers = markers.marker_lists(options)
+    listed = always if known.kind == "text" else always + among_numbers
+    found = markers.find_markers(column.cells, cast, listed)
+    if options.na_values == (options.known and options.known.na_values):
+        found = [each for each in found if each.strip() not in known.levels]  # such as the code NA
+    column.kind, column.cells = known.kind, (cells := markers.without(column.cells, found))
+    if known.kind == "number":
+        column.decimal = options.decimal or known.decimal
+        numbers = _numbers(cells, cast, column.decimal)
+        numbers = numbers if stored_numbers is None else stored_numbers.fill_null(numbers)
+    else:
+        column.cells = cells = markers.without_numeric_markers(cells, cast, options)
+        if known.kind == "date":  # a number counts days, as in `centers`
+            column.day_first = known.day_first
+            numbers = parse_dates(cells, known.day_first).fill_null(cast)
+        elif known.kind == "boolean":
+            numbers = parse_booleans(cells)
+            numbers = numbers.fill_null(cast.set(~cast.is_in([0.0, 1.0]).fill_null(False), None))
+        else:
+            numbers = cast
+        if known.kind not in ("date", "boolean") or (known.levels and _lacks_some(numbers, cells)):
+            column.kind = "text"  # any text is a category, if only one that training never saw
+            if _lacks_some(numbers, cells):
+                return
+    if _lacks_some(numbers, cells):
+        column.unreadable = (numbers.is_null() & cells.is_not_null()).to_numpy()
+        row = int(column.unreadable.argmax())
+        cell = f"{quoted(cells[row])} in {cell_name(column.name, row)}"
+        column.error = f"{cell} is not {column.expectation()}."
+    markers.set_numbers(column, numbers, options)
+
+
+def _lacks_some(numbers: pl.Series, cells: pl.Series) -> bool:
+    return numbers.null_count() > cells.null_count()
+
+
+def _numbers(cells: pl.Series, cast: pl.Series, decimal: str | None) -> pl.Series:
+    if decimal != "," and not _lacks_some(cast, cells):
+        return cast
+    if decimal:
+        return parse_numbers(cells, decimal)
+    # Without a known mark, a cell is read if just one mark suits it. 1.234 has a decimal point, as
+    # it would in training, but is not trusted among decimal commas.
+    point, comma = parse_numbers(cells, "."), parse_numbers(cells, ",")
+    is_ambiguous = (point != comma).fill_null(False)
+    if infer_decimal_mark(cells)[0] != ",":
+        is_ambiguous &= cells.str.contains(",", literal=True)
+    return point.fill_null(comma).set(is_ambiguous, None)

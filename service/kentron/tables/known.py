@@ -1,0 +1,29 @@
+"""What a model knows of its training table, so that a reader infers none of it from new rows."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"]
+
+
+class KnownColumn(Protocol):
+    name: str
+    kind: Kind | None  # None in a model of format 1, which leaves it to be inferred
+    decimal: str | None  # None if the training table showed no decimal mark
+    day_first: bool | None  # None if its dates did not show whether 01/02 is in February
+    levels: list[str]
+
+
+class KnownTable(NamedTuple):
+    columns: Sequence[KnownColumn]  # those that the model uses
+    by_position: bool  # the columns had no names, so each one's name is its position
+    width: int  # with the columns that were not used
+    na_values: list[str | float] | None
+
+    @property
+    def has_text(self) -> bool:
+        return any(column.kind == "text" for column in self.columns)
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        return any(column.decimal == "," for column in self.columns)
