@@ -78,6 +78,12 @@ def test_markers_that_look_like_numbers_are_gaps_among_text(run):
     assert "a=99" not in run("preprocess", text, na_values=[99], **options)["features"]
 
 
+def test_excluded_codes_do_not_dispute_the_decimal_mark(run):
+    text = "rent;area;code\n1.200;40,5;038.9\n3.100;41;038.8\n"
+    assert_read_alike(run, text, exclude=["code"])
+    assert run("kmeans", text, k=1, exclude=["code"])["centers"].tolist() == [[2150, 40.75]]
+
+
 def test_a_batch_without_a_header_loses_no_row(run):
     model = run("kmeans", "a,x\nb,y\na,x\nb,y\na,x\nb,y\n", k=2, header=False)
     assert run("predict", "b,y\n", model)["labels"].tolist() == [1]
@@ -124,11 +130,6 @@ def test_an_unusable_row_costs_only_its_own_label(run, task, cell, options, reas
     assert found["labels"].tolist() == [-1, *usable]
     assert reason in found.notice("rows_left_out")
     assert run("predict", f"age,score\n{cell},1\n", model)["labels"].tolist() == [-1]
-
-
-def test_a_place_out_of_range_costs_only_its_own_label(run):
-    model = run("kmeans", "lat,lon\n10,10\n11,11\n50,50\n", k=2)
-    assert run("predict", "lat,lon\n100,10\n50,50\n", model)["labels"].tolist() == [-1, 1]
 
 
 @pytest.mark.parametrize("write", [lambda vector: vector, str])

@@ -140,5 +140,6 @@ def test_init_predict_and_profiles(run):
     assert traits["lon"]["deviation"] == pytest.approx(1, abs=0.05)
     refit = run("kmeans", table(degrees), fit, init="0" * 32)
     np.testing.assert_allclose(refit["centers"], fit["centers"])
-    with pytest.raises(DataError, match="out of range"):
-        run("predict", table([(165, -21)]), fit)
+    swapped = run("predict", table([(165, -21)]), fit)
+    assert swapped["labels"].tolist() == [-1]
+    assert "out of range" in swapped.notice("rows_left_out")

@@ -134,7 +134,8 @@ def test_every_format_is_exported_unchanged(seed, tmp_path, monkeypatch):
         exported = pl.read_parquet(path)
         assert exported["cluster"].to_list() == labels, name
         if name in TYPED:
-            assert exported[:, :-2].equals(frame), name
+            cells = exported[:, :-2]  # a workbook's column has no type, so "10" may become 10
+            assert (cells.cast(frame.schema) if name == "xlsx" else cells).equals(frame), name
             continue
         assert exported["note"].cast(pl.String).equals(frame["note"]), name
         job.save("table.csv", path)

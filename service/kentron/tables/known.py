@@ -20,6 +20,11 @@ class KnownTable(NamedTuple):
     width: int  # with the columns that were not used
     na_values: list[str | float] | None
 
+    def is_header(self, row: list[str]) -> bool:
+        """Whether a row names all the columns. A batch may be too short to give other evidence."""
+        cells = {" ".join(cell.split()).casefold() for cell in row}
+        return not self.by_position and all(c.name.casefold() in cells for c in self.columns)
+
     @property
     def has_text(self) -> bool:
         return any(column.kind == "text" for column in self.columns)

@@ -54,6 +54,10 @@ def choose_delimiter(text: bytes, options: ReaderOptions) -> Delimiter:
     found = [each for each in candidates if _splits_most(each, late)]
     if _SPACES in found and not _spaces_separate_numbers(late, alone=len(found) == 1):
         found.remove(_SPACES)
+    if options.known and lines:
+        headers = ((each, each.split(lines[0])) for each in candidates)
+        if naming := [each for each, row in headers if row[1:] and options.known.is_header(row)]:
+            found = [each for each in found if each in naming] or naming[:1]
     if len(found) < 2:
         return found[0] if found else _TAB if options.delimiter else NO_DELIMITER
     return max(found, key=lambda each: _rank(each, lines, late))

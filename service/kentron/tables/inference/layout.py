@@ -25,10 +25,7 @@ def find_layout(head: list[Row], options: ReaderOptions, notices: Notices) -> La
     if not rows:
         raise DataError("The data has no rows.")
     body = Body(list(rows.values()), options)
-    if (top := _known_header(rows, options)) is not None:
-        has_header = True
-    else:
-        top, has_header = _find_top(rows, body, options, notices)
+    top, has_header = _find_top(rows, body, options, notices)
     if titles := [row for i, row in rows.items() if i < top]:
         notices.add("title_rows", f"Skipped {_describe(titles, 'above')}.")
     if not has_header:
@@ -61,20 +58,13 @@ def clean_name(name: str) -> str:
     return "" if _PLACEHOLDER.fullmatch(name) else name
 
 
-def _known_header(rows: dict[int, Row], options: ReaderOptions) -> int | None:
-    """The first row, if it names all of a model's columns. Few rows give no other evidence."""
-    if not options.known or options.known.by_position or options.header is False:
-        return None
-    names = {column.name.casefold() for column in options.known.columns}
-    top, row = next(iter(rows.items()))
-    return top if names <= {clean_name(cell).casefold() for cell in row} else None
-
-
 def _find_top(
     rows: dict[int, Row], body: Body, options: ReaderOptions, notices: Notices
 ) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row is a header."""
-    has_header = options.header
+    has_header, known = options.header, options.known
+    if known and has_header is not False and known.is_header(rows[top := min(rows)]):
+        return top, True
     inside = [i for i, row in rows.items() if not body.is_outside(row)] or list(rows)
     if (header := _text_above_numbers(rows, inside, body)) is not None:
         return header, has_header is not False
@@ -86,11 +76,7 @@ def _find_top(
         below = [row for i, row in rows.items() if i > first and len(row) >= body.width]
         row = body.aligned(rows[first])
         verdict = judge_row(row, below, body)
-        if (
-            options.known
-            and options.known.by_position
-            and (verdict == "ambiguous" or not body.numeric)
-        ):
+        if known and known.by_position and (verdict == "ambiguous" or not body.numeric):
             verdict = "data"  # as in training, which had no header
         subject = f"The first row ({listed(rows[first], 4)})"
         if verdict == "ambiguous":
