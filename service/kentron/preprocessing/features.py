@@ -191,7 +191,8 @@ def encode_columns(
     pairs = zip(features, positions, strict=True)
     columns, unknown = zip(*(each.encode(table.columns[at]) for each, at in pairs), strict=True)
     codes = np.empty((table.height, len(features)), np.result_type(*{c.dtype for c in columns}))
-    step = max(16, 32_768 // len(features))  # rows that the cache holds while they are transposed
+    # These rows fit the cache while they are transposed. With fewer than 128, slicing costs more.
+    step = max(128, 32_768 // len(features))
 
     def transpose(start: int, stop: int) -> None:
         for top in range(start * step, stop * step, step):

@@ -169,11 +169,11 @@ def _suspects(prepared: Prepared, eligible: list[int], ordinaries: Floats) -> li
             suspects.append(at)
         elif is_low or is_high:
             numbers = numbers_of(prepared.sample.columns[prepared.args.columns[at]])
-            head = set(numbers[:_HEAD_ROWS].tolist()).difference(_CODES)
+            head = numbers[:_HEAD_ROWS].tolist()
             below = 0 if low == -1 else low / _APART
             above = max(high / _APART, _SHORT_SCALE)
-            if (is_low and not any(value <= below for value in head)) or (
-                is_high and not any(value > above for value in head)
+            if (is_low and not any(value <= below and value not in _CODES for value in head)) or (
+                is_high and not any(value > above and value not in _CODES for value in head)
             ):
                 suspects.append(at)
     return suspects

@@ -70,8 +70,15 @@ def _as_type(cells: pl.Series, dtype: type[pl.DataType] | None) -> pl.Series:
         return cells
     if dtype is pl.Boolean:
         return parse_booleans(cells).cast(dtype)
+    if (plain := cells.cast(dtype, strict=False)).null_count() == cells.null_count():
+        return plain
     texts = cells.str.strip_chars()
     return texts.str.replace(",", ".", literal=True).cast(dtype, strict=False)
+
+
+def _are_integers(texts: pl.Series) -> bool:
+    parts = texts.head(16), texts  # checking the first cells usually saves a scan
+    return all(p.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(p).all() for p in parts)
 
 
 def _parquet_type(
@@ -82,10 +89,14 @@ def _parquet_type(
     if column is None or column.written is None or column.numbers is None or column.error:
         return None
     is_measured = column.name in measured
-    texts = (column.texts() if is_measured else column.written).drop_nulls()
+    cells = column.cells if is_measured and column.cells is not None else column.written
+    texts = cells.drop_nulls()
+    if is_measured and column.decimal != "," and texts.str.contains(_PLAIN_NUMBER).all():
+        return pl.Int64 if _are_integers(texts) else pl.Float64  # the usual case needs no stripping
+    texts = texts.str.strip_chars() if is_measured else texts
     if column.kind == "boolean":
         return pl.Boolean if is_measured or texts.is_in(["true", "false"]).all() else None
-    if (texts.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(texts)).all():
+    if _are_integers(texts):
         return pl.Int64
     if column.decimal == ",":  # a point then groups thousands
         texts = texts.str.replace_many([".", ","], ["?", "."])
