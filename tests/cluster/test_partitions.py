@@ -329,6 +329,22 @@ def test_a_job_waits_while_its_worker_cannot_use_the_storage(s3, tmp_path):
         assert server.finished(patient)["status"] == "succeeded"
 
 
+def test_a_batch_is_read_as_the_model_was(on_dask, server):
+    def table(rents):
+        rows = zip(rents, np.where(GROUPS % 2, "007", "7"), ROW % 50, strict=True)
+        return "rent;code;area\n" + "".join(f"{rent};{code};{area}\n" for rent, code, area in rows)
+
+    rents = [f"{group + 1}.{row % 900 + 100}" for row, group in enumerate(GROUPS)]
+    training, batch = table(["1,5", *rents[1:]]), table([*rents[:-3], "abc", "-999", "2.000"])
+    options, results = {"k": 4, "types": {"code": "nominal"}}, []
+    for running, send in ((on_dask, partitioned), (server, lambda *a, **o: post(*a, **o).json())):
+        model = send(running, "kmeans", training.encode(), **options)
+        results.append(send(running, "predict", batch.encode(), job=model["id"])["result"])
+        assert results[-1]["labels"][1:-3] == model["result"]["labels"][1:-3]
+        assert results[-1]["labels"][-3] == -1
+    assert results[0]["notices"] == results[1]["notices"]
+
+
 def test_a_failed_prediction_leaves_no_files(on_dask):
     job = on_dask.job("kmeans", data=[1, 2, 9], k=2)
     rows, before = np.r_[np.zeros(50_000), np.inf], on_dask.blobs()

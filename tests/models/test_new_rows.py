@@ -72,6 +72,13 @@ def test_codes_that_are_plain_numbers_match_in_any_format(run):
     assert run("predict", {"code": [10, 2], "x": [1, 1]}, model)["labels"].tolist() == [1, 0]
 
 
+def test_a_new_code_among_stored_numbers_is_an_unseen_category(run):
+    model = run("kmeans", {"code": [7, 8], "x": [1, 9]}, k=2, types={"code": "nominal"})
+    found = run("predict", "code,x\n7,1\nA7,9\n007,9\n", model)
+    assert found["labels"].tolist() == [0, 1, 1]
+    assert found["unseen_categories"] == {"code": ["007", "A7"]}
+
+
 def test_markers_that_look_like_numbers_are_gaps_among_text(run):
     text, options = "a,x\nfoo,1\nNaN,2\n99,3\nfoo,4\nbar,5\n", {"types": {"a": "nominal"}}
     assert "a=NaN" not in run("preprocess", text, **options)["features"]

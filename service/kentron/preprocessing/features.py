@@ -159,8 +159,9 @@ def remember_reading(features: list[Feature], columns: list[Column], table: Tabl
     }
     shared = marks.pop() if len(marks) == 1 else None
     for feature, column in zip(features, columns, strict=True):
-        # Dates that are categories are matched as text.
-        feature.kind = "text" if column.kind == "date" and feature.is_category else column.kind
+        is_code = feature.type == "nominal" and column.kind == "number" and not column.is_parsed
+        is_label = column.kind == "date" and feature.is_category
+        feature.kind = "text" if is_code or is_label else column.kind
         if feature.kind == "number":
             feature.decimal = column.decimal or shared
         elif feature.kind == "date":
@@ -217,9 +218,7 @@ def numbers_of(column: Column) -> Matrix:
 
 def _has_numeric_levels(column: Column) -> bool:
     """Whether numbers say all that the levels do, as for 7 but not for 007."""
-    is_code = (
-        column.kind == "text" and column.cells is not None and str(column.cells.dtype) == "String"
-    )
+    is_code = column.kind == "text" and column.is_parsed
     if column.error or not (is_code or column.kind == "number"):
         return False
     keys = list(map(level_key, column.categories.levels))

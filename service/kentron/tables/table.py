@@ -147,6 +147,11 @@ class Column:
     day_first: bool | None = None  # for dates, if a model said so
     unreadable: Flags | None = None  # (rows,) the cells that are not of the kind that a model knows
 
+    @property
+    def is_parsed(self) -> bool:
+        """Whether the cells came as plain text, and not with a type."""
+        return self.cells is not None and str(self.cells.dtype) == "String"
+
     def is_missing(self) -> Flags:
         if self.numbers is not None and not self.error:
             return np.isnan(self.numbers)

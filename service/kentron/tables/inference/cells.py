@@ -119,18 +119,17 @@ def _read_text(
     """
     if cast.null_count() > cells.null_count():
         column.cells = cells = _without_markers(column, cells, cast, is_code, options, notices)
-    if is_plain := cast.null_count() == cells.null_count():
+    if cast.null_count() == cells.null_count():
         column.kind = "text" if is_code else "number"
+        column.cells = without_numeric_markers(cells, cast, options) if is_code else cells
         set_numbers(column, cast, options)
-        if not is_code:
-            return
-    elif not is_code and _is_numeric(_sample(cells)):
+        return
+    sample = _sample(cells)
+    if not is_code and _is_numeric(sample):
         column.kind = "number"
         return
     column.cells = cells = without_numeric_markers(cells, cast, options)
-    if is_plain:
-        return
-    if 2 * (sample := _sample(cells)).str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(sample):
+    if 2 * sample.str.to_lowercase().is_in(list(BOOLEANS)).sum() > len(sample):
         if (flags := parse_booleans(cells)).null_count() == cells.null_count():
             column.kind, column.numbers = "boolean", flags.to_numpy()
     elif not is_code and 2 * sample.str.contains(DATE).sum() > len(sample):

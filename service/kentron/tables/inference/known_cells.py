@@ -31,31 +31,24 @@ def read_as_known(
     """Read a column of text. `cast` has those of its cells that are plain numbers."""
     assert column.cells is not None
     assert known.kind
-    always, among_numbers = markers.marker_lists(options)
-    listed = always if known.kind == "text" else always + among_numbers
-    found = markers.find_markers(column.cells, cast, listed)
-    if options.na_values == (options.known and options.known.na_values):
-        found = [each for each in found if each.strip() not in known.levels]  # such as the code NA
-    column.kind, column.cells = known.kind, (cells := markers.without(column.cells, found))
+    column.kind, column.day_first = known.kind, known.day_first
+    column.cells = cells = _without_markers(column.cells, cast, known, options)
     if known.kind == "number":
         column.decimal = options.decimal or known.decimal
         numbers = _numbers(cells, cast, column.decimal)
         numbers = numbers if stored_numbers is None else stored_numbers.fill_null(numbers)
+    elif known.kind == "date":  # a number counts days, as in `centers`
+        numbers = parse_dates(cells, known.day_first).fill_null(cast)
+    elif known.kind == "boolean":
+        numbers = parse_booleans(cells).fill_null(
+            cast.set(~cast.is_in([0.0, 1.0]).fill_null(False), None)
+        )
     else:
-        column.cells = cells = markers.without_numeric_markers(cells, cast, options)
-        if known.kind == "date":  # a number counts days, as in `centers`
-            column.day_first = known.day_first
-            numbers = parse_dates(cells, known.day_first).fill_null(cast)
-        elif known.kind == "boolean":
-            numbers = parse_booleans(cells)
-            numbers = numbers.fill_null(cast.set(~cast.is_in([0.0, 1.0]).fill_null(False), None))
-        else:
-            numbers = cast
-        if known.kind not in ("date", "boolean") or (known.levels and _lacks_some(numbers, cells)):
-            column.kind = "text"  # any text is a category, if only one that training never saw
-            if _lacks_some(numbers, cells):
-                return
+        numbers = cast
     if _lacks_some(numbers, cells):
+        if known.kind != "number" and known.levels:
+            column.kind = "text"  # any text is a category, if only one that training never saw
+            return
         column.unreadable = (numbers.is_null() & cells.is_not_null()).to_numpy()
         row = int(column.unreadable.argmax())
         cell = f"{quoted(cells[row])} in {cell_name(column.name, row)}"
@@ -63,8 +56,23 @@ def read_as_known(
     markers.set_numbers(column, numbers, options)
 
 
+def _without_markers(
+    cells: pl.Series, cast: pl.Series, known: KnownColumn, options: ReaderOptions
+) -> pl.Series:
+    always, among_numbers = markers.marker_lists(options)
+    found = markers.find_markers(
+        cells, cast, always if known.kind == "text" else always + among_numbers
+    )
+    if options.known and options.na_values == options.known.na_values:
+        found = [each for each in found if each.strip() not in known.levels]  # such as the code NA
+    cells = markers.without(cells, found)
+    return (
+        cells if known.kind == "number" else markers.without_numeric_markers(cells, cast, options)
+    )
+
+
 def _lacks_some(numbers: pl.Series, cells: pl.Series) -> bool:
-    return numbers.null_count() > cells.null_count()
+    return numbers.has_nulls() and (numbers.is_null() & cells.is_not_null()).any()
 
 
 def _numbers(cells: pl.Series, cast: pl.Series, decimal: str | None) -> pl.Series:

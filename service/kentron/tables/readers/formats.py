@@ -16,7 +16,7 @@ _JSON = re.compile(
     rb'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|[\d.eE+-]+\s*[,\]]|null|true|false|NaN|-?Infinity))'
 )
 _ARFF = re.compile(rb"(?:\s|%[^\r\n]*)*+@relation\s", re.IGNORECASE)
-_MATRIX_MARKET = re.compile(rb"\s*%%?MatrixMarket\s", re.IGNORECASE)
+_MATRIX_MARKET = re.compile(rb"\s*%%?MatrixMarket\b", re.IGNORECASE)
 _TEXT_GROWTH = 6  # bytes of memory allowed per byte of text, for its copies and its parsed values
 
 Format = Literal["gzip", "npy", "zip", "Parquet", "Arrow", "Arrow stream", "text"]
