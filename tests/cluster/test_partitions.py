@@ -346,8 +346,8 @@ def test_a_batch_is_read_as_the_model_was(on_dask, server):
 
 
 def test_a_failed_prediction_leaves_no_files(on_dask):
-    job = on_dask.job("kmeans", data=[1, 2, 9], k=2)
-    rows, before = np.r_[np.zeros(50_000), np.inf], on_dask.blobs()
+    job = on_dask.job("kmeans", data=[1, 2, 9], k=2, missing="error")
+    rows, before = np.r_[np.zeros(50_000), np.nan], on_dask.blobs()
     failure = post(on_dask, "predict", npy(rows), job=job["id"])
     assert "row 50,001" in failure.json()["detail"]
     on_dask.http.delete(failure.headers["Location"])

@@ -135,3 +135,9 @@ def test_a_gap_in_an_array_is_no_blank_line(server):
     ]
     distances = server.http.get(f"{path}/arrays/distances.csv").content
     assert pd.read_csv(io.BytesIO(distances), header=None)[0].isna().tolist() == [0, 1, 0]
+
+
+def test_a_workbook_keeps_its_markers_among_numbers(export):
+    content = workbook({"Data": [["x", "y"], [1, "NA"], [9, 0.1234567890123], [9, None]]})
+    lines = export(content, columns=["x"]).decode().splitlines()
+    assert [line.split(",")[1] for line in lines] == ["y", "NA", "0.1234567890123", ""]

@@ -118,7 +118,9 @@ def _read_text(
     Codes stay text, since 007 is not 7 and 1.10 is not 1.1.
     """
     if cast.null_count() > cells.null_count():
-        column.cells = cells = _without_markers(column, cells, cast, is_code, options, notices)
+        always, among_numbers = marker_lists(options)
+        markers = always, [] if is_code else among_numbers
+        column.cells = cells = _without_markers(column, cells, cast, markers, notices)
     if cast.null_count() == cells.null_count():
         column.kind = "text" if is_code else "number"
         column.cells = without_numeric_markers(cells, cast, options) if is_code else cells
@@ -140,13 +142,12 @@ def _without_markers(
     column: Column,
     cells: pl.Series,
     cast: pl.Series,
-    is_code: bool,
-    options: ReaderOptions,
+    markers: tuple[list[str], list[str]],
     notices: Notices,
 ) -> pl.Series:
     """Make null the cells that are no numbers, but mark a missing value in any case."""
-    always, among_numbers = marker_lists(options)
-    if not (found := find_markers(cells, cast, always if is_code else always + among_numbers)):
+    always, among_numbers = markers
+    if not (found := find_markers(cells, cast, always + among_numbers)):
         return cells
     column.has_na = "na" in always and any(each.strip() == "NA" for each in found)
     rest = without(cells, found)

@@ -59,7 +59,8 @@ def _read_sheet(book: fastexcel.ExcelReader, options: ReaderOptions) -> Table:
         message = f"Read sheet {quoted(head.name)} of {listed(names)}. Set `sheet` for another."
         notices.add("sheet", message)
     layout = find_layout(_text_rows(head.to_polars()), options, notices)
-    frame, numbers = _read_body(book, head.name, layout.first_row)
+    keeps_markers = options.verbatim or options.na_values is not None
+    frame, numbers = _read_body(book, head.name, layout.first_row, keeps_markers)
     footer = count_footer_rows(_text_rows(frame.tail(TAIL_ROWS)), layout.body, notices)
     frame = pl.DataFrame(list(map(_narrowed, frame.head(frame.height - footer))))
     numbers = {at: cells.head(frame.height) for at, cells in numbers.items()}
@@ -106,7 +107,7 @@ def _count_data(head: pl.DataFrame) -> tuple[int, int]:
 
 
 def _read_body(
-    book: fastexcel.ExcelReader, name: str, first_row: int
+    book: fastexcel.ExcelReader, name: str, first_row: int, keeps_markers: bool
 ) -> tuple[pl.DataFrame, dict[int, pl.Series]]:
     """Read the data rows, and by position the numbers of each column that also holds text.
 
@@ -115,6 +116,18 @@ def _read_body(
     """
     load = partial(book.load_sheet, name, header_row=None, skip_rows=first_row)
     frame = load(schema_sample_rows=None).to_polars()
+    gappy = [
+        cells for cells in frame if cells.dtype in (pl.Float64, pl.Boolean) and cells.has_nulls()
+    ]
+    if (
+        keeps_markers and gappy
+    ):  # fastexcel drops texts such as NA from these, unless asked for text
+        texts = load(dtypes="string").to_polars()
+        frame = frame.with_columns(
+            texts[cells.name]
+            for cells in gappy
+            if texts[cells.name].null_count() < cells.null_count()
+        )
     rounded = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False))
     if not (mixed := [cells.name for cells in rounded if cells.is_not_null().any()]):
         return frame, {}
