@@ -39,6 +39,7 @@ def assert_read_alike(run, text, **options):
         ("2019,2020\n1,2\n2,1\n2018,2021\n", {"header": True}, [[1.5, 1.5], [2018, 2021]]),
         ("d,x\n01/02/2024,1\n03/02/2024,1\n25/12/2024,1\n", {"columns": ["d"]}, [[19755], [20082]]),
         ("d,x\n02/01/24,1\n02/03/24,1\n12/25/24,1\n", {"columns": ["d"]}, [[19755], [20082]]),
+        ("v;x\n[0.125 2];1,5\n[2 1];2\nNA;8\n[9 9];9\n", {}, None),
         ("a,b\nTRUE,1\nfalse,2\nNA,8\ntrue,9\n", {}, None),
         ("v,x\n[1 2],1\n[2 1],2\n,8\n[9 9],9\n", {}, None),
     ],
@@ -144,6 +145,15 @@ def test_a_vector_of_another_length_costs_only_its_own_label(run, write):
     model = run("kmeans", {"v": [[1, 2], [2, 1], [9, 9]]}, k=2)
     batch = {"v": list(map(write, [[9, 8], [1, 2, 3], [1, None]]))}
     assert run("predict", batch, model)["labels"].tolist() == [1, -1, 0]
+    for alone in ([1, 2, 3], 2.5):
+        assert run("predict", {"v": [write(alone)]}, model)["labels"].tolist() == [-1]
+
+
+@pytest.mark.parametrize(("cell", "label"), [([1, 2], -1), ({"a": 1}, -1), (True, 0), ("true", 0)])
+def test_a_value_of_another_type_is_read_alike_alone_and_among_numbers(run, cell, label):
+    model = run("kmeans", {"x": [1, 2, 9]}, k=2)
+    assert run("predict", {"x": [cell]}, model)["labels"].tolist() == [label]
+    assert run("predict", {"x": [cell, 9]}, model)["labels"].tolist() == [label, 1]
 
 
 def test_a_refit_refuses_an_unusable_cell(run):

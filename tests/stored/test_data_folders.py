@@ -130,7 +130,7 @@ def test_a_model_is_written_as_released_but_for_the_new_format(servers, name):
     assert response.status_code == 200, response.text
     written = folders.model_structure(server, response.json()["id"])
     mapping = written["document"]["mapping"]
-    del mapping["na_values"], mapping["ordinary"]  # how the table was read is new in format 2
+    del mapping["na_values"], mapping["vectors"], mapping["ordinary"]  # new in format 2
     for feature in mapping["features"]:
         assert feature.pop("kind") in ("number", "boolean", "text", "date")
         for field in ("decimal", "day_first"):

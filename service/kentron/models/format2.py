@@ -43,6 +43,7 @@ class Mapping(Struct):
     components: format1.Components | None
     places: list[Place] = []
     na_values: list[str | float] | None = None
+    vectors: dict[str, int] = {}
     ordinary: Array | None = None
 
 

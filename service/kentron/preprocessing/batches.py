@@ -11,7 +11,8 @@ from kentron.preprocessing.rows import PrepareArgs, PreparedRows, encode_rows
 from kentron.preprocessing.sentinels import find_new_codes
 from kentron.tables.table import Column, Notices, Table
 
-_MAX_COORDINATE = 1e149  # the square of a larger one may overflow in a sum
+# A row's total may be this large without overflow, if the metric squares it and if it does not.
+_MAX_SQUARED, _MAX_SUMMED = 1e149, 1e299
 
 
 def encode_batch(table: Table, preprocessor: Preprocessor, positions: list[int]) -> PreparedRows:
@@ -40,10 +41,11 @@ def encode_batch(table: Table, preprocessor: Preprocessor, positions: list[int])
 def leave_out_overflowing(rows: PreparedRows) -> None:
     """Call this once the rows are complete, since scaling or log1p may tame a large value."""
     preprocessor, stats = rows.args.preprocessor, rows.raw_stats
-    largest = np.maximum(stats.high, -stats.low) / _MAX_COORDINATE
-    if preprocessor.metric_type.order == 2 and (largest > preprocessor.divisors).any():
-        is_large = np.abs(rows.values, dtype=np.float64) > _MAX_COORDINATE
-        rows.keep(~np.asarray(is_large.any(axis=1)), "with a value too large to square")
+    total = _MAX_SQUARED if preprocessor.metric_type.order == 2 else _MAX_SUMMED
+    limit = total / rows.values.shape[1]
+    if (np.maximum(stats.high, -stats.low) / limit > preprocessor.divisors).any():
+        is_large = np.abs(rows.values, dtype=np.float64) > limit
+        rows.keep(~np.asarray(is_large.any(axis=1)), "with a value too large to measure")
 
 
 def _without(column: Column, flags: Flags) -> Column:

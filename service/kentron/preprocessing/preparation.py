@@ -121,6 +121,7 @@ def _choose_columns(
         selection = select(table, options, with_text, sample.identifiers)
         preprocessor = _unfitted_preprocessor(selection, options, requirements, earlier)
     remember_reading(preprocessor.features, list(selection.used), table)
+    preprocessor.vectors = table.vectors
     preprocessor.na_values = options.na_values if table.na_values is None else table.na_values
     if source.is_partitioned:
         partition_limits.check_features(preprocessor, sample)

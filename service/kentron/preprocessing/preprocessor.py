@@ -45,6 +45,7 @@ class Preprocessor(msgspec.Struct):
     components: PrincipalComponents | None = None
     places: list[Place] = []
     na_values: list[str | float] | None = None  # those that the training table was read with
+    vectors: dict[str, int] = {}  # the length of each of its columns of vectors
     ordinary: Floats | None = None  # (features, 5): what `sentinels` judges a new row's codes by
 
     @property
@@ -72,7 +73,9 @@ class Preprocessor(msgspec.Struct):
         return table.find_known(self.known_table())
 
     def known_table(self) -> KnownTable:
-        return KnownTable(self.features, self.by_position, self.table_width, self.na_values)
+        return KnownTable(
+            self.features, self.by_position, self.table_width, self.na_values, self.vectors
+        )
 
     def widths(self) -> list[int]:
         """How many coordinates each feature has before PCA."""

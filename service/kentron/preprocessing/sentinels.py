@@ -190,6 +190,7 @@ def _survey(partition: Partition, columns: list[int]) -> list[_Survey]:
     return surveys
 
 
+@np.errstate(invalid="ignore")  # an infinite value is refused later
 def _describe(values: Floats, size: int) -> _Ordinary:
     low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
     is_whole, end_in_nine = (values % 1 == 0).all(), _end_in_nine(values).all()

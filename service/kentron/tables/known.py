@@ -19,10 +19,19 @@ class KnownTable(NamedTuple):
     by_position: bool  # the columns had no names, so each one's name is its position
     width: int  # with the columns that were not used
     na_values: list[str | float] | None
+    vectors: dict[str, int]  # the length of each named column that became one for each entry
+
+    def lengths(self) -> dict[str, int]:
+        """How many entries each named column holds, or 0 for single values."""
+        singles = () if self.by_position else (each.name for each in self.columns if each.kind)
+        return dict.fromkeys(singles, 0) | self.vectors
 
     def is_header(self, row: list[str]) -> bool:
         """Whether a row names all the columns. A batch may be too short to give other evidence."""
         cells = {" ".join(cell.split()).casefold() for cell in row}
+        for name, length in self.vectors.items():
+            if name.casefold() in cells:
+                cells.update(f"{name.casefold()}_{i}" for i in range(length))
         return not self.by_position and all(c.name.casefold() in cells for c in self.columns)
 
     @property

@@ -225,6 +225,7 @@ class Table:
     matrix: Matrix | None = None  # (rows, columns), if every column's numbers are a view of it
     original: Original | None = None  # only if `verbatim`, and not for a JSON matrix
     na_values: list[str | float] | None = None  # those that it was read with
+    vectors: dict[str, int] = field(default_factory=dict)  # as `KnownTable` has them
 
     def __post_init__(self) -> None:
         if not self.height or not self.columns:
@@ -251,7 +252,14 @@ class Table:
 
     def take(self, rows: Indices) -> "Table":
         columns = [column.take(rows) for column in self.columns]
-        return Table(columns, len(rows), Notices(self.notices), na_values=self.na_values)
+        return replace(
+            self,
+            columns=columns,
+            height=len(rows),
+            notices=Notices(self.notices),
+            matrix=None,
+            original=None,
+        )
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

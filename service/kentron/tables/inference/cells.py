@@ -1,5 +1,6 @@
 """Inferring each column's kind, and parsing its numbers, booleans and missing values."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 
 from kentron.errors import listed, quoted
 from kentron.tables import table
-from kentron.tables.inference.known_cells import known_columns, read_as_known
+from kentron.tables.inference.known_cells import convert_to_known, known_columns, read_as_known
 from kentron.tables.inference.layout import clean_name
 from kentron.tables.inference.markers import (
     find_markers,
@@ -18,7 +19,7 @@ from kentron.tables.inference.markers import (
 )
 from kentron.tables.inference.numbers import infer_decimal_mark, parse_booleans, parse_numbers
 from kentron.tables.inference.patterns import BOOLEANS, DATE
-from kentron.tables.inference.vectors import expand_vectors, known_lengths
+from kentron.tables.inference.vectors import expand_vectors
 from kentron.tables.table import Column, Notices, ReaderOptions, Table, cell_name
 
 _SAMPLE_CELLS = 500  # plenty for a majority vote, and cheap to match against patterns
@@ -39,12 +40,12 @@ def infer_table(
     `stored_numbers` has the numbers by the column's position. No decimal mark applies to those.
     """
     names = list(map(clean_name, names))
-    lengths = known_lengths(options.known, names)
+    lengths = options.known.lengths() if options.known else {}
     flat = [
         (name, part, position)
         for position, (whole, cells) in enumerate(zip(names, given, strict=True))
         if position not in skipped
-        for name, part in expand_vectors(whole, cells, notices, lengths.get(whole, 0))
+        for name, part in expand_vectors(whole, cells, notices, lengths.get(whole))
     ]
     table.check_width(len(flat))
     frame = pl.DataFrame([part.alias(str(i)) for i, (_, part, _) in enumerate(flat)])
@@ -57,14 +58,19 @@ def infer_table(
             notices.add("repeated_name", message)
         columns.append(Column(unique, bool(name), "text", cells=cells, position=position))
     result = Table(columns, frame.height, notices, na_values=options.na_values)
+    result.vectors = dict(Counter(names[at] for name, _, at in flat if name != names[at]))
     known, codes = known_columns(result, options), result.find_all(options.codes)
     for i, (column, (_, cells, position)) in enumerate(zip(columns, flat, strict=True)):
         if (cast := casts.get(str(i))) is None:
             _read_native(column, cells, options)
+            if column in known:
+                convert_to_known(column, known[column], cells, options)
         else:
             column.written = cells if options.verbatim else None
             if column in known:
-                read_as_known(column, known[column], cast, stored_numbers.get(position), options)
+                is_entry = names[position] in result.vectors  # a vector has decimal points
+                stored = cast if is_entry else stored_numbers.get(position)
+                read_as_known(column, known[column], cast, stored, options)
                 continue
             _read_text(column, cells, cast, column in codes, options, notices)
         column.decimal = options.decimal if column.kind == "number" else None

@@ -37,6 +37,8 @@ def read_as_known(
         column.decimal = options.decimal or known.decimal
         numbers = _numbers(cells, cast, column.decimal)
         numbers = numbers if stored_numbers is None else stored_numbers.fill_null(numbers)
+        if _lacks_some(numbers, cells):
+            numbers = numbers.fill_null(parse_booleans(cells))
     elif known.kind == "date":  # a number counts days, as in `centers`
         numbers = parse_dates(cells, known.day_first).fill_null(cast)
     elif known.kind == "boolean":
@@ -48,12 +50,29 @@ def read_as_known(
     if _lacks_some(numbers, cells):
         if known.kind != "number" and known.levels:
             column.kind = "text"  # any text is a category, if only one that training never saw
+            if known.kind == "boolean":
+                column.cells = numbers.cast(pl.Boolean).cast(pl.String).fill_null(cells)
             return
         column.unreadable = (numbers.is_null() & cells.is_not_null()).to_numpy()
         row = int(column.unreadable.argmax())
         cell = f"{quoted(cells[row])} in {cell_name(column.name, row)}"
         column.error = f"{cell} is not {column.expectation()}."
     markers.set_numbers(column, numbers, options)
+
+
+def convert_to_known(
+    column: Column, known: KnownColumn, cells: pl.Series, options: ReaderOptions
+) -> None:
+    """Read typed cells of another kind as their text would be read, such as 1 among booleans."""
+    if (
+        known.kind in (column.kind, "text")
+        or column.kind in ("empty", "nested")
+        or cells.dtype.is_temporal()
+    ):
+        return
+    texts = cells.cast(pl.String)
+    column.cells, column.numbers = texts, None
+    read_as_known(column, known, texts.cast(pl.Float64, strict=False), None, options)
 
 
 def _without_markers(

@@ -7,36 +7,36 @@ import polars as pl
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import quoted
 from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS
-from kentron.tables.known import KnownTable
 from kentron.tables.table import Notices, check_width
 
 _NUMPY_SCALAR = r"np\.[a-z]+\d+\(|\)"  # a list of NumPy's scalars prints as [np.float32(0.1), ...]
 _VECTOR = re.compile(r"\s*\[\s*(?:[-+.\d]|np\.|nan).*\]\s*", re.DOTALL | re.IGNORECASE)
-_ENTRY_NAME = re.compile(r"(.+)_(\d{1,4})")
+_MARKERS = ["", "[]", *MISSING, *MISSING_NUMBERS]
 _HEAD_ROWS = 100  # enough to find a vector, even if many cells are missing
 _BYTES_PER_ENTRY = 40  # a 16-byte string view, and a float64 in the list, its column and the matrix
 
 
 def expand_vectors(
-    name: str, cells: pl.Series, notices: Notices, known_length: int = 0
+    name: str, cells: pl.Series, notices: Notices, known_length: int | None = None
 ) -> list[tuple[str, pl.Series]]:
     """The column's entries as named columns, or the column itself if it holds no such lists.
 
-    A model's vectors have their `known_length` even if no cell, or not every cell, shows it.
+    A model's column has its `known_length` whatever the cells show. That is 0 for single values.
     """
+    if known_length == 0:
+        return [(name, _as_text(cells) if _is_numeric_list(cells) else cells)]
     entries = _entries(name, cells, Notices() if known_length else notices)
-    if len(entries) < known_length and (cells.dtype == pl.String or _is_numeric_list(cells)):
+    is_opaque = cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)
+    if known_length and len(entries) != known_length and (_is_numeric_list(cells) or not is_opaque):
         entries = _known_entries(cells, known_length)
     return [(name and f"{name}_{i}", entry) for i, entry in enumerate(entries)] or [(name, cells)]
 
 
-def known_lengths(known: KnownTable | None, names: list[str]) -> dict[str, int]:
-    """How many entries a model needs of each vector, judging by its columns that `names` lack."""
-    lengths: dict[str, int] = {}
-    for column in {each.name for each in known.columns} - set(names) if known else ():
-        if entry := _ENTRY_NAME.fullmatch(column):
-            lengths[entry[1]] = max(lengths.get(entry[1], 0), int(entry[2]) + 1)
-    return lengths
+def _as_text(cells: pl.Series) -> pl.Series:
+    if not _is_numeric_list(cells):
+        return cells.cast(pl.String)
+    entries = cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null"))
+    return "[" + entries.list.join(" ") + "]"
 
 
 def _is_numeric_list(cells: pl.Series) -> bool:
@@ -58,13 +58,16 @@ def _entries(name: str, cells: pl.Series, notices: Notices) -> list[pl.Series]:
 def _known_entries(cells: pl.Series, length: int) -> list[pl.Series]:
     """The entries as text. A cell of another length stands for each, and so cannot be read."""
     _require_memory(length, cells)
-    if _is_numeric_list(cells):
-        entries = cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null"))
-        cells = "[" + entries.list.join(" ") + "]"
-    texts = cells.cast(pl.String).str.strip_chars().replace("[]", None)
+    texts = _present(_as_text(cells))
     entries = _split(texts, has_scalars=True)
     fits = (entries.list.len() == length).fill_null(False)
-    return [entries.list.get(i, null_on_oob=True).zip_with(fits, texts) for i in range(length)]
+    unfit = texts.zip_with(texts.str.starts_with("[").fill_null(False), "[" + texts + "]")
+    return [entries.list.get(i, null_on_oob=True).zip_with(fits, unfit) for i in range(length)]
+
+
+def _present(cells: pl.Series) -> pl.Series:
+    texts = cells.str.strip_chars()
+    return texts.set(texts.str.head(20).str.to_lowercase().is_in(_MARKERS).fill_null(False), None)
 
 
 def _split(texts: pl.Series, has_scalars: bool) -> pl.Series:
@@ -79,20 +82,19 @@ def _require_memory(length: int, cells: pl.Series) -> None:
 
 def _parse_lists(name: str, cells: pl.Series, notices: Notices) -> pl.Series:
     """Parse texts such as [0.1, 0.2] or [0.1 0.2]. Any other column is returned as it is."""
-    markers = ["", "[]", *MISSING, *MISSING_NUMBERS]
-    head = (cell for cell in cells.head(_HEAD_ROWS) if cell and cell.strip().lower() not in markers)
+    head = (
+        cell for cell in cells.head(_HEAD_ROWS) if cell and cell.strip().lower() not in _MARKERS
+    )
     first = next(head, "")
     if not _VECTOR.fullmatch(first) or (length := len(first.replace(",", " ").split())) < 2:
         return cells
     _require_memory(length, cells)
-    texts = cells.str.strip_chars()
-    texts = texts.set(texts.str.head(20).str.to_lowercase().is_in(markers).fill_null(False), None)
-    entries = _split(texts, has_scalars="np." in first)
+    entries = _split(_present(cells), has_scalars="np." in first)
     lists = entries.cast(pl.List(pl.Float64), strict=False)
     unread = entries.explode().filter(lists.explode().is_null()).drop_nulls()
     if (unread == "...").any():
         problem = "were shortened with '...' when they were written"
-    elif not unread.str.to_lowercase().is_in(markers).all():
+    elif not unread.str.to_lowercase().is_in(_MARKERS).all():
         problem = "hold more than numbers"
     elif lists.list.len().drop_nulls().n_unique() > 1:
         problem = "differ in length"

@@ -96,6 +96,8 @@ def _translate_errors(format: str) -> Iterator[None]:
 
 def values_table(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -> Table:
     names, series = [name for name, _ in columns], [to_series(values) for _, values in columns]
+    texts = [cells.cast(pl.String) if cells.dtype == pl.Binary else cells for cells in series]
+    series = texts if options.known else series  # so that a nested value costs only its own row
     numbers = {
         at: pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64)
         for at, (_, values) in enumerate(columns)
@@ -103,7 +105,6 @@ def values_table(columns: list[tuple[str, list[Any]]], options: ReaderOptions) -
     }
     table = _series_table(series, names, options, numbers)
     if options.verbatim:
-        texts = [cells.cast(pl.String) if cells.dtype == pl.Binary else cells for cells in series]
         table.original = Original(texts, names if any(names) else None)
     return table
 

@@ -109,7 +109,8 @@ def concat_tables(tables: list[Table], kinds: list[Kind]) -> Table:
             mixed = len({each.dtype for each in cells}) > 1
             column.cells = pl.concat([each.cast(pl.String) for each in cells] if mixed else cells)
         columns.append(column)
-    return Table(columns, sum(table.height for table in tables), na_values=tables[0].na_values)
+    first, height = tables[0], sum(table.height for table in tables)
+    return Table(columns, height, na_values=first.na_values, vectors=first.vectors)
 
 
 def _numbers_or_nan(column: Column, table: Table) -> Matrix:
