@@ -153,7 +153,7 @@ def test_a_vector_of_another_length_costs_only_its_own_label(run, write):
 def test_a_value_of_another_type_is_read_alike_alone_and_among_numbers(run, cell, label):
     model = run("kmeans", {"x": [1, 2, 9]}, k=2)
     assert run("predict", [{"x": cell}], model)["labels"].tolist() == [label]
-    assert run("predict", {"x": [cell, 9]}, model)["labels"].tolist() == [label, 1]
+    assert run("predict", [{"x": cell}, {"x": 9}], model)["labels"].tolist() == [label, 1]
 
 
 def test_a_refit_refuses_an_unusable_cell(run):
