@@ -71,7 +71,7 @@ class ReadOptions(StrictSchema):
     sheet: ColumnKey | None = None
     """A workbook's sheet, by name or 0-based position."""
     na_values: Annotated[list[str | float], FailFast, OneOrMany] | None = None
-    """The cells that mean missing, beside empty ones. Replaces NA, N/A, NaN, null and ?."""
+    """The cells that mean missing, beside empty ones. Replaces NA, null and the other defaults."""
 
 
 class JobOptions(ReadOptions):
@@ -88,6 +88,10 @@ class JobOptions(ReadOptions):
 
     def second_dataset(self) -> str | None:
         return None
+
+    def admits(self, name: str) -> bool:
+        """Whether this option could be sent with these, as a finished job's `options` must be."""
+        return name in type(self).model_fields
 
 
 class TableOptions(JobOptions):
