@@ -1,4 +1,4 @@
-ARG BASE=python:3.11-slim
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 # "[cluster]" adds what PostgreSQL, S3 and Dask need.

@@ -1,5 +1,7 @@
 # Each target installs what it needs into .venv.
 BIN := .venv/bin
+# The tested Python comes first: orjson's wheels for 3.15 need glibc 2.39, which Debian 12 lacks.
+PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: serve test test-all lint bench
@@ -22,8 +24,8 @@ lint: .venv/installed-lint
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-.venv/installed: pyproject.toml constraints.txt
-	python3 -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(PIP) .
 	touch $@
 

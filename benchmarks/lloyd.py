@@ -1,13 +1,13 @@
 """Lloyd from the same start, 20 iterations"""
 
 from functools import partial
+from importlib.util import find_spec
 from statistics import geometric_mean
 
 import faiss
 import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
-from superkmeans import SuperKMeans
 
 from benchmarks.harness import KMEANS_CASES, against, duration, header, row, shape_name, verdict
 from kentron.algorithms.kmeans.fit import KMeans
@@ -30,6 +30,8 @@ def peers(rows, start):
         )
 
     def with_superkmeans():  # it takes no start, so it has its own
+        from superkmeans import SuperKMeans
+
         SuperKMeans(
             k,
             width,
@@ -40,13 +42,14 @@ def peers(rows, start):
             early_termination=False,
         ).train(single)
 
-    return {
+    found = {
         "scikit-learn": partial(scikit, sklearn.cluster, "lloyd"),
         "scikit-learn Elkan": partial(scikit, sklearn.cluster, "elkan"),
         "intelex": partial(scikit, sklearnex.cluster, "lloyd"),
         "faiss": with_faiss,
-        "superkmeans": with_superkmeans,
     }
+    # superkmeans has no wheel for Python 3.14, so it joins only where it was built by hand.
+    return found | ({"superkmeans": with_superkmeans} if find_spec("superkmeans") else {})
 
 
 def ours(rows, start):

@@ -51,7 +51,9 @@ def test_a_small_spread_far_from_the_origin():
 def test_the_stats_of_parts_merge_into_those_of_the_whole(random, parts, scale, offset):
     rows = (with_missing(random, random.lognormal(size=(40, 3)), 0.4) + offset) * scale
     rows[:, 2], weights = scale, random.integers(0, 3, 40).astype(float)
-    part_stats = map(column_stats, np.array_split(rows, parts), np.array_split(weights, parts))
+    part_stats = map(
+        column_stats, np.array_split(rows, parts), np.array_split(weights, parts), strict=True
+    )
     for merged, whole in zip(
         merged_stats(list(part_stats)), column_stats(rows, weights), strict=True
     ):

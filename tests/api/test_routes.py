@@ -197,7 +197,7 @@ def test_a_dataset_keeps_its_reading_options(server):
         ("POST", "/v1/kmeans", {"json": {"dataset": "0" * 32}}, 404, "no dataset"),
         ("POST", "/v1/predict", {"json": {"data": ROWS, "job": "0" * 32}}, 404, "no job"),
         ("POST", "/v1/kmeans", {"content": '{"data": [[1]], "tol": NaN}'}, 400, "NaN"),
-        ("POST", "/v1/kmeans", {"content": '{"data": ' + "[" * 100_000}, 413, "nested"),
+        ("POST", "/v1/kmeans", {"content": '{"data": ' + "[" * 10**6}, 413, "nested"),
         (
             "POST",
             "/v1/kmeans",

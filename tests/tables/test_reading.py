@@ -276,7 +276,7 @@ def test_skipped_rows_and_columns_get_notices():
         bytes_from(pl.DataFrame({"x": np.zeros(10**6)}).write_parquet),
         bytes_from(pl.DataFrame({"x": np.zeros((10**4, 100))}).write_parquet),
         pl.DataFrame({"x": np.zeros(10**6)}).write_ipc_stream(None, compression="lz4").getvalue(),
-        b"[" * 10**5,
+        b"[" * 10**6,
         b"1," * 10**5,
     ],
     ids=["gzip", "Parquet", "vectors", "Arrow stream", "nesting", "columns"],

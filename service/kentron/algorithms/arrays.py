@@ -1,15 +1,14 @@
 """Names for the array types that the algorithms exchange."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Scalar = TypeVar("Scalar", bound=np.generic)
-Floats: TypeAlias = NDArray[np.float64]
-Singles: TypeAlias = NDArray[np.float32]
-Matrix: TypeAlias = NDArray[np.floating[Any]]
-Labels: TypeAlias = NDArray[np.int32]
-Indices: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-RowList: TypeAlias = NDArray[np.uint32]  # row indices; unsigned, so numba skips negative wrapping
+type Floats = NDArray[np.float64]
+type Singles = NDArray[np.float32]
+type Matrix = NDArray[np.floating[Any]]
+type Labels = NDArray[np.int32]
+type Indices = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
+type RowList = NDArray[np.uint32]  # row indices; unsigned, so numba skips negative wrapping

@@ -39,7 +39,7 @@ class _Protocol(HttpToolsProtocol):
             self.cycle.body = b""  # type: ignore[assignment]
         super().on_body(body)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         if self._header_bytes is not None:
             self._header_bytes += len(data)

@@ -48,7 +48,7 @@ def start_job(
     file: Path,
     options: dict[str, Any],
     server: tuple[str, str | None] | None,
-) -> "Job[Any] | LocalJob":
+) -> Job[Any] | LocalJob:
     """Submit to the `server`, a URL and a key. Without one, the library will run the task."""
     stdin = sys.stdin.buffer.read() if str(file) == "-" else None
     if server:
@@ -64,7 +64,7 @@ def start_job(
 
 
 def finish_job(
-    job: "Job[Any] | LocalJob", output: Path | None, report: Path | None, as_json: bool
+    job: Job[Any] | LocalJob, output: Path | None, report: Path | None, as_json: bool
 ) -> None:
     """Wait for the job, save what was asked for, and print the result."""
     try:
@@ -88,7 +88,7 @@ def finish_job(
         print_summary(job.record)
 
 
-def _watch(job: "Job[Any] | LocalJob") -> None:
+def _watch(job: Job[Any] | LocalJob) -> None:
     """Wait for the job, with a progress bar on a terminal."""
     errors = Console(stderr=True)
     if not errors.is_terminal:

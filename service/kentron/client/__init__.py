@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import quote
 
 from kentron.client.connection import Connection
@@ -23,11 +23,8 @@ from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
 from kentron.schemas.spectral import SpectralOptions, SpectralResult
 
-Options = ParamSpec("Options")
-Outcome = TypeVar("Outcome", bound=Result)
 
-
-class Task(Generic[Options, Outcome]):
+class Task[**Options, Outcome: Result]:
     """Call it for the result, or `submit` it for the job. Its keywords are its schema's fields."""
 
     def __init__(

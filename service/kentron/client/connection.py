@@ -4,14 +4,12 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import httpx
 import orjson
 
 from kentron.errors import RelayedError, UnreachableError
-
-Body = TypeVar("Body")
 
 _TRY_AGAIN = (429, 502, 503, 504)
 _MAX_PAUSE = 2  # seconds between tries, so that a restarted server is noticed soon
@@ -38,7 +36,7 @@ class Connection:
         content = self.stream(method, path, b"".join, **details)
         return orjson.loads(content) if content else None
 
-    def stream(
+    def stream[Body](
         self, method: str, path: str, read: Callable[[Iterator[bytes]], Body], **details: Any
     ) -> Body:
         """Pass the response's chunks to `read`, and start again if the connection breaks."""

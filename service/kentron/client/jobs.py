@@ -4,22 +4,20 @@ import sys
 from collections.abc import Callable, Container, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib import format as npy
 
-from kentron.client.connection import Body, Connection
+from kentron.client.connection import Connection
 from kentron.errors import JobStateError, RelayedError
 from kentron.schemas.fields import array_fields
 from kentron.schemas.jobs import Progress, Status
 from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
 
-Outcome = TypeVar("Outcome", bound=Result)
 
-
-class Job(Generic[Outcome]):
+class Job[Outcome: Result]:
     def __init__(self, connection: Connection, record: dict[str, Any]) -> None:
         self.id: str = record["id"]
         self.record = record  # as the server last gave it
@@ -66,7 +64,7 @@ class Job(Generic[Outcome]):
     def delete(self) -> None:
         self._connection.request("DELETE", self._path)
 
-    def _read(self, name: str, read: Callable[[Iterator[bytes]], Body]) -> Body:
+    def _read[Body](self, name: str, read: Callable[[Iterator[bytes]], Body]) -> Body:
         self.wait()
         return self._connection.stream("GET", f"{self._path}/{name}", read)
 

@@ -35,7 +35,7 @@ class DaskCluster:
         self.partition_bytes, self._call, self._on_start = call.partition_bytes, call, on_start
         self._groups: list[DaskActorGroup] = []
 
-    def start(self, make: Callable[[CallFiles, int], object], count: int) -> "DaskActorGroup":
+    def start(self, make: Callable[[CallFiles, int], object], count: int) -> DaskActorGroup:
         self._on_start()
         secede()  # otherwise the actors might be queued behind this very thread
         self._groups.append(DaskActorGroup(get_client(), partial(Actor, self._call, make), count))

@@ -13,7 +13,7 @@ import numpy as np
 class SpillAllocator:
     """Each partition has one. Only the worker's actor thread uses them, so they need no lock."""
 
-    _resident: ClassVar["weakref.WeakValueDictionary[int, Any]"] = weakref.WeakValueDictionary()
+    _resident: ClassVar[weakref.WeakValueDictionary[int, Any]] = weakref.WeakValueDictionary()
 
     def __init__(self, folder: Path, budget: float) -> None:
         """The budget, in bytes, is for all the process's partitions together."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ except ModuleNotFoundError as error:
     error.add_note("Kentron's estimators need scikit-learn: install its `estimators` extra.")
     raise
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # The library's options, as the estimators call them.
 _PARAMETERS = {

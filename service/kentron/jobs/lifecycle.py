@@ -6,7 +6,7 @@
 A queued job can also be cancelled or taken over. A finished job accepts no event.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
 import orjson
@@ -68,8 +68,8 @@ class TakenOver(msgspec.Struct):
     replica: str  # the new holder: another replica, or the same server after a restart
 
 
-AttemptEnd: TypeAlias = Succeeded | Failed | StorageUnavailable | TimedOut | Preempted | Crashed
-Event: TypeAlias = Dispatched | Started | AttemptEnd | Cancelled | Released | TakenOver
+type AttemptEnd = Succeeded | Failed | StorageUnavailable | TimedOut | Preempted | Crashed
+type Event = Dispatched | Started | AttemptEnd | Cancelled | Released | TakenOver
 
 
 class Transition(NamedTuple):

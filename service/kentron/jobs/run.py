@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from kentron.errors import StorageFullError, UnavailableError
 from kentron.jobs import lifecycle
@@ -22,8 +22,6 @@ from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.schema import Job
-
-Value = TypeVar("Value")
 
 _RUNNING_WRITE_SECONDS = 0.02  # a job that ends sooner never writes its "running" state
 _SMALL_JOB_SECONDS = 2  # bounds how long a job may occupy the worker reserved for small jobs
@@ -184,7 +182,9 @@ class Run:
         return True
 
 
-async def _retry(operation: Callable[[], Awaitable[Value]], *transient: type[Exception]) -> Value:
+async def _retry[Value](
+    operation: Callable[[], Awaitable[Value]], *transient: type[Exception]
+) -> Value:
     while True:
         try:
             return await operation()

@@ -240,7 +240,7 @@ class Service:
             try:
                 await self._reconcile()
                 self.is_database_up = True
-            except (KentronError, sa.exc.SQLAlchemyError):
+            except KentronError, sa.exc.SQLAlchemyError:
                 if self.is_database_up:
                     log.exception("The database is unavailable")
                 self.is_database_up = False

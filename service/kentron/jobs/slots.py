@@ -5,12 +5,12 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import count
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from kentron.jobs.engines.interface import Engine, Worker
 
 # The "request" lane goes first. It is for calls that an open HTTP request waits on, like exports.
-Lane: TypeAlias = Literal["request", "small", "large"]
+type Lane = Literal["request", "small", "large"]
 
 
 class Slots:

@@ -1,7 +1,7 @@
 """Every task as a function that runs in the caller's process, as in `kentron.kmeans(rows, k=3)`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from kentron.library.running import plain_result, run_task
 from kentron.schemas.bhc import BhcOptions, BhcResult
@@ -18,11 +18,8 @@ from kentron.schemas.registry import TASKS
 from kentron.schemas.results import ClusteringResult, Result
 from kentron.schemas.spectral import SpectralOptions, SpectralResult
 
-Options = ParamSpec("Options")
-Outcome = TypeVar("Outcome", bound=Result)
 
-
-class Task(Generic[Options, Outcome]):
+class Task[**Options, Outcome: Result]:
     """A task's function. Type checkers take its keywords from `options`."""
 
     def __init__(self, options: Callable[Options, object], result: type[Outcome]) -> None:

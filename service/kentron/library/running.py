@@ -18,13 +18,13 @@ from kentron.schemas.fields import array_fields
 from kentron.schemas.payloads import Data, checked_options
 from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
-from kentron.tables.source import Answer, MemorySource
+from kentron.tables.source import MemorySource
 
 _MODELS = {"init", "job"}  # the options that may take an earlier result
 _PLACEHOLDER_ID = "0" * 32  # satisfies a schema where the caller gave the object itself
 
 
-def run_task(
+def run_task[Answer](
     task: str,
     data: Data,
     keywords: dict[str, Any],

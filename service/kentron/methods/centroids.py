@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +33,6 @@ from kentron.results.summary import Clustering, summarize
 from kentron.schemas.kmeans import CentroidOptions, KMeansResult
 from kentron.schemas.options import Missing
 from kentron.tables.source import Partition, TableSource
-
-Result = TypeVar("Result", bound=KMeansResult)
 
 _ROW_BYTES = 80  # a row's labels, bounds and distances
 _CENTER_CELL_BYTES = 150  # the search holds several solutions, each with its sums
@@ -92,7 +90,7 @@ def choose_k(
         return settle(chooser, choice, labels_for, groups, k_max), chooser.reach()
 
 
-def summarize_fit(
+def summarize_fit[Result: KMeansResult](
     prepared: Prepared, fit: Fit, schema: type[Result], renumber: bool = True, **extra: Any
 ) -> Output[Result]:
     """With `renumber`, clusters ascend by the centers that the user sees."""

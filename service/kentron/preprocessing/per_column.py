@@ -1,16 +1,13 @@
 """Options that take one value for all columns, or one for each column named."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from kentron.errors import OptionError, listed, quoted
 from kentron.preprocessing.features import Feature
 from kentron.preprocessing.prepared import Prepared
 
-Value = TypeVar("Value", bound=str)
 
-
-def per_feature(
+def per_feature[Value: str](
     prepared: Prepared,
     option: str,
     given: Value | dict[str, Value] | None,

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from kentron.algorithms.matrix.columns import ColumnStats
 from kentron.preprocessing.rows import PrepareArgs, PreparedRows, complete, encode_rows
 from kentron.schemas.options import TableOptions
-from kentron.tables.source import Answer, Partition, TableSource
+from kentron.tables.source import Partition, TableSource
 from kentron.tables.table import Table
 
 
@@ -21,22 +22,20 @@ class Prepared:
     resolved: dict[str, Any] = field(default_factory=dict)  # the options that the data decided
     stats: ColumnStats = field(init=False)  # of all kept rows' codes, before any was imputed
     is_fitted: bool = False  # so `map` gives completed rows, and not just encoded ones
-    _rows: PreparedRows | None = None  # Python 3.11's `cached_property` would block other threads
 
     def __post_init__(self) -> None:
         self.preprocessor, self.notices = self.args.preprocessor, self.sample.notices
 
-    @property
+    @cached_property
     def rows(self) -> PreparedRows:
         """The sample's rows, which are all the rows unless the source is partitioned."""
-        self._rows = self._rows or encode_rows(self.sample, self.args)
-        return self._rows
+        return encode_rows(self.sample, self.args)
 
     def forget_rows(self) -> None:
         """Call this after a change to how the preprocessor encodes or transforms."""
-        self._rows = None
+        vars(self).pop("rows", None)
 
-    def map(
+    def map[Answer](
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
     ) -> list[Answer]:
         """Call `step(partition, its rows, *arguments)` on each partition.

@@ -182,12 +182,12 @@ class Preprocessor(msgspec.Struct):
         levelled = [feature for feature in self.features if feature.type in ("ordinal", "nominal")]
         if not levelled:
             return codes
-        columns = map(Feature.decode, self.features, codes.T)
+        columns = map(Feature.decode, self.features, codes.T, strict=True)
         rows = [list(row) for row in zip(*columns, strict=True)]
         is_numeric = all(feature.numeric_levels for feature in levelled)
         return np.array(rows, np.float64) if is_numeric else rows
 
-    def convert_centers(self, earlier: "Preprocessor", centers: Floats) -> Matrix:
+    def convert_centers(self, earlier: Preprocessor, centers: Floats) -> Matrix:
         """Express centers from the coordinates of `earlier`, which has the same features."""
         codes, shares = earlier.to_codes(centers)
         expanded = np.array(self.expand(self.transform(earlier.untransform(codes))))

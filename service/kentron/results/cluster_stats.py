@@ -71,7 +71,9 @@ def cluster_stats(
     categories = {each.name: _count_categories(each, rows, labels) for each in _categorical(rows)}
     uncounted = {each.name for each in rows.table.columns if each.kind != "empty"} - {*categories}
     means = means or mean_codes(rows, labels, first)
-    return ClusterStats(sizes, means, list(map(TypicalRow, *facts)), categories, uncounted)
+    return ClusterStats(
+        sizes, means, list(map(TypicalRow, *facts, strict=True)), categories, uncounted
+    )
 
 
 def merged_cluster_stats(one: ClusterStats, other: ClusterStats) -> ClusterStats:

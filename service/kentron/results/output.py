@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -8,11 +8,9 @@ from kentron.models.model import Model
 from kentron.schemas.fields import Schema
 from kentron.tables.source import RowArray
 
-ResultType = TypeVar("ResultType", bound=Schema)
-
 
 @dataclass
-class Output(Generic[ResultType]):
+class Output[ResultType: Schema]:
     """All that a method returns. A worker stores it; the library hands back its `result`."""
 
     result: ResultType

@@ -2,7 +2,7 @@
 
 import math
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from kentron.results.output import Output
 from kentron.results.profiles import distinguishing_traits, profiles, top_categories
 from kentron.schemas.results import ClusteringResult
 from kentron.tables.source import Partition
-
-Result = TypeVar("Result", bound=ClusteringResult)
 
 _USUAL_QUANTILE = 0.99  # of training distances; `predict` marks a row beyond it as unusual
 _GUESS_QUANTILE, _GUESS_ROWS = 0.97, 1000  # such a guess is almost always below that quantile
@@ -41,7 +39,7 @@ class Clustering(NamedTuple):
     means: Means | None = None  # of each cluster's codes, if the method has them
 
 
-def summarize(
+def summarize[Result: ClusteringResult](
     prepared: Prepared | PreparedMatrix, clustering: Clustering, schema: type[Result], **extra: Any
 ) -> Output[Result]:
     """Describe the clusters. `extra` are the fields that `schema` adds to `ClusteringResult`."""
@@ -115,7 +113,7 @@ def _inherited_options(prepared: Prepared) -> dict[str, Any]:
     return inherited | {name: prepared.resolved[name] for name in ("columns", "missing", "scale")}
 
 
-def _summarize_proximity_input(
+def _summarize_proximity_input[Result: ClusteringResult](
     prepared: PreparedMatrix, clustering: Clustering, schema: type[Result], extra: dict[str, Any]
 ) -> Output[Result]:
     assert clustering.labels is not None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
 import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -28,12 +28,13 @@ def _as_list(value: Any) -> Any:
 NotBoolean = BeforeValidator(_not_boolean)
 FailFast = Field(fail_fast=True)  # otherwise each bad entry of a long list costs a report
 OneOrMany = BeforeValidator(_as_list)
-Count: TypeAlias = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
-ClusterCount: TypeAlias = Annotated[int, Field(ge=1, le=MAX_CLUSTERS), NotBoolean]
-Amount: TypeAlias = Annotated[float, Field(ge=0)]
-Seconds: TypeAlias = Annotated[float, Field(gt=0, le=1e9), NotBoolean]
-Identifier: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-ColumnKey: TypeAlias = Annotated[
+# The schemas' aliases are plain assignments, since pydantic would name a `type` in the contract.
+Count = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
+ClusterCount = Annotated[int, Field(ge=1, le=MAX_CLUSTERS), NotBoolean]
+Amount = Annotated[float, Field(ge=0)]
+Seconds = Annotated[float, Field(gt=0, le=1e9), NotBoolean]
+Identifier = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+ColumnKey = Annotated[
     Annotated[str, Field(max_length=10_000)] | Annotated[int, Field(ge=0, le=MAX_COLUMNS)],
     NotBoolean,
 ]
@@ -59,14 +60,14 @@ class Array:
 
 
 # Each holds a NumPy array, or nested lists where there is text.
-Integers: TypeAlias = Annotated[Any, Array(("integer",))]
-Numbers: TypeAlias = Annotated[Any, Array(("number",))]
-Cells: TypeAlias = Annotated[Any, Array(("number", "string", "null"), (2,))]
-RowIntegers: TypeAlias = Annotated[Any, Array(("integer",), per_row=True)]
-RowNumbers: TypeAlias = Annotated[Any, Array(("number", "null"), per_row=True)]
-RowFlags: TypeAlias = Annotated[Any, Array(("boolean",), per_row=True)]
-RowTexts: TypeAlias = Annotated[Any, Array(("string", "null"), per_row=True)]
-RowMatrix: TypeAlias = Annotated[Any, Array(("number", "null"), (2,), per_row=True)]
+Integers = Annotated[Any, Array(("integer",))]
+Numbers = Annotated[Any, Array(("number",))]
+Cells = Annotated[Any, Array(("number", "string", "null"), (2,))]
+RowIntegers = Annotated[Any, Array(("integer",), per_row=True)]
+RowNumbers = Annotated[Any, Array(("number", "null"), per_row=True)]
+RowFlags = Annotated[Any, Array(("boolean",), per_row=True)]
+RowTexts = Annotated[Any, Array(("string", "null"), per_row=True)]
+RowMatrix = Annotated[Any, Array(("number", "null"), (2,), per_row=True)]
 
 
 class Schema(BaseModel):

@@ -1,12 +1,11 @@
 """Jobs, datasets and problems, as responses show them."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 from kentron.schemas.fields import Schema
 
-Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-TaskResult = TypeVar("TaskResult")
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class Problem(Schema):
@@ -25,7 +24,7 @@ class Progress(Schema):
     fraction: float
 
 
-class Job(Schema, Generic[TaskResult]):
+class Job[TaskResult](Schema):
     id: str
     task: str
     status: Status

@@ -1,13 +1,13 @@
 """Options of the tasks that work from distances."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from kentron.schemas.fields import NotBoolean
 from kentron.schemas.options import TableOptions
 
-MetricName: TypeAlias = Literal[
+MetricName = Literal[
     "euclidean",
     "sqeuclidean",
     "manhattan",

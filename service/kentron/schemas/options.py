@@ -1,7 +1,7 @@
 """Options that several tasks share."""
 
 import codecs
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
@@ -18,16 +18,16 @@ from kentron.schemas.fields import (
     StrictSchema,
 )
 
-Missing: TypeAlias = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
-Scale: TypeAlias = Literal["none", "balanced", "zscore", "minmax", "robust"]
-Transform: TypeAlias = Literal["none", "log1p"]
-Level: TypeAlias = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
+Missing = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
+Scale = Literal["none", "balanced", "zscore", "minmax", "robust"]
+Transform = Literal["none", "log1p"]
+Level = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
 
 
 def _text_encoding(name: str) -> str:
     try:
         b"    ".decode(name, "ignore")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError("Input should name a text encoding, such as utf-8 or cp1252") from None
     return codecs.lookup(name).name
 
@@ -51,7 +51,7 @@ class Binary(StrictSchema):
     """The value that means present."""
 
 
-ColumnType: TypeAlias = (
+ColumnType = (
     Literal["ratio", "nominal", "ordinal", "binary", "latitude", "longitude"] | Ordinal | Binary
 )
 

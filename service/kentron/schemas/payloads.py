@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
@@ -16,8 +16,7 @@ from kentron.errors import DataError, KentronError, OptionError
 from kentron.schemas.options import ReadOptions
 
 # A NumPy array, a pandas or polars frame or series, rows or records, a file's path or its bytes.
-Data: TypeAlias = Any
-Options = TypeVar("Options", bound=ReadOptions)
+type Data = Any
 
 
 class _NpyFile(io.RawIOBase):
@@ -90,7 +89,9 @@ def is_numeric_array(data: Data) -> bool:
     return is_plain and data.dtype.kind in "fiub"
 
 
-def checked_options(schema: type[Options], keywords: dict[str, Any]) -> Options:
+def checked_options[Options: ReadOptions](
+    schema: type[Options], keywords: dict[str, Any]
+) -> Options:
     """Validate keywords as their JSON would be, so that arrays and tuples count as lists."""
     options = {}
     for name, value in keywords.items():

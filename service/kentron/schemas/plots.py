@@ -1,11 +1,9 @@
 """Which plots a finished job has."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
-PlotName: TypeAlias = Literal[
-    "elbow", "clusters", "profile", "silhouette", "dendrogram", "proximity"
-]
+PlotName = Literal["elbow", "clusters", "profile", "silhouette", "dendrogram", "proximity"]
 
 
 def plots_of(task: str, shapes: Mapping[str, tuple[int, ...]]) -> list[PlotName]:

@@ -1,12 +1,12 @@
 """Results that several tasks share."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from pydantic import Field
 
 from kentron.schemas.fields import Cells, Integers, RowIntegers, RowTexts, Schema
 
-Structure: TypeAlias = Literal["clear", "weak", "none"]
+Structure = Literal["clear", "weak", "none"]
 
 
 class Notice(Schema):

@@ -1,7 +1,6 @@
 """The user's table as it was given, for an export to add its columns to."""
 
 from collections.abc import Collection, Iterable
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ from kentron.tables.inference.numbers import parse_booleans
 from kentron.tables.readers.frames import whole_as_integers
 from kentron.tables.table import Column, Original, Table
 
-Types: TypeAlias = list[type[pl.DataType] | None]  # by column; None where its type stays
+type Types = list[type[pl.DataType] | None]  # by column; None where its type stays
 
 # Leading zeros, a plus sign, grouped digits and units say more than a number can.
 _PLAIN_NUMBER = r"^-?(?:0|[1-9]\d{0,14})?(?:\.\d*)?(?:[eE][+-]?\d+)?$"
@@ -62,7 +61,7 @@ def common_types(partitions: Iterable[Types]) -> Types:
 
 
 def typed_cells(original: Original, types: Types) -> list[pl.Series]:
-    return list(map(_as_type, original_cells(original), types))
+    return list(map(_as_type, original_cells(original), types, strict=True))
 
 
 def _as_type(cells: pl.Series, dtype: type[pl.DataType] | None) -> pl.Series:

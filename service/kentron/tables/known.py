@@ -1,9 +1,9 @@
 """What a model knows of its training table, so that a reader infers none of it from new rows."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
-Kind: TypeAlias = Literal["number", "boolean", "text", "date", "nested", "empty"]
+type Kind = Literal["number", "boolean", "text", "date", "nested", "empty"]
 
 
 class KnownColumn(Protocol):

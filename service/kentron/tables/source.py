@@ -1,7 +1,7 @@
 """Where a method gets its rows: from one table in memory, or from partitions on other machines."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from kentron.algorithms.arrays import Indices
 from kentron.schemas.fields import ColumnKey
@@ -10,9 +10,8 @@ from kentron.tables.table import Table
 
 MAX_LEVELS = 1000  # of a column in a sample, which needs a row for each and must stay small
 
-Answer = TypeVar("Answer")
 # One entry for each row: an array or a list, or a handle to segments that partitions have stored.
-RowArray: TypeAlias = Any
+type RowArray = Any
 
 
 class TableSample(NamedTuple):
@@ -45,7 +44,7 @@ class TableSource(Protocol):
     def sample(self, categorical: Iterable[ColumnKey] = ()) -> TableSample:
         """Call this first. Numeric columns that may be `categorical` have every level sampled."""
 
-    def map(
+    def map[Answer](
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
     ) -> list[Answer]:
         """Call `step(partition, *arguments)` on each partition. Answers of None are dropped.
@@ -72,7 +71,7 @@ class MemorySource:
     def sample(self, categorical: Iterable[ColumnKey] = ()) -> TableSample:
         return TableSample(self._table)
 
-    def map(
+    def map[Answer](
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
     ) -> list[Answer]:
         return [] if (answer := step(self, *arguments)) is None else [answer]

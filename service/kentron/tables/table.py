@@ -126,9 +126,9 @@ class TextStyle(NamedTuple):
 class Original(NamedTuple):
     """The table as the file has it, with its empty rows and columns, but no titles or footnotes."""
 
-    columns: "Sequence[pl.Series | NDArray[Any]]"
+    columns: Sequence[pl.Series | NDArray[Any]]
     names: list[str] | None  # as they are written; None without a header
-    is_kept: "pl.Series | None" = None  # flags the rows that are not empty; None if none is empty
+    is_kept: pl.Series | None = None  # flags the rows that are not empty; None if none is empty
     style: TextStyle | None = None  # None if the file states the types of its columns
 
 
@@ -138,9 +138,9 @@ class Column:
     named: bool  # False if the file gave no name, so that `name` is the column's position
     kind: Kind
     numbers: Matrix | None = None  # (rows,) for numbers and booleans; NaN where missing
-    cells: "pl.Series | None" = None  # (rows,) as they were read; null where missing
+    cells: pl.Series | None = None  # (rows,) as they were read; null where missing
     position: int = 0  # among the original's columns, which may be empty or hold whole vectors
-    written: "pl.Series | None" = None  # (rows,) text as it stood, even NA; only if `verbatim`
+    written: pl.Series | None = None  # (rows,) text as it stood, even NA; only if `verbatim`
     decimal: str | None = None  # the decimal mark of numbers read from text, if anything showed it
     error: str | None = None  # the message to raise if the column is used as numbers
     has_na: bool = False  # whether any cell is the text NA
@@ -157,7 +157,7 @@ class Column:
             return np.isnan(self.numbers)
         return self.texts().is_null().to_numpy()
 
-    def texts(self) -> "pl.Series":
+    def texts(self) -> pl.Series:
         """The cells as stripped strings, with null where a value is missing."""
         import polars as pl
 
@@ -196,7 +196,7 @@ class Column:
             return not self.cells.null_count() and self.cells.n_unique() == len(self.cells)
         return self.numbers is not None and len(np.unique(self.numbers)) == len(self.numbers)
 
-    def take(self, rows: Indices) -> "Column":
+    def take(self, rows: Indices) -> Column:
         numbers = None if self.numbers is None else self.numbers[rows]
         cells = None if self.cells is None else self.cells.gather(rows)
         written = None if self.written is None else self.written.gather(rows)
@@ -234,7 +234,7 @@ class Table:
             raise TooLargeError(f"One worker takes at most {_MAX_ROWS:,} rows.")
 
     @classmethod
-    def from_matrix(cls, matrix: Matrix) -> "Table":
+    def from_matrix(cls, matrix: Matrix) -> Table:
         """Wrap an array of shape (rows, columns) without copying it."""
         check_width(matrix.shape[1])
         columns = [Column(str(i), False, "number", numbers) for i, numbers in enumerate(matrix.T)]
@@ -250,7 +250,7 @@ class Table:
         marks = [column.decimal for column in self.columns]
         return "," if marks.count(",") > marks.count(".") else "."
 
-    def take(self, rows: Indices) -> "Table":
+    def take(self, rows: Indices) -> Table:
         columns = [column.take(rows) for column in self.columns]
         return replace(
             self,
@@ -375,7 +375,7 @@ def may_be_rounded(numbers: Matrix) -> bool:
     return bool((np.abs(numbers) >= EXACT_INTEGER_LIMIT).any())
 
 
-def _text_categories(texts: "pl.Series") -> Categories:
+def _text_categories(texts: pl.Series) -> Categories:
     """Group texts by `level_key`, and name each level by its most common spelling."""
     import polars as pl
 

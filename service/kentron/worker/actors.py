@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from kentron.tables.source import Answer
 from kentron.worker.files import CallFiles
 
 READING_MEMORY_FACTOR = 8  # times a partition's size, while it is parsed and prepared
@@ -12,7 +11,7 @@ READING_MEMORY_FACTOR = 8  # times a partition's size, while it is parsed and pr
 class ActorGroup(Protocol):
     """Objects that live on the cluster's workers. One that dies with its worker is made again."""
 
-    def map(
+    def map[Answer](
         self, method: Callable[..., Answer], *arguments: Any, replay: bool = False
     ) -> list[Answer]:
         """Call `method(object, *arguments)` on each, and return the answers or the first error.

@@ -8,7 +8,7 @@ from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import IndivisibleError
 from kentron.tables.readers.formats import read_table
-from kentron.tables.source import Answer, MemorySource, TableSource
+from kentron.tables.source import MemorySource, TableSource
 from kentron.tables.table import Table
 from kentron.worker.actors import Cluster
 from kentron.worker.files import CallFiles
@@ -25,7 +25,7 @@ class CallContext:
     obstacle: str = "only `kmeans`, `elbow` and `predict` run in partitions"
     why_whole: str | None = None  # set once such an input is read whole
 
-    def with_source(self, job: Callable[[TableSource], Answer], may_split: bool) -> Answer:
+    def with_source[Answer](self, job: Callable[[TableSource], Answer], may_split: bool) -> Answer:
         """Run `job` on the input. If partitions turn out not to suit it, run it again whole."""
         if self.cluster and may_split:
             from kentron.worker.partitioned_source import split_input  # it loads polars

@@ -11,7 +11,7 @@ from kentron.errors import DataError, IndivisibleError
 from kentron.models.model import Model
 from kentron.schemas.fields import ColumnKey
 from kentron.tables.readers.sheets import reject_totals_row
-from kentron.tables.source import Answer, Partition, RowArray, TableSample
+from kentron.tables.source import Partition, RowArray, TableSample
 from kentron.tables.splitting.plan import SplitPlan
 from kentron.tables.splitting.planning import plan_split
 from kentron.tables.splitting.summaries import (
@@ -60,7 +60,7 @@ class PartitionedSource:
         notices.add("partitioned", f"The rows were handled in {len(summaries):,} partitions.")
         return sample
 
-    def map(
+    def map[Answer](
         self, step: Callable[..., Answer | None], *arguments: Any, replay: bool = False
     ) -> list[Answer]:
         # A model can be as large as its training rows, so each partition loads it from storage.

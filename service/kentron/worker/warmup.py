@@ -53,7 +53,7 @@ def warm_up(slot: int = 0) -> None:
             _run("kmeans", _KMEANS_JOBS[number])
 
 
-def compile_the_rest() -> "subprocess.Popen[bytes] | None":
+def compile_the_rest() -> subprocess.Popen[bytes] | None:
     """Start a low-priority process, which ends early if its standard input closes."""
     if ALL_COMPILED.exists() and ALL_COMPILED.stat().st_size:
         return None

@@ -68,7 +68,7 @@ class Metric:
     def order(self) -> float:
         return self.r or self.type.order
 
-    def fitted_to(self, values: Matrix, with_missing_costs: bool) -> "Metric":
+    def fitted_to(self, values: Matrix, with_missing_costs: bool) -> Metric:
         """Return a copy with the parameters that depend on the data."""
         metric = self
         if self.type.by_range:

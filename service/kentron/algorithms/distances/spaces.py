@@ -99,7 +99,7 @@ class Space(ABC):
         """Return the distances from `rows` to `others`. None selects all items."""
 
     @abstractmethod
-    def subset(self, rows: Indices) -> "Space": ...
+    def subset(self, rows: Indices) -> Space: ...
 
 
 class MatrixSpace(Space):
@@ -110,7 +110,7 @@ class MatrixSpace(Space):
     def between(self, rows: Indices | None = None, others: Indices | None = None) -> Distances:
         return _MatrixDistances(self.matrix, rows, others)
 
-    def subset(self, rows: Indices) -> "MatrixSpace":
+    def subset(self, rows: Indices) -> MatrixSpace:
         return MatrixSpace(self.matrix[np.ix_(rows, rows)])
 
 
@@ -154,7 +154,7 @@ class RowSpace(Space):
             raise DataError("The values are too large: their distances would overflow float64.")
         self._exponent = 0  # rows are scaled by 2**exponent, so that their squares fit float64
         if not type_.is_bounded and metric.nominal is None and not 1e-100 < extent < 1e100:
-            largest = max(high.max(), -low.min(), 1)
+            largest = max(float(high.max()), -float(low.min()), 1)
             # Scaling a huge extent all the way down to 1 would make small differences vanish.
             target = _MAX_EXPONENT if extent > 1 else 0
             self._exponent = int(min(target - np.frexp(extent)[1], 1000 - np.frexp(largest)[1]))
@@ -178,7 +178,7 @@ class RowSpace(Space):
             row_ids = self._row_ids[self.count :], self._row_ids[: self.count]
         return RowDistances(self, self._as_coordinates(self._queries), self.coordinates, row_ids)
 
-    def subset(self, rows: Indices) -> "RowSpace":
+    def subset(self, rows: Indices) -> RowSpace:
         return RowSpace(self.values[rows], self.metric)
 
     @cached_property

@@ -34,11 +34,11 @@ class Centroids(NamedTuple):
     query: Floats  # scratch space for one slot's values
 
     @staticmethod
-    def of_rows(values: Floats) -> "Centroids":
+    def of_rows(values: Floats) -> Centroids:
         count = len(values)
         return _pack(np.c_[np.ones(count), values], np.arange(count), np.empty(count, np.int64))
 
-    def compacted(self) -> "Centroids":
+    def compacted(self) -> Centroids:
         """Return the centroids repacked without the slots that merges have freed."""
         panel, lane = np.nonzero(self.panels[:, 0] < np.inf)
         clusters = self.cluster_at[panel * LANES + lane]

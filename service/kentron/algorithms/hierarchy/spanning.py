@@ -30,7 +30,7 @@ class _Links(NamedTuple):
     keys: Floats
 
     @classmethod
-    def empty(cls, count: int) -> "_Links":
+    def empty(cls, count: int) -> _Links:
         return cls(np.full(count, np.inf), np.full(count, np.inf))
 
 

@@ -15,10 +15,10 @@ class Edges(NamedTuple):
     heights: Floats
 
     @classmethod
-    def empty(cls, count: int) -> "Edges":
+    def empty(cls, count: int) -> Edges:
         return cls(np.empty((count - 1, 2), np.int64), np.empty(count - 1))
 
-    def ascending(self) -> "Edges":
+    def ascending(self) -> Edges:
         order = np.argsort(self.heights, kind="stable")
         return Edges(self.rows[order], self.heights[order])
 

@@ -1,7 +1,7 @@
 """The interface through which k-means reads its rows, whether in memory or in partitions."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -60,10 +60,7 @@ class Assignment(Protocol):
     ) -> Sample: ...
 
 
-Assignment_co = TypeVar("Assignment_co", bound=Assignment, covariant=True)
-
-
-class KMeansData(Protocol[Assignment_co]):
+class KMeansData[Assigned: Assignment](Protocol):
     count: int  # rows
     width: int  # columns
     total_weight: float
@@ -71,7 +68,7 @@ class KMeansData(Protocol[Assignment_co]):
     spherical: bool
     has_missing: bool
 
-    def assign(self, centers: Floats) -> Assignment_co: ...
+    def assign(self, centers: Floats) -> Assigned: ...
 
     def labels_for(self, centers: Floats) -> Labels: ...
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from itertools import pairwise
 from operator import itemgetter
-from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -14,7 +13,7 @@ from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.runtime.execution import report, stage
 
-Candidate: TypeAlias = tuple[Floats, float]  # centers and their cost
+type Candidate = tuple[Floats, float]  # centers and their cost
 _cost = itemgetter(1)
 
 _SURVIVORS, _MAX_POPULATION = 10, 20  # solutions; few, since each costs a local search

@@ -1,7 +1,7 @@
 """Lloyd's algorithm: move each center to its rows' mean, and each row to its nearest center."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from kentron.algorithms.kmeans.steps import take_step
 from kentron.algorithms.matrix.totals import Totals
 from kentron.algorithms.runtime.execution import report
 from kentron.errors import TooFewRowsError
-
-Data = TypeVar("Data", bound=KMeansData[Any])
 
 _SLOW_GAIN = 1e-3  # share of the cost; momentum starts once a step saves less
 _MIN_GAIN = 1e-300  # stays above tol=0, so that a run continues while any row moves
@@ -34,7 +32,7 @@ class Solution:
         return float(self.totals.costs.sum())
 
 
-class Lloyd(Generic[Data]):
+class Lloyd[Data: KMeansData[Any]]:
     def __init__(self, points: Data, centers: Floats) -> None:
         self.points = points
         self.centers = np.array(centers, np.float64, order="C")

@@ -51,7 +51,7 @@ class SortedValues:
         self.values, self.weights = values, weights
 
     @classmethod
-    def of(cls, column: Matrix, weights: Floats | None) -> "SortedValues":
+    def of(cls, column: Matrix, weights: Floats | None) -> SortedValues:
         if weights is None:
             values, merged = np.sort(column).astype(np.float64, copy=False), np.ones(len(column))
         else:
@@ -120,7 +120,7 @@ class SortedValues:
         return np.append(indices[edges[:-1]], len(self.values))
 
     @cached_property
-    def _binned(self) -> "BinnedValues":
+    def _binned(self) -> BinnedValues:
         even_bins = np.arange(0, len(self.values), _VALUES_PER_BIN)
         return BinnedValues(self, _union(self._rough_bins(_MIN_BINS), even_bins))
 

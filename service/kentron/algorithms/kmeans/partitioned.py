@@ -6,7 +6,7 @@ Results are combined in partition order.
 """
 
 from collections.abc import Callable
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -18,9 +18,6 @@ from kentron.algorithms.kmeans.fit import Fitter, check_distinct
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, nonzero_weight_rows
 from kentron.algorithms.matrix.totals import Totals
-
-Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
 
 
 class RowStats(NamedTuple):
@@ -94,7 +91,7 @@ class PartitionData:
 
 
 class MapPartitions(Protocol):
-    def __call__(
+    def __call__[**Arguments, Result](
         self,
         function: Callable[Concatenate[PartitionData, Arguments], Result],
         *arguments: Arguments.args,
@@ -121,7 +118,7 @@ class PartitionedKMeans(Fitter):
     def check_distinct(self, k: int) -> None:
         check_distinct(k, len(self._rows.distinct(k).values))
 
-    def _data(self, k: int) -> "_PartitionedRows":
+    def _data(self, k: int) -> _PartitionedRows:
         self.check_distinct(k)
         return self._rows
 
@@ -140,7 +137,7 @@ class _PartitionedRows:
             offset = 2 * float(np.abs(stats.origin / 2 - self.origin / 2).max())
             check_magnitude(offset + stats.extent, self.total_weight)
 
-    def assign(self, centers: Floats) -> "_PartitionedAssignment":
+    def assign(self, centers: Floats) -> _PartitionedAssignment:
         return _PartitionedAssignment(self.map, centers, self.has_missing)
 
     def labels_for(self, centers: Floats) -> Labels:

@@ -5,9 +5,9 @@ Work is budgeted in estimated processor cycles, so that a machine's speed cannot
 The budgets trade time for cost; 3e6 cycles are about a millisecond.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from kentron.algorithms.kmeans.seeding import seed_centers
 from kentron.algorithms.kmeans.smoothing import smoothed, suits_smoothing
 from kentron.algorithms.runtime.execution import stage
 
-Effort: TypeAlias = Literal["fast", "balanced", "best"]
-Improver: TypeAlias = Callable[[Lloyd[Points], np.random.Generator], tuple[Floats, float]]
+type Effort = Literal["fast", "balanced", "best"]
+type Improver = Callable[[Lloyd[Points], np.random.Generator], tuple[Floats, float]]
 
 _ROUNDS = {"fast": 0, "balanced": 1, "best": 2}  # of the search
 _EXACT_ROWS = 32_768  # rows up to which it is cheap to iterate until no row moves
@@ -70,7 +70,7 @@ def search(
     """Seed and run Lloyd. Above "fast", search for better centers and run Lloyd from those."""
     if stopping.tol == Stopping().tol_for(points, effort):  # stating the default changes nothing
         stopping = stopping._replace(tol=None)
-    rounds: list[Improver] = [_search_locally, _search_widely][: _ROUNDS[effort] * (k > 1)]
+    rounds: Sequence[Improver] = [_search_locally, _search_widely][: _ROUNDS[effort] * (k > 1)]
     rows = _unsampled(points, k)
     with stage("seeding", 0, 0.2):
         if rows and stopping == Stopping() and _swaps(rows, k, 1) == _SWAPS_PER_CENTER * k:

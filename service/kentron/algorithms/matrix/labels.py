@@ -75,7 +75,7 @@ class CodeCounts(NamedTuple):
     codes: Indices
     counts: Indices
 
-    def most_common(self, limit: int) -> "CodeCounts":
+    def most_common(self, limit: int) -> CodeCounts:
         """Keep each cluster's `limit` most common codes, the most common first."""
         ranks = np.arange(len(self.clusters)) - self.clusters.searchsorted(self.clusters)
         top = np.lexsort((-self.counts, self.clusters))[ranks < limit]

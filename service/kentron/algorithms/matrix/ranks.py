@@ -4,14 +4,13 @@ Each value maps to an integer key that sorts the same way. Counting finds a key 
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
 
-Keys: TypeAlias = NDArray[np.uint64]
+type Keys = NDArray[np.uint64]
 
 _BITS = 4  # per digit: 16 rounds of counting, with 16 candidate keys per rank in each
 _SIGN = np.uint64(1 << 63)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Scalar, Singles
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix, Singles
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import parallel_for
@@ -55,7 +55,7 @@ def _per_row(amounts: Floats | None) -> Floats:
     return _EMPTY if amounts is None else _read_only(np.ascontiguousarray(amounts, np.float64))
 
 
-def _read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+def _read_only[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
     # numba would otherwise compile once for writable arrays and again for read-only ones.
     view = array.view()
     view.setflags(write=False)
@@ -66,7 +66,9 @@ _NO_SINGLES, _NO_DOUBLES = _read_only(np.empty((0, 0), np.float32)), _read_only(
 _EMPTY = _read_only(np.empty(0))
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+def aligned_zeros[Scalar: np.generic](
+    shape: tuple[int, ...], dtype: type[Scalar]
+) -> NDArray[Scalar]:
     """Return zeros aligned to a cache line. A vector that straddles two lines loads more slowly."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = spillable_zeros((size + 64,), np.uint8)

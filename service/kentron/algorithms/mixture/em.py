@@ -1,6 +1,6 @@
 """A Gaussian mixture, and the EM iterations that improve one."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from kentron.algorithms.matrix.rows import Rows
 from kentron.algorithms.mixture.sweep import Densities, Sums, sweep
 from kentron.algorithms.runtime.execution import report
 
-CovarianceType: TypeAlias = Literal["full", "diag", "tied", "spherical"]
+type CovarianceType = Literal["full", "diag", "tied", "spherical"]
 
 
 class Mixture(NamedTuple):

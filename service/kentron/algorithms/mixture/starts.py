@@ -30,7 +30,7 @@ class Starts:
     has_missing: bool
     kind: CovarianceType
 
-    def sampled(self, k: int, seed: int) -> "Starts":
+    def sampled(self, k: int, seed: int) -> Starts:
         """Switch to a sample if there are many rows. EM on all rows corrects the sampling error."""
         height, width = self.values.shape
         size = max(_DRAWS_PER_CLUSTER * k, _DRAWS_PER_COLUMN * width, height // _ROWS_PER_DRAW)

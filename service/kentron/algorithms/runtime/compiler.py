@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -19,8 +19,6 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCach
 from numba.core.registry import cpu_target
 
 from kentron.settings import cache_dir
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -73,7 +71,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             compiled = super().load_overload(signature, context)
         except OSError:
             return None
-        except (EOFError, pickle.UnpicklingError):  # a power failure truncated a file
+        except EOFError, pickle.UnpicklingError:  # a power failure truncated a file
             with suppress(OSError):
                 self.flush()
             return None
@@ -86,14 +84,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     compile_ = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compile_(function))

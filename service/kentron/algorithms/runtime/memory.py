@@ -5,7 +5,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Scalar
 from kentron.algorithms.runtime.execution import current_control
 from kentron.errors import TooLargeError
 
@@ -21,7 +20,9 @@ def require_memory(size: float, work: str, alternative: str) -> None:
         )
 
 
-def spillable_zeros(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+def spillable_zeros[Scalar: np.generic](
+    shape: tuple[int, ...], dtype: type[Scalar]
+) -> NDArray[Scalar]:
     """Return zeros that are backed by disk if they are large and `Control.spill` is set."""
     if spill := current_control().spill:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -30,7 +31,7 @@ def spillable_zeros(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scal
     return np.zeros(shape, dtype)
 
 
-def spillable_copy(array: NDArray[Scalar]) -> NDArray[Scalar]:
+def spillable_copy[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
     """Return a copy in `spillable_zeros`, or the array itself if spilling is off."""
     if not current_control().spill:
         return array

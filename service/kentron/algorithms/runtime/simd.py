@@ -9,7 +9,7 @@ The operators are defined for `VectorType` only, so other numba code in the proc
 import operator
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from llvmlite import ir
@@ -19,8 +19,8 @@ from numba.np.arrayobj import populate_array
 
 from kentron.algorithms.runtime.compiler import inlined
 
-Vector: TypeAlias = Any
-Function: TypeAlias = Callable[..., Any]
+type Vector = Any
+type Function = Callable[..., Any]
 
 LANES = 16  # 32-bit lanes in a vector
 WIDE_LANES = 8  # 64-bit lanes in a vector
@@ -68,7 +68,7 @@ class Operand(NamedTuple):
         """Return the LLVM type of a vector of this array's elements."""
         return ir.VectorType(self.context.get_data_type(self.type.dtype), lanes)
 
-    def address(self, index: "Operand", lanes: int = 0) -> Any:
+    def address(self, index: Operand, lanes: int = 0) -> Any:
         """Return a pointer to this array's element at `index`, or to `lanes` elements there."""
         context, builder = self.context, self.builder
         parts = [(index.value, index.type)]

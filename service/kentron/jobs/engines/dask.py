@@ -94,11 +94,11 @@ class DaskEngine:
         is_connected = self._client is not None and self._client.status == "running"
         return is_connected and self._used_slots < self._max_slots
 
-    def acquire(self) -> "DaskSlot":
+    def acquire(self) -> DaskSlot:
         self._used_slots += 1
         return DaskSlot(self)
 
-    def release(self, worker: "DaskSlot") -> None:
+    def release(self, worker: DaskSlot) -> None:
         worker.stop()
         self._used_slots -= 1
         self._on_idle()

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol
 
 from kentron.errors import DataError
 from kentron.jobs.engines.messages import Call, Outcome, Progress
 
-OnProgress: TypeAlias = Callable[[Progress], None]
+type OnProgress = Callable[[Progress], None]
 
 
 class WorkerDiedError(Exception):
@@ -31,10 +31,7 @@ class Worker(Protocol):
     def stop(self) -> None: ...
 
 
-WorkerT = TypeVar("WorkerT", bound=Worker)
-
-
-class Engine(Protocol[WorkerT]):
+class Engine[WorkerT: Worker](Protocol):
     is_local: bool
     ready_workers: int
     capacity: int  # how many large jobs can run at a time

@@ -15,7 +15,7 @@ ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP
 
 
 class LaunchedWorker(NamedTuple):
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     calls: socket.socket  # carries calls to the worker, and its messages back
     control: socket.socket  # carries control messages; the worker exits when it closes
 

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -78,8 +78,8 @@ class ArrayInfo(msgspec.Struct, array_like=True):
     per_row: bool
 
 
-Outcome: TypeAlias = Done | Failed | Stopped
-WorkerMessage: TypeAlias = Ready | Progress | Outcome
+type Outcome = Done | Failed | Stopped
+type WorkerMessage = Ready | Progress | Outcome
 
 decode_call = msgspec.msgpack.Decoder(Call).decode
 decode_control_message = msgspec.msgpack.Decoder(ControlMessage).decode

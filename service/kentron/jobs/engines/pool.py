@@ -135,7 +135,7 @@ class Pool:
                 elif worker.outcome and not worker.outcome.done():
                     worker.pending_call = None
                     worker.outcome.set_result(message)
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except asyncio.IncompleteReadError, ConnectionError:
             return is_ready
         finally:
             self.ready_workers -= is_ready

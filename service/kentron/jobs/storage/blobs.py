@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO, BinaryIO, Self, TypeAlias
+from typing import IO, BinaryIO, Self
 
 import msgspec
 
@@ -29,7 +29,7 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
     blob: str | None = None
 
 
-Parts: TypeAlias = dict[str, Part]  # by name
+type Parts = dict[str, Part]  # by name
 
 
 def inline(content: bytes) -> Part:
@@ -116,7 +116,7 @@ class Blobs:
         """Returns the id of the database that this storage is paired with, or "" if none is."""
         try:
             return str(self._read(OWNER_FILE, range(_OWNER_BYTES)), "ascii")
-        except (FileNotFoundError, PermissionError, ValueError):  # an empty file cannot be mapped
+        except FileNotFoundError, PermissionError, ValueError:  # an empty file cannot be mapped
             return ""
 
     async def is_reachable(self) -> bool:

@@ -54,7 +54,7 @@ class Bucket(Blobs):
     async def _has_owner_file(self) -> bool:
         try:
             await asyncio.wait_for(self._store.head_async(OWNER_FILE), _PROBE_SECONDS)
-        except (BaseError, OSError):
+        except BaseError, OSError:
             return False
         return True
 

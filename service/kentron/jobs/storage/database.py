@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from alembic import command
@@ -18,9 +18,6 @@ from kentron.errors import KentronError, SetupError, StorageFullError, Unavailab
 from kentron.jobs.storage import dialects
 from kentron.jobs.storage.reserve import Reserve
 from kentron.settings import Settings
-
-Value = TypeVar("Value")
-Args = TypeVarTuple("Args")
 
 _MAX_BATCH = 256  # writes per commit; bounds how long the first write of a batch waits
 
@@ -53,7 +50,9 @@ class Database:
         self._writer = threading.Thread(target=self._write_batches, name="writer", daemon=True)
         self._writer.start()
 
-    async def read(self, query: Callable[[sa.Connection, *Args], Value], *args: *Args) -> Value:
+    async def read[*Args, Value](
+        self, query: Callable[[sa.Connection, *Args], Value], *args: *Args
+    ) -> Value:
         def run() -> Value:
             with self._snapshots.begin() as connection:
                 return query(connection, *args)
@@ -63,7 +62,7 @@ class Database:
         except sa.exc.DBAPIError as error:
             raise _unavailable(error) if dialects.classify_error(error) else error from error
 
-    def write(
+    def write[*Args, Value](
         self, change: Callable[[sa.Connection, *Args], Value], *args: *Args, essential: bool = False
     ) -> asyncio.Future[Value]:
         """Queue `change(connection, *args)`. Changes commit in order, even if nobody awaits them.

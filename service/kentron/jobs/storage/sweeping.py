@@ -25,7 +25,7 @@ async def sweep_forever(database: Database, blobs: Blobs, settings: Settings) ->
             if round_ % _ROUNDS_BETWEEN_LISTINGS == 0:
                 min_age = max(_MAX_UPLOAD_SECONDS, 2 * settings.max_job_seconds)
                 await sweep_blobs(database, blobs, min_age)
-        except (OSError, KentronError):
+        except OSError, KentronError:
             log.exception("The sweep failed")
         await asyncio.sleep(_INTERVAL_SECONDS)
 

@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from itertools import pairwise
-from typing import TypeAlias
 
 from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS, YEARS, is_value
 from kentron.tables.table import ReaderOptions, level_text
 
-Row: TypeAlias = list[str]
+type Row = list[str]
 
 _SAMPLE_CELLS = 2000  # bounds the pattern matching that a wide table costs
 _MARK = re.compile(

@@ -4,12 +4,12 @@ import math
 import re
 from collections import Counter
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from kentron.tables.inference.body import Body, Row
 from kentron.tables.inference.patterns import DATE, MISSING, YEARS
 
-Verdict: TypeAlias = Literal["header", "data", "ambiguous"]
+type Verdict = Literal["header", "data", "ambiguous"]
 
 _MIN_ROWS = 5  # among fewer rows, any number may lack a near neighbour
 _MAX_COLUMNS = 50  # the evidence of more columns changes no verdict, and costs time
@@ -29,7 +29,9 @@ def judge_row(row: Row, below: list[Row], body: Body) -> Verdict:
             return "data"  # it has gaps
         columns = [[other[i] for other in below] for i in list(numbers)[:_MAX_COLUMNS]]
         labels = _numbers(list(numbers.values()))
-        if texts >= len(numbers) and all(map(_is_far, labels, map(_numbers, columns))):
+        if texts >= len(numbers) and all(
+            map(_is_far, labels, map(_numbers, columns), strict=False)
+        ):
             return "header"
         has_names = bool(texts) or has_corner or (odds > _CLEAR_ODDS and len(numbers) > 1)
         return _judge_series(_integers(list(numbers.values())), columns, has_names)
@@ -84,7 +86,7 @@ def _judge_series(labels: list[int], columns: list[list[str]], has_names: bool) 
     if not labels or not _is_series(labels) or not (height := len(columns[0])):
         return "data"
     values = list(map(_numbers, columns))
-    is_far = list(map(_is_far, labels, values))
+    is_far = list(map(_is_far, labels, values, strict=False))  # only the first columns are read
     are_fractions = not any(cell.lstrip("-").isdecimal() for column in columns for cell in column)
     are_years, has_rows = labels[0] in YEARS, height >= _MIN_ROWS
     if len(labels) == 1:

@@ -31,7 +31,7 @@ class NpyHeader(NamedTuple):
             shape, fortran_order, dtype = read(stream, max_header_size=NPY_HEADER_BYTES)
             if version == 3 and dtype.names:  # version 3 is version 2 with a header in UTF-8
                 dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
-        except (ValueError, TypeError, SyntaxError, TokenError):
+        except ValueError, TypeError, SyntaxError, TokenError:
             raise DataError("The .npy file's header is damaged, or over 64 KiB.") from None
         if dtype.hasobject:
             raise DataError("The .npy file holds pickled Python objects. Save an array of numbers.")

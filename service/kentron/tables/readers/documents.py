@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,11 +15,10 @@ from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS, YEARS
 from kentron.tables.readers.triangles import TRIANGLE_ADVICE, padded_triangle
 from kentron.tables.table import Notices, ReaderOptions, Table, check_width, may_be_rounded
 
-Entry = TypeVar("Entry")
-Columns: TypeAlias = list[tuple[str, list[Any]]]
+type Columns = list[tuple[str, list[Any]]]
 
 
-class _Request(msgspec.Struct, Generic[Entry]):
+class _Request[Entry](msgspec.Struct):
     data: list[Entry]
     # These two fail on pandas' "split" orientation, whose names must not be lost.
     index: None = None

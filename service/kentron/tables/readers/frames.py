@@ -132,7 +132,7 @@ def to_series(values: list[Any]) -> pl.Series:
             are_whole = not any(isinstance(entry, float) for entry in entries)
             lists = pl.Series(vectors, dtype=pl.List(pl.Float64))
             return pl.Series(values, dtype=pl.List(pl.Int64)) if are_whole else lists
-    except (OverflowError, TypeError, msgspec.ValidationError):
+    except OverflowError, TypeError, msgspec.ValidationError:
         pass  # integers beyond 64 bits, and lists of anything but numbers, are handled below
     except UnicodeEncodeError:  # .npy can hold a lone surrogate
         raise DataError("The data holds text that is not valid Unicode.") from None

@@ -35,7 +35,7 @@ def read_sparse_npz(content: bytes) -> NDArray[Any]:
         if hasattr(matrix, "check_format"):  # `toarray` would write wherever a bad index points
             matrix.check_format(full_check=True)
         dense: NDArray[Any] = matrix.toarray()
-    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, MemoryError):
+    except ValueError, TypeError, KeyError, AttributeError, ArithmeticError, MemoryError:
         raise DataError("The .npz file is not a valid sparse matrix.") from None
     return dense
 

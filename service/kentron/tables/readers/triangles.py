@@ -7,14 +7,12 @@ in `preprocessing.proximities`.
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.tables.inference.delimiter import CANDIDATES, Delimiter
 from kentron.tables.inference.patterns import is_value
 from kentron.tables.table import check_width
-
-Cell = TypeVar("Cell")
 
 TRIANGLE_ADVICE = "If they are a proximity matrix, set input=dissimilarity or input=similarity."
 _FIRST_LINES = re.compile(rb"(?:[\r\n]*[^\n]+){1,5}")  # a header, and enough rows to see steps
@@ -31,7 +29,7 @@ class Square(NamedTuple):
     delimiter: str
 
 
-def padded_triangle(rows: Sequence[Sequence[Cell]]) -> list[list[Cell | None]] | None:
+def padded_triangle[Cell](rows: Sequence[Sequence[Cell]]) -> list[list[Cell | None]] | None:
     """The rows as a square, if they are a lower or an upper triangle."""
     lengths, size = [len(row) for row in rows], len(rows)
     steps = (list(range(size)), list(range(1, size + 1)))

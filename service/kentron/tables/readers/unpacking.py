@@ -33,7 +33,7 @@ def gunzip(content: memoryview, max_bytes: int) -> memoryview:
                 check_unpacked_size(size := len(unpacked) + len(block), max_bytes)
                 require_memory(size, "Unpacking this much of the file", "Send less of it.")
                 unpacked += block
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise DataError("The gzip file is damaged or cut short.") from None
     return memoryview(unpacked)
 

@@ -51,7 +51,7 @@ def _parquet_spans(source: StoredFile, partition_bytes: int, max_bytes: int) -> 
     try:
         tail = pyarrow.BufferReader(source.read(max(0, source.size - footer), source.size))
         layout = pyarrow.parquet.read_metadata(tail)
-    except (pyarrow.ArrowException, OSError):
+    except pyarrow.ArrowException, OSError:
         raise DataError("The Parquet file is damaged or cut short.") from None
     groups = list(map(layout.row_group, range(layout.num_row_groups)))
     sizes = [group.total_byte_size for group in groups]

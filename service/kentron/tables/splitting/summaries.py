@@ -103,7 +103,7 @@ def concat_tables(tables: list[Table], kinds: list[Kind]) -> Table:
         column.unreadable = None
         column.decimal = next((part.decimal for part in parts if part.decimal), None)
         if kind in ("number", "boolean", "empty"):
-            column.numbers = np.concatenate(list(map(_numbers_or_nan, parts, tables)))
+            column.numbers = np.concatenate(list(map(_numbers_or_nan, parts, tables, strict=True)))
         if column.numbers is None or any(part.cells is not None for part in parts):
             cells = [part.texts() if part.cells is None else part.cells for part in parts]
             mixed = len({each.dtype for each in cells}) > 1

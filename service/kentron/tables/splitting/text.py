@@ -39,7 +39,7 @@ class TextSplitPlan(NamedTuple):
         content = source.read(self.spans[partition].start, self.spans[partition].stop)
         return int(np.count_nonzero(np.frombuffer(content, np.uint8) == _QUOTE))
 
-    def with_quote_counts(self, quotes: list[int]) -> "TextSplitPlan":
+    def with_quote_counts(self, quotes: list[int]) -> TextSplitPlan:
         """Complete the plan with each partition's `count_quotes`."""
         if sum(quotes) % 2:
             raise IndivisibleError(_NO_BOUNDARIES)
