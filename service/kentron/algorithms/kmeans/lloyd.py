@@ -12,6 +12,7 @@ from kentron.algorithms.matrix.totals import Totals
 from kentron.algorithms.runtime.execution import report
 from kentron.errors import TooFewRowsError
 
+FINE_TOL = 5e-5  # share of the cost; all the steps after one that saves less save about 0.05%
 _SLOW_GAIN = 1e-3  # share of the cost; momentum starts once a step saves less
 _MIN_GAIN = 1e-300  # stays above tol=0, so that a run continues while any row moves
 _MAX_SHRINKAGE = 8  # of a cluster's cost since it was last summed; each halving loses it one bit
