@@ -35,6 +35,7 @@ class _State(NamedTuple):
     members: Floats  # (k,): counts of rows with positive weight
     labels: Indices  # (rows,)
     costs: Floats  # (rows,)
+    squares: Floats  # (padded k, lanes): squared distances from the current block to the centers
 
 
 class Hartigan:
@@ -71,6 +72,7 @@ class Hartigan:
             members=np.empty(k),
             labels=np.empty(count, np.int64),
             costs=np.empty(count),
+            squares=np.empty((padded, WIDE_LANES)),
         )
 
 
@@ -120,13 +122,23 @@ def _cell(problem: _Problem, row: int, column: int) -> float:
 
 
 @inlined
-def _block_squares(problem: _Problem, state: _State, block: int, cluster: int) -> Vector:
-    """Return the squared distances from the rows of a block to one center."""
-    squares = simd.broadcast(0.0)
-    for column in range(len(state.centers)):
-        offsets = simd.load(problem.cells, (block, column, 0)) - state.centers[column, cluster]
-        squares = simd.multiply_add(offsets, offsets, squares)
-    return squares
+def _measure_block(problem: _Problem, state: _State, block: int) -> None:
+    """Fill `state.squares` for a block. Four independent sums hide the latency of each addition."""
+    for first in range(0, len(state.members), 4):
+        a = b = c = d = simd.broadcast(0.0)
+        for column in range(len(state.centers)):
+            cells, centers = simd.load(problem.cells, (block, column, 0)), state.centers[column]
+            a = _add_square(a, cells - centers[unsigned(first)])
+            b = _add_square(b, cells - centers[unsigned(first + 1)])
+            c = _add_square(c, cells - centers[unsigned(first + 2)])
+            d = _add_square(d, cells - centers[unsigned(first + 3)])
+        for offset, squares in enumerate((a, b, c, d)):
+            simd.store(state.squares, (first + offset, 0), squares)
+
+
+@inlined
+def _add_square(total: Vector, offsets: Vector) -> Vector:
+    return simd.multiply_add(offsets, offsets, total)
 
 
 @inlined
@@ -135,8 +147,9 @@ def _lloyd_step(problem: _Problem, state: _State) -> None:
     k = len(state.members)
     for block in range(len(problem.cells)):
         least, labels = simd.broadcast(np.inf), simd.broadcast(np.int64(0))
+        _measure_block(problem, state, block)
         for cluster in range(k):
-            squares = _block_squares(problem, state, block, cluster)
+            squares = simd.load(state.squares, (cluster, 0))
             labels = simd.where(squares >= least, labels, cluster)
             least = simd.where(squares >= least, least, squares)
         simd.store(state.labels, block * WIDE_LANES, labels)
@@ -179,15 +192,15 @@ def _find_movable(problem: _Problem, state: _State, block: int) -> tuple[Vector,
     """
     labels = simd.load(state.labels, block * WIDE_LANES)
     weights, own = simd.load(problem.weights, block * WIDE_LANES), simd.broadcast(0.0)
-    for column in range(len(state.centers)):
-        own_centers = simd.gather(state.centers[column], labels)
-        offsets = simd.load(problem.cells, (block, column, 0)) - own_centers
-        own = simd.multiply_add(offsets, offsets, own)
+    _measure_block(problem, state, block)
+    for lane in range(WIDE_LANES):
+        square = state.squares[unsigned(state.labels[block * WIDE_LANES + lane]), lane]
+        own = simd.where(simd.lane_numbers() != lane, own, square)
     masses = simd.gather(state.masses, labels)
     saved = own * masses / (masses - weights)
     threshold, movable = saved * weights, 0
     for cluster in range(len(state.members)):
-        excess = _block_squares(problem, state, block, cluster) - saved
+        excess = simd.load(state.squares, (cluster, 0)) - saved
         movable |= simd.bits((excess * state.masses[cluster] < threshold) & (labels != cluster))
     return own * weights, movable
 
