@@ -34,7 +34,7 @@ def real_tables(bench):
         table = pd.read_csv(path)
         classes = table.pop("label")
         found, count = kentron.elbow(table), classes.nunique()
-        scaled = preprocessing.scale(table)
+        scaled = preprocessing.scale(table.fillna(table.mean()))
         fits = {
             k: cluster.KMeans(k, n_init=10, random_state=0).fit_predict(scaled)
             for k in range(2, max(20, 2 * count) + 1)

@@ -64,6 +64,14 @@ def test_overlapping_groups_are_weak_and_still_get_a_k(run, random):
     assert 3 not in found["alternatives"]
 
 
+def test_fitting_every_possible_row_is_no_evidence(run):
+    """A rating beside a rare flag allows ten rows, so a larger k costs nothing even in noise."""
+    for random in map(np.random.default_rng, range(12)):
+        rating = random.choice(5, 2000, p=[0.23, 0.08, 0.3, 0.06, 0.33])
+        rows = np.c_[random.random(2000) < 0.04, rating].astype(float)
+        assert run("kmeans", rows)["structure"] == "none"
+
+
 def test_long_tails_do_not_hide_groups(run, random):
     truth = np.arange(600) % 2
     rows = np.exp(random.normal(truth[:, None] * 1.5, 1.5, (600, 6)))

@@ -8,7 +8,9 @@ Columns whose ranks are surely correlated beat the first kind without any draw. 
 the stronger one where a few long tails make up most of the cost.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -45,7 +47,9 @@ def lead_over_noise(screened: ScreenedRows) -> float:
     if not ks or rows.shape[1] == 1 or not np.ptp(rows, axis=0).any():
         return 0.0
 
-    def lead(observed: Floats, draw: Callable[[], Floats], min_spread: float = 1e-4) -> float:
+    def lead(
+        observed: Floats, draw: Callable[[], Floats], ks: list[int], min_spread: float = 1e-4
+    ) -> float:
         own, drawn = _log_costs(observed, weights, ks, random), list[Floats]()
         for draws, decisive in _DECISIVE_LEADS.items():
             while len(drawn) < draws:
@@ -65,14 +69,20 @@ def lead_over_noise(screened: ScreenedRows) -> float:
     codes, first = screened.codes[chosen], np.inf
     if screened.has_features:
         first = _rank_correlation_lead(codes[:, ~screened.nominal][:, :_MAX_AXES])
-        first = first or lead(rows, shuffled, _MIN_SPREAD_ROWS / len(rows))
+        if not first:
+            # As k nears the number of possible rows, the cost nears 0 and its log is erratic.
+            possible = math.prod(len(np.unique(column)) for column in codes.T)
+            few_ks = [k for k in ks if 2 * k <= possible] or ks[:1]
+            test = partial(lead, rows, shuffled, few_ks, _MIN_SPREAD_ROWS / len(rows))
+            # Categories that pass make clear valleys, so fresh shuffles must confirm the lead.
+            first = test() and test()
         if not first:
             return 0.0
     scores = principal_scores(rows, weights)[0]
     if not screened.has_features:  # there are no columns to shuffle, so a uniform cloud stands in
-        first = lead(scores, lambda: _with_spreads(random.random(scores.shape), scores))
+        first = lead(scores, lambda: _with_spreads(random.random(scores.shape), scores), ks)
     return first and min(
-        first, lead(scores, lambda: _with_spreads(random.normal(size=scores.shape), scores))
+        first, lead(scores, lambda: _with_spreads(random.normal(size=scores.shape), scores), ks)
     )
 
 

@@ -111,7 +111,9 @@ class Chooser:
         has_valleys = votes[voted] > 0
         if not in_range.any() or not (has_valleys or self.lead):
             return Choice(candidates[best if k_min > 1 else 0], "none", self.lead, [])
-        margin = _FINER_MARGIN if are_clear[voted] else 1
+        # Slicing a group leaves fewer parted clusters, so a finer k with more has found new groups.
+        only_slices = _parted(candidates[best]) <= _parted(candidates[voted])
+        margin = _FINER_MARGIN if are_clear[voted] and only_slices else 1
         is_outdone = best > voted and usefulness[best] > margin * usefulness[voted]
         if has_valleys and not (is_outdone and self.lead):
             best = voted
