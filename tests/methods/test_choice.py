@@ -72,6 +72,12 @@ def test_fitting_every_possible_row_is_no_evidence(run):
         assert run("kmeans", rows)["structure"] == "none"
 
 
+def test_a_few_associated_categories_are_not_noise(run, random):
+    ticket = random.choice(["first", "second", "third"], 1000)
+    deck = np.where(random.random(1000) < np.where(ticket == "first", 0.7, 0.3), "upper", "lower")
+    assert run("kmeans", {"ticket": ticket.tolist(), "deck": deck.tolist()})["k"] > 1
+
+
 def test_long_tails_do_not_hide_groups(run, random):
     truth = np.arange(600) % 2
     rows = np.exp(random.normal(truth[:, None] * 1.5, 1.5, (600, 6)))

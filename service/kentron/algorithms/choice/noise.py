@@ -15,7 +15,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats
+from kentron.algorithms.arrays import Flags, Floats
 from kentron.algorithms.choice.screening import ScreenedRows
 from kentron.algorithms.kmeans.hartigan import Hartigan
 from kentron.algorithms.kmeans.points import Points
@@ -36,6 +36,8 @@ _HOPELESS_LEAD = 2  # standard deviations; further draws would seldom raise this
 _MIN_SPREAD_ROWS = 3
 _MAX_TIED_SHARE = 0.9  # two rarer flags coincide by chance more often than a Gaussian tail allows
 _CHANCE = 0.001  # that independent columns pass for correlated, as in the draws
+# A value that a fifth of the rows share makes a clear valley once the rows pass, so less is risked.
+_DISCRETE_SHARE, _DISCRETE_CHANCE = 0.2, 1e-5
 
 
 def lead_over_noise(screened: ScreenedRows) -> float:
@@ -68,7 +70,7 @@ def lead_over_noise(screened: ScreenedRows) -> float:
 
     codes, first = screened.codes[chosen], np.inf
     if screened.has_features:
-        first = _rank_correlation_lead(codes[:, ~screened.nominal][:, :_MAX_AXES])
+        first = _rank_correlation_lead(codes, screened.nominal)
         if not first:
             # As k nears the number of possible rows, the cost nears 0 and its log is erratic.
             possible = math.prod(len(np.unique(column)) for column in codes.T)
@@ -104,18 +106,32 @@ def cost_curve(
     return costs
 
 
-def _rank_correlation_lead(codes: Floats) -> float:
-    """Return the strongest rank correlation in standard deviations, or 0 if it may be chance."""
-    ranks = []
-    for column in codes.T:
+def _rank_correlation_lead(codes: Floats, nominal: Flags) -> float:
+    """Return the strongest rank correlation in standard deviations, or 0 if it may be chance.
+
+    A nominal feature takes part as one flag for each of its common levels.
+    """
+    ranks, features, chance = list[Floats](), list[int](), _CHANCE
+    for feature, column in enumerate(codes.T[:_MAX_AXES]):
         _, value_of, counts = np.unique(column, return_inverse=True, return_counts=True)
-        if counts.max() <= _MAX_TIED_SHARE * len(column):
-            ranks.append((counts.cumsum() - counts / 2)[value_of])
-    if len(ranks) < 2:
+        shares = counts / len(column)
+        if shares.max() > _MAX_TIED_SHARE:
+            continue
+        if nominal[feature]:
+            levels = np.flatnonzero(shares >= 1 - _MAX_TIED_SHARE)
+            own = list(np.equal.outer(levels, value_of).astype(np.float64))
+        else:
+            own = [(counts.cumsum() - counts / 2)[value_of]]
+        ranks += own
+        features += [feature] * len(own)
+        if shares.max() >= _DISCRETE_SHARE:
+            chance = _DISCRETE_CHANCE
+    are_pairs = np.not_equal.outer(features, features)
+    if not are_pairs.any():
         return 0.0
-    lead = float(np.abs(np.triu(np.corrcoef(ranks), 1)).max() * np.sqrt(len(codes) - 1))
-    tails = len(ranks) * (len(ranks) - 1)  # two for each pair, for Bonferroni's correction
-    return lead if lead > -NormalDist().inv_cdf(_CHANCE / tails) else 0.0
+    lead = float(np.abs(np.corrcoef(ranks)[are_pairs]).max() * np.sqrt(len(codes) - 1))
+    tails = are_pairs.sum()  # two for each pair, for Bonferroni's correction
+    return lead if lead > -NormalDist().inv_cdf(chance / tails) else 0.0
 
 
 def _log_costs(rows: Floats, weights: Floats, ks: list[int], random: np.random.Generator) -> Floats:
