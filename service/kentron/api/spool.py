@@ -1,12 +1,16 @@
 """Buffers an upload on its way from the socket to a blob."""
 
 import asyncio
+from collections.abc import Callable
+from typing import Any
 
 from xxhash import xxh3_128
 
 from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, BlobWriter, Part
 
 _BATCH_BYTES = 1 << 20  # large enough that the handover to a thread costs little
+
+type _Chunks = list[bytes | memoryview]
 
 
 class Spool:
@@ -15,9 +19,9 @@ class Spool:
     def __init__(self, blobs: Blobs, hashed: bool) -> None:
         self._writer = BlobWriter(blobs)
         self.digest = xxh3_128() if hashed else None  # compares only one caller's requests
-        self._chunks: list[bytes | memoryview] = []
+        self._chunks: _Chunks = []
         self._pending_bytes = 0
-        self._writing: asyncio.Future[None] | None = None
+        self._writing: asyncio.Future[Any] | None = None
 
     def add(self, chunk: bytes | memoryview) -> None:
         self._chunks.append(chunk)
@@ -25,29 +29,31 @@ class Spool:
 
     async def flush_if_full(self) -> None:
         if self._pending_bytes >= _BATCH_BYTES:
-            await self._start_batch()
+            await self._start_batch(self._write)
 
     async def finish(self) -> Part:
         if self._writing is None and self._pending_bytes <= INLINE_BYTES:
-            self._write(self._chunks)
-        else:
-            await (await self._start_batch())
-        return self._writer.finish()
+            return self._write_last(self._chunks)
+        return await (await self._start_batch(self._write_last))
 
     async def discard(self) -> None:
         if self._writing:
             await asyncio.gather(self._writing, return_exceptions=True)
             await asyncio.to_thread(self._writer.discard)
 
-    async def _start_batch(self) -> asyncio.Future[None]:
+    async def _start_batch[Value](self, write: Callable[[_Chunks], Value]) -> asyncio.Future[Value]:
         if self._writing:
             await self._writing
         chunks, self._chunks, self._pending_bytes = self._chunks, [], 0
-        self._writing = asyncio.get_running_loop().run_in_executor(None, self._write, chunks)
+        self._writing = asyncio.get_running_loop().run_in_executor(None, write, chunks)
         return self._writing
 
-    def _write(self, chunks: list[bytes | memoryview]) -> None:
+    def _write(self, chunks: _Chunks) -> None:
         for chunk in chunks:
             self._writer.write(chunk)
             if self.digest:
                 self.digest.update(chunk)
+
+    def _write_last(self, chunks: _Chunks) -> Part:
+        self._write(chunks)
+        return self._writer.finish()

@@ -15,8 +15,10 @@ from typing import IO, BinaryIO, Self
 import msgspec
 
 from kentron.errors import NotFoundError, UnavailableError
+from kentron.jobs.storage.writeback import start_writeback
 
 INLINE_BYTES = 64 << 10  # a part up to this size shares its row's commit, and saves a file's fsync
+_WRITEBACK_BYTES = 1 << 20  # keeps the disk busy, at a negligible number of system calls
 _KEY = re.compile("[0-9a-f]{32}")
 OWNER_FILE, _OWNER_BYTES = "database-id", 32  # holds the id of the paired database
 
@@ -169,17 +171,17 @@ class BlobWriter:
             self.discard()
 
     def write(self, chunk: bytes | memoryview) -> int:
-        size = memoryview(chunk).nbytes
-        self._size += size
-        if self._file is None and self._size > self._blobs.inline_bytes:
+        content = memoryview(chunk)
+        if self._file is None and self._size + content.nbytes > self._blobs.inline_bytes:
             self._key = f"{self._blob_prefix or new_blob_prefix()}{self._number:04x}"
             self._file = (self._blobs.folder / self._key).open("xb")
             self._file.write(self._buffer)
         if self._file is None:
-            self._buffer += chunk
+            self._buffer += content
+            self._size += content.nbytes
         else:
-            self._file.write(chunk)
-        return size
+            self._append(self._file, content.cast("B"))
+        return content.nbytes
 
     def flush(self) -> None:
         """Does nothing, but libraries that write to a file object call it."""
@@ -187,6 +189,7 @@ class BlobWriter:
     def finish(self) -> Part:
         if self._file is None:
             return inline(bytes(self._buffer))
+        self._write_back(self._file)
         self._file.close()
         return Part(self._size, blob=self._key)
 
@@ -196,3 +199,17 @@ class BlobWriter:
         if self._file:
             with suppress(OSError):  # closing flushes, which fails again on a full disk
                 self._file.close()
+
+    def _append(self, file: BinaryIO, content: memoryview) -> None:
+        while content:
+            room = _WRITEBACK_BYTES - self._size % _WRITEBACK_BYTES
+            piece, content = content[:room], content[room:]
+            self._size += file.write(piece)
+            if len(piece) == room:
+                self._write_back(file)
+
+    def _write_back(self, file: BinaryIO) -> None:
+        """Let the disk work while the rest of this part, or the next part, is being produced."""
+        if self._blobs.is_local:  # a file that is only staged for S3 need never reach the disk
+            file.flush()
+            start_writeback(file.fileno())

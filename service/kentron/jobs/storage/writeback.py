@@ -1,0 +1,13 @@
+"""Has Linux start writing a file to disk early, so that its `fsync` has less to wait for."""
+
+import ctypes
+
+_SYNC_FILE_RANGE_WRITE = 2  # queues the dirty pages, and does not wait for them
+
+_sync_file_range = ctypes.CDLL(None).sync_file_range  # the standard library has no wrapper
+_sync_file_range.argtypes = ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint
+
+
+def start_writeback(descriptor: int) -> None:
+    """This makes nothing durable. A failure is ignored, since `fsync` reports any that matters."""
+    _sync_file_range(descriptor, 0, 0, _SYNC_FILE_RANGE_WRITE)  # a length of 0 means all
