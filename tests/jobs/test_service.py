@@ -6,8 +6,8 @@ from functools import wraps
 
 import pytest
 
-from kentron.errors import UnavailableError
-from kentron.jobs import lifecycle, run
+from kentron.errors import NotFoundError, UnavailableError
+from kentron.jobs import deferred_insert, lifecycle, run
 from kentron.jobs import service as service_module
 from kentron.jobs.engines.interface import WorkerDiedError
 from kentron.jobs.engines.messages import STARTED, Done, Failed, Stopped
@@ -222,3 +222,42 @@ async def test_one_waiters_timeout_does_not_affect_another(service):
     assert not long_wait.done()
     await service.database.write(cancel_job, "", job.id)
     await asyncio.wait_for(long_wait, 5)
+
+
+async def submit_on_dataset(service):
+    """Returns the submission of a job whose caller waits, and its worker."""
+    parts, shared = {"input": inline(b"1\n2\n")}, store.SharedInputs({"input": "d"}, None)
+    await service.database.write(store.insert_dataset, "", "d", "{}", parts)
+    found = await service.find_shared("", shared)
+    submission = asyncio.create_task(service.submit(new_job(), {}, shared, 60, found))
+    worker = await next_worker(service)
+    assert worker.call.parts == parts
+    return submission, worker
+
+
+@pytest.fixture
+def patient_inserts(monkeypatch):
+    monkeypatch.setattr(run, "_RUNNING_WRITE_SECONDS", 60)
+    monkeypatch.setattr(deferred_insert, "_MAX_DELAY_SECONDS", 60)
+
+
+@pytest.mark.usefixtures("patient_inserts")
+@while_running
+async def test_a_job_on_a_dataset_computes_before_its_insert(service):
+    submission, worker = await submit_on_dataset(service)
+    worker.outcome.set_result(DONE)
+    job, _ = await submission
+    stored, parts = await service.find("", job.id, "")
+    assert (stored.status, set(parts)) == ("succeeded", {"input", "arrays/labels"})
+
+
+@pytest.mark.usefixtures("patient_inserts")
+@while_running
+async def test_a_job_whose_dataset_is_deleted_before_its_insert_is_refused(service):
+    submission, worker = await submit_on_dataset(service)
+    await service.delete_dataset("", "d")
+    worker.outcome.set_result(DONE)
+    with pytest.raises(NotFoundError):
+        await submission
+    await until(lambda: not service.runs)
+    assert not await service.database.read(store.list_jobs, "", {}, None, 1)

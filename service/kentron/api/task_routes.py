@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -14,11 +13,11 @@ from kentron.api.contract import task_operation
 from kentron.api.problems import problem_response
 from kentron.api.uploads import Upload, receive_upload
 from kentron.api.views import job_response, wait_seconds
-from kentron.errors import JobStateError, NotFoundError, OptionError
+from kentron.errors import JobStateError, OptionError
 from kentron.jobs.run import Run
 from kentron.jobs.service import Service
 from kentron.jobs.storage import store
-from kentron.jobs.storage.blobs import inline
+from kentron.jobs.storage.blobs import Parts, inline
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.jobs import Job as JobSchema
 from kentron.schemas.options import JobOptions
@@ -46,16 +45,16 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
         async with receive_upload(request, service, hashed=key is not None) as upload:
             options = TASKS[task].options.parse(upload.options)
             given = options.model_dump_json(exclude_unset=True).encode()
-            job = await _new_job(service, task, options, upload, owner_of(request), len(given))
+            shared = _shared_inputs(options)
+            shared_parts = await service.find_shared(owner_of(request), shared)
+            size = _input_bytes(options, upload, shared_parts)
+            job = _new_job(service, task, options, owner_of(request), size, len(given))
         if key is not None:
             job.idempotency_key = key
             job.fingerprint = hashlib.sha256(task.encode() + given + upload.digest).hexdigest()
         parts = {"options": inline(given)} | ({"input": upload.data} if upload.data else {})
-        datasets = {"input": options.dataset, "second": options.second_dataset()}
-        dataset_ids = {name: id_ for name, id_ in datasets.items() if id_}
-        shared = store.SharedInputs(dataset_ids, options.source_job())
         wait, since = wait_seconds(request.headers.get("prefer")), time.monotonic()
-        job, run = await service.submit(job, parts, shared, wait or 0)
+        job, run = await service.submit(job, parts, shared, wait or 0, shared_parts)
         if wait is None:  # a repeated request may find its job finished
             parts = (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {}
             return await job_response(service, job, parts, show_rows, 202)
@@ -65,19 +64,26 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
     return start
 
 
-async def _new_job(
-    service: Service, task: str, options: JobOptions, upload: Upload, owner: str, option_bytes: int
-) -> Job:
+def _shared_inputs(options: JobOptions) -> store.SharedInputs:
+    datasets = {"input": options.dataset, "second": options.second_dataset()}
+    dataset_ids = {name: id_ for name, id_ in datasets.items() if id_}
+    return store.SharedInputs(dataset_ids, options.source_job())
+
+
+def _input_bytes(options: JobOptions, upload: Upload, shared_parts: Parts) -> int:
     if upload.data and options.dataset:
         raise OptionError("Send either data or a `dataset` id, not both.")
-    size = upload.data.size if upload.data else None
     if options.dataset:
-        size = 0
-        with suppress(NotFoundError):  # the insert raises it, unless this request is a repeat
-            size = (await service.dataset(owner, options.dataset))["bytes"]
-    if size is None:
+        return shared_parts["input"].size if shared_parts else 0
+    if not upload.data:
         advice = "Send `data` in a JSON body, a multipart `file`, or a `dataset` id."
         raise OptionError(f"There is no data. {advice}")
+    return upload.data.size
+
+
+def _new_job(
+    service: Service, task: str, options: JobOptions, owner: str, size: int, option_bytes: int
+) -> Job:
     limit = service.settings.max_job_seconds
     shown = options.model_dump()
     if option_bytes > _MAX_SHOWN_BYTES:

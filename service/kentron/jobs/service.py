@@ -11,7 +11,13 @@ from typing import Any, Self
 import orjson
 import sqlalchemy as sa
 
-from kentron.errors import KentronError, NotFoundError, QueueFullError, UnavailableError
+from kentron.errors import (
+    JobStateError,
+    KentronError,
+    NotFoundError,
+    QueueFullError,
+    UnavailableError,
+)
 from kentron.jobs import leases
 from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.derived import DerivedFiles, call_worker
@@ -95,20 +101,37 @@ class Service:
         if not await self.database.read(store.find_by_key, owner, idempotency_key):
             raise QueueFullError(f"{queued:,} jobs are waiting or running. Try again shortly.")
 
+    async def find_shared(self, owner: str, shared: store.SharedInputs) -> Parts:
+        """Returns the parts that a new job would share, or none if any of them is absent.
+
+        The insert reports an absent one, unless the request repeats one that was accepted.
+        """
+        if any(shared):
+            with suppress(NotFoundError, JobStateError):
+                return await self.database.read(store.shared_parts, owner, shared)
+        return {}
+
     async def submit(
-        self, job: Job, inputs: Parts, shared: store.SharedInputs, max_delay: float = 0
+        self,
+        job: Job,
+        inputs: Parts,
+        shared: store.SharedInputs,
+        max_delay: float = 0,
+        shared_parts: Parts | None = None,
     ) -> tuple[Job, Run | None]:
         """Store and start a job, taking ownership of its inputs' blobs.
 
         Returns the job, or the earlier one with its idempotency key, and its run on this replica.
         The job is durable by then, but its insert may be deferred by up to `max_delay` seconds.
+        A job that shares inputs can start before its insert only if `shared_parts` has them.
         """
         job.replica = self.replica
         # An eager run starts before the job is durable.
-        eager = self._workers_read_unsynced and not any(shared) and len(self.runs) < _MAX_EAGER_RUNS
+        has_inputs = bool(shared_parts) or not any(shared)
+        eager = self._workers_read_unsynced and has_inputs and len(self.runs) < _MAX_EAGER_RUNS
         max_delay = max_delay if eager else 0
         insert = DeferredInsert(self.database, self.blobs, job, inputs, shared, max_delay)
-        run = self._start_run(job, inputs, insert) if eager else None
+        run = self._start_run(job, inputs | (shared_parts or {}), insert) if eager else None
         async with self.blobs.discarding_on_error(inputs.values()):
             try:
                 stored = await insert.stored

@@ -63,23 +63,31 @@ def insert_job(connection: sa.Connection, job: Job, new_parts: Parts, shared: Sh
             return earlier
         else:
             raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
-    new_parts = dict(new_parts)
+    new_parts = new_parts | shared_parts(connection, job.owner, shared, lock=True)
+    connection.execute(_INSERT_JOB, asdict(job))
+    _insert_parts(connection, job.id, new_parts)
+    return job
+
+
+def shared_parts(
+    connection: sa.Connection, owner: str, shared: SharedInputs, lock: bool = False
+) -> Parts:
+    """Returns the parts of the datasets and of the model, by the names that a job gives them."""
+    found: Parts = {}
     for name, dataset in shared.datasets.items():
-        find_dataset(connection, job.owner, dataset, lock=True)
+        find_dataset(connection, owner, dataset, lock)
         for suffix, part in parts_of(connection, dataset, "input").items():
-            new_parts[suffix.replace("input", name, 1)] = part
+            found[suffix.replace("input", name, 1)] = part
     if shared.model_of:
-        source = find_job(connection, job.owner, shared.model_of, lock=True)
+        source = find_job(connection, owner, shared.model_of, lock)
         model = parts_of(connection, source.id, "model/")
         if not model:
             raise JobStateError(
                 f"Job {source.id} ({source.task}, {source.status}) has no model. "
                 "Name a job that has succeeded in clustering rows, not a proximity matrix."
             )
-        new_parts |= {f"source/{name}": part for name, part in model.items()}
-    connection.execute(_INSERT_JOB, asdict(job))
-    _insert_parts(connection, job.id, new_parts)
-    return job
+        found |= {f"source/{name}": part for name, part in model.items()}
+    return found
 
 
 def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) -> bool:
