@@ -1,5 +1,6 @@
 """Runs the application under uvicorn."""
 
+import gc
 import socket
 import threading
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from kentron.api.access import Access
 from kentron.api.app import create_app
 from kentron.api.health_routes import Metrics
 from kentron.api.middleware import RequestMiddleware
+from kentron.jobs.engines.allocator import reuse_freed_memory
 from kentron.jobs.engines.launch import LaunchedWorker
 from kentron.jobs.service import Service
 from kentron.settings import Settings
@@ -76,7 +78,10 @@ class _Server(uvicorn.Server):
 
 
 def serve(settings: Settings, worker: LaunchedWorker | None) -> None:
-    _Server(settings, worker).run()
+    reuse_freed_memory()
+    server = _Server(settings, worker)
+    gc.freeze()  # what the imports made lives forever, so the collector need not visit it
+    server.run()
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from kentron.algorithms.runtime.execution import Control
 from kentron.jobs.engines import messages
+from kentron.jobs.engines.allocator import reuse_freed_memory
 from kentron.jobs.storage import open_blobs
 from kentron.logs import configure_logging
 from kentron.settings import JOB_MEMORY_SHARE, Settings
@@ -27,6 +28,7 @@ def serve(calls: socket.socket, control_socket: socket.socket, slot: int) -> Non
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # A terminal may stop a background process group that writes to it.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    reuse_freed_memory()
     settings = Settings()
     configure_logging(settings.log_level)
     blobs = open_blobs(settings.storage, settings.data_dir)
