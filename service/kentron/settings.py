@@ -47,6 +47,12 @@ def _postgresql(url: SecretStr) -> SecretStr:
     return url
 
 
+def _path_prefix(path: str) -> str:
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", path, re.ASCII):
+        raise ValueError("should be a path such as /kentron")
+    return path.rstrip("/")
+
+
 def _bucket_or_folder(url: str) -> str:
     """Gives an S3 URL as it is, and a folder as an absolute path."""
     match urlsplit(url):
@@ -72,6 +78,7 @@ class ComputeSettings(BaseSettings):
 class Settings(ComputeSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    root_path: Annotated[str, AfterValidator(_path_prefix)] = ""
     data_dir: Path = Path("kentron-data")
     cache_dir: Path = Field(default_factory=cache_dir)
     api_keys: SecretStr = SecretStr("")
@@ -88,6 +95,7 @@ class Settings(ComputeSettings):
 
     max_upload_bytes: PositiveInt = 4 << 30
     max_queued_jobs: PositiveInt = 10_000
+    max_tenant_bytes: PositiveInt | None = None
     max_job_seconds: PositiveFloat = 3600
 
     @property
