@@ -1,15 +1,18 @@
 """Reserves disk space for SQLite, because even deleting a job needs space in its log."""
 
+import errno
 import os
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import sqlalchemy as sa
 
 # SQLite reuses its log (4 MiB plus one commit) only after copying it all into the database, so
 # the reserve must hold the log twice, with a margin.
 RESERVED_BYTES = 16 << 20
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 class Reserve:
@@ -22,7 +25,7 @@ class Reserve:
         if not self._held:
             self._shrink_database()
             with suppress(OSError), self._path.open("wb") as file:
-                os.posix_fallocate(file.fileno(), 0, RESERVED_BYTES)
+                _allocate(file, RESERVED_BYTES)
                 self._held = True
             if not self._held:
                 self._path.unlink(missing_ok=True)
@@ -39,3 +42,16 @@ class Reserve:
         errors = sqlite3.Error, sa.exc.DBAPIError
         with suppress(*errors), closing(self._engine.raw_connection()) as connection:
             connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _allocate(file: BinaryIO, size: int) -> None:
+    """Take disk space by writing to it where the system or the file system has no quicker way."""
+    if hasattr(os, "posix_fallocate"):
+        try:
+            return os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    file.write(os.urandom(size))  # a file system that compresses would give zeros no space
+    file.flush()
+    return os.fsync(file)
