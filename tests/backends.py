@@ -1,4 +1,4 @@
-"""Real PostgreSQL, S3 and Dask servers on loopback."""
+"""Real PostgreSQL, PgBouncer, S3 and Dask servers on loopback."""
 
 import os
 import secrets
@@ -23,6 +23,11 @@ def find_postgres():
     """Debian keeps the server off the PATH."""
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     return shutil.which("initdb", path=os.pathsep.join([os.environ["PATH"], *debian]))
+
+
+def find_pgbouncer():
+    """Debian keeps it off an ordinary user's PATH."""
+    return shutil.which("pgbouncer", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
 
 
 def kill_tree(pid):
@@ -67,6 +72,7 @@ class Postgres(Backend):
         if self._user:
             shutil.chown(self.folder, self._user)
         initdb = self._programs / "initdb", "--no-sync", "-A", "trust", "-U", "kentron", "data"
+        initdb += ("--encoding=UTF8",)
         assert self.spawn(*initdb, user=self._user).wait() == 0
         self.start()
 
@@ -79,10 +85,12 @@ class Postgres(Backend):
     def crash(self):
         self.kill(self._server)
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8"):
         name = f"test_{secrets.token_hex(6)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            kind = f"TEMPLATE template0 ENCODING '{encoding}'"
+            locale = "" if encoding == "UTF8" else "LOCALE 'C'"
+            connection.execute(f"CREATE DATABASE {name} {kind} {locale}")
         return self._url(name)
 
     def _url(self, database):
@@ -91,6 +99,35 @@ class Postgres(Backend):
     def _answers(self):
         assert self._server.poll() is None, (self.folder / "log").read_text()
         with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
+            return True
+        return False
+
+
+class PgBouncer(Backend):
+    """In transaction mode, with two sessions that its clients get in turn."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        self._postgres, self.port = postgres, free_port()
+        (self.folder / "users").write_text('"kentron" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        if user:
+            shutil.chown(self.folder, user)
+        self._server = self.spawn(find_pgbouncer(), "pgbouncer.ini", user=user)
+        until(self._answers, pause=0.05)
+
+    def new_database(self):
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def _answers(self):
+        assert self._server.poll() is None, (self.folder / "log").read_text()
+        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", self.port)):
             return True
         return False
 

@@ -20,6 +20,7 @@ from kentron.jobs.storage.reserve import Reserve
 from kentron.settings import Settings
 
 _MAX_BATCH = 256  # writes per commit; bounds how long the first write of a batch waits
+_MIGRATION_TRIES = 5  # a deadlock with a running replica is possible, and rarely repeats
 
 
 class _Write(NamedTuple):
@@ -80,15 +81,17 @@ class Database:
         self._readers.shutdown(cancel_futures=True)
         self._opened.close()
 
-    def _migrate(self) -> None:
+    def _migrate(self, tries: int = _MIGRATION_TRIES) -> None:
         config = Config()
         config.set_main_option("script_location", "kentron.jobs.storage:migrations")
         try:
             with self.engine.begin() as config.attributes["connection"]:
-                dialects.lock_for_migration(config.attributes["connection"])
+                dialects.lock_for_setup(config.attributes["connection"])
                 command.upgrade(config, "head")
         except sa.exc.DBAPIError as error:
-            raise SetupError(f"The database cannot be opened: {error.orig}") from None
+            if tries == 1 or dialects.classify_error(error) != "race":
+                raise SetupError(f"The database cannot be opened: {error.orig}") from None
+            self._migrate(tries - 1)
         except CommandError as error:
             problem = "The database belongs to a newer Kentron or to another program"
             raise SetupError(f"{problem}: {error}") from None

@@ -5,12 +5,16 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-_MIGRATION_LOCK = int.from_bytes(b"kentron")
+_SETUP_LOCK = int.from_bytes(b"kentron")
 _DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100")  # 53100 is PostgreSQL's disk_full
 _LOST_RACE = ("23505", "40P01")  # a unique violation, a deadlock
 _TRANSIENT = ("25006", "25P03")  # a standby after a failover, a transaction left idle
-# These limits (in s, ms and s) make a dead server raise an error well before TCP would time out.
-_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+# Few threads use an engine, so its pool needs no limit and nobody waits for a connection.
+_ENGINE_OPTIONS: dict[str, Any] = {
+    "hide_parameters": True,
+    "max_overflow": -1,
+    "pool_use_lifo": True,
+}
 
 
 def sqlite_engine(path: Path) -> sa.Engine:
@@ -21,14 +25,20 @@ def sqlite_engine(path: Path) -> sa.Engine:
     def configure(connection: Any, record: object) -> None:
         # The driver would begin no transaction for reads or migrations, so `begin` does it.
         connection.isolation_level = None
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "busy_timeout=30000"):
+        # On macOS only `fullfsync` empties the drive's cache. Other systems ignore it.
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "fullfsync=ON",
+            "busy_timeout=30000",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     def begin(connection: sa.Connection) -> None:
         connection.connection.cursor().execute("BEGIN")
 
     path.touch(0o600)  # it holds users' data, and SQLite gives its log the same mode
-    engine = _engine(sa.URL.create("sqlite", database=str(path)))
+    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), **_ENGINE_OPTIONS)
     sa.event.listen(engine, "first_connect", create)
     sa.event.listen(engine, "connect", configure)
     sa.event.listen(engine, "begin", begin)
@@ -36,23 +46,9 @@ def sqlite_engine(path: Path) -> sa.Engine:
 
 
 def postgresql_engine(address: str) -> sa.Engine:
-    def configure(connection: Any, record: object) -> None:
-        # Without this limit, a frozen replica would keep its rows locked forever.
-        connection.execute("SET idle_in_transaction_session_timeout = '30s'")
-        connection.commit()
+    from kentron.jobs.storage import postgresql  # psycopg is an optional dependency
 
-    url = sa.make_url(address)
-    url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
-    engine = _engine(url, pool_pre_ping=True, isolation_level="READ COMMITTED")
-    sa.event.listen(engine, "connect", configure)
-    return engine
-
-
-def _engine(url: sa.URL, **options: Any) -> sa.Engine:
-    # Few threads use the engine, so the pool needs no limit and nobody waits for a connection.
-    return sa.create_engine(
-        url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options
-    )
+    return postgresql.create_engine(address, **_ENGINE_OPTIONS)
 
 
 def with_snapshots(engine: sa.Engine) -> sa.Engine:
@@ -62,10 +58,10 @@ def with_snapshots(engine: sa.Engine) -> sa.Engine:
     return engine.execution_options(isolation_level="REPEATABLE READ")
 
 
-def lock_for_migration(connection: sa.Connection) -> None:
+def lock_for_setup(connection: sa.Connection) -> None:
     """Lock out other replicas until the transaction ends. SQLite has only one server."""
     if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
 
 
 def classify_error(error: Exception) -> Literal["full", "race", "unavailable"] | None:
