@@ -21,6 +21,7 @@ SUITES = [
     "interfaces",
     "peak",
     "small_jobs",
+    "listing",
     "endurance",
     "cluster",
 ]

@@ -15,41 +15,15 @@ from msgspec.structs import replace
 from kentron.errors import NotFoundError, OptionError, SetupError
 from kentron.jobs import leases, lifecycle
 from kentron.jobs.service import cancel_job
-from kentron.jobs.storage import store
+from kentron.jobs.storage import schema, store
 from kentron.jobs.storage.blobs import Blobs, Part, inline
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.pairing import pair
 from kentron.jobs.storage.schema import Job, metadata
 from kentron.settings import Settings
+from tests.jobs.rows import UNSHARED, new_dataset, new_job
 
-UNSHARED = store.SharedInputs({}, None)
 BLOB = Part(10**6, blob="b" * 32)
-
-
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
-def database(request, tmp_path):
-    is_shared = request.param == "postgresql"
-    url = request.getfixturevalue("postgres").new_database() if is_shared else None
-    with closing(Database(Settings(data_dir=tmp_path, database_url=url))) as opened:
-        yield opened
-
-
-@pytest.fixture
-def do(database):
-    """Runs `operation(connection, *arguments)` as one write."""
-
-    def do(operation, *arguments):
-        async def write():
-            return await database.write(operation, *arguments)
-
-        return asyncio.run(write())
-
-    return do
-
-
-def new_job(**fields):
-    given = {"owner": "", "task": "kmeans", "small": True, "timeout": 1, "options": "{}"}
-    return Job(id=store.new_id(), **given | {"replica": "a"} | fields)
 
 
 def started(job):
@@ -87,12 +61,10 @@ def test_odd_ids_are_not_found(do, name):
     assert do(store.parts_of, "0" * 32, name) == {}
 
 
-def test_pages_are_newest_first_and_limited_to_one_owner(do):
-    jobs = [do(store.insert_job, new_job(owner="ab"[n % 2]), {}, UNSHARED) for n in range(24)]
-    assert do(store.list_jobs, "a", {}, jobs[20].id, 3) == jobs[18:13:-2]
-    assert do(store.list_jobs, "a", {"status": "failed"}, None, 3) == []
+def test_a_job_is_found_by_its_owner_only(do):
+    job = do(store.insert_job, new_job(owner="a"), {}, UNSHARED)
     with pytest.raises(NotFoundError):
-        do(store.find_job, "b", jobs[0].id)
+        do(store.find_job, "b", job.id)
 
 
 def test_a_repeated_key_returns_the_first_job_or_an_error(do):
@@ -103,8 +75,19 @@ def test_a_repeated_key_returns_the_first_job_or_an_error(do):
         do(store.insert_job, keyed(fingerprint="2"), {}, UNSHARED)
 
 
+def test_a_repeated_key_returns_the_first_dataset_until_that_expires(do):
+    keyed = partial(new_dataset, idempotency_key="key", fingerprint="1")
+    expired = do(store.insert_dataset, keyed(expires_at=1, fingerprint="0"), {"input": BLOB})
+    first = do(store.insert_dataset, keyed(), {})
+    assert do(store.insert_dataset, keyed(), {}) == first != expired
+    assert do(store.insert_dataset, other := keyed(owner="b"), {}) == other
+    with pytest.raises(OptionError):
+        do(store.insert_dataset, keyed(fingerprint="2"), {})
+    assert do(store.delete_expired, schema.datasets, 10) == (1, {BLOB.blob})
+
+
 def test_a_blob_is_freed_with_its_last_holder(do):
-    do(store.insert_dataset, "", "d" * 32, "{}", {"input": BLOB})
+    do(store.insert_dataset, new_dataset(id="d" * 32), {"input": BLOB})
     job = do(
         store.insert_job, new_job(keep_for=1e-3), {}, store.SharedInputs({"input": "d" * 32}, None)
     )
@@ -112,14 +95,14 @@ def test_a_blob_is_freed_with_its_last_holder(do):
     assert do(store.unreferenced, {BLOB.blob, "c" * 32}) == {"c" * 32}
     do(cancel_job, "", job.id)
     time.sleep(0.01)
-    assert do(store.delete_expired, 10) == (1, {BLOB.blob})
+    assert do(store.delete_expired, schema.jobs, 10) == (1, {BLOB.blob})
 
 
 @pytest.mark.slow
 def test_more_blobs_are_freed_at_once_than_a_statement_has_parameters(do):
     """This happens when a few dozen partitioned jobs expire together."""
     parts = {str(n): Part(1, blob=f"{n:032x}") for n in range(1 << 16)}
-    do(store.insert_dataset, "", "d" * 32, "{}", parts)
+    do(store.insert_dataset, new_dataset(id="d" * 32), parts)
     assert len(do(store.delete_dataset, "", "d" * 32)) == len(parts)
 
 
@@ -248,9 +231,19 @@ def test_two_replicas_with_one_key_make_one_job(databases):
 
 
 @pytest.mark.slow
+def test_two_replicas_with_one_key_make_one_dataset(databases):
+    one, other = (
+        partial(store.insert_dataset, dataset=new_dataset(idempotency_key="key"), inputs={})
+        for _ in range(2)
+    )
+    first, second = race(databases, one, other)
+    assert first == second
+
+
+@pytest.mark.slow
 def test_deleting_a_dataset_keeps_a_blob_that_another_replica_starts_to_share(databases):
     with databases[0].engine.begin() as connection:
-        store.insert_dataset(connection, "", "d" * 32, "{}", {"input": BLOB})
+        store.insert_dataset(connection, new_dataset(id="d" * 32), {"input": BLOB})
     shared = store.SharedInputs({"input": "d" * 32}, None)
     _, freed = race(
         databases,

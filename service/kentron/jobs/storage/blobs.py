@@ -1,12 +1,14 @@
 """Stores bytes. Small parts are inline in the database, and larger ones are immutable blobs."""
 
 import asyncio
+import logging
 import math
 import mmap
 import os
 import re
 import secrets
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -21,6 +23,8 @@ INLINE_BYTES = 64 << 10  # a part up to this size shares its row's commit, and s
 _WRITEBACK_BYTES = 1 << 20  # keeps the disk busy, at a negligible number of system calls
 _KEY = re.compile("[0-9a-f]{32}")
 OWNER_FILE, _OWNER_BYTES = "database-id", 32  # holds the id of the paired database
+
+log = logging.getLogger(__name__)
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
@@ -65,6 +69,8 @@ class Blobs:
         """Without a folder, everything stays in memory."""
         self.folder = folder or Path()
         self.inline_bytes = INLINE_BYTES if folder else math.inf
+        self.failed_deletes = 0  # counts each blob at each try
+        self.undeleted: deque[str] = deque()  # the keys that `retry_deletes` will try
 
     def read(self, part: Part, start: int = 0, stop: int | None = None) -> memoryview:
         """Returns a range of a part's bytes. The view stays valid if the blob is deleted."""
@@ -88,11 +94,32 @@ class Blobs:
         for key in filter(None, keys):
             (self.folder / key).unlink(missing_ok=True)
 
+    def try_delete(self, keys: list[str]) -> bool:
+        """Returns False on a refusal, which is logged, counted and kept for a retry."""
+        try:
+            self.delete(keys)
+        except (UnavailableError, OSError) as error:
+            self.failed_deletes += len(keys)
+            self.undeleted += keys
+            cause = error.__cause__ or error
+            fields = {"blobs": len(keys), "first": keys[0], "cause": type(cause).__name__}
+            log.warning("The storage refused a delete, which will be tried again", extra=fields)
+            return False
+        return True
+
     async def discard(self, keys: Iterable[str | None]) -> None:
-        """Delete without blocking the event loop. The sweep deletes any blobs that remain."""
-        if keys := list(filter(None, keys)):
-            with suppress(UnavailableError):
-                await asyncio.to_thread(self.delete, keys)
+        """Delete without blocking the event loop. A failure is logged, and left for a retry."""
+        if names := list(filter(None, keys)):
+            await asyncio.to_thread(self.try_delete, names)
+
+    async def retry_deletes(self) -> None:
+        """Try the refused deletes singly, so that one stuck blob does not hold back its batch.
+
+        A refusal ends the round, which spares a storage that is down, and goes to the back.
+        """
+        while self.undeleted:
+            if not await asyncio.to_thread(self.try_delete, [self.undeleted.popleft()]):
+                return
 
     @asynccontextmanager
     async def discarding_on_error(self, parts: Iterable[Part]) -> AsyncIterator[None]:

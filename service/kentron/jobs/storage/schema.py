@@ -14,7 +14,7 @@ class Job(msgspec.Struct, kw_only=True):
     """A row of `jobs`. Times are Unix seconds; `options`, `error`, `arrays`, `result` are JSON."""
 
     id: str  # sorts by time of creation
-    owner: str  # the hash of an API key, or "" on a server without keys
+    owner: str  # the tenant: see `tenants`. It is "" on a server without keys
     task: str
     status: Status = "queued"
     small: bool  # whether the job may use the worker that is reserved for small jobs
@@ -33,6 +33,17 @@ class Job(msgspec.Struct, kw_only=True):
     arrays: str | None = None
     result: str | None = None
     replica: str | None = None  # the server that holds the job
+
+
+class Dataset(msgspec.Struct, kw_only=True):
+    """A row of `datasets`. Its fields mean what those of `Job` do."""
+
+    id: str
+    owner: str
+    description: str  # a JSON object
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    expires_at: float | None = None
 
 
 metadata = sa.MetaData()
@@ -60,7 +71,8 @@ jobs = sa.Table(
     sa.Column("arrays", sa.Text),
     sa.Column("result", sa.Text),
     sa.Column("replica", sa.String(32)),
-    sa.Index("jobs_by_status", "status", "id"),
+    # It finds the unfinished jobs, and serves every listing without a visit to the table.
+    sa.Index("jobs_by_group", "status", "owner", "task", "id", "expires_at"),
     sa.Index("jobs_by_expiry", "expires_at"),
     sa.Index("jobs_by_idempotency_key", "owner", "idempotency_key", unique=True),
 )
@@ -71,6 +83,23 @@ datasets = sa.Table(
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("owner", sa.String(64), nullable=False),
     sa.Column("description", sa.Text, nullable=False),
+    sa.Column("idempotency_key", sa.String(255)),
+    sa.Column("fingerprint", sa.String(64)),
+    sa.Column("expires_at", sa.Double),
+    sa.Index("datasets_by_owner", "owner", "id"),
+    sa.Index("datasets_by_expiry", "expires_at"),
+    sa.Index("datasets_by_idempotency_key", "owner", "idempotency_key", unique=True),
+)
+
+HOLDERS = (jobs, datasets)  # the tables whose rows have an owner, parts and an expiry
+
+# The `owner` in each named tenant's rows, which never changes. It is the tenant's name, unless the
+# tenant began with what an unnamed key had stored: such a key's owner is its hash.
+tenants = sa.Table(
+    "tenants",
+    metadata,
+    sa.Column("name", sa.String(63), primary_key=True),
+    sa.Column("owner", sa.String(64), nullable=False),
 )
 
 # The named files of each holder, a job or a dataset. A shared blob is deleted with its last holder.
@@ -101,3 +130,8 @@ identity = sa.Table(
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("paired", sa.Boolean, nullable=False),
 )
+
+
+def is_alive(table: sa.Table) -> sa.ColumnElement[bool]:
+    """Whether a holder is unexpired at the time that is bound as `now`."""
+    return table.c.expires_at.is_(None) | (table.c.expires_at >= sa.bindparam("now"))

@@ -14,7 +14,9 @@ from msgspec.structs import asdict
 
 from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
 from kentron.jobs.storage.blobs import Part, Parts
-from kentron.jobs.storage.schema import UNFINISHED, Job, datasets, jobs, parts
+from kentron.jobs.storage.schema import UNFINISHED, Dataset, Job, datasets, jobs, parts
+
+_MAY_BE_GONE = "It may have expired or been deleted."
 
 
 class SharedInputs(NamedTuple):
@@ -39,13 +41,10 @@ _UPDATE_JOB = jobs.update().where(
 )
 _STATE = ("status", "attempt", "replica", "started_at", "finished_at")
 _MUTABLE = (*_STATE, "small", "crashes", "expires_at", "options", "error", "arrays", "result")
-_WITHOUT_RESULT = sa.select(*(column for column in jobs.c if column.name != "result"))
 _FIND = jobs.select().where(jobs.c.id == sa.bindparam("job"), jobs.c.owner == sa.bindparam("owner"))
 _FIND_AND_LOCK = _FIND.with_for_update()
 _BY_KEY = jobs.select().filter_by(owner=sa.bindparam("owner"), idempotency_key=sa.bindparam("key"))
-_DATASET = sa.select(datasets.c.description).filter_by(
-    id=sa.bindparam("dataset"), owner=sa.bindparam("owner")
-)
+_DATASET = datasets.select().filter_by(id=sa.bindparam("dataset"), owner=sa.bindparam("owner"))
 _DATASET_AND_LOCK = _DATASET.with_for_update()
 _PREFIX = sa.bindparam("prefix", type_=sa.String)
 _PARTS_OF = sa.select(parts.c.name, parts.c.size, parts.c.content, parts.c.blob).where(
@@ -56,14 +55,12 @@ _PARTS_OF = sa.select(parts.c.name, parts.c.size, parts.c.content, parts.c.blob)
 
 def insert_job(connection: sa.Connection, job: Job, new_parts: Parts, shared: SharedInputs) -> Job:
     """Insert a job, or return the earlier one that has its idempotency key."""
-    if earlier := find_by_key(connection, job.owner, job.idempotency_key):
-        if earlier.expires_at and earlier.expires_at < time.time():
-            connection.execute(jobs.update().filter_by(id=earlier.id).values(idempotency_key=None))
-        elif earlier.fingerprint == job.fingerprint:
-            return earlier
-        else:
-            raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
+    earlier = find_by_key(connection, job.owner, job.idempotency_key)
+    if earlier and is_repeat(earlier, job.fingerprint):
+        return earlier
     new_parts = new_parts | shared_parts(connection, job.owner, shared, lock=True)
+    if earlier:
+        _free_key(connection, jobs, earlier.id)
     connection.execute(_INSERT_JOB, asdict(job))
     _insert_parts(connection, job.id, new_parts)
     return job
@@ -109,12 +106,24 @@ def find_by_key(connection: sa.Connection, owner: str, key: str | None) -> Job |
     return Job(**row._asdict()) if row else None
 
 
+def has_passed(expires_at: float | None) -> bool:
+    return expires_at is not None and expires_at < time.time()
+
+
+def is_repeat(earlier: Job | Dataset, fingerprint: str | None) -> bool:
+    """Whether a request with the idempotency key of `earlier` is to be answered with it."""
+    if has_passed(earlier.expires_at):
+        return False
+    if earlier.fingerprint != fingerprint:
+        raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
+    return True
+
+
 def find_job(connection: sa.Connection, owner: str, job_id: str, lock: bool = False) -> Job:
     query = _FIND_AND_LOCK if lock else _FIND
     row = connection.execute(query, {"job": _without_nul(job_id), "owner": owner}).first()
-    if row is None or (row.expires_at and row.expires_at < time.time()):
-        hint = "It may have expired or been deleted."
-        raise NotFoundError(f"There is no job {quoted(job_id)}. {hint}")
+    if row is None or has_passed(row.expires_at):
+        raise NotFoundError(f"There is no job {quoted(job_id)}. {_MAY_BE_GONE}")
     return Job(**row._asdict())
 
 
@@ -130,43 +139,45 @@ def unfinished_ids(connection: sa.Connection, job_ids: set[str]) -> set[str]:
     return set(connection.scalars(query))
 
 
-def list_jobs(
-    connection: sa.Connection, owner: str, filters: dict[str, str], before: str | None, limit: int
-) -> list[Job]:
-    alive = jobs.c.expires_at.is_(None) | (jobs.c.expires_at >= time.time())
-    query = _WITHOUT_RESULT.filter_by(owner=owner, **filters).where(alive)
-    if before:
-        query = query.where(jobs.c.id < before)
-    rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(limit))
-    return [Job(**row._asdict()) for row in rows]
-
-
 def delete_job(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
     """Returns the keys of the blobs that no row refers to any more, as every deletion does."""
     find_job(connection, owner, job_id, lock=True)
     return _delete_holders(connection, jobs, [job_id])
 
 
-def delete_expired(connection: sa.Connection, limit: int) -> tuple[int, set[str]]:
-    """Returns the number of jobs deleted, and the keys of the freed blobs."""
-    query = sa.select(jobs.c.id).where(jobs.c.expires_at < time.time()).limit(limit)
+def delete_expired(connection: sa.Connection, table: sa.Table, limit: int) -> tuple[int, set[str]]:
+    """Returns the number of jobs or datasets deleted, and the keys of the freed blobs."""
+    query = sa.select(table.c.id).where(table.c.expires_at < time.time()).limit(limit)
     expired = list(connection.scalars(query.with_for_update(skip_locked=True)))
-    return len(expired), _delete_holders(connection, jobs, expired)
+    return len(expired), _delete_holders(connection, table, expired)
 
 
-def insert_dataset(
-    connection: sa.Connection, owner: str, dataset: str, description: str, inputs: Parts
-) -> None:
-    connection.execute(datasets.insert().values(id=dataset, owner=owner, description=description))
-    _insert_parts(connection, dataset, inputs)
+def insert_dataset(connection: sa.Connection, dataset: Dataset, inputs: Parts) -> Dataset:
+    """Insert a dataset, or return the earlier one that has its idempotency key."""
+    earlier = find_dataset_by_key(connection, dataset.owner, dataset.idempotency_key)
+    if earlier and is_repeat(earlier, dataset.fingerprint):
+        return earlier
+    if earlier:
+        _free_key(connection, datasets, earlier.id)
+    connection.execute(datasets.insert(), asdict(dataset))
+    _insert_parts(connection, dataset.id, inputs)
+    return dataset
 
 
-def find_dataset(connection: sa.Connection, owner: str, dataset: str, lock: bool = False) -> str:
-    query, values = _DATASET_AND_LOCK if lock else _DATASET, {"dataset": _without_nul(dataset)}
-    description: str | None = connection.scalar(query, values | {"owner": owner})
-    if description is None:
-        raise NotFoundError(f"There is no dataset {quoted(dataset)}. It may have been deleted.")
-    return description
+def find_dataset_by_key(connection: sa.Connection, owner: str, key: str | None) -> Dataset | None:
+    query = datasets.select().filter_by(owner=owner, idempotency_key=key)
+    row = key and connection.execute(query).first()
+    return Dataset(**row._asdict()) if row else None
+
+
+def find_dataset(
+    connection: sa.Connection, owner: str, dataset: str, lock: bool = False
+) -> Dataset:
+    query = _DATASET_AND_LOCK if lock else _DATASET
+    row = connection.execute(query, {"dataset": _without_nul(dataset), "owner": owner}).first()
+    if row is None or has_passed(row.expires_at):
+        raise NotFoundError(f"There is no dataset {quoted(dataset)}. {_MAY_BE_GONE}")
+    return Dataset(**row._asdict())
 
 
 def delete_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[str]:
@@ -190,6 +201,10 @@ def attach_part(connection: sa.Connection, job: Job, name: str, part: Part) -> P
 
 def unreferenced(connection: sa.Connection, blobs: set[str]) -> set[str]:
     return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.is_not(None))))
+
+
+def _free_key(connection: sa.Connection, table: sa.Table, holder: str) -> None:
+    connection.execute(table.update().filter_by(id=holder).values(idempotency_key=None))
 
 
 def _without_nul(text: str) -> str:
