@@ -82,6 +82,7 @@ class Settings(ComputeSettings):
     data_dir: Path = Path("kentron-data")
     cache_dir: Path = Field(default_factory=cache_dir)
     api_keys: SecretStr = SecretStr("")
+    tenant_keys: SecretStr = SecretStr("")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None

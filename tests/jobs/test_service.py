@@ -12,10 +12,11 @@ from kentron.jobs import service as service_module
 from kentron.jobs.engines.interface import WorkerDiedError
 from kentron.jobs.engines.messages import STARTED, Done, Failed, Stopped
 from kentron.jobs.service import Service, cancel_job
-from kentron.jobs.storage import store
+from kentron.jobs.storage import listing, store
 from kentron.jobs.storage.blobs import inline
 from kentron.jobs.storage.schema import Job
 from kentron.settings import Settings
+from tests.jobs.rows import new_dataset
 
 NOTHING_SHARED = store.SharedInputs({}, None)
 DONE = Done({"arrays/labels": inline(b"labels")}, result='{"cost":1}')
@@ -227,7 +228,7 @@ async def test_one_waiters_timeout_does_not_affect_another(service):
 async def submit_on_dataset(service):
     """Returns the submission of a job whose caller waits, and its worker."""
     parts, shared = {"input": inline(b"1\n2\n")}, store.SharedInputs({"input": "d"}, None)
-    await service.database.write(store.insert_dataset, "", "d", "{}", parts)
+    await service.database.write(store.insert_dataset, new_dataset(id="d"), parts)
     found = await service.find_shared("", shared)
     submission = asyncio.create_task(service.submit(new_job(), {}, shared, 60, found))
     worker = await next_worker(service)
@@ -255,9 +256,9 @@ async def test_a_job_on_a_dataset_computes_before_its_insert(service):
 @while_running
 async def test_a_job_whose_dataset_is_deleted_before_its_insert_is_refused(service):
     submission, worker = await submit_on_dataset(service)
-    await service.delete_dataset("", "d")
+    await service.datasets.delete("", "d")
     worker.outcome.set_result(DONE)
     with pytest.raises(NotFoundError):
         await submission
     await until(lambda: not service.runs)
-    assert not await service.database.read(store.list_jobs, "", {}, None, 1)
+    assert not await service.database.read(listing.list_jobs, "", {}, None, 1)

@@ -1,45 +1,58 @@
 """Access control: callers need a bearer key or, if there are no keys, must be on this machine."""
 
-import fcntl
-import hashlib
 import ipaddress
-import logging
-import os
-import secrets
+from collections import defaultdict
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from kentron.errors import ForeignRequestError, UnauthorizedError
+from kentron.api.keys import Grant, Role, hash_key, load_or_create_key, read_grants
+from kentron.errors import ForbiddenError, ForeignRequestError, UnauthorizedError
+from kentron.jobs.storage.tenants import Tenants
 from kentron.settings import Settings
 
 _PROTECTED_PATHS = ("/v1/", "/metrics")
-
-log = logging.getLogger(__name__)
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")  # RFC 9110, section 9.2.1
+# The beginnings of the header names that proxies add: the standard ones, and the customary.
+_PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
 
 
 class Access:
-    def __init__(self, settings: Settings, private_key: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, tenants: Tenants, private_key: str | None = None
+    ) -> None:
         """A `private_key` replaces all other keys, and sees the jobs of a server without keys."""
-        listed = settings.api_keys.get_secret_value().split(",")
-        keys = [key.strip() for key in listed if key.strip()]
-        if not keys and not private_key and not is_loopback(settings.host):
-            keys = [_load_or_create_key(settings)]
-        owners = {_hash(key): _hash(key) for key in keys}
-        self._owners = {_hash(private_key): ""} if private_key else owners  # by the key's hash
+        if private_key:
+            self._grants = {hash_key(private_key): Grant(None, Role.WRITE)}
+            self._owners = dict.fromkeys(self._grants, "")
+            return
+        self._grants = read_grants(settings)
+        if not self._grants and not is_loopback(settings.host):
+            self._grants = {
+                hash_key(load_or_create_key(settings.data_dir)): Grant(None, Role.WRITE)
+            }
+        named: defaultdict[str, list[str]] = defaultdict(list)
+        for digest, grant in self._grants.items():
+            named[grant.tenant or ""].append(digest)
+        unnamed = named.pop("", [])
+        self._owners = tenants.register(named, unnamed)
 
-    def owner(self, path: str, headers: Headers) -> str:
-        """Returns the request's owner: its key's hash, or "" where no key is needed."""
-        if not self._owners:
+    def owner(self, method: str, path: str, headers: Headers) -> str:
+        """Returns the owner that the request acts for, which is "" where no key is needed."""
+        if not self._grants:
+            _check_direct(headers)
             _check_local(headers.get("host", "localhost"), headers.get("origin"))
-        elif path.startswith(_PROTECTED_PATHS):
-            scheme, _, key = headers.get("authorization", "").partition(" ")
-            # Comparing hashes rather than keys prevents timing attacks.
-            if scheme.lower() == "bearer" and (digest := _hash(key.strip())) in self._owners:
-                return self._owners[digest]
+            return ""
+        if not path.startswith(_PROTECTED_PATHS):
+            return ""
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        digest = hash_key(key.strip())  # comparing hashes rather than keys prevents timing attacks
+        if scheme.lower() != "bearer" or digest not in self._grants:
             raise UnauthorizedError("Send a valid key as `Authorization: Bearer KEY`.")
-        return ""
+        if self._grants[digest].role is Role.READ and method not in _SAFE_METHODS:
+            raise ForbiddenError("This key is read-only. Use one of the tenant's `write` keys.")
+        return self._owners[digest]
 
 
 def is_loopback(host: str) -> bool:
@@ -47,6 +60,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _check_direct(headers: Headers) -> None:
+    """Reject what a proxy on this machine passes on, since it may come from anywhere."""
+    if any(name.startswith(_PROXY_HEADERS) for name, _ in headers.raw):
+        raise ForeignRequestError(
+            "Without API keys Kentron serves no request that a proxy has forwarded. "
+            "Set KENTRON_TENANT_KEYS."
+        )
 
 
 @lru_cache(16)
@@ -59,21 +81,5 @@ def _check_local(host: str, origin: str | None) -> None:
     if not local or origin not in (None, f"http://{host}"):
         raise ForeignRequestError(
             "Without API keys Kentron serves only localhost, and no other site's pages: "
-            "check the Host and Origin headers, or set KENTRON_API_KEYS."
+            "check the Host and Origin headers, or set KENTRON_TENANT_KEYS."
         )
-
-
-def _hash(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()
-
-
-def _load_or_create_key(settings: Settings) -> str:
-    path = settings.data_dir / "api-key"
-    with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # replicas may share the folder
-        if not path.read_text().strip():
-            file.write(secrets.token_urlsafe(32) + "\n")
-            file.flush()
-            os.fsync(file)
-    log.warning("Listening beyond loopback, so requests need the API key in %s", path.resolve())
-    return path.read_text().strip()

@@ -1,8 +1,11 @@
-"""Typed access to the state that the server attaches to a request."""
+"""Typed access to the state that the server attaches to a request, and to its headers."""
 
 from fastapi import Request
 
+from kentron.errors import OptionError
 from kentron.jobs.service import Service
+
+_MAX_KEY_CHARS = 255  # the width of the database's columns
 
 
 def service_of(request: Request) -> Service:
@@ -14,3 +17,10 @@ def owner_of(request: Request) -> str:
     """Returns the owner whose jobs and datasets the request may see."""
     owner: str = request.scope["owner"]
     return owner
+
+
+def idempotency_key_of(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= _MAX_KEY_CHARS:
+        raise OptionError(f"An Idempotency-Key must have 1 to {_MAX_KEY_CHARS} characters.")
+    return key

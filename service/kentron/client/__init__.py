@@ -1,6 +1,6 @@
 """The Python client. It loads neither numba nor FastAPI."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, Self
 from urllib.parse import quote
@@ -10,11 +10,11 @@ from kentron.client.jobs import Job
 from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
-from kentron.schemas.jobs import Dataset
+from kentron.schemas.jobs import Dataset, DatasetOptions, DatasetPage
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.schemas.mixture import MixtureOptions, MixtureResult
-from kentron.schemas.options import JobOptions, ReadOptions
+from kentron.schemas.options import JobOptions
 from kentron.schemas.payloads import Data, form_fields, payload
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
@@ -79,11 +79,26 @@ class Client:
         path = f"/v1/jobs/{quote(job_id, safe='')}?inline=false"
         return Job(self._connection, self._connection.request("GET", path))
 
-    def upload(self, data: Data, **reading: Any) -> Dataset:
-        """Send data once, to pass to many tasks."""
-        fields = form_fields(ReadOptions, reading)
+    def upload(self, data: Data, *, keep_for: float | None = None, **reading: Any) -> Dataset:
+        """Send data once, to pass to many tasks. It stays for `keep_for` seconds, or for good."""
+        fields = form_fields(DatasetOptions, reading | {"keep_for": keep_for})
         record = self._connection.upload("/v1/datasets", payload(data), fields, wait=False)
         return Dataset.model_validate(record)
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        path = f"/v1/datasets/{quote(dataset_id, safe='')}"
+        return Dataset.model_validate(self._connection.request("GET", path))
+
+    def datasets(self) -> Iterator[Dataset]:
+        """Yield the tenant's datasets, newest first. Pages are fetched as they are needed."""
+        query: dict[str, str] = {}
+        while True:
+            record = self._connection.request("GET", "/v1/datasets", params=query)
+            page = DatasetPage.model_validate(record)
+            yield from page.datasets
+            if not page.next:
+                return
+            query = {"before": page.datasets[-1].id}
 
     def delete(self, dataset: Dataset) -> None:
         self._connection.request("DELETE", f"/v1/datasets/{dataset.id}")

@@ -1,26 +1,20 @@
-"""The operations on jobs and datasets that the API calls."""
+"""The operations on jobs that the API calls."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 from typing import Any, Self
 
-import orjson
 import sqlalchemy as sa
 
-from kentron.errors import (
-    JobStateError,
-    KentronError,
-    NotFoundError,
-    QueueFullError,
-    UnavailableError,
-)
+from kentron.errors import JobStateError, KentronError, NotFoundError, UnavailableError
 from kentron.jobs import leases
+from kentron.jobs.backlog import Backlog
+from kentron.jobs.datasets import Datasets
 from kentron.jobs.deferred_insert import DeferredInsert
-from kentron.jobs.derived import DerivedFiles, call_worker
+from kentron.jobs.derived import DerivedFiles
 from kentron.jobs.engines.interface import Engine
 from kentron.jobs.engines.launch import LaunchedWorker
 from kentron.jobs.engines.messages import STARTED, Progress
@@ -33,8 +27,10 @@ from kentron.jobs.storage import open_blobs, store
 from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.pairing import pair
+from kentron.jobs.storage.quota import Quota, size_of
 from kentron.jobs.storage.schema import UNFINISHED, Job
 from kentron.jobs.storage.sweeping import sweep_blobs, sweep_forever
+from kentron.jobs.storage.tenants import Tenants
 from kentron.settings import Settings
 
 _MAX_EAGER_RUNS = 256  # runs that keep their inputs in memory: about 16 MiB of inline data
@@ -57,7 +53,11 @@ class Service:
         self.runs: dict[str, Run] = {}
         self.on_finish: list[Callable[[Job], None]] = []
         self.is_database_up = True
-        self._resources = Resources(self.database, self.blobs, self.slots)
+        self.tenants = Tenants(self.database)
+        self._backlog = Backlog(settings.max_queued_jobs)
+        self._quota = Quota(self.database, settings.max_tenant_bytes)
+        self._resources = Resources(self.database, self.blobs, self.slots, self._quota)
+        self.datasets = Datasets(self._resources, settings.max_job_seconds)
         self.derived = DerivedFiles(self._resources, settings.max_job_seconds)
         self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
         self._workers_read_unsynced = engine.is_local or self.blobs.is_local
@@ -67,11 +67,13 @@ class Service:
     async def running(self) -> AsyncIterator[Self]:
         if not self.database.is_shared:  # no upload or job can be in progress yet
             await sweep_blobs(self.database, self.blobs, min_age=-1)
+        await self.tenants.adopt()
         await self._reconcile()
         self.slots.start()
         background = [asyncio.create_task(sweep_forever(self.database, self.blobs, self.settings))]
         if self.database.is_shared:
             background.append(asyncio.create_task(self._reconcile_forever()))
+            background.append(asyncio.create_task(self.tenants.adopt_forever()))
         try:
             yield self
         finally:
@@ -94,12 +96,10 @@ class Service:
         self._peers.release_waiters()
 
     async def check_queue_space(self, owner: str, idempotency_key: str | None) -> None:
-        """Raise if the queue is full, unless the request repeats one that was accepted."""
-        queued = len(self.runs)
-        if queued < self.settings.max_queued_jobs:
-            return
-        if not await self.database.read(store.find_by_key, owner, idempotency_key):
-            raise QueueFullError(f"{queued:,} jobs are waiting or running. Try again shortly.")
+        """Raise if the owner's queue is full, unless the request repeats one that was accepted."""
+        refusal = self._backlog.refusal(owner, self.tenants.count)
+        if refusal and not await self._is_repeat(owner, idempotency_key):
+            raise refusal
 
     async def find_shared(self, owner: str, shared: store.SharedInputs) -> Parts:
         """Returns the parts that a new job would share, or none if any of them is absent.
@@ -125,24 +125,17 @@ class Service:
         The job is durable by then, but its insert may be deferred by up to `max_delay` seconds.
         A job that shares inputs can start before its insert only if `shared_parts` has them.
         """
-        job.replica = self.replica
-        # An eager run starts before the job is durable.
-        has_inputs = bool(shared_parts) or not any(shared)
-        eager = self._workers_read_unsynced and has_inputs and len(self.runs) < _MAX_EAGER_RUNS
-        max_delay = max_delay if eager else 0
-        insert = DeferredInsert(self.database, self.blobs, job, inputs, shared, max_delay)
-        run = self._start_run(job, inputs | (shared_parts or {}), insert) if eager else None
         async with self.blobs.discarding_on_error(inputs.values()):
+            # Other uploads may have taken the room since this one began.
+            await self.check_queue_space(job.owner, job.idempotency_key)
+            self._backlog.add(job)
             try:
-                stored = await insert.stored
-            except Exception:  # but not on cancellation, after which the row may still commit
-                self._stop_run(job.id)
-                raise
-        if stored.id == job.id:
-            return job, run or self._start_run(job)
-        self._stop_run(job.id)
-        await self.blobs.discard(part.blob for part in inputs.values())
-        return stored, self.runs.get(stored.id)
+                size = await self._added_bytes(job, inputs, shared_parts or {})
+                async with self._quota.reserving(job.owner, size):
+                    return await self._insert(job, inputs, shared, max_delay, shared_parts or {})
+            finally:
+                if job.id not in self.runs:
+                    self._backlog.remove(job.id)
 
     async def wait(self, job: Job, seconds: float) -> None:
         """Wait until the job finishes on any replica, this server stops, or the time runs out."""
@@ -190,32 +183,48 @@ class Service:
     async def delete(self, owner: str, job_id: str) -> None:
         freed = await self.database.write(store.delete_job, owner, job_id, essential=True)
         self._stop_run(job_id)
+        self._quota.note_deletion(owner)
         await self.blobs.discard(freed)
 
-    async def add_dataset(self, owner: str, parts: Parts) -> dict[str, Any]:
-        """Have a worker inspect an upload, store it, and return its description."""
-        dataset, timeout = store.new_id(), self.settings.max_job_seconds
-        async with self.blobs.discarding_on_error(parts.values()):
-            syncing = asyncio.create_task(asyncio.to_thread(self.blobs.sync, parts.values()))
-            try:
-                if not self._workers_read_unsynced:
-                    await syncing
-                done = await call_worker(self.slots, "dataset", parts, timeout)
-            finally:
-                await syncing
-            upload = {"bytes": parts["input"].size, "created_at": datetime.now(UTC).isoformat()}
-            description: dict[str, Any] = {"id": dataset} | orjson.loads(done.result) | upload
-            document = orjson.dumps(description).decode()
-            await self.database.write(store.insert_dataset, owner, dataset, document, parts)
-        return description
+    async def _insert(
+        self,
+        job: Job,
+        inputs: Parts,
+        shared: store.SharedInputs,
+        max_delay: float,
+        shared_parts: Parts,
+    ) -> tuple[Job, Run | None]:
+        job.replica = self.replica
+        # An eager run starts before the job is durable.
+        has_inputs = bool(shared_parts) or not any(shared)
+        eager = self._workers_read_unsynced and has_inputs and len(self.runs) < _MAX_EAGER_RUNS
+        max_delay = max_delay if eager else 0
+        insert = DeferredInsert(self.database, self.blobs, job, inputs, shared, max_delay)
+        run = self._start_run(job, inputs | shared_parts, insert) if eager else None
+        try:
+            stored = await insert.stored
+        except Exception:  # but not on cancellation, after which the row may still commit
+            self._stop_run(job.id)
+            raise
+        if stored.id == job.id:
+            return job, run or self._start_run(job)
+        self._stop_run(job.id)
+        await self.blobs.discard(part.blob for part in inputs.values())
+        return stored, self.runs.get(stored.id)
 
-    async def dataset(self, owner: str, dataset: str) -> Any:
-        """Returns a dataset's description."""
-        return orjson.loads(await self.database.read(store.find_dataset, owner, dataset))
+    async def _added_bytes(self, job: Job, inputs: Parts, shared_parts: Parts) -> int:
+        """What a new job costs of a quota. It shares blobs, but has its own copy of small parts."""
+        if not self._quota.limit or await self._is_repeat(job.owner, job.idempotency_key):
+            return 0
+        copied = sum(part.size for part in shared_parts.values() if not part.blob)
+        return size_of(inputs) + copied + len(job.options)
 
-    async def delete_dataset(self, owner: str, dataset: str) -> None:
-        freed = await self.database.write(store.delete_dataset, owner, dataset, essential=True)
-        await self.blobs.discard(freed)
+    async def _is_repeat(self, owner: str, idempotency_key: str | None) -> bool:
+        """Whether a job that has not expired has this key, so that the request stores nothing."""
+        if not idempotency_key:
+            return False
+        earlier = await self.database.read(store.find_by_key, owner, idempotency_key)
+        return earlier is not None and not store.has_passed(earlier.expires_at)
 
     def _start_run(
         self, job: Job, inputs: Parts | None = None, insert: DeferredInsert | None = None
@@ -223,6 +232,7 @@ class Service:
         if run := self.runs.get(job.id):
             return run
         run = self.runs[job.id] = Run(self._resources, job, inputs, insert)
+        self._backlog.add(job)
         run.task.add_done_callback(lambda _: self._on_run_done(run))
         if self._drained:
             run.stop()
@@ -234,6 +244,7 @@ class Service:
 
     def _on_run_done(self, run: Run) -> None:
         del self.runs[run.job.id]
+        self._backlog.remove(run.job.id)
         if not run.task.cancelled() and (error := run.task.exception()):
             log.error("A job was left unfinished", exc_info=error, extra={"job": run.job.id})
         elif run.job.finished_at:

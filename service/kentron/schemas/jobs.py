@@ -1,9 +1,10 @@
-"""Jobs, datasets and problems, as responses show them."""
+"""Jobs, datasets and problems, as responses show them, and the options of a dataset."""
 
 from datetime import datetime
 from typing import Any, Literal
 
-from kentron.schemas.fields import Schema
+from kentron.schemas.fields import Schema, Seconds
+from kentron.schemas.options import ReadOptions
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -57,3 +58,16 @@ class Dataset(Shape):
     id: str
     bytes: int
     created_at: datetime
+    expires_at: datetime | None = None
+
+
+class DatasetPage(Schema):
+    datasets: list[Dataset]
+    """Newest first. A page of very wide datasets may hold fewer than `limit`."""
+    next: str | None
+    """The link to the following page."""
+
+
+class DatasetOptions(ReadOptions):
+    keep_for: Seconds | None = None
+    """Seconds to keep the dataset. Default: until it is deleted."""
