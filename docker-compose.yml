@@ -24,6 +24,7 @@ x-s3: &s3
 x-keys: &keys
   # Left empty, a key is made, and kept in /data/api-key.
   KENTRON_API_KEYS: ${KENTRON_API_KEYS:-}
+  KENTRON_TENANT_KEYS: ${KENTRON_TENANT_KEYS:-}
 
 services:
   kentron:

@@ -75,8 +75,16 @@ class StorageFullError(KentronError):
         super().__init__("The server's disk is full. Delete jobs or datasets, and try again.")
 
 
+class QuotaExceededError(KentronError):
+    status, code, title = 507, "quota-exceeded", "The tenant's storage is full"
+
+
 class UnauthorizedError(KentronError):
     status, code, title = 401, "unauthorized", "An API key is needed"
+
+
+class ForbiddenError(KentronError):
+    status, code, title = 403, "forbidden", "The key does not allow this"
 
 
 class ForeignRequestError(KentronError):

@@ -7,8 +7,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from kentron.schemas.jobs import Problem
-from kentron.schemas.options import ReadOptions
+from kentron.schemas.jobs import DatasetOptions, Problem
 from kentron.schemas.registry import TASKS, Task
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -51,7 +50,9 @@ def task_operation(task: Task) -> dict[str, Any]:
 
 def upload_operation() -> dict[str, Any]:
     table = {"text/csv": {"schema": {"type": "string"}, "example": "x,y\n1,1\n1,2\n8,8\n9,8\n"}}
-    return {"requestBody": {"required": True, "content": table | _file_bodies(ReadOptions)}}
+    key = _TASK_PARAMETERS[1] | {"description": "A repeated key returns the first dataset."}
+    content = table | _file_bodies(DatasetOptions)
+    return {"parameters": [key], "requestBody": {"required": True, "content": content}}
 
 
 def build_contract(app: FastAPI) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import job_response, job_view, wait_seconds
 from kentron.errors import JobStateError
-from kentron.jobs.storage import store
+from kentron.jobs.storage import listing
 from kentron.schemas.fields import Identifier
 from kentron.schemas.jobs import Job, JobPage, Status
 from kentron.schemas.registry import TASKS
@@ -38,7 +38,7 @@ async def list_jobs(
     service = service_of(request)
     filters = {name: value for name, value in (("status", status), ("task", task)) if value}
     owner = owner_of(request)
-    jobs = await service.database.read(store.list_jobs, owner, filters, before, limit + 1)
+    jobs = await service.database.read(listing.list_jobs, owner, filters, before, limit + 1)
     next_page = None
     if len(jobs) > limit:
         url = request.url.include_query_params(before=jobs[limit - 1].id)

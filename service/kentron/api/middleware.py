@@ -41,7 +41,7 @@ class RequestMiddleware:
 
         app = self._app
         try:
-            scope["owner"] = self._access.owner(path, headers)
+            scope["owner"] = self._access.owner(scope["method"], path, headers)
         except KentronError as error:
             app = problem_response(error.problem())
         try:

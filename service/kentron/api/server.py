@@ -57,7 +57,7 @@ class _Server(uvicorn.Server):
         app.state.service = self._service = Service(settings, worker)
         app.state.metrics = Metrics(self._service)
         config = uvicorn.Config(
-            RequestMiddleware(app, Access(settings, private_key=key)),
+            RequestMiddleware(app, Access(settings, self._service.tenants, private_key=key)),
             settings.host,
             settings.port,
             http=_Protocol,

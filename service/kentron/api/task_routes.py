@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Request, Response
 
-from kentron.api.context import owner_of, service_of
+from kentron.api.context import idempotency_key_of, owner_of, service_of
 from kentron.api.contract import task_operation
 from kentron.api.problems import problem_response
 from kentron.api.uploads import Upload, receive_upload
@@ -25,7 +25,6 @@ from kentron.schemas.registry import TASKS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
 _MAX_SHOWN_BYTES = 16 << 10  # keeps long options, such as weights, out of every job response
-_MAX_KEY_CHARS = 255  # the width of the database column
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 router = APIRouter(tags=["Tasks"])
@@ -34,9 +33,7 @@ router = APIRouter(tags=["Tasks"])
 def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
     async def start(request: Request) -> Response:
         service = service_of(request)
-        key = request.headers.get("idempotency-key")
-        if key is not None and not 0 < len(key) <= _MAX_KEY_CHARS:
-            raise OptionError(f"An Idempotency-Key must have 1 to {_MAX_KEY_CHARS} characters.")
+        key = idempotency_key_of(request)
         await service.check_queue_space(owner_of(request), key)
         show_rows = _BOOLEANS.get(request.query_params.get("inline", "true").lower())
         if show_rows is None:

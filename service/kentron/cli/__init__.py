@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from kentron.errors import KentronError, SetupError, printable
 
-_SERVER_UNUSABLE = ("unreachable", "unauthorized", "foreign-request", "queue-full")
+_SERVER_UNUSABLE = ("unreachable", "unauthorized", "forbidden", "foreign-request", "queue-full")
 _EXIT_STATUS = {"invalid-option": 2} | dict.fromkeys(_SERVER_UNUSABLE, 3)  # by error code
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

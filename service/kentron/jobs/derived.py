@@ -40,7 +40,7 @@ class DerivedFiles:
 
     def __init__(self, resources: Resources, timeout: float) -> None:
         self._timeout = timeout
-        self._database, self._blobs, self._slots = resources
+        self._database, self._blobs, self._slots, _ = resources
         self._tasks: dict[tuple[str, str], asyncio.Task[Part]] = {}  # by job id and part name
 
     async def get(self, job: Job, entry: str, **request: str) -> Part:

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
-from kentron.errors import StorageFullError, UnavailableError
+from kentron.errors import QuotaExceededError, StorageFullError, UnavailableError
 from kentron.jobs import lifecycle
 from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.engines.interface import Worker, WorkerDiedError
@@ -21,6 +21,7 @@ from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
+from kentron.jobs.storage.quota import Quota, size_of
 from kentron.jobs.storage.schema import Job
 
 _RUNNING_WRITE_SECONDS = 0.02  # a job that ends sooner never writes its "running" state
@@ -33,6 +34,7 @@ class Resources(NamedTuple):
     database: Database
     blobs: Blobs
     slots: Slots
+    quota: Quota
 
 
 class Run:
@@ -45,7 +47,7 @@ class Run:
         self.is_active = False  # False while the run waits for a worker
         self.outputs: Parts | None = None  # None until a final state is stored
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._database, self._blobs, self._slots = resources
+        self._database, self._blobs, self._slots, self._quota = resources
         self._inputs, self._insert = inputs, insert
         self._worker: Worker | None = None
         self._running_write: asyncio.Task[bool] | None = None
@@ -97,10 +99,11 @@ class Run:
         job, delay = next_state(running, event, time.time())
         failure = None
         try:
-            if await self._store(job, outputs):
-                self.outputs = outputs if job.finished_at else None
-                return delay
-        except StorageFullError as error:
+            async with self._quota.reserving(job.owner, size_of(outputs) + len(job.result or "")):
+                if await self._store(job, outputs):
+                    self.outputs = outputs if job.finished_at else None
+                    return delay
+        except (StorageFullError, QuotaExceededError) as error:
             failure = lifecycle.Failed(error.problem())
         await self._blobs.discard(part.blob for part in outputs.values())
         if failure:

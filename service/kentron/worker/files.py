@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,6 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from kentron.algorithms.runtime.memory import require_memory
-from kentron.errors import UnavailableError
 from kentron.jobs.engines.messages import ArrayInfo, Done
 from kentron.jobs.storage.blobs import Blobs, BlobWriter, Part, inline, segment_name, segments
 from kentron.models.model import Model
@@ -133,8 +132,8 @@ class CallFiles:
         return done
 
     def delete(self, parts: Iterable[Part]) -> None:
-        with suppress(UnavailableError):  # the server's periodic sweep will delete them
-            self._blobs.delete(part.blob for part in parts)
+        if keys := [part.blob for part in parts if part.blob]:
+            self._blobs.try_delete(keys)  # the server's periodic sweep deletes any that remain
 
     def discard(self) -> None:
         self.delete([*self._written.values(), *self._joined.values(), *self._handed_over])

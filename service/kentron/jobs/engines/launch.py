@@ -48,6 +48,7 @@ def _environment(settings: Settings) -> dict[str, str]:
         "KENTRON_CACHE_DIR": str(cache.resolve()),
         "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),
         "KENTRON_API_KEYS": "",
+        "KENTRON_TENANT_KEYS": "",
         "KENTRON_DATABASE_URL": "",
         "KENTRON_STORAGE_URL": settings.storage,
         "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),
