@@ -2,7 +2,6 @@
 
 import csv
 import http.client
-import json
 import statistics
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
+import orjson
 
 from kentron.settings import Settings
 from tests.server import Server, npy
@@ -72,14 +72,19 @@ class Bench(ExitStack):
             )
             yield entry["name"], table[:, :-1].copy(), table[:, -1], int(entry["k"])
 
-    def time(self, call, warm_up=False, slow=_SLOW_SECONDS):
-        """The median time and the last value. A call that takes over `slow` seconds runs once."""
+    def time(self, call, warm_up=False, slow=_SLOW_SECONDS, before=lambda: None):
+        """The median time and the last value. A call that takes over `slow` seconds runs once.
+
+        `before` runs ahead of each timed call.
+        """
         _settle()
         if warm_up:
             call()
+        before()
         seconds, value = timed(call)
         times, repeats = [seconds], self.repeats * (5 if seconds < 0.05 else 1)
         while len(times) < repeats and min(times) < slow:
+            before()
             seconds, value = timed(call)
             times.append(seconds)
         return statistics.median(times), value
@@ -100,7 +105,7 @@ class Bench(ExitStack):
                     return session.fetch(task, b"", download, dataset=dataset, **options)
                 return session.fetch(task, content, download, **options)
 
-            seconds, job = self.time(call, warm_up=True)
+            seconds, job = self.time(call, warm_up=True, before=session.delete_all)
         return seconds, job["result"]
 
 
@@ -115,9 +120,12 @@ class Session:
         return self
 
     def __exit__(self, *_):
-        for path in self._made:
-            self.request("DELETE", path)
+        self.delete_all()
         self._connection.close()
+
+    def delete_all(self):
+        while self._made:
+            self.request("DELETE", self._made.pop())
 
     def request(self, method, path, body=None, kind="application/octet-stream"):
         self._connection.request(method, path, body, {"Prefer": "wait", "Content-Type": kind})
@@ -127,13 +135,13 @@ class Session:
         return answer
 
     def dataset(self, content):
-        name = json.loads(self.request("POST", "/v1/datasets", content))["id"]
+        name = orjson.loads(self.request("POST", "/v1/datasets", content))["id"]
         self._made.append(f"/v1/datasets/{name}")
         return name
 
     def job(self, task, content, kind="application/octet-stream", **options):
         path = f"/v1/{task}?inline=false&{urlencode(options)}"
-        job = json.loads(self.request("POST", path, content, kind))
+        job = orjson.loads(self.request("POST", path, content, kind))
         self._made.append(job["links"]["self"])
         return job
 

@@ -1,7 +1,7 @@
 """k-means on real data"""
 
 from functools import partial
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import faiss
 import numpy as np
@@ -32,15 +32,19 @@ def with_kentron(effort, rows, k, seed):
     return result.centers, result.labels
 
 
-def measure(bench, solve, rows, k):
-    """The median time and cost."""
-    times, costs = [], []
-    for seed in _SEEDS:
-        seconds, (centers, labels) = bench.time(partial(solve, rows, k, seed), slow=0.5)
-        times.append(seconds)
-        centers, labels = np.array(centers, float), labels.astype(np.int32)
-        costs.append(squared_distances(as_rows(rows), centers, labels).sum())
-    return median(times), median(costs)
+def measure(bench, solve, rows, k, seed):
+    """The time and the cost."""
+    seconds, (centers, labels) = bench.time(partial(solve, rows, k, seed), slow=0.3)
+    centers, labels = np.array(centers, float), labels.astype(np.int32)
+    return seconds, squared_distances(as_rows(rows), centers, labels).sum()
+
+
+def measure_all(bench, rows, k, seed):
+    """Every solver runs on one seed before the next, so that a slow spell hits them all."""
+    solvers = [partial(with_scikit, module) for module in (sklearn.cluster, sklearnex.cluster)]
+    solvers += [partial(with_kentron, "balanced"), with_faiss, partial(with_kentron, "fast")]
+    seconds, result = bench.over_http("kmeans", rows, "labels", as_dataset=True, k=k, seed=seed)
+    return (seconds, result["cost"]), *(measure(bench, own, rows, k, seed) for own in solvers)
 
 
 def run(bench):
@@ -59,17 +63,11 @@ def run(bench):
 
 
 def compare(bench, name, rows, k):
-    scikit_time, scikit_cost = measure(bench, partial(with_scikit, sklearn.cluster), rows, k)
-    intelex_time, _ = measure(bench, partial(with_scikit, sklearnex.cluster), rows, k)
-    theirs = min(scikit_time, intelex_time)
-    faiss_time, faiss_cost = measure(bench, with_faiss, rows, k)
-    over_http = median(
-        bench.over_http("kmeans", rows, "labels", as_dataset=True, k=k, seed=seed)[0]
-        for seed in _SEEDS
-    )
     kentron.kmeans(rows, k=k)  # loads the kernels
-    seconds, cost = measure(bench, partial(with_kentron, "balanced"), rows, k)
-    fast_time, fast_cost = measure(bench, partial(with_kentron, "fast"), rows, k)
+    times, costs = np.median([measure_all(bench, rows, k, seed) for seed in _SEEDS], axis=0).T
+    over_http, scikit_time, intelex_time, seconds, faiss_time, fast_time = times
+    _, scikit_cost, _, cost, faiss_cost, fast_cost = costs
+    theirs = min(scikit_time, intelex_time)
     cost_ratio, fast_ratio = cost / scikit_cost, fast_cost / faiss_cost
     default = duration(theirs), against(seconds, theirs), against(over_http, theirs)
     fast = duration(faiss_time), against(fast_time, faiss_time), f"{fast_ratio - 1:+.1%}"

@@ -54,7 +54,7 @@ class Requirements:
     r: float | None = None  # the order of the Minkowski metric
     missing: Missing = "skip"  # "skip" keeps incomplete rows, and ignores their missing values
     euclidean_missing: Missing | None = None  # replaces `missing` if the metric is Euclidean
-    auto_scale: bool = True  # whether to z-score when the user gives no `scale`
+    auto_scale: bool = True  # whether columns may be scaled when the user gives no `scale`
     keeps_empty_rows: bool = False  # keep rows with no value or, under cosine, with only zeros
     accepts_inverse_norms: bool = False  # for cosine, these spare a normalised copy of the rows
     fits_density: bool = False  # a density needs as many coordinates as the data has dimensions
