@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kentron.algorithms import neighbors
+from kentron.algorithms import imputation, neighbors
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.hierarchy import spanning
-from kentron.algorithms.neighbors import best_index, nearest_neighbors
+from kentron.algorithms.neighbors import NO_NEIGHBOR, best_index, nearest_neighbors
 from kentron.algorithms.neighbors.cells import cell_order
 from kentron.algorithms.neighbors.kd_tree import KdTree
 from kentron.algorithms.neighbors.screen import Screen
@@ -18,6 +18,8 @@ DISTORTIONS = {name: distort for name, distort in HARDSHIPS.items() if "gaps" no
     "tenths": lambda random, rows: np.round(rows / 8) * 0.1,
     "copies": lambda random, rows: rows[random.integers(len(rows) // 40 + 1, size=len(rows))],
 }
+NOMINAL = np.array([False, False, False, True, True])
+SHARES = st.sampled_from([0, 0.1, 0.6])  # of the cells that are missing
 INDEXES = [
     *((KdTree, name) for name in ("euclidean", "manhattan", "chebyshev", "cosine")),
     *((Screen, name) for name in ("euclidean", "sqeuclidean", "cosine")),
@@ -75,3 +77,63 @@ def test_many_rows_get_the_index_that_suits_them_at_any_thread_count(random, wid
 
 def test_identical_infinite_rows_still_get_a_cell_order():
     assert sorted(cell_order(np.full((100, 2), np.inf))) == list(range(100))
+
+
+def mixed_rows(random, count, share):
+    """Three numbers and two categories, coarse enough for ties and copies, with missing values."""
+    numbers = random.normal(size=(count, 3)).round(random.integers(3))
+    rows = np.c_[numbers, random.integers((2, 5), size=(count, 2))]
+    return np.where(random.random(rows.shape) < share, np.nan, rows)
+
+
+MIXED_METRICS = [
+    Metric("gower", nominal=NOMINAL, weights=np.array([1, 0.3, 0, 2, 1])),
+    Metric("matching"),
+    Metric("sqeuclidean", nominal=NOMINAL),
+    Metric("euclidean", shares=np.array([1, 1, 1, 0.5, 0.5])),
+    Metric("chebyshev"),
+]
+
+
+@pytest.mark.parametrize("metric", MIXED_METRICS, ids=lambda metric: metric.name)
+@settings(max_examples=25)
+@given(seeds, st.sampled_from([5, 70, 600]), SHARES, st.booleans(), st.booleans())
+def test_the_tree_finds_what_sorting_would_among_gaps_and_categories(
+    metric, random, count, share, has_costs, has_queries
+):
+    rows = mixed_rows(random, count, share)
+    metric = metric.fitted_to(rows, with_missing_costs=has_costs)
+    space = RowSpace(rows, metric, np.r_[rows[::7], mixed_rows(random, 40, share)])
+    distances = space.from_queries() if has_queries else space.between()
+    matrix = np.nan_to_num(distances.matrix(), nan=np.inf)
+    if not has_queries:
+        np.fill_diagonal(matrix, np.inf)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(neighbors, "best_index", lambda *_: KdTree(distances))
+        found, dists = nearest_neighbors(distances, 4, skip_self=not has_queries)
+    assert (dists == np.sort(matrix, axis=1)[:, :4]).all()
+    expected = np.argsort(matrix, axis=1, kind="stable")[:, :4]
+    assert (found == np.where(dists < np.inf, expected, NO_NEIGHBOR)).all()
+
+
+@settings(max_examples=15)
+@given(seeds, SHARES)
+def test_boruvka_and_prim_agree_among_gaps_and_categories(random, share):
+    rows = mixed_rows(random, 400, share)
+    space = RowSpace(rows, Metric("gower", nominal=NOMINAL).fitted_to(rows, True))
+    expected = spanning.spanning_tree(MatrixSpace(space.between().matrix()))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spanning, "best_index", lambda distances, _: KdTree(distances))
+        np.testing.assert_equal(spanning.spanning_tree(space), expected)
+
+
+@settings(max_examples=15)
+@given(seeds, SHARES.filter(bool), st.sampled_from([1, 7]))
+def test_the_tree_fills_gaps_as_measuring_every_pair_does(random, share, threads):
+    rows = mixed_rows(random, 400, share)
+    arguments = rows, rows[:300], 5, np.ones(5), NOMINAL, NOMINAL
+    with pytest.MonkeyPatch.context() as patch, supervised(Control(threads)):
+        patch.setattr(imputation, "best_index", lambda *_: None)
+        expected = imputation.fill_from_neighbors(*arguments)
+        patch.setattr(imputation, "best_index", lambda distances, _: KdTree(distances))
+        np.testing.assert_equal(imputation.fill_from_neighbors(*arguments), expected)

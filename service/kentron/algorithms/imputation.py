@@ -5,7 +5,9 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Indices
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
+from kentron.algorithms.neighbors import Index, best_index
 from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, drain, empty_heap, keep_nearest
+from kentron.algorithms.neighbors.search import empty_search
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
 
@@ -24,16 +26,40 @@ def fill_from_neighbors(
 
     def fill(top: int, block: Floats) -> None:
         workspace = empty_heap(count), np.empty(count, np.int64), np.empty(count)
-        _fill(block, by_column, discrete, receivers[top:], *workspace)
+        _fill_from_block(block, by_column, discrete, receivers[top:], *workspace)
 
-    space.from_queries().each_block(fill)
+    if index := best_index(distances := space.from_queries(), count):
+        _fill_by_index(index, count, by_column, discrete, receivers)
+    else:
+        distances.each_block(fill)
     filled = values.copy()
     filled[incomplete] = receivers
     return filled
 
 
+def _fill_by_index(
+    index: Index, count: int, donors: Floats, discrete: Flags, receivers: Floats
+) -> None:
+    """Search once for each column. A search skips its own group: the rows that lack the column."""
+    search = empty_search(index.distances, count, np.ones(len(receivers), np.int32))
+    for column, cells in enumerate(donors):
+        positions = np.flatnonzero(np.isnan(receivers[index.query_order, column]))
+        if len(positions):
+            index.run(search, positions, np.isnan(cells).astype(np.int32))
+            rows = index.query_order[positions]
+            _fill_column(search.neighbors, rows, cells, discrete[column], receivers, column)
+
+
 @kernel
-def _fill(
+def _fill_column(
+    neighbors: Indices, rows: Indices, cells: Floats, discrete: bool, receivers: Floats, column: int
+) -> None:
+    for row in rows:
+        receivers[row, column] = _mean_or_mode(cells, neighbors[row], discrete)
+
+
+@kernel
+def _fill_from_block(
     block: Floats,
     donors: Floats,
     discrete: Flags,
@@ -47,16 +73,14 @@ def _fill(
             if np.isnan(receivers[row, column]):
                 keep_nearest(block[row], donors[column], heap)
                 drain(heap, neighbors, dists)
-                found = len(neighbors)
-                while found and neighbors[found - 1] == NO_NEIGHBOR:
-                    found -= 1
-                nearest = neighbors[:found]
-                receivers[row, column] = _mean_or_mode(donors[column], nearest, discrete[column])
+                receivers[row, column] = _mean_or_mode(donors[column], neighbors, discrete[column])
 
 
 @inlined
 def _mean_or_mode(cells: Floats, neighbors: Indices, discrete: bool) -> float:
     """A tie for the mode goes to the nearest donor's value."""
+    while len(neighbors) and neighbors[-1] == NO_NEIGHBOR:
+        neighbors = neighbors[:-1]
     total, mode, max_votes = 0.0, np.nan, 0
     for neighbor in neighbors:
         total += cells[neighbor]

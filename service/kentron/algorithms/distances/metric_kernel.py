@@ -55,6 +55,8 @@ def fill_distances(
         _tiles(queries, panels, first, params, out, POWERS, np.True_)
     elif kind == SQUARES:
         _tiles(queries, panels, first, params, out, SQUARES, np.False_)
+    elif kind == ABSOLUTES:
+        _tiles(queries, panels, first, params, out, ABSOLUTES, np.False_)
     else:
         _tiles(queries, panels, first, params, out, kind, np.False_)
 
@@ -148,18 +150,32 @@ def _add_column(
             shared = simd.where(seen, shared + share, shared)
             total = simd.multiply_add(both, share, total)
             return total, shared, simd.multiply_add(either, share, other)
-        term = simd.where(seen, simd.absolute(difference), 0.0) * params.factors[column]
-        term = simd.minimum(term, params.caps[column])
-        difference = simd.where(seen, term, params.missing_costs[column])
-        shared = shared + simd.where(seen, simd.broadcast(share), share * params.missing_share)
+        difference, counted = weighed(difference, params, column)
+        shared = shared + counted
     if kind == POWERS:
         ratio = simd.minimum(simd.absolute(difference) * scale, 1.0)
         return total + power(ratio, params.order), shared, other
-    return _add_term(total, difference, kind), shared, other
+    return add_term(total, difference, kind), shared, other
 
 
 @inlined
-def _add_term(total: Vector, difference: Vector, kind: int) -> Vector:
+def weighed(difference: Vector, params: KernelParams, column: int) -> tuple[Vector, Vector]:
+    """Return a column's difference as `KernelParams` defines it, and the share that it counts."""
+    seen, share = difference == difference, params.shares[column]  # noqa: PLR0124
+    term = simd.where(seen, simd.absolute(difference), 0.0) * params.factors[column]
+    term = simd.where(seen, simd.minimum(term, params.caps[column]), params.missing_costs[column])
+    return term, simd.where(seen, simd.broadcast(share), share * params.missing_share)
+
+
+@inlined
+def averaged(total: Vector, shared: Vector, params: KernelParams, kind: int) -> Vector:
+    if kind == LARGEST:
+        return total
+    return total * (simd.broadcast(params.total_share) / simd.maximum(shared, 1e-300))
+
+
+@inlined
+def add_term(total: Vector, difference: Vector, kind: int) -> Vector:
     if kind == SQUARES:
         return simd.multiply_add(difference, difference, total)
     if kind == ABSOLUTES:
@@ -175,8 +191,8 @@ def _finish(sums: _Sums, params: KernelParams, kind: int, plain: np.bool_, scale
         return simd.where(total < 0.0, simd.broadcast(0.0), total)
     if kind == JACCARD:
         total = simd.where(other > 0.0, (other - total) / other, 0.0)
-    elif not plain and kind != LARGEST:
-        total = total * (simd.broadcast(params.total_share) / simd.maximum(shared, 1e-300))
+    elif not plain:
+        total = averaged(total, shared, params, kind)
     if kind == POWERS:
         total = power(total, 1 / params.order) / scale
     total = as_distance(total, params)
@@ -186,44 +202,3 @@ def _finish(sums: _Sums, params: KernelParams, kind: int, plain: np.bool_, scale
 @inlined
 def as_distance(total: Vector, params: KernelParams) -> Vector:
     return (simd.square_root(total) if params.takes_root else total) * params.multiplier
-
-
-@inlined
-def total_bound(distance: float, params: KernelParams) -> float:
-    """Return a total whose distance surely exceeds `distance`, for comparing without roots."""
-    unscaled = (distance + 1e-300) * ((1 + 1e-15) / params.multiplier)
-    # The floor keeps the square from underflowing, which would be both wrong and slow.
-    return max(unscaled, 1e-150) ** 2 if params.takes_root else unscaled + 1e-300
-
-
-@inlined
-def panel_totals(query: Floats, panel: Floats, kind: int) -> tuple[Vector, Vector]:
-    """Return one row's totals to a panel, which match `fill_distances` if `params.plain`."""
-    left = right = simd.broadcast(0.0)
-    for column in range(len(query)):
-        cell = simd.broadcast(query[column])
-        left = _add_term(left, cell - simd.load(panel, (column, 0)), kind)
-        right = _add_term(right, cell - simd.load(panel, (column, WIDE_LANES)), kind)
-    return left, right
-
-
-@inlined
-def box_totals(
-    low: Floats, high: Floats, lows: Floats, highs: Floats, kind: int
-) -> tuple[Vector, Vector]:
-    """Return the totals from one box to 16. Rounding is monotone, so no rows in them are nearer."""
-    left = right = simd.broadcast(0.0)
-    for column in range(len(low)):
-        left = _add_term(left, _outside(low, high, lows, highs, column, signed(0)), kind)
-        right = _add_term(right, _outside(low, high, lows, highs, column, signed(WIDE_LANES)), kind)
-    return left, right
-
-
-@inlined
-def _outside(
-    low: Floats, high: Floats, lows: Floats, highs: Floats, column: int, lane: int
-) -> Vector:
-    """Return how far each of 8 boxes lies outside the box (`low`, `high`) in one column."""
-    beyond = simd.load(lows, (column, lane)) - high[column]
-    before = simd.broadcast(low[column]) - simd.load(highs, (column, lane))
-    return simd.maximum(simd.maximum(beyond, before), 0.0)

@@ -8,19 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Indices, Matrix
+from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
 from kentron.algorithms.distances.bit_kernel import mismatch_ratios, pack_bits
-from kentron.algorithms.distances.metric_kernel import POWERS, fill_distances
+from kentron.algorithms.distances.metric_kernel import (
+    ABSOLUTES,
+    LARGEST,
+    POWERS,
+    SQUARES,
+    fill_distances,
+)
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.matrix.columns import column_stats
 from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.matrix.scaling import unit_rows
+from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.simd import LANES
 from kentron.errors import DataError
 
 Coordinates = NDArray[Any]  # (rows, columns) as float64, or (rows, words) as packed bits
-_RowIds = tuple[Indices, Indices]  # for the queries and the targets; see `RowSpace._row_ids`
+_RowIds = tuple[Labels, Labels]  # for the queries and the targets; see `RowSpace._row_ids`
 
 _MAX_EXPONENT = 330  # huge extents are scaled down to 2**330, about 1e99, so that squares fit
 _STRIP_ROWS = 64  # rows per call of `fill`, which bounds its temporary arrays
@@ -186,15 +193,17 @@ class RowSpace(Space):
         return self._as_coordinates(self.values)
 
     @cached_property
-    def _row_ids(self) -> Indices:
+    def _row_ids(self) -> Labels:
         """Identical incomplete rows share an id, which exempts their pair from missing costs."""
         matrices = [rows for rows in (self.values, self._queries) if rows is not None]
-        row_ids = np.arange(sum(map(len, matrices)))
+        row_ids = np.arange(sum(map(len, matrices)), dtype=np.int32)
         if self._costs_missing:
             rows = np.vstack(matrices)
             incomplete = np.flatnonzero(np.isnan(rows).any(axis=1))
-            keys = np.nan_to_num(rows[incomplete], nan=np.inf)
-            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+            # Rows sort far faster as bytes than as records. Adding 0 turns -0 into 0.
+            cells = np.nan_to_num(rows[incomplete], nan=np.inf) + 0.0
+            keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
+            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
             row_ids[incomplete] = incomplete[first][inverse]
         return row_ids
 
@@ -219,7 +228,7 @@ class RowDistances(Distances):
     ) -> None:
         self.queries, self.targets, self.params = queries, targets, space.params
         self.height, self.width, self.cost = len(queries), len(targets), space.cost
-        self._space, self._row_ids = space, row_ids
+        self._space, self.row_ids = space, row_ids
 
     @cached_property
     def panels(self) -> NDArray[Any]:
@@ -228,9 +237,8 @@ class RowDistances(Distances):
 
     @property
     def is_indexable(self) -> bool:
-        """Whether `panel_totals` reproduces these distances, as the neighbour indexes require."""
-        is_special = self._space.packs_bits or self._row_ids or self.params.kind == POWERS
-        return self.params.plain and not is_special
+        """Whether `bounds` reproduces these distances, as the neighbour indexes require."""
+        return self.params.kind in (SQUARES, ABSOLUTES, LARGEST) and not self._space.packs_bits
 
     def fill(self, start: int, first: int, out: Floats) -> None:
         queries, space = self.queries[start : start + len(out)], self._space
@@ -239,9 +247,18 @@ class RowDistances(Distances):
             mismatch_ratios(queries, self.panels, first, columns, out)
         else:
             fill_distances(queries, self.panels, first, self.params, out)
-        if self._row_ids:
-            rows, others = self._row_ids
-            out[rows[start : start + len(out), None] == others[first : first + out.shape[1]]] = 0
+        if self.row_ids:
+            rows, others = self.row_ids
+            _zero_identical(rows[start:], others[first:], out)
+
+
+@kernel
+def _zero_identical(rows: Labels, others: Labels, out: Floats) -> None:
+    for row in range(len(out)):
+        own, line = rows[row], out[row]
+        for other in range(len(line)):
+            if others[other] == own:
+                line[other] = 0
 
 
 def squares_between(rows: Floats, others: Floats) -> Floats:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.distances.metric_kernel import SQUARES, box_totals, panel_totals
+from kentron.algorithms.distances.bounds import box_totals, panel_totals
+from kentron.algorithms.distances.metric_kernel import SQUARES
 from kentron.algorithms.distances.spaces import pack_panels
 from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.neighbors.cells import cell_order, set_bounds

@@ -56,7 +56,7 @@ def best_index(distances: Distances, count: int) -> Index | None:
         return None
     brute_force = distances.width * distances.cost + heap_work(count, distances.width)
     screening = Screen.expected_work(distances, count)
-    if distances.params.kind != SQUARES:
+    if distances.params.kind != SQUARES or not distances.params.plain:
         screening = np.inf
     if distances.targets.shape[1] <= _MAX_TREE_COLUMNS:
         tree = KdTree(distances)

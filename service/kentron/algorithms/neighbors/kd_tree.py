@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, RowList
-from kentron.algorithms.distances.metric_kernel import as_distance, box_totals, total_bound
+from kentron.algorithms.distances.bounds import Box, box_bounds, total_bound
+from kentron.algorithms.distances.metric_kernel import as_distance
 from kentron.algorithms.distances.spaces import RowDistances, pack_panels
 from kentron.algorithms.matrix.rows import aligned_zeros
 from kentron.algorithms.neighbors import heap as heaps
 from kentron.algorithms.neighbors import search as searching
-from kentron.algorithms.neighbors.cells import cell_order, set_bounds
+from kentron.algorithms.neighbors.cells import set_bounds, stratified_order
 from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, empty_heap, heap_at, ranks_after
 from kentron.algorithms.neighbors.search import Search, Targets, pad_to_panels
 from kentron.algorithms.runtime import simd
@@ -26,13 +27,16 @@ _MIXED = -2  # the group of a box whose rows are in several groups
 _UNOPENED = -1  # the pending boxes of a node whose bounds have not been computed yet
 _MAX_DEPTH = 8  # levels of 16 children, enough for 2³² rows
 _PATH_BOXES = _MAX_DEPTH * LANES
+_ALL_WIDE_LANES = (1 << WIDE_LANES) - 1
+_WEIGHED_COLUMN_WORK = 6  # cycles per column of a visit: twice the plain ones, as measured
 
 
 class _Nodes(NamedTuple):
     """Box b is lane b % 16 of node b // 16. The leaves' boxes come first, and the root is last."""
 
-    lows: Floats  # (nodes, columns, 16)
+    lows: Floats  # (nodes, columns, 16): these three are the fields of `Box`
     highs: Floats
+    missing: Floats
     min_rows: Labels  # (nodes, 16): the lowest row index in the box, for breaking ties
     children: Labels  # (nodes, 16): a panel for a leaf, otherwise a node; -1 for an unused lane
     groups: Labels  # (nodes, 16): the group of all the rows in the box, or _MIXED
@@ -44,8 +48,8 @@ class QueryBatch(NamedTuple):
     rows: RowList
     groups: Labels
     panel: Floats  # (columns, 16)
-    low: Floats  # (columns,): the lower corner of the queries' bounding box
-    high: Floats
+    missing: Floats  # (columns, 16): 1 where the panel lacks a value
+    box: Box  # around all the queries
     heaps: Heap
     worst_rows: Indices  # (16,): a copy of each heap's farthest entry
     worst_dists: Floats
@@ -54,21 +58,26 @@ class QueryBatch(NamedTuple):
 class KdTree:
     def __init__(self, distances: RowDistances) -> None:
         self.distances, self.work = distances, 0.0
-        self._order = cell_order(distances.targets)
+        self._order = stratified_order(distances.targets, distances.params)
         self._panels = pack_panels(distances.targets.take(self._order, axis=0))
         self._indices = pad_to_panels(self._order, self._order[-1])
         children = _children(len(self._panels))
-        lows, highs = aligned_zeros((2, len(children), *self._panels.shape[1:]), np.float64)
-        self._nodes = _Nodes(lows, highs, np.zeros_like(children), children, children)
+        lows, highs, missing = aligned_zeros(
+            (3, len(children), *self._panels.shape[1:]), np.float64
+        )
+        self._nodes = _Nodes(lows, highs, missing, np.zeros_like(children), children, children)
         _compute_boxes(self._panels, self._indices, self._nodes)
-        is_self_query = distances.queries is distances.targets
-        self.query_order = self._order if is_self_query else cell_order(distances.queries)
+        self.query_order = self._order
+        if distances.queries is not distances.targets:
+            self.query_order = stratified_order(distances.queries, distances.params)
 
     def run(self, search: Search, positions: Indices, groups: Labels) -> float:
         """Answer the queries at the ascending `positions` in `query_order`, given the targets'
         `groups`. Return the estimated cycles per query.
         """
         targets = Targets(self._panels, self._indices, groups.take(self._indices))
+        if row_ids := self.distances.row_ids:
+            targets = targets._replace(ids=row_ids[1].take(self._indices))
         nodes = self._nodes._replace(groups=np.empty_like(self._nodes.children))
         _mark_groups(targets, nodes)
         count, width, visits = len(search.dists[0]), len(search.queries[0]), list[int]()
@@ -78,14 +87,16 @@ class KdTree:
             visits.append(_search_batches(search, self.query_order, chunk, targets, nodes, batch))
 
         parallel_for(run_range, len(positions), len(positions) * self.work)
-        return sum(visits) / max(len(positions), 1) * (45 + 3 * width) + 100 * count + 300
+        visit_work = 45 + width * (3 if search.params.plain else _WEIGHED_COLUMN_WORK)
+        return sum(visits) / max(len(positions), 1) * visit_work + 100 * count + 300
 
 
 def _empty_batch(width: int, count: int) -> QueryBatch:
     rows, groups = np.zeros(LANES, np.uint32), np.zeros(LANES, np.int32)
-    panel, low, high = np.zeros((width, LANES)), np.zeros(width), np.zeros(width)
+    panel, missing = aligned_zeros((2, width, LANES), np.float64)
+    box = Box(*np.zeros((3, width)))
     worst = np.zeros(LANES, np.int64), np.zeros(LANES)
-    return QueryBatch(rows, groups, panel, low, high, empty_heap(count, LANES), *worst)
+    return QueryBatch(rows, groups, panel, missing, box, empty_heap(count, LANES), *worst)
 
 
 def _children(leaves: int) -> Labels:
@@ -106,9 +117,24 @@ def _compute_boxes(panels: Floats, indices: Labels, nodes: _Nodes) -> None:
             nodes.min_rows[node, lane] = np.iinfo(np.int32).max
             continue
         lows, highs = (panels, panels) if is_leaf else (nodes.lows, nodes.highs)
-        set_bounds(lows[child], highs[child], nodes.lows[node, :, lane], nodes.highs[node, :, lane])
+        low, high, missing = _box_at(nodes, node, lane)
+        set_bounds(lows[child], highs[child], low, high)
+        for column in range(len(low)):
+            for half in (0, WIDE_LANES):
+                cells = simd.load(lows, (child, column, half))
+                lacking = simd.bits(cells == cells) ^ _ALL_WIDE_LANES  # noqa: PLR0124
+                if not is_leaf:
+                    lacking = simd.bits(simd.load(nodes.missing, (child, column, half)) > 0.0)
+                missing[column] = max(missing[column], lacking != 0)
+            if low[column] > high[column]:
+                low[column] = high[column] = np.nan
         min_rows = indices if is_leaf else nodes.min_rows
         nodes.min_rows[node, lane] = min(min_rows[child])
+
+
+@inlined
+def _box_at(nodes: _Nodes, node: int, lane: int) -> Box:
+    return Box(nodes.lows[node, :, lane], nodes.highs[node, :, lane], nodes.missing[node, :, lane])
 
 
 @kernel
@@ -156,7 +182,8 @@ def _search_batches(
 def _load_batch(search: Search, batch: QueryBatch, size: int) -> int:
     """Prepare the batch, and return its queries' common group, or a value that no box has."""
     group = signed(search.groups[batch.rows[0]])
-    batch.low[:], batch.high[:] = np.inf, -np.inf
+    low, high, missing = batch.box
+    low[:], high[:], missing[:] = np.nan, np.nan, 0
     batch.worst_dists[:], batch.worst_rows[:] = -np.inf, NO_NEIGHBOR
     for query in range(size):
         row = batch.rows[query]
@@ -166,8 +193,9 @@ def _load_batch(search: Search, batch: QueryBatch, size: int) -> int:
         group = group if search.groups[row] == group else _MIXED - 1
         for column in range(len(batch.panel)):
             batch.panel[column, query] = cell = search.queries[row, column]
-            batch.low[column] = min(batch.low[column], cell)
-            batch.high[column] = max(batch.high[column], cell)
+            batch.missing[column, query] = is_missing = np.isnan(cell)
+            low[column], high[column] = np.fmin(low[column], cell), np.fmax(high[column], cell)
+            missing[column] = max(missing[column], is_missing)
     return group
 
 
@@ -180,11 +208,12 @@ def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch,
     while depth >= 0:
         level, node = unsigned(depth), path[unsigned(depth)]
         if pending[level] == _UNOPENED:
-            lows, highs = nodes.lows[node], nodes.highs[node]
-            left, right = box_totals(batch.low, batch.high, lows, highs, search.params.kind)
+            boxes = Box(nodes.lows[node], nodes.highs[node], nodes.missing[node])
+            left, right = box_bounds(batch.box, boxes, search.params)
             simd.store(bounds, depth * LANES, left)
             simd.store(bounds, depth * LANES + WIDE_LANES, right)
-            pending[level] = simd.bits(simd.load(nodes.groups, (node, 0)) != group)
+            in_use = simd.load(nodes.children, (node, 0)) >= 0
+            pending[level] = simd.bits(in_use & (simd.load(nodes.groups, (node, 0)) != group))
         dists = batch.worst_dists
         worst = simd.maximum(simd.load(dists, 0), simd.load(dists, WIDE_LANES))
         limit = total_bound(-simd.lane_minimum(worst * -1.0), search.params)
@@ -228,8 +257,8 @@ def _nearest_box(bounds: Floats, min_rows: Labels, pending: int, limit: float) -
 @inlined
 def _active_queries(search: Search, batch: QueryBatch, nodes: _Nodes, node: int, lane: int) -> int:
     """Return a bit mask of the queries that may find a neighbour in the box."""
-    low, high = nodes.lows[node, :, unsigned(lane)], nodes.highs[node, :, unsigned(lane)]
-    left, right = box_totals(low, high, batch.panel, batch.panel, search.params.kind)
+    box, points = _box_at(nodes, node, unsigned(lane)), Box(batch.panel, batch.panel, batch.missing)
+    left, right = box_bounds(box, points, search.params)
     min_row, queries = nodes.min_rows[node, unsigned(lane)], 0
     for half, totals in ((0, left), (WIDE_LANES, right)):
         dists, rows = simd.load(batch.worst_dists, half), simd.load(batch.worst_rows, half)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances import metric_kernel
-from kentron.algorithms.distances.metric_kernel import KernelParams, as_distance, total_bound
+from kentron.algorithms.distances.bounds import panel_totals, total_bound, weighed_panel_totals
+from kentron.algorithms.distances.metric_kernel import KernelParams, as_distance
 from kentron.algorithms.distances.spaces import RowDistances
 from kentron.algorithms.neighbors.heap import Heap, push
 from kentron.algorithms.runtime import simd
@@ -18,6 +18,7 @@ class Search(NamedTuple):
     """Each query seeks targets that are outside its own group and within that group's limit."""
 
     queries: Floats  # (queries, columns)
+    ids: Labels  # (queries,): a target with the same id is at distance 0; empty if there are none
     params: KernelParams
     groups: Labels  # (queries,)
     limits: Floats  # (groups,), or empty for no limits
@@ -31,12 +32,14 @@ class Targets(NamedTuple):
     panels: Floats  # (panels, columns, 16)
     indices: Labels  # (panels, 16): the row in each lane
     groups: Labels
+    ids: Labels = np.empty((0, LANES), np.int32)  # see `Search.ids`
 
 
 def empty_search(distances: RowDistances, count: int, groups: Labels) -> Search:
     shape = distances.height, count
     found = np.empty(shape, np.int64), np.empty(shape)
-    return Search(distances.queries, distances.params, groups, np.empty(0), *found)
+    ids = distances.row_ids[0] if distances.row_ids else np.empty(0, np.int32)
+    return Search(distances.queries, ids, distances.params, groups, np.empty(0), *found)
 
 
 def pad_to_panels(values: Indices | Labels, padding: int = 0, lanes: int = LANES) -> Labels:
@@ -55,8 +58,8 @@ def scan_panel(
     search: Search, row: int, targets: Targets, panel: int, heap: Heap, totals: Floats
 ) -> None:
     """Push a panel's eligible rows onto the query's heap. `totals` is scratch space for 16."""
-    query, params = search.queries[row], search.params
-    left, right = metric_kernel.panel_totals(query, targets.panels[panel], params.kind)
+    params = search.params
+    left, right = _totals(search, row, targets, panel)
     simd.store(totals, 0, left)
     simd.store(totals, WIDE_LANES, right)
     other_group = simd.bits(simd.load(targets.groups, (panel, 0)) != search.groups[row])
@@ -70,6 +73,22 @@ def scan_panel(
         lane = unsigned(simd.lowest_bit(lanes))
         lanes &= lanes - 1
         push(heap, signed(targets.indices[panel, lane]), as_distance(totals[lane], params))
+
+
+@inlined
+def _totals(search: Search, row: int, targets: Targets, panel: int) -> tuple[Vector, Vector]:
+    query, cells = search.queries[row], targets.panels[panel]
+    if search.params.plain:
+        return panel_totals(query, cells, search.params.kind)
+    left, right = weighed_panel_totals(query, cells, search.params)
+    if len(search.ids):
+        same = simd.bits(simd.load(targets.ids, (panel, 0)) == search.ids[row])
+        left = simd.where(simd.as_mask(~same), left, 0.0)
+        right = simd.where(simd.as_mask(~same >> WIDE_LANES), right, 0.0)
+    # A cap or a missing value would bring an unused lane back from infinity.
+    left = simd.where(simd.load(cells, (0, 0)) == np.inf, simd.broadcast(np.inf), left)
+    right = simd.where(simd.load(cells, (0, WIDE_LANES)) == np.inf, simd.broadcast(np.inf), right)
+    return left, right
 
 
 @inlined
