@@ -12,10 +12,10 @@ from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.mixture.em import Mixture, run_em
-from kentron.algorithms.spectral.partition import cluster_space
+from kentron.algorithms.spectral.partition import SpectralProblem
 
 SOLVERS = {
-    "Kentron": lambda rows, k: cluster_space(RowSpace(rows, Metric()), k, 0).labels,
+    "Kentron": lambda rows, k: SpectralProblem(RowSpace(rows, Metric()), 0).fit(k).labels,
     "scikit-learn": lambda rows, k: SpectralClustering(
         k, affinity="nearest_neighbors", random_state=0
     ).fit_predict(rows),

@@ -15,7 +15,7 @@ from kentron.algorithms.imputation import fill_from_neighbors
 from kentron.algorithms.medoids import find_medoids
 from kentron.algorithms.mixture.fit import MixtureProblem
 from kentron.algorithms.silhouette import silhouettes
-from kentron.algorithms.spectral.partition import cluster_space
+from kentron.algorithms.spectral.partition import SpectralProblem
 from tests.samples import blobs, with_missing
 
 PRIOR, NO_COLUMNS = gaussian_prior(np.zeros(3), 0.1), np.zeros(3, bool)
@@ -25,7 +25,7 @@ ON_COMPLETE_ROWS = {
     "ward": chains.ward,
     "single": lambda rows: spanning_tree(RowSpace(rows, Metric())),
     "bayesian": lambda rows: bayesian.build_tree(rows[:200], PRIOR, 1.0),
-    "spectral": lambda rows: cluster_space(RowSpace(rows, Metric()), 5, 0),
+    "spectral": lambda rows: SpectralProblem(RowSpace(rows, Metric()), 0).fit(5),
 }
 ON_INCOMPLETE_ROWS = {
     "medoids": lambda rows: find_medoids(space_of(rows), 4, None, 0),

@@ -12,7 +12,7 @@ from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.kmeans.fit import check_distinct
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows
 from kentron.algorithms.runtime.execution import stage
-from kentron.algorithms.spectral.partition import SpectralFit, cluster_graph, cluster_space
+from kentron.algorithms.spectral.partition import SpectralFit, SpectralProblem, cluster_graph
 from kentron.errors import DataError
 from kentron.methods.choice_of_k import chooser_for_distances, report_choice
 from kentron.methods.distance_input import DistanceInput, clustering_from_labels, prepare_distances
@@ -28,12 +28,13 @@ def spectral(source: TableSource, options: SpectralOptions) -> Output[SpectralRe
     prepared, space, _, graph = data = prepare_distances(source, options, keep_similarities=True)
     if graph is not None:
         _make_adjacency(graph, options.k or 1)
+    problem = SpectralProblem(space, options.seed)
 
     @cache
     def fit_for(k: int | None) -> SpectralFit:
         with stage("clustering", 0.1 if options.k else 0.4, 0.95):
             if graph is None:
-                return cluster_space(space, k, options.seed)
+                return problem.fit(k)
             return cluster_graph(graph, space, k, options.seed)
 
     k, fields = (options.k, {}) if options.k else _choose_k(data, fit_for)
@@ -57,7 +58,7 @@ def _choose_k(
         pieces = fit_for(None).labels[sample]
     elif choice.structure != "none" or (len(rows) >= _MIN_SURE_ROWS and rows.shape[1] > 1):
         with stage("choosing k", 0.25, 0.4):
-            pieces = cluster_space(RowSpace(rows, Metric()), None, seed=0, max_graphs=1).labels
+            pieces = SpectralProblem(RowSpace(rows, Metric()), 0, max_graphs=1).fit(None).labels
     count = count_groups(pieces)
     has_finer_groups = choice.structure == "clear" and choice.chosen.groups > count
     if count == 1 or (has_finer_groups and data.similarities is None and are_round(rows, pieces)):

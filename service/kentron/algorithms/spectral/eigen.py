@@ -2,37 +2,37 @@
 
 The method is subspace iteration, which unlike Lanczos reliably finds the repeated eigenvalues of a
 disconnected graph. It filters with a Chebyshev polynomial (Zhou and Saad 2007). That converges
-slowly on long, thin graphs, but those are cheap to factorise, so they use inverse iteration.
+slowly where eigenvalues are tiny, as on a long, thin graph or one that is nearly in pieces, so
+there LOBPCG (Knyazev 2001) takes over, with a multigrid preconditioner.
 """
 
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
+from scipy.sparse.csgraph import connected_components
 
-from kentron.algorithms.arrays import Floats, Matrix
+from kentron.algorithms.arrays import Floats, Singles
 from kentron.algorithms.matrix.rows import aligned_zeros
-from kentron.algorithms.runtime import simd
-from kentron.algorithms.runtime.compiler import kernel, unsigned
-from kentron.algorithms.runtime.execution import parallel_for, report
+from kentron.algorithms.runtime.execution import report
 from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
-from kentron.algorithms.spectral.graph import Csr, Graph, csr_arrays
+from kentron.algorithms.spectral.blocks import each_slice, inner_products
+from kentron.algorithms.spectral.graph import Graph
+from kentron.algorithms.spectral.laplacian import Laplacian
+from kentron.algorithms.spectral.multigrid import Multigrid
 
 _DENSE_ROWS = 200  # up to here, a dense solver costs less than iterating
 _SPARE_VECTORS = 4  # extra vectors put the cutoff above the wanted values, which speeds convergence
 _MAX_GROWTH = 9  # a filter amplifies by at most cosh(9), about 4000, or low vectors swamp the rest
 _MAX_DEGREE, _MAX_ROUNDS = 120, 60  # together they bound the work if convergence stalls
 _FIRST_CUTOFF = 0.2  # a guess in the spectrum's range of 0 to 2; later rounds use Ritz values
-_MAX_BANDWIDTH = 4000  # rows; bounds the memory of the LU factors
-# The next three estimate work, in products with the graph, to choose between the two methods.
-_CHEBYSHEV_STEPS = 25  # filtering takes this many, divided by the square root of the cutoff
-_SOLVING_STEPS = 600  # inverse iteration takes about this many, after factoring
-_FACTORING_RATE = 8  # operations of a factorisation in the time of one edge of a product
-_SHIFT = 1e-10  # makes the singular Laplacian invertible; smaller eigenvalues count as 0
-_MAX_CONDITION = 1e10  # a Gram matrix worse than this keeps under 6 digits, so QR is used instead
+# Filtering takes about 25 products with the graph, divided by the square root of the cutoff. Below
+# this cutoff that is over 600, which is about what LOBPCG costs.
+_MIN_CUTOFF = (25 / 600) ** 2
+_MAX_ITERATIONS = 200  # of LOBPCG, which usually takes 5 to 30
+_UNDERESTIMATE = 10  # about how far a multigrid cycle can fall short of the true inverse
+_NEGLIGIBLE = 1e-10  # smaller eigenvalues count as 0; adding this makes the Laplacian invertible
+_MAX_CONDITION = 1e10  # a Gram matrix worse than this keeps under 6 digits
 _TOLERANCE = 4e-6  # the relative error allowed in an eigenvalue
 
 
@@ -43,38 +43,179 @@ class Spectrum(NamedTuple):
 
 
 def lowest_eigenpairs(graph: Graph, count: int, random: np.random.Generator) -> Spectrum:
-    size, adjacency = graph.shape[0], _normalised(graph)
-    width = _block_width(count, LANES)
-    if size <= max(_DENSE_ROWS, 4 * width):
-        dense = adjacency if isinstance(adjacency, np.ndarray) else adjacency.toarray()
-        values, vectors = linalg.eigh(np.eye(size) - dense, subset_by_index=(0, count - 1))
+    laplacian = Laplacian(graph, degrees := graph @ np.ones(size := graph.shape[0]))
+    if size <= max(_DENSE_ROWS, 4 * _block_width(count, LANES)):
+        values, vectors = linalg.eigh(laplacian.dense(), subset_by_index=(0, count - 1))
         return Spectrum(np.maximum(values, 0), vectors)
+    known = _null_vectors(graph, degrees)
+    wanted = max(count - known.shape[1], 1)
+    min_cutoff = 0 if isinstance(graph, np.ndarray) else _MIN_CUTOFF
+    values, vectors, converged = _subspace_iteration(laplacian, known, wanted, min_cutoff, random)
+    if not (converged or isinstance(graph, np.ndarray)):
+        vectors = np.ascontiguousarray(vectors[:, : _block_width(wanted, WIDE_LANES)])
+        multigrid = Multigrid(graph, _NEGLIGIBLE * degrees)
+        values, vectors, converged = _lobpcg(laplacian, known, wanted, multigrid, vectors)
+    values = np.r_[np.zeros(known.shape[1]), np.maximum(values, 0)]
+    vectors = np.hstack([known[:, :count].toarray(), vectors[:, :wanted]])
+    return Spectrum(values[:count], vectors[:, :count], converged)
 
-    laplacian, values = _Laplacian(adjacency), np.full(width, _FIRST_CUTOFF)
-    block = random.random((size, width)) - 0.5
-    residuals, excess = laplacian.times(block) - block * values, np.full(count, np.inf)
+
+def _null_vectors(graph: Graph, degrees: Floats) -> sparse.csr_array:
+    """Return a unit eigenvector of eigenvalue 0 for each component of a sparse graph."""
+    if isinstance(graph, np.ndarray):
+        return sparse.csr_array((len(graph), 0))
+    _, labels = connected_components(graph, connection="strong")
+    cells = np.sqrt(degrees / np.bincount(labels, degrees)[labels])
+    return sparse.csr_array((cells, labels, np.arange(len(labels) + 1)))
+
+
+def _deflate(block: Floats, known: sparse.csr_array) -> None:
+    """Make the block orthogonal to the `known` vectors, so that it converges to the next ones."""
+    if known.nnz:
+        overlaps = known.T @ block
+
+        def subtract(rows: slice) -> None:
+            block[rows] -= known.data[rows, None] * overlaps[known.indices[rows]]
+
+        each_slice(block, subtract)
+
+
+def _subspace_iteration(
+    laplacian: Laplacian,
+    known: sparse.csr_array,
+    count: int,
+    min_cutoff: float,
+    random: np.random.Generator,
+) -> Spectrum:
+    """Return the spare vectors too. Give up once the cutoff is heading below `min_cutoff`."""
+    shape = known.shape[0], _block_width(count, LANES)
+    block, residuals = aligned_zeros(shape, np.float64), aligned_zeros(shape, np.float64)
+    workspace = aligned_zeros((3, *shape), np.float32)
+    random.random(out=block)
+    block -= 0.5
+    _deflate(block, known)
+    laplacian.multiply(block, _FIRST_CUTOFF, residuals)
+    values, excess = np.full(shape[1], _FIRST_CUTOFF), np.full(count, np.inf)
     for round_ in range(_MAX_ROUNDS):
-        if laplacian.prefers_solving(values[-1]):
-            block = laplacian.solved(block[:, : _block_width(count, WIDE_LANES)])
-        else:
-            block = laplacian.filtered(block, values, residuals, _degree(values, excess))
+        last_cutoff = values[-1]
+        _filter(laplacian, block, values, residuals, _degree(values, excess), workspace)
+        _deflate(block, known)
         block, gram = _well_conditioned(block)
-        image = laplacian.times(block)
-        values, rotation = linalg.eigh(block.T @ image, gram, check_finite=False)
-        block = block @ rotation
-        residuals = image @ rotation - block * values
+        laplacian.multiply(block, 0, residuals)
+        values, lengths = _rayleigh_ritz(block, residuals, gram)
         # An eigenvalue's error is about its squared residual divided by the block's last value.
-        allowed = np.abs((_TOLERANCE * values + _SHIFT) * values[-1]) ** 0.5 + 10 * _SHIFT
-        excess = (np.einsum("ij,ij->j", residuals, residuals) ** 0.5 / allowed)[:count]
-        if converged := bool(excess.max() < 1):
+        allowed = np.abs(_allowed_errors(values) * values[-1]) ** 0.5 + 10 * _NEGLIGIBLE
+        excess = (lengths / allowed)[:count]
+        # The cutoff is an upper bound, so assume that it falls by the same factor again.
+        if excess.max() < 1 or values[-1] ** 2 < min_cutoff * last_cutoff:
             break
         report(round_ / (round_ + 5))
-    return Spectrum(np.maximum(values[:count], 0), block[:, :count], converged)
+    return Spectrum(values, block, bool(excess.max() < 1))
+
+
+def _filter(
+    laplacian: Laplacian,
+    block: Floats,
+    values: Floats,
+    residuals: Floats,
+    degree: int,
+    workspace: Singles,
+) -> None:
+    """Damp the spectrum above the last of `values`. `residuals` is L · block - block · values.
+
+    Only the change to the block is computed. Its rounding error shrinks with the residuals, so
+    float32 is enough (Kodali, Ramakrishnan and Motamarri 2025).
+    """
+    cutoff = values[-1]
+    middle, radius = (2 + cutoff) / 2, (2 - cutoff) / 2
+    rates = _growth_rates(values, cutoff)
+    gains = np.cosh(np.outer(np.arange(degree + 1), rates)).astype(np.float32)
+    forcing, previous, change = workspace
+
+    def begin(rows: slice) -> None:
+        forcing[rows] = change[rows] = residuals[rows] / -radius
+        previous[rows] = 0
+
+    each_slice(block, begin)
+    for gain in 2 * gains[1:degree]:
+        laplacian.step(change, -2 / radius, middle, forcing, gain, previous)
+        previous, change = change, previous
+
+    def end(rows: slice) -> None:
+        block[rows] += change[rows] / gains[degree]
+
+    each_slice(block, end)
+
+
+def _lobpcg(
+    laplacian: Laplacian, known: sparse.csr_array, count: int, multigrid: Multigrid, start: Floats
+) -> Spectrum:
+    """Each iteration takes the best vectors in the span of three blocks: the current vectors,
+    their preconditioned residuals, and the step before.
+    """
+    vectors, width = start, start.shape[1]
+    corrections, steps, image = aligned_zeros((3, *start.shape), np.float64)
+    blocks = vectors, corrections, steps
+
+    def products_with(right: Floats) -> Floats:
+        return np.vstack([inner_products(block, right) for block in blocks])
+
+    def advance(rows: slice) -> None:
+        own, corrected, repeated = np.split(rotation, 3)
+        steps[rows] = corrections[rows] @ corrected + steps[rows] @ repeated
+        vectors[rows] = vectors[rows] @ own + steps[rows]
+
+    def to_residuals(rows: slice) -> None:
+        image[rows] -= vectors[rows] * values
+
+    for iteration in range(_MAX_ITERATIONS):
+        axes = _orthonormalising(np.hstack([products_with(block) for block in blocks]))
+        projected = np.hstack(
+            [products_with(laplacian.multiply(each, 0, image)) for each in blocks]
+        )
+        values, rotation = np.linalg.eigh(axes.T @ projected @ axes)
+        values, rotation = values[:width], axes @ rotation[:, :width]
+        each_slice(vectors, advance)
+        each_slice(laplacian.multiply(vectors, 0, image), to_residuals)
+        _deflate(multigrid.solve(image, corrections), known)
+        # An eigenvalue's error is about rᵀ L⁻¹ r, where r is its residual.
+        errors = _UNDERESTIMATE * np.einsum("ij,ij->j", image, corrections)
+        if converged := bool((errors < _allowed_errors(values))[:count].all()):
+            break
+        report(iteration / (iteration + 10))
+    return Spectrum(values, vectors, converged)
+
+
+def _orthonormalising(gram: Floats) -> Floats:
+    """Return the map from a block to an orthonormal basis, less the directions lost to rounding."""
+    lengths = np.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** 0.5
+    squares, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
+    kept = squares * _MAX_CONDITION > squares[-1]
+    return np.asarray(axes[:, kept] / np.sqrt(squares[kept]) / lengths[:, None])
+
+
+def _allowed_errors(values: Floats) -> Floats:
+    return _TOLERANCE * values + _NEGLIGIBLE
+
+
+def _rayleigh_ritz(block: Floats, image: Floats, gram: Floats) -> tuple[Floats, Floats]:
+    """Turn the block into Ritz vectors, and its `image` under L into their residuals.
+
+    Return the Ritz values and the lengths of the residuals.
+    """
+    values, rotation = linalg.eigh(inner_products(block, image), gram, check_finite=False)
+
+    def rotate(rows: slice) -> Floats:
+        block[rows] = vectors = block[rows] @ rotation
+        residuals = np.subtract(image[rows] @ rotation, vectors * values, out=image[rows])
+        return np.asarray(np.einsum("ij,ij->j", residuals, residuals))
+
+    return values, each_slice(block, rotate) ** 0.5
 
 
 def _well_conditioned(block: Floats) -> tuple[Floats, Floats]:
     """Return a well-conditioned basis of the block's span, and its Gram matrix."""
-    gram = block.T @ block
+    gram = inner_products(block, block)
     eigenvalues = np.linalg.eigvalsh(gram)
     if eigenvalues[0] * _MAX_CONDITION > eigenvalues[-1]:
         return block, gram
@@ -96,101 +237,3 @@ def _degree(values: Floats, excess: Floats) -> int:
     rates = _growth_rates(np.append(0, values[: len(excess)]), values[-1]) + 1e-9
     needed = (np.log1p(4 * excess) / rates[1:]).max()
     return int(np.clip(min(needed, _MAX_GROWTH / rates[0]), 2, _MAX_DEGREE))
-
-
-def _normalised(graph: Graph) -> Graph:
-    """Return D^(-1/2) W D^(-1/2)."""
-    factors = (graph @ np.ones(graph.shape[0])) ** -0.5
-    if isinstance(graph, np.ndarray):
-        return graph * factors[:, None] * factors
-    weights = graph.data * factors.repeat(np.diff(graph.indptr)) * factors.take(graph.indices)
-    return sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)
-
-
-class _Laplacian:
-    def __init__(self, adjacency: Graph) -> None:
-        self._adjacency, self._last_cutoff, self._solves = adjacency, _FIRST_CUTOFF, False
-        if not isinstance(adjacency, np.ndarray):
-            self._starts, self._columns, weights = csr_arrays(adjacency)
-            self._weights = {np.float64: weights, np.float32: weights.astype(np.float32)}
-
-    def times(self, block: Floats) -> Floats:
-        image = np.zeros_like(block)
-        self._step(block, 1, 0, block, np.zeros(block.shape[1]), image)
-        return image
-
-    def filtered(self, block: Floats, values: Floats, residuals: Floats, degree: int) -> Floats:
-        """Damp the spectrum above the last of `values`. `residuals` is L · block - block · values.
-
-        Only the change to the block is computed. Its rounding error shrinks with the residuals, so
-        float32 is enough (Kodali, Ramakrishnan and Motamarri 2025).
-        """
-        cutoff = values[-1]
-        middle, radius = (2 + cutoff) / 2, (2 - cutoff) / 2
-        rates = _growth_rates(values, cutoff)
-        gains = np.cosh(np.outer(np.arange(degree + 1), rates)).astype(np.float32)
-        forcing, previous, change = aligned_zeros((3, *block.shape), np.float32)
-        forcing[:] = change[:] = residuals / -radius
-        for gain in 2 * gains[1:degree]:
-            self._step(change, -2 / radius, middle, forcing, gain, previous)
-            previous, change = change, previous
-        return np.asarray(block + change / gains[degree])
-
-    def _step(
-        self, block: Matrix, scale: float, shift: float, forcing: Matrix, gains: Matrix, out: Matrix
-    ) -> None:
-        """Replace `out` by scale · (L - shift) · block + forcing · gains - out."""
-        if isinstance(self._adjacency, np.ndarray):
-            out[:] = scale * ((1 - shift) * block - self._adjacency @ block) + forcing * gains - out
-            return
-        entries = self._starts, self._columns, self._weights[block.dtype.type]
-        terms, work = (float(scale), float(shift)), len(self._columns) * block[0].nbytes / 20
-        parallel_for(_sparse_step, len(block), work, entries, block, terms, forcing, gains, out)
-
-    def prefers_solving(self, cutoff: float) -> bool:
-        """Whether to use inverse iteration from now on. Factoring is cubic in the bandwidth."""
-        # The cutoff is an upper bound, so assume that it falls by the same factor again.
-        steps = _CHEBYSHEV_STEPS / max(cutoff * cutoff / self._last_cutoff, _SHIFT) ** 0.5
-        self._last_cutoff = max(cutoff, _SHIFT)
-        if not (self._solves or isinstance(self._adjacency, np.ndarray) or steps < _SOLVING_STEPS):
-            factoring = self._bandwidth**3 / self._adjacency.nnz / _FACTORING_RATE
-            self._solves = self._bandwidth <= _MAX_BANDWIDTH and _SOLVING_STEPS + factoring < steps
-        return self._solves
-
-    def solved(self, block: Floats) -> Floats:
-        return np.ascontiguousarray(self._lu.solve(block))
-
-    @cached_property
-    def _bandwidth(self) -> int:
-        positions = np.argsort(reverse_cuthill_mckee(sparse.csr_array(self._adjacency), True))
-        return int(np.abs(positions[self._columns] - positions.repeat(np.diff(self._starts))).max())
-
-    @cached_property
-    def _lu(self) -> Any:
-        identity = sparse.eye_array(self._adjacency.shape[0])
-        shifted = sparse.csc_array((1 + _SHIFT) * identity - self._adjacency)
-        return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-
-
-@kernel
-def _sparse_step(
-    graph: Csr,
-    block: Matrix,
-    terms: tuple[float, float],
-    forcing: Matrix,
-    gains: Matrix,
-    out: Matrix,
-    start: int,
-    stop: int,
-) -> None:
-    starts, columns, weights = graph
-    scale, shift = terms
-    for row in range(start, stop):
-        for lane in range(0, block.shape[1], 64 // block.itemsize):
-            product = simd.load(block, (row, lane)) * (shift - 1)
-            for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):
-                neighbor = simd.load(block, (columns[entry], lane))
-                product = simd.multiply_add(neighbor, weights[entry], product)
-            forced = simd.load(forcing, (row, lane)) * simd.load(gains, lane)
-            rest = forced - simd.load(out, (row, lane))
-            simd.store(out, (row, lane), simd.multiply_add(product, -scale, rest))

@@ -7,19 +7,22 @@ the one with the lowest normalised cut across all the graphs is kept.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances.spaces import Space
+from kentron.algorithms.distances.spaces import RowSpace, Space
 from kentron.algorithms.hierarchy.spanning import spanning_tree
 from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.kmeans.fit import KMeans, check_distinct
 from kentron.algorithms.matrix.labels import first_rows
 from kentron.algorithms.matrix.scaling import unit_rows
 from kentron.algorithms.neighbors import nearest_neighbors
+from kentron.algorithms.neighbors.cells import stratified_order
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
+from kentron.algorithms.runtime.simd import LANES
+from kentron.algorithms.spectral.blocks import pivot_rows
 from kentron.algorithms.spectral.eigen import Spectrum, lowest_eigenpairs
 from kentron.algorithms.spectral.graph import Affinity, Graph, normalised_cut, similarity_graphs
 
@@ -30,6 +33,7 @@ _MAX_EIGENGAP_K = 36  # the largest k that eigengaps can choose, which bounds th
 _CLEAR_GAP, _DECISIVE_GAP = 12, 300  # eigenvalue ratios: the least that counts, and a cap
 _NEGLIGIBLE_CUT = 0.01  # added to relative cuts, so that one near 0 cannot dominate a sum of logs
 _JOINING_ROWS = 5000  # rows sampled to join components, since a spanning tree may be quadratic
+_CACHED_CELLS = 1 << 18  # 1 MiB of float32: eigenvectors this small stay in a core's cache
 
 
 class SpectralFit(NamedTuple):
@@ -38,32 +42,55 @@ class SpectralFit(NamedTuple):
     converged: bool = True
 
 
-def cluster_space(space: Space, k: int | None, seed: int, max_graphs: int = 3) -> SpectralFit:
-    """Cluster a space by its neighbour graphs. With no `k`, the eigengap chooses it."""
-    if space.count == 1 or k == space.count == 2:
-        check_distinct(k or 1, 1 + int(space.between().matrix().any()))
-        labels = np.arange(space.count, dtype=np.int32)
-        return SpectralFit(labels, np.array([0.0, 2.0])[: space.count])
-    extra_graphs = sum(space.count <= rows for rows in _MAX_ROWS_FOR_EXTRA_GRAPHS)
-    affinities = _AFFINITIES[: min(1 + extra_graphs, max_graphs)]
-    half_cluster = max(2, space.count // (k or 2) // 2)  # the limit on a neighbourhood's size
-    count = min(max(params.neighbors for params in affinities), half_cluster, space.count - 1)
-    with stage("finding neighbours", 0, 0.3):
-        neighbors, dists = nearest_neighbors(space.between(), count, skip_self=True)
-    if (duplicates := dists == 0).any():  # they would make a scale 0, so cluster one row of each
+class SpectralProblem:
+    """Clusters a space by its neighbour graphs, which fits with different k share."""
+
+    def __init__(self, space: Space, seed: int, max_graphs: int = 3) -> None:
+        self._space, self._seed = space, seed
+        extra_graphs = sum(space.count <= rows for rows in _MAX_ROWS_FOR_EXTRA_GRAPHS)
+        self._affinities = _AFFINITIES[: min(1 + extra_graphs, max_graphs)]
+        self._max_graphs = max_graphs
+        self._linked: dict[int, list[sparse.csr_array] | _Distinct] = {}  # by neighbours per row
+
+    def fit(self, k: int | None) -> SpectralFit:
+        """With no `k`, the eigengap chooses it."""
+        space = self._space
+        if space.count == 1 or k == space.count == 2:
+            check_distinct(k or 1, 1 + int(space.between().matrix().any()))
+            labels = np.arange(space.count, dtype=np.int32)
+            return SpectralFit(labels, np.array([0.0, 2.0])[: space.count])
+        half_cluster = max(2, space.count // (k or 2) // 2)  # the limit on a neighbourhood's size
+        widest = max(params.neighbors for params in self._affinities)
+        if (count := min(widest, half_cluster, space.count - 1)) not in self._linked:
+            self._linked = {count: self._link(count)}
+        if isinstance(graphs := self._linked[count], _Distinct):
+            fit = graphs.problem.fit(k)
+            return fit._replace(labels=fit.labels[graphs.row_of])
+        fits, span = [], 0.7 / len(graphs)
+        for i, graph in enumerate(graphs):
+            with stage("finding eigenvectors", 0.3 + i * span, 0.3 + (i + 1) * span):
+                fits.append(cluster_graph(graph, space, k, self._seed))
+            k = k or int(fits[0].labels.max()) + 1
+        return _lowest_cut(fits, graphs)
+
+    def _link(self, count: int) -> list[sparse.csr_array] | _Distinct:
+        space = self._space
+        with stage("finding neighbours", 0, 0.3):
+            neighbors, dists = nearest_neighbors(space.between(), count, skip_self=True)
+        if not (duplicates := dists == 0).any():
+            return similarity_graphs(neighbors, dists, self._affinities)
         pairs = np.nonzero(duplicates)[0], neighbors[duplicates]
         links = sparse.coo_array((duplicates[duplicates], pairs), shape=(space.count,) * 2)
-        distinct, distinct_of = connected_components(links, directed=False)
-        fit = cluster_space(space.subset(first_rows(distinct_of, distinct)), k, seed, max_graphs)
-        return fit._replace(labels=fit.labels[distinct_of])
-    check_distinct(k or 1, space.count)
-    graphs = similarity_graphs(neighbors, dists, affinities)
-    fits, span = [], 0.7 / len(graphs)
-    for i, graph in enumerate(graphs):
-        with stage("finding eigenvectors", 0.3 + i * span, 0.3 + (i + 1) * span):
-            fits.append(cluster_graph(graph, space, k, seed))
-        k = k or int(fits[0].labels.max()) + 1
-    return _lowest_cut(fits, graphs)
+        distinct, row_of = connected_components(links, directed=False)
+        subset = space.subset(first_rows(row_of, distinct))
+        return _Distinct(SpectralProblem(subset, self._seed, self._max_graphs), row_of)
+
+
+class _Distinct(NamedTuple):
+    """Equal rows would make a scale 0, so one row of each is clustered."""
+
+    problem: SpectralProblem
+    row_of: Labels  # each row's position among the distinct ones
 
 
 def _lowest_cut(fits: list[SpectralFit], graphs: list[sparse.csr_array]) -> SpectralFit:
@@ -86,10 +113,21 @@ def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Spect
     count = min((k or _MAX_EIGENGAP_K) + 1, space.count)
     size = 60 * (count + 16) * space.count  # bytes, for several copies of the padded block
     require_memory(size, f"Finding {count:,} eigenvectors", "Lower k, or use `kmeans`.")
+    graph, order = _with_near_rows_together(graph, space, count)
     spectrum = lowest_eigenpairs(graph, count, np.random.default_rng(seed))
-    k = k or _k_by_eigengap(spectrum, components)
-    labels = component_of if k == components else _cluster_embedding(spectrum.vectors[:, :k])
+    k, labels = k or _k_by_eigengap(spectrum, components), component_of
+    if k != components:
+        labels[order] = _cluster_embedding(np.ascontiguousarray(spectrum.vectors[:, :k]))
     return SpectralFit(labels, spectrum.values, spectrum.converged)
+
+
+def _with_near_rows_together(graph: Graph, space: Space, vectors: int) -> tuple[Graph, Indices]:
+    """Renumber the rows in k-d order, so that a product finds each row's neighbours in the cache."""
+    is_large = space.count * max(vectors, LANES) > _CACHED_CELLS
+    if not (is_large and isinstance(space, RowSpace)) or space.packs_bits:
+        return graph, np.arange(space.count)
+    order = stratified_order(space.coordinates, space.params)
+    return graph[order][:, order], order
 
 
 def _cluster_embedding(vectors: Floats) -> Labels:
@@ -97,8 +135,7 @@ def _cluster_embedding(vectors: Floats) -> Labels:
     that a pivoted QR picks, about one from each cluster (Damle, Minden and Ying 2019).
     """
     directions = unit_rows(vectors)[0]
-    _, pivots = linalg.qr(vectors.T, mode="r", pivoting=True, check_finite=False)
-    left, _, right = np.linalg.svd(directions[pivots[: vectors.shape[1]]])
+    left, _, right = np.linalg.svd(directions[pivot_rows(vectors)])
     return KMeans(directions).fit_from(left @ right).label_rows()
 
 
