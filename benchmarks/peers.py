@@ -1,40 +1,68 @@
-"""Each task at a usual size, and the libraries that a user could call instead."""
+"""Each task on a table, and the libraries that a user could call instead.
+
+No peer takes categories, and few take gaps. So a peer's time includes filling gaps with the mean or
+the mode, and one-hot coding. Where Kentron uses Gower's metric, the peer gets columns on which the
+Manhattan distance is the same for complete rows.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-import ckmeans
 import fastcluster
 import genieclust
 import kmedoids
-import sklearnex.cluster
+import numpy as np
+import pandas as pd
 from scipy.cluster.hierarchy import fcluster
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist, squareform
 from sklearn import cluster, metrics
 from sklearn.decomposition import PCA
 from sklearn.impute import KNNImputer
 from sklearn.mixture import GaussianMixture
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import scale
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
-K = 8
+K, NEIGHBORS = 8, 10
 
 
 class Case(NamedTuple):
     task: str
-    shape: tuple[int, int]
+    rows: int  # at most; a table may have fewer
     options: dict
-    peers: dict[str, Callable]  # each takes the rows
+    peers: tuple[Callable, ...] = ()  # each takes the table, or for `predict` returns what does
     array: str = "labels"
-    gaps: float = 0
-    trained_by: str | None = None  # for `predict`: the case whose job it uses
+    numbers_only: bool = False
+    model: tuple[str, dict] | None = None  # for `predict`: the task and options that train it
 
 
-def kmeans_peers(k):
-    return {
-        "scikit-learn": lambda rows: cluster.KMeans(k, random_state=0).fit(rows),
-        "intelex": lambda rows: sklearnex.cluster.KMeans(k, random_state=0).fit(rows),
-    }
+class Encoder:
+    """Fills, scales and one-hot codes a table in plain NumPy, which is the quickest way."""
+
+    def __init__(self, table, gower):
+        numbers = table.select_dtypes("number")
+        self._means, self._hot = numbers.mean(), 0.5 if gower else 0.5**0.5
+        self._divisors = numbers.max() - numbers.min() if gower else numbers.std()
+        self._levels = {
+            name: table[name].value_counts().index for name in table if name not in numbers
+        }
+
+    def __call__(self, table):
+        numbers = table[self._means.index].to_numpy(float) - self._means.to_numpy()
+        parts = [np.where(np.isnan(numbers), 0, numbers) / self._divisors.to_numpy()]
+        for name, levels in self._levels.items():
+            codes, seen = pd.factorize(table[name])
+            ranks = np.append(levels.get_indexer(seen), 0).clip(0)  # a gap takes the mode
+            parts.append((self._hot * np.eye(len(levels)))[ranks][codes])
+        return np.hstack(parts)
+
+
+def _z_scores(table):
+    return Encoder(table, gower=False)(table)
+
+
+def _gower(table):
+    return Encoder(table, gower=True)(table)
 
 
 def scikit_sweep(rows, k_max=10):
@@ -46,95 +74,111 @@ def scikit_sweep(rows, k_max=10):
             metrics.silhouette_score(rows, labels, sample_size=min(len(rows), 8192), random_state=0)
 
 
-def _linkage(shape, method, peer):
-    peers = {"fastcluster": lambda rows: fcluster(peer(rows, method), K, "maxclust")}
-    return Case("hierarchical", shape, {"k": K, "linkage": method}, peers)
+def _sweep(table):
+    return scikit_sweep(_z_scores(table))
 
 
-def _spanning(shape, method, gini):
-    peers = {"genieclust": lambda rows: genieclust.Genie(K, gini_threshold=gini).fit(rows)}
-    return Case("hierarchical", shape, {"k": K, "linkage": method}, peers)
+def _scipy_matrix(table):
+    return squareform(pdist(_gower(table), "cityblock"))
 
 
-def _tree_query(rows, count):
-    return KDTree(rows, balanced_tree=False).query(rows, count, workers=-1)
+def _scikit_matrix(table):
+    return metrics.pairwise_distances(_gower(table), metric="manhattan", n_jobs=-1)
 
 
-def _brute_query(rows, count):
-    return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(rows).kneighbors(rows)
+def _tree(rows):
+    return partial(KDTree(rows, balanced_tree=False).query, p=1, workers=-1)
 
 
-def _spectral(rows):
-    return cluster.SpectralClustering(K, affinity="nearest_neighbors", random_state=0).fit(rows)
+def _nearest(table):
+    return _tree(rows := _gower(table))(rows, NEIGHBORS + 1)
 
 
-def _fasterpam(rows):
-    return kmedoids.fasterpam(metrics.pairwise_distances(rows), K, random_state=0)
+def _nearest_on_shared_columns(table):
+    search = NearestNeighbors(n_neighbors=NEIGHBORS, metric="nan_euclidean")
+    return search.fit(table.to_numpy(float)).kneighbors()
 
 
-def _nearest_center(rows):
-    return metrics.pairwise_distances_argmin_min(rows, rows[:K])
+def _pca(table):
+    return PCA(4).fit_transform(_z_scores(table))
 
 
-def _nearest_row(rows):
-    return KDTree(rows[::-1] + 0.01, balanced_tree=False).query(rows, workers=-1)
+def _knn_filling(table):
+    return KNNImputer().fit_transform((table - table.mean()) / table.std())
 
 
+def _fasterpam(table):
+    return kmedoids.fasterpam(_scipy_matrix(table), K, random_state=0)
+
+
+def _ward(table):
+    return fcluster(fastcluster.linkage_vector(_z_scores(table), "ward"), K, "maxclust")
+
+
+def _average(table):
+    return fcluster(fastcluster.linkage(_gower(table), "average", "cityblock"), K, "maxclust")
+
+
+def _genie(table, gini):
+    return genieclust.Genie(K, gini_threshold=gini, metric="manhattan").fit(_gower(table))
+
+
+def _spectral(table):
+    graph = kneighbors_graph(_gower(table), NEIGHBORS, p=1, include_self=True, n_jobs=-1)
+    model = cluster.SpectralClustering(K, affinity="precomputed", random_state=0)
+    return model.fit((graph + graph.T) / 2)
+
+
+def _mixture(table):
+    return GaussianMixture(K, random_state=0).fit(_z_scores(table))
+
+
+def _center_predictor(training):
+    encode = Encoder(training, gower=False)
+    model = cluster.KMeans(K, random_state=0).fit(encode(training))
+    return lambda table: model.predict(encode(table))
+
+
+def _row_predictor(training):
+    encode = Encoder(training, gower=True)
+    query = _tree(encode(training))
+    return lambda table: query(encode(table))
+
+
+def _linkage(rows, linkage, peer):
+    return Case("hierarchical", rows, {"k": K, "linkage": linkage}, (peer,))
+
+
+_PCA = {"scale": "zscore", "missing": "mean", "components": 4}
+_KNN = {"scale": "zscore", "missing": "knn"}
+_NEAREST = {"nearest": NEIGHBORS}
 CASES = {
-    "k-means": Case("kmeans", (50_000, 16), {"k": K}, kmeans_peers(K)),
-    "one column": Case(
-        "kmeans", (100_000, 1), {"k": K}, {"ckmeans": lambda rows: ckmeans.ckmeans(rows[:, 0], K)}
+    "elbow": Case("elbow", 2000, {"k_max": 10}, (_sweep,)),
+    "matrix": Case("proximity", 3000, {}, (_scipy_matrix, _scikit_matrix), "matrix"),
+    "nearest": Case("proximity", 20_000, _NEAREST, (_nearest,), "neighbors"),
+    "nearest, numbers": Case(
+        "proximity", 5000, _NEAREST, (_nearest_on_shared_columns,), "neighbors", numbers_only=True
     ),
-    "elbow": Case("elbow", (1000, 8), {"k_max": 10}, {"scikit-learn": scikit_sweep}),
-    "matrix": Case(
-        "proximity", (500, 32), {}, {"scikit-learn": metrics.pairwise_distances}, "matrix"
+    "fill, scale and PCA": Case("preprocess", 100_000, _PCA, (_pca,), "data"),
+    "kNN filling, numbers": Case(
+        "preprocess", 8000, _KNN, (_knn_filling,), "data", numbers_only=True
     ),
-    "nearest, narrow": Case(
-        "proximity",
-        (10_000, 3),
-        {"nearest": 10},
-        {"SciPy": lambda rows: _tree_query(rows, 11)},
-        "neighbors",
-    ),
-    "nearest, wide": Case(
-        "proximity",
-        (3000, 128),
-        {"nearest": 10},
-        {"scikit-learn": lambda rows: _brute_query(rows, 11)},
-        "neighbors",
-    ),
-    "scale and PCA": Case(
-        "preprocess",
-        (50_000, 16),
-        {"scale": "zscore", "components": 4},
-        {"scikit-learn": lambda rows: PCA(4).fit_transform(scale(rows))},
-        "data",
-    ),
-    "kNN filling": Case(
-        "preprocess",
-        (1000, 8),
-        {"missing": "knn"},
-        {"scikit-learn": lambda rows: KNNImputer().fit_transform(rows)},
-        "data",
-        gaps=0.05,
-    ),
-    "k-medoids": Case("kmedoids", (1000, 8), {"k": K}, {"kmedoids": _fasterpam}),
-    "ward": _linkage((3000, 8), "ward", fastcluster.linkage_vector),
-    "average": _linkage((1000, 8), "average", fastcluster.linkage),
-    "single, narrow": _spanning((10_000, 3), "single", gini=1),
-    "genie, wide": _spanning((3000, 32), "genie", gini=0.3),
-    "spectral": Case("spectral", (2000, 3), {"k": K}, {"scikit-learn": _spectral}),
-    "mixture": Case(
-        "mixture",
-        (10_000, 8),
-        {"k": K},
-        {"scikit-learn": lambda rows: GaussianMixture(K, random_state=0).fit(rows)},
-    ),
-    "bhc": Case("bhc", (500, 4), {}, {}),
+    "k-medoids": Case("kmedoids", 5000, {"k": K}, (_fasterpam,)),
+    "ward": _linkage(5000, "ward", _ward),
+    "average": _linkage(5000, "average", _average),
+    "single": _linkage(10_000, "single", partial(_genie, gini=1)),
+    "genie": _linkage(10_000, "genie", partial(_genie, gini=0.3)),
+    "spectral": Case("spectral", 5000, {"k": K}, (_spectral,)),
+    "mixture": Case("mixture", 10_000, {"k": K}, (_mixture,)),
+    "bhc": Case("bhc", 500, {}),
     "predict by center": Case(
-        "predict", (50_000, 16), {}, {"scikit-learn": _nearest_center}, trained_by="k-means"
+        "predict", 100_000, {}, (_center_predictor,), model=("kmeans", {"k": K})
     ),
     "predict by row": Case(
-        "predict", (10_000, 3), {}, {"SciPy": _nearest_row}, trained_by="single, narrow"
+        "predict",
+        10_000,
+        {},
+        (_row_predictor,),
+        model=("hierarchical", {"k": K, "linkage": "genie"}),
     ),
 }
