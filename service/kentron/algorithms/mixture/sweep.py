@@ -19,6 +19,8 @@ from kentron.algorithms.runtime.simd import WIDE_LANES, Vector
 
 _BLOCK = 64  # rows; one column of a block is 8 vectors, which AVX-512 keeps in registers
 _MAX_PARTS, _PART_ROWS = 16, 512  # rows are summed in fixed parts, so threads cannot change a sum
+_NEGLIGIBLE = 1e-40  # a posterior this small is lost to rounding in the M step, so it is skipped
+_FEW_ROWS = 8  # of a block; up to here, adding their moments one row at a time is quicker
 _LOG_TAU = float(np.log(2 * np.pi))
 
 
@@ -114,8 +116,11 @@ def _sweep(
                 for component in range(k):
                     posteriors[top + slot, component] = space.logs[component, slot]
             for component in range(0 if len(posteriors) else k):
-                _center(densities, component, space, incomplete, np.True_)
-                _add_moments(component, space, sums, incomplete > 0)
+                members = _members(space.logs, component)
+                if members:
+                    _center(densities, component, space, incomplete, np.True_)
+                    _add_moments(component, members, space, sums)
+                    _move_missing_cov(space.missing_cov, sums.scatters[component], incomplete)
             done[part], work = done[part] + count, work + count * row_work
         for component in range(k):
             _mirror(sums.scatters[component])
@@ -161,6 +166,9 @@ def _center(
     for slot in range(0, 0 if is_m_step else _BLOCK, WIDE_LANES):
         simd.store(space.logs, (component, slot), simd.broadcast(densities.constants[component]))
     for slot in space.incomplete[:incomplete]:
+        if is_m_step and not space.logs[component, slot] > _NEGLIGIBLE:
+            space.offsets[:, slot] = 0
+            continue
         for column in range(width):
             space.row[column] = space.cells[column, slot]
         precision = densities.precisions[component]
@@ -213,16 +221,53 @@ def _normalise(logs: Floats) -> float:
 
 
 @inlined
-def _add_moments(component: int, space: _Workspace, sums: Sums, has_missing: bool) -> None:
+def _members(posteriors: Floats, component: int) -> int:
+    """Return a bit mask of the block's rows that count for a component."""
+    members: int = simd.bits(_line(posteriors, component) > _NEGLIGIBLE)
+    return members
+
+
+@inlined
+def _add_moments(component: int, members: int, space: _Workspace, sums: Sums) -> None:
     offsets, scatter = space.offsets, sums.scatters[component]
+    if simd.count_ones(members) <= _FEW_ROWS:
+        while members:
+            slot = unsigned(simd.lowest_bit(members))
+            members &= members - 1
+            weight = space.logs[component, slot] * space.logs[len(space.logs) - 1, slot]
+            _add_row_moments(component, offsets[:, slot], weight, sums)
+        return
     weights = _line(space.logs, component) * _line(space.logs, len(space.logs) - 1)
     sums.masses[component] += simd.lane_sum(weights)
     for axis in range(len(offsets)):
         moments = weights * _line(offsets, axis)
         sums.shifts[component, axis] += simd.lane_sum(moments)
-        first, line = (0, scatter[axis]) if len(scatter) > 1 else (axis, scatter[0])
+        first, line = _stored_part(scatter, axis)
         for column in range(unsigned(first), unsigned(axis + 1)):
             line[column] += simd.lane_sum(moments * _line(offsets, column))
-        for column in range(first, axis + 1 if has_missing else 0):
-            line[column] += space.missing_cov[axis, column]
-            space.missing_cov[axis, column] = 0
+
+
+@inlined
+def _add_row_moments(component: int, offsets: Floats, weight: float, sums: Sums) -> None:
+    sums.masses[component] += weight
+    for axis in range(len(offsets)):
+        moment = weight * offsets[axis]
+        sums.shifts[component, axis] += moment
+        first, line = _stored_part(sums.scatters[component], axis)
+        for column in range(unsigned(first), unsigned(axis + 1)):
+            line[column] += moment * offsets[column]
+
+
+@inlined
+def _move_missing_cov(missing_cov: Floats, scatter: Floats, incomplete: int) -> None:
+    for axis in range(len(missing_cov) if incomplete else 0):
+        first, line = _stored_part(scatter, axis)
+        for column in range(first, axis + 1):
+            line[column] += missing_cov[axis, column]
+            missing_cov[axis, column] = 0
+
+
+@inlined
+def _stored_part(scatter: Floats, axis: int) -> tuple[int, Floats]:
+    """Return the first column that is summed in a row of a scatter matrix, and where that is."""
+    return (0, scatter[axis]) if len(scatter) > 1 else (axis, scatter[0])
