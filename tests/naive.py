@@ -123,3 +123,11 @@ def normalised_cut(graph, labels):
     return sum(
         graph[labels == c][:, labels != c].sum() / graph[labels == c].sum() for c in set(labels)
     )
+
+
+def one_hot(codes, widths, hot_values):
+    parts = [
+        cells if np.isnan(hot) else np.where(np.isnan(cells), np.nan, hot * (cells == range(width)))
+        for cells, width, hot in zip(codes.T[:, :, None], widths, hot_values, strict=True)
+    ]
+    return np.hstack(parts)

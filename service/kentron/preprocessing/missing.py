@@ -63,9 +63,8 @@ def fit_imputer(
     typical = np.nan_to_num(stats.mean)
     discrete = np.array([feature.is_category for feature in features])
     for column in np.flatnonzero(discrete):
-        seen = ~np.isnan(values[:, column])
-        seen_weights = None if weights is None else weights[seen]
-        typical[column] = np.bincount(values[seen, column].astype(int), seen_weights).argmax()
+        codes = np.fmax(values[:, column] + 1, 0).astype(int)  # 0 collects the missing ones
+        typical[column] = np.bincount(codes, weights)[1:].argmax()
     is_scaled = np.array([feature.is_scaled for feature in features]) & (stats.deviation > 0)
     divisors = np.where(is_scaled & (standardise or method == "em"), stats.deviation, 1.0)
     imputer, (height, width) = Imputer(method, typical, divisors, neighbors), values.shape

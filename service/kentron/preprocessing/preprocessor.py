@@ -15,6 +15,7 @@ from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.distances.metrics import METRICS, Metric, MetricType
 from kentron.algorithms.matrix.linear import PrincipalComponents, project
 from kentron.algorithms.matrix.scaling import rescaled, unit_rows
+from kentron.algorithms.one_hot import one_hot
 from kentron.preprocessing.features import BadCells, Feature
 from kentron.preprocessing.missing import Imputer
 from kentron.preprocessing.places import (
@@ -79,8 +80,8 @@ class Preprocessor(msgspec.Struct):
 
     def widths(self) -> list[int]:
         """How many coordinates each feature has before PCA."""
-        one_hot = not self.metric_type.on_codes
-        widths = [len(f.levels) if one_hot and f.type == "nominal" else 1 for f in self.features]
+        expands = not self.metric_type.on_codes
+        widths = [len(f.levels) if expands and f.type == "nominal" else 1 for f in self.features]
         for place in self._on_sphere():
             widths[place.longitude] = 2  # east and up
         return widths
@@ -129,16 +130,11 @@ class Preprocessor(msgspec.Struct):
             codes = rescaled(codes, self.shifts, self._code_divisors())
         if not (blocks := self._one_hot_blocks()) and not ups:
             return codes
-        expanded, starts = np.zeros((len(codes), sum(self.widths()))), self._starts()
-        plain = [feature for feature in range(len(self.features)) if feature not in blocks]
-        expanded[:, [starts[feature] for feature in plain]] = codes[:, plain]
+        starts, hot_values = np.array(self._starts()), np.full(len(self.features), np.nan)
+        hot_values[list(blocks)] = [hot for _, hot in blocks.values()]
+        expanded = one_hot(codes, starts, hot_values)
         for feature, up in ups.items():
             expanded[:, starts[feature] + 1] = up
-        for feature, (block, hot) in blocks.items():
-            is_missing = np.isnan(codes[:, feature])
-            levels = np.where(is_missing, 0, codes[:, feature]).astype(int)
-            expanded[np.arange(len(expanded)), block.start + levels] = hot
-            expanded[is_missing, block] = np.nan
         return expanded
 
     def project(self, expanded: Matrix) -> Matrix:

@@ -4,6 +4,7 @@ import io
 import math
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -148,11 +149,24 @@ def _from_pandas(frame: Any) -> Any:
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
             converted.append(pl.Series(name, cells.to_numpy()))
         else:
-            values = cells.astype(object).where(cells.notna(), None).tolist()
-            series = pl.Series(name, values, strict=False)
+            series = _repeated_texts(name, cells)
+            if series is None:
+                values = cells.astype(object).where(cells.notna(), None).tolist()
+                series = pl.Series(name, values, strict=False)
             if series.dtype == pl.Object:  # such as intervals or periods
                 series = pl.Series(name, [None if each is None else str(each) for each in values])
             if cells.dtype == "category":
                 series = series.cast(pl.String).cast(pl.Categorical)
             converted.append(series)
     return pl.DataFrame(converted)
+
+
+def _repeated_texts(name: str, cells: Any) -> Any:
+    """Convert each distinct text once. Return None if a cell is neither text nor missing."""
+    import polars as pl
+
+    with suppress(TypeError, NotImplementedError):  # lists cannot be hashed
+        codes, levels = cells.factorize()
+        if len(levels) and levels.inferred_type == "string":
+            return pl.Series(name, [None, *levels.tolist()]).gather(codes + 1)
+    return None

@@ -23,6 +23,8 @@ def find_markers(cells: pl.Series, cast: pl.Series, markers: list[str]) -> list[
     if cast.null_count() == cells.null_count():
         return []
     failed = cells.filter(cast.is_null())
+    if 2 * failed.head(_FEW_CELLS).n_unique() < _FEW_CELLS < len(failed):
+        failed = failed.unique()  # a category repeats a few texts
     if len(failed) > _FEW_CELLS:
         # Comparing last letters rules out most cells, far faster than lowering them all.
         ends = {case(marker[-1:]) for marker in markers for case in (str.lower, str.upper)}
