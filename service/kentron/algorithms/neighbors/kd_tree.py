@@ -28,7 +28,7 @@ _UNOPENED = -1  # the pending boxes of a node whose bounds have not been compute
 _MAX_DEPTH = 8  # levels of 16 children, enough for 2³² rows
 _PATH_BOXES = _MAX_DEPTH * LANES
 _ALL_WIDE_LANES = (1 << WIDE_LANES) - 1
-_WEIGHED_COLUMN_WORK = 6  # cycles per column of a visit: twice the plain ones, as measured
+_WEIGHED_COLUMN_WORK = 6  # cycles per column of a visit: it takes about twice the plain operations
 
 
 class _Nodes(NamedTuple):

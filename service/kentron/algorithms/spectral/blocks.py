@@ -8,10 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.algorithms.runtime import simd
-from kentron.algorithms.runtime.compiler import inlined, kernel
+from kentron.algorithms.matrix.rows import dot
+from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import check_cancelled, parallel_for
-from kentron.algorithms.runtime.simd import WIDE_LANES
 
 _SLICE_ROWS = 512  # enough to run BLAS at full speed, and few enough to stay in the cache
 _MAX_PARTS = 8  # few, because each part holds a sum of its own
@@ -62,18 +61,8 @@ def _farthest_row(vectors: Floats, axes: Floats, squares: Floats, applied: Indic
     farthest, largest = 0, -np.inf
     for row in range(len(vectors)):
         while squares[row] > largest and applied[row] < len(axes):
-            squares[row] -= _dot(vectors[row], axes[applied[row]]) ** 2
+            squares[row] -= dot(vectors[row], axes[applied[row]]) ** 2
             applied[row] += 1
         if squares[row] > largest:
             farthest, largest = row, squares[row]
     return farthest
-
-
-@inlined
-def _dot(left: Floats, right: Floats) -> float:
-    sums = simd.broadcast(0.0)
-    for lane in range(0, len(left), WIDE_LANES):
-        cells = simd.load_wide(left, lane, len(left) - lane)
-        sums = simd.multiply_add(cells, simd.load_wide(right, lane, len(left) - lane), sums)
-    total: float = simd.lane_sum(sums)
-    return total

@@ -70,7 +70,10 @@ def _null_vectors(graph: Graph, degrees: Floats) -> sparse.csr_array:
 
 
 def _deflate(block: Floats, known: sparse.csr_array) -> None:
-    """Make the block orthogonal to the `known` vectors, so that it converges to the next ones."""
+    """Make the block orthogonal to the `known` vectors, so that it converges to the next ones.
+
+    A row is in one component, so `known` has one entry in each row.
+    """
     if known.nnz:
         overlaps = known.T @ block
 

@@ -20,7 +20,7 @@ class Laplacian:
         factors = degrees**-0.5
         self._adjacency: Graph
         if isinstance(graph, np.ndarray):
-            self._adjacency = graph * factors[:, None] * factors
+            self._adjacency = np.asarray(graph * factors[:, None] * factors, np.float64)
             return
         weights = graph.data * factors.repeat(np.diff(graph.indptr)) * factors.take(graph.indices)
         self._adjacency = sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)

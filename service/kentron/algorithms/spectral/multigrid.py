@@ -54,7 +54,7 @@ def _aggregates(graph: sparse.csr_array) -> tuple[int, Labels]:
     size = graph.shape[0]
     heaviest = np.arange(size)
     _find_heaviest(csr_arrays(graph), heaviest)
-    links = sparse.csr_array((np.ones(size), heaviest, np.arange(size + 1)), graph.shape)
+    links = sparse.coo_array((np.ones(size), (np.arange(size), heaviest)), shape=(size, size))
     return connected_components(links, directed=False)
 
 

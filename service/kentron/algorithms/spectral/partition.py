@@ -122,7 +122,7 @@ def cluster_graph(graph: Graph, space: Space, k: int | None, seed: int) -> Spect
 
 
 def _with_near_rows_together(graph: Graph, space: Space, vectors: int) -> tuple[Graph, Indices]:
-    """Renumber the rows in k-d order, so that a product finds each row's neighbours in the cache."""
+    """Renumber the rows in k-d order, so that a product finds their neighbours in the cache."""
     is_large = space.count * max(vectors, LANES) > _CACHED_CELLS
     if not (is_large and isinstance(space, RowSpace)) or space.packs_bits:
         return graph, np.arange(space.count)
