@@ -20,12 +20,12 @@ class Laplacian:
         factors = degrees**-0.5
         self._adjacency: Graph
         if isinstance(graph, np.ndarray):
-            self._adjacency = np.asarray(graph * factors[:, None] * factors, np.float64)
+            self._adjacency = graph * factors[:, None] * factors
             return
         weights = graph.data * factors.repeat(np.diff(graph.indptr)) * factors.take(graph.indices)
         self._adjacency = sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)
-        self._starts, self._columns, weights = csr_arrays(self._adjacency)
-        self._weights = {np.float64: weights, np.float32: weights.astype(np.float32)}
+        self._starts, self._columns, data = csr_arrays(self._adjacency)
+        self._weights = {np.float64: data, np.float32: data.astype(np.float32)}
 
     def dense(self) -> Floats:
         adjacency = self._adjacency
