@@ -78,6 +78,17 @@ def test_a_few_associated_categories_are_not_noise(run, random):
     assert run("kmeans", {"ticket": ticket.tolist(), "deck": deck.tolist()})["k"] > 1
 
 
+@pytest.mark.parametrize("task", ["kmeans", "kmedoids", "mixture"])
+def test_combinations_of_categories_are_not_groups(run, random, task):
+    groups = random.integers(3, size=900)
+    table = dict(
+        zip("abc", (np.eye(3)[groups] * 8 + random.normal(size=(900, 3))).T.tolist(), strict=True)
+    )
+    table |= {name: random.choice(list("pqrs"), 900).tolist() for name in ("shop", "plan")}
+    found = run(task, table, columns=list(table), scale="balanced")
+    assert found["k"] == 3
+
+
 def test_long_tails_do_not_hide_groups(run, random):
     truth = np.arange(600) % 2
     rows = np.exp(random.normal(truth[:, None] * 1.5, 1.5, (600, 6)))

@@ -24,6 +24,8 @@ _MIN_TILED_ROWS = 20  # with fewer distinct rows, their counts can share a divis
 _BULK_SHARE = 0.9  # of the rows; their radius is the unit in which a row is far
 _FAR_RADII = 2  # in a Gaussian, fewer than one row in a thousand lies farther out
 _MAX_MEDIAN_ROWS = 255  # enough to place the middle of the bulk
+# Two levels are √2 one-hot steps apart. With less than a tenth more, trees still cut between them.
+_ONE_HOT_STEPS = 1.55
 
 
 class ScreenedRows:
@@ -74,9 +76,10 @@ class ScreenedRows:
     def jittered(self, keep_categories: bool) -> Floats:
         """Return the coordinates with each rounded value spread evenly over its step.
 
-        With `keep_categories`, a rare flag gets no more noise than it has signal. Without, nothing
-        discrete can make a valley, however uneven its shares: ratings and flags are spread evenly
-        by their ranks, and nominal features are made constant.
+        With `keep_categories`, a rare flag or level gets no more noise than it has signal, and a
+        valley needs several features that agree. Without, nothing discrete can make a valley,
+        however uneven its shares: ratings and flags are spread evenly by their ranks, and nominal
+        features are made constant.
         """
         random, codes, steps = np.random.default_rng(0), self.codes.copy(), self._steps
         if keep_categories:
@@ -90,7 +93,13 @@ class ScreenedRows:
             shares = (scales.argsort(axis=0).argsort(axis=0) + 0.5) / len(scales)
             codes[:, self._are_scales] = scales.mean(axis=0) + (shares - 0.5) * _widths(scales)
             codes[:, self.nominal] = codes[0, self.nominal]
-        return self.coordinates(codes)
+        rows = self.coordinates(codes)
+        if keep_categories and self.nominal.any():
+            steps, values = _steps(rows)
+            is_one_hot = values == 2  # every other coordinate has been spread already
+            spreads = _ONE_HOT_STEPS * np.minimum(steps, _widths(rows)) * is_one_hot
+            rows = rows + random.uniform(-0.5, 0.5, rows.shape) * spreads
+        return rows
 
     def _normalised(self, coordinates: Floats) -> Floats:
         return np.ldexp(coordinates - self._origin, self._exponent)
