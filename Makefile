@@ -10,7 +10,7 @@ serve: .venv/installed
 	$(BIN)/kentron serve $(ARGS)
 
 test: .venv/installed-test
-	$(BIN)/pytest -m 'not slow' $(ARGS)
+	$(BIN)/pytest -m 'not slow' --numprocesses logical --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-all: .venv/installed-test
 	$(BIN)/pytest $(ARGS)

@@ -129,7 +129,7 @@ def _rank_correlation_lead(codes: Floats, nominal: Flags) -> float:
     are_pairs = np.not_equal.outer(features, features)
     if not are_pairs.any():
         return 0.0
-    lead = float(np.abs(np.corrcoef(ranks)[are_pairs]).max() * np.sqrt(len(codes) - 1))
+    lead = float(np.abs(np.corrcoef(ranks) * are_pairs).max() * np.sqrt(len(codes) - 1))
     tails = are_pairs.sum()  # two for each pair, for Bonferroni's correction
     return lead if lead > -NormalDist().inv_cdf(chance / tails) else 0.0
 
