@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import against, duration, header, row, verdict
 from kentron.algorithms.imputation import fill_from_neighbors
-from kentron.api.uploads import split_json
+from kentron.api.json_body import split_json
 from kentron.tables.readers.formats import read_table
 from kentron.tables.table import ReaderOptions
 

@@ -30,6 +30,10 @@ class NotFoundError(KentronError):
     status, code, title = 404, "not-found", "Not found"
 
 
+class RequestTimeoutError(KentronError):
+    status, code, title = 408, "request-timeout", "The request stalled"
+
+
 class JobStateError(KentronError):
     status, code, title = 409, "wrong-job-state", "The job's state does not allow this"
 
@@ -60,6 +64,11 @@ class WorkerLostError(KentronError):
 
 class NotReadyError(KentronError):
     status, code, title = 503, "not-ready", "Not ready"
+
+
+class StoppingError(NotReadyError):
+    def __init__(self) -> None:
+        super().__init__("The server is stopping. Send the request again.")
 
 
 class UnavailableError(KentronError):

@@ -14,8 +14,11 @@ from fastapi_offline import FastAPIOffline
 from kentron.api import dataset_routes, file_routes, health_routes, job_routes, task_routes
 from kentron.api.contract import build_contract
 from kentron.api.problems import ERROR_RESPONSES, install_handlers
+from kentron.errors import SetupError
 
 _STATIC = Path(__file__).parent / "static"
+_ROUTE_MODULES = task_routes, job_routes, file_routes, dataset_routes, health_routes
+_PAGES = "/docs", "/openapi.json", "/static", "/static-offline-docs"
 
 
 @asynccontextmanager
@@ -29,6 +32,14 @@ async def _front_page() -> FileResponse:
     return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": policy})
 
 
+def check_root_path(prefix: str) -> None:
+    """Refuse a prefix that begins a route, since nobody could tell if a proxy had stripped it."""
+    routes = (route for module in _ROUTE_MODULES for route in module.router.routes)
+    paths = [*_PAGES, *(getattr(route, "path", "") for route in routes)]
+    if prefix and any(f"{path}/".startswith(f"{prefix}/") for path in paths):
+        raise SetupError(f"KENTRON_ROOT_PATH: Kentron's own routes use {prefix}. Try /kentron.")
+
+
 def create_app() -> FastAPI:
     app = FastAPIOffline(
         title="Kentron",
@@ -39,7 +50,7 @@ def create_app() -> FastAPI:
         responses=ERROR_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in (task_routes, job_routes, file_routes, dataset_routes, health_routes):
+    for routes in _ROUTE_MODULES:
         app.include_router(routes.router)
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.add_api_route("/", _front_page, include_in_schema=False)

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from kentron.jobs.engines.messages import ArrayInfo
 
 _BLOCK_VALUES = 1 << 16  # about 1 MiB of JSON, which bounds a download's memory
 BLOCK_BYTES = 1 << 20  # the same bound for bytes that are sent unconverted
+_dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def as_stored(segments: Iterable[memoryview]) -> Iterator[memoryview]:
@@ -22,29 +26,49 @@ def as_json(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes |
     if info.dtype == "json":
         yield from as_stored(segments)
         return
-    yield b"["
-    for number, block in enumerate(_blocks(segments, info, info.shape[1:])):
-        yield b"," * bool(number) + block[1:-1]
-    yield b"]"
+    yield from _json_list(_entries(segments, info, info.shape[1:]))
 
 
 def as_csv(segments: Iterable[memoryview], info: ArrayInfo) -> Iterator[bytes]:
     """Yield a line per entry of the first axis, with no header. Missing values are empty cells."""
     width = math.prod(info.shape[1:])
     missing = b'""' if width == 1 else b""  # readers skip an empty line
-    for block in _blocks(segments, info, (width,)):
-        yield block[2:-2].replace(b"],[", b"\n").replace(b"null", missing) + b"\n"
+    for block in _blocks(_entries(segments, info, (width,))):
+        if width <= _BLOCK_VALUES:
+            yield _dumps(block)[2:-2].replace(b"],[", b"\n").replace(b"null", missing) + b"\n"
+            continue
+        for number, cells in enumerate(_blocks([block[0]])):
+            yield b"," * bool(number) + _dumps(cells)[1:-1].replace(b"null", missing)
+        yield b"\n"
 
 
-def _blocks(
+def _json_list(arrays: Iterable[NDArray[Any]]) -> Iterator[bytes]:
+    """Yield one JSON list of all the arrays' entries."""
+    yield b"["
+    for number, block in enumerate(_blocks(arrays)):
+        comma = b"," * bool(number)
+        if block.size <= _BLOCK_VALUES:
+            yield comma + _dumps(block)[1:-1]
+        else:  # a single entry, such as a large covariance matrix
+            yield comma
+            yield from _json_list([block[0]])
+    yield b"]"
+
+
+def _blocks(arrays: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    """Cut along the first axis, into as many entries as fit a block, but at least one."""
+    for entries in arrays:
+        step = max(1, _BLOCK_VALUES // max(1, math.prod(entries.shape[1:])))
+        for start in range(0, len(entries), step):
+            yield entries[start : start + step]
+
+
+def _entries(
     segments: Iterable[memoryview], info: ArrayInfo, entry: tuple[int, ...]
-) -> Iterator[bytes]:
-    """Yield JSON lists of entries with the shape `entry`. Each segment holds whole entries."""
-    step = max(1, _BLOCK_VALUES // max(1, math.prod(entry)))
+) -> Iterator[NDArray[Any]]:
+    """Yield each segment as an array of entries with the shape `entry`. None is cut in two."""
     for number, content in enumerate(segments):
         # The first segment starts with a .npy 1.0 header, whose bytes 8 and 9 give its length.
         header = 0 if number else 10 + int.from_bytes(content[8:10], "little")
         values = np.frombuffer(content[header:], info.dtype)
-        entries = values.reshape(-1 if math.prod(entry) else info.shape[0], *entry)
-        for start in range(0, len(entries), step):
-            yield orjson.dumps(entries[start : start + step], option=orjson.OPT_SERIALIZE_NUMPY)
+        yield values.reshape(-1 if math.prod(entry) else info.shape[0], *entry)

@@ -54,7 +54,8 @@ async def read_job(
     inline: Annotated[bool, Query(description="Whether per-row arrays stand in the result")] = True,
     prefer: Annotated[str | None, Header(examples=["wait=10"])] = None,
 ) -> Response:
-    service, wait = service_of(request), wait_seconds(prefer)
+    # `prefer` declares the header in the contract, but holds only the first of its lines.
+    service, wait = service_of(request), wait_seconds(request.headers)
     job, parts = await service.find(owner_of(request), job_id, "arrays/")
     if wait and not job.finished_at:
         await service.wait(job, wait)

@@ -3,11 +3,11 @@
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from kentron.api.json_body import MAX_OPTION_BYTES
 from kentron.api.spool import Spool
 from kentron.errors import MalformedRequestError, TooLargeError, quoted
 
 _MAX_FIELDS = 1000  # far more than any task has options
-MAX_OPTION_BYTES = 64 << 20  # options are parsed in the server's memory, unlike the data
 
 
 class Form:
@@ -66,7 +66,9 @@ class Form:
             self._field = bytearray()
             self.fields.append((name, self._field))
         else:
-            raise TooLargeError(f"The form has over {_MAX_FIELDS:,} fields.")
+            raise TooLargeError(
+                f"The form has over {_MAX_FIELDS:,} fields. Put a long list in one field, as JSON."
+            )
 
     def _on_part_data(self, data: bytes, start: int, end: int) -> None:
         if self._field is None:

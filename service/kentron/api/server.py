@@ -1,80 +1,74 @@
 """Runs the application under uvicorn."""
 
+import asyncio
 import gc
+import math
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from kentron.api.access import Access
-from kentron.api.app import create_app
-from kentron.api.health_routes import Metrics
+from kentron.api.app import check_root_path, create_app
+from kentron.api.metrics import Metrics
 from kentron.api.middleware import RequestMiddleware
+from kentron.api.protocol import LINGER_SECONDS, Protocol
+from kentron.errors import StoppingError
 from kentron.jobs.engines.allocator import reuse_freed_memory
 from kentron.jobs.engines.launch import LaunchedWorker
 from kentron.jobs.service import Service
 from kentron.settings import Settings
 
-_MAX_HEADER_BYTES = 1 << 20  # far above real requests; it only bounds a connection's memory
-
-
-class _Protocol(HttpToolsProtocol):
-    """Limits the size of headers, which httptools does not, and avoids copying large bodies."""
-
-    _header_bytes: int | None = None  # None outside the headers
-
-    def on_message_begin(self) -> None:
-        self._header_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._header_bytes = None
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        if len(body) > HIGH_WATER_LIMIT and not self.cycle.body:
-            # uvicorn's bytearray would copy the chunk twice; appending to b"" copies nothing.
-            self.cycle.body = b""  # type: ignore[assignment]
-        super().on_body(body)
-
-    def data_received(self, data: bytes | memoryview) -> None:
-        super().data_received(data)
-        if self._header_bytes is not None:
-            self._header_bytes += len(data)
-            if self._header_bytes > _MAX_HEADER_BYTES:
-                self.send_400_response("The request's headers are over 1 MiB.")
+STALL_SECONDS: float = 20  # outlasts a run of lost packets, which TCP resends at doubling intervals
+GRACE_SECONDS: float = 3  # for open requests after the drain; both fit Docker's 10 s to stop
+_TICKS_PER_SWEEP = 5  # uvicorn ticks ten times a second
 
 
 class _Server(uvicorn.Server):
     def __init__(
         self, settings: Settings, worker: LaunchedWorker | None, key: str | None = None
     ) -> None:
+        check_root_path(settings.root_path)
         app = create_app()
         app.state.service = self._service = Service(settings, worker)
-        app.state.metrics = Metrics(self._service)
+        app.state.metrics = metrics = Metrics(self._service)
         config = uvicorn.Config(
-            RequestMiddleware(app, Access(settings, private_key=key)),
+            RequestMiddleware(app, Access(settings, private_key=key), metrics, settings.root_path),
             settings.host,
             settings.port,
-            http=_Protocol,
+            http=Protocol,
             ws="none",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,  # seconds; longer than clients keep an idle connection
-            timeout_graceful_shutdown=3,  # seconds for open responses to end, after the drain
+            timeout_graceful_shutdown=math.ceil(GRACE_SECONDS) + LINGER_SECONDS + 1,
         )
         super().__init__(config)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SWEEP == 0:  # one sweep spares every request a timer of its own
+            now = time.monotonic()
+            for connection in self._connections():
+                connection.enforce_deadline(now, STALL_SECONDS)
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Drain first: uvicorn waits for open requests, and some of those wait for jobs.
         await self._service.drain()
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._refuse_open_requests)
         await super().shutdown(sockets)
+
+    def _refuse_open_requests(self) -> None:
+        for connection in self._connections():
+            connection.refuse(StoppingError())
+
+    def _connections(self) -> list[Protocol]:
+        return [each for each in self.server_state.connections if isinstance(each, Protocol)]
 
 
 def serve(settings: Settings, worker: LaunchedWorker | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, BlobWriter, Part
+from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, BlobWriter, Part, inline
 
 _BATCH_BYTES = 1 << 20  # large enough that the handover to a thread costs little
 
@@ -57,3 +57,16 @@ class Spool:
     def _write_last(self, chunks: _Chunks) -> Part:
         self._write(chunks)
         return self._writer.finish()
+
+
+async def spooled(blobs: Blobs, content: bytes) -> Part:
+    """Store bytes that are already in memory, as a blob if they are too many for the database."""
+    if len(content) <= INLINE_BYTES:
+        return inline(content)
+    spool = Spool(blobs, hashed=False)
+    spool.add(content)
+    try:
+        return await spool.finish()
+    except BaseException:
+        await spool.discard()
+        raise

@@ -1,30 +1,30 @@
 """POST /v1/{task}: one route for each entry of the registry."""
 
+import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
 
 from kentron.api.context import owner_of, service_of
 from kentron.api.contract import task_operation
+from kentron.api.options import CheckedOptions, check_options
 from kentron.api.problems import problem_response
+from kentron.api.spool import spooled
 from kentron.api.uploads import Upload, receive_upload
 from kentron.api.views import job_response, wait_seconds
 from kentron.errors import JobStateError, OptionError
 from kentron.jobs.run import Run
 from kentron.jobs.service import Service
 from kentron.jobs.storage import store
-from kentron.jobs.storage.blobs import Parts, inline
+from kentron.jobs.storage.blobs import INLINE_BYTES, Parts
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.jobs import Job as JobSchema
-from kentron.schemas.options import JobOptions
 from kentron.schemas.registry import TASKS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
-_MAX_SHOWN_BYTES = 16 << 10  # keeps long options, such as weights, out of every job response
 _MAX_KEY_CHARS = 255  # the width of the database column
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -38,22 +38,22 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
         if key is not None and not 0 < len(key) <= _MAX_KEY_CHARS:
             raise OptionError(f"An Idempotency-Key must have 1 to {_MAX_KEY_CHARS} characters.")
         await service.check_queue_space(owner_of(request), key)
-        show_rows = _BOOLEANS.get(request.query_params.get("inline", "true").lower())
-        if show_rows is None:
-            raise OptionError("`inline` must be true or false.")
 
         async with receive_upload(request, service, hashed=key is not None) as upload:
-            options = TASKS[task].options.parse(upload.options)
-            given = options.model_dump_json(exclude_unset=True).encode()
+            show_rows = _BOOLEANS.get((upload.inline or "true").lower())
+            if show_rows is None:
+                raise OptionError("`inline` must be true or false.")
+            options = await check_options(TASKS[task].options, upload.raw_options)
             shared = _shared_inputs(options)
             shared_parts = await service.find_shared(owner_of(request), shared)
             size = _input_bytes(options, upload, shared_parts)
-            job = _new_job(service, task, options, owner_of(request), size, len(given))
-        if key is not None:
-            job.idempotency_key = key
-            job.fingerprint = hashlib.sha256(task.encode() + given + upload.digest).hexdigest()
-        parts = {"options": inline(given)} | ({"input": upload.data} if upload.data else {})
-        wait, since = wait_seconds(request.headers.get("prefer")), time.monotonic()
+            job = _new_job(service, task, options, owner_of(request), size)
+            if key is not None:
+                job.idempotency_key = key
+                job.fingerprint = await _fingerprint(task, options.given, upload.digest)
+            parts = {"options": await spooled(service.blobs, options.given)}
+        parts |= {"input": upload.data} if upload.data else {}
+        wait, since = wait_seconds(request.headers), time.monotonic()
         job, run = await service.submit(job, parts, shared, wait or 0, shared_parts)
         if wait is None:  # a repeated request may find its job finished
             parts = (await service.find(job.owner, job.id, "arrays/"))[1] if job.arrays else {}
@@ -64,13 +64,13 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
     return start
 
 
-def _shared_inputs(options: JobOptions) -> store.SharedInputs:
-    datasets = {"input": options.dataset, "second": options.second_dataset()}
+def _shared_inputs(options: CheckedOptions) -> store.SharedInputs:
+    datasets = {"input": options.dataset, "second": options.second_dataset}
     dataset_ids = {name: id_ for name, id_ in datasets.items() if id_}
-    return store.SharedInputs(dataset_ids, options.source_job())
+    return store.SharedInputs(dataset_ids, options.source_job)
 
 
-def _input_bytes(options: JobOptions, upload: Upload, shared_parts: Parts) -> int:
+def _input_bytes(options: CheckedOptions, upload: Upload, shared_parts: Parts) -> int:
     if upload.data and options.dataset:
         raise OptionError("Send either data or a `dataset` id, not both.")
     if options.dataset:
@@ -81,28 +81,28 @@ def _input_bytes(options: JobOptions, upload: Upload, shared_parts: Parts) -> in
     return upload.data.size
 
 
-def _new_job(
-    service: Service, task: str, options: JobOptions, owner: str, size: int, option_bytes: int
-) -> Job:
+def _new_job(service: Service, task: str, options: CheckedOptions, owner: str, size: int) -> Job:
     limit = service.settings.max_job_seconds
-    shown = options.model_dump()
-    if option_bytes > _MAX_SHOWN_BYTES:
-        shown = {name: _abridged(value) for name, value in shown.items()}
-    shown["timeout"] = min(options.timeout or limit, limit)
+    shown = options.shown | {"timeout": min(options.shown["timeout"] or limit, limit)}
     return Job(
         id=store.new_id(),
         owner=owner,
         task=task,
-        small=size <= _SMALL_JOB_BYTES and shown.get("effort") != "best",
+        small=max(size, len(options.given)) <= _SMALL_JOB_BYTES and shown.get("effort") != "best",
         timeout=shown["timeout"],
-        keep_for=options.keep_for,
+        keep_for=shown["keep_for"],
         options=orjson.dumps(shown).decode(),
     )
 
 
-def _abridged(value: Any) -> Any:
-    size = len(orjson.dumps(value))
-    return f"({size:,} bytes, not shown)" if size > _MAX_SHOWN_BYTES else value
+async def _fingerprint(task: str, options: bytes, data_digest: bytes) -> str:
+    digest = hashlib.sha256(task.encode())
+    if len(options) <= INLINE_BYTES:
+        digest.update(options)
+    else:
+        await asyncio.to_thread(digest.update, options)
+    digest.update(data_digest)
+    return digest.hexdigest()
 
 
 async def _after_wait(service: Service, job: Job, run: Run | None, show_rows: bool) -> Response:
@@ -114,7 +114,8 @@ async def _after_wait(service: Service, job: Job, run: Run | None, show_rows: bo
         cancelled = JobStateError("The job was cancelled.")
         problem = orjson.loads(job.error) if job.error else cancelled.problem()
         path = f"/v1/jobs/{job.id}"
-        return problem_response(problem | {"instance": path}, {"Location": path})
+        instance = service.settings.root_path + path
+        return problem_response(problem | {"instance": instance}, {"Location": path})
     status = 200 if job.status == "succeeded" else 202
     return await job_response(service, job, parts, show_rows, status)
 

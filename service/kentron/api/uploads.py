@@ -7,36 +7,54 @@ from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-import msgspec
+import numpy as np
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
-from kentron.api.multipart import MAX_OPTION_BYTES, Form
+from kentron.api.child_process import ChildProcesses
+from kentron.api.compression import GZIP_MAGIC, decompressed, is_compressed, peek
+from kentron.api.json_body import JsonBody, is_object, split_json, split_json_file
+from kentron.api.multipart import Form
+from kentron.api.options import RawOptions
 from kentron.api.spool import Spool
-from kentron.errors import MalformedRequestError, TooLargeError, json_errors
+from kentron.errors import TooLargeError
 from kentron.jobs.service import Service
-from kentron.jobs.storage.blobs import Part
-from kentron.schemas.fields import options_from_text
+from kentron.jobs.storage.blobs import Blobs, Part
 
-# curl labels every body a form unless told otherwise, so for these types the content decides.
-_SNIFFED_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
-_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*(?=\{)")  # what may precede a JSON object
+# curl labels every body a form unless told otherwise, so these may each be JSON or a form.
+_REQUEST_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
 _FORM = re.compile(rb"\w+=[^\n]*")
-_NAN_STAND_IN = b"-0.0E-000"  # valid both as a number and inside a string, and written by nobody
-_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_HEAD_BYTES = 1024  # enough to see how a body begins, even under gzip's header and code tables
+_MAX_CONTENT_TYPE_CHARS = 1000  # bounds the time to parse it; a boundary has at most 70
+_MAX_DATASET_OPTION_BYTES = 128 << 10  # these are validated on the event loop, in up to 50 ms
+# Within both of these, splitting a JSON body holds the interpreter's lock for at most 50 ms.
+_THREAD_BYTES, _THREAD_MEMBERS = 16 << 20, 200_000
+_children = ChildProcesses(at_a_time=2)  # so that one huge body does not hold up all the others
 
 
 class Upload(NamedTuple):
-    options: dict[str, Any]
+    raw_options: RawOptions
+    inline: str | None  # the field that shapes the response, and is not one of the job's options
     data: Part | None
     digest: bytes  # the data's hash, or empty if none was asked for
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """A dataset's options. Those of a job may be long, and go through `check_options`."""
+        if sum(map(len, self.raw_options.texts())) > _MAX_DATASET_OPTION_BYTES:
+            limit = _MAX_DATASET_OPTION_BYTES >> 10
+            raise TooLargeError(f"A dataset's options take over {limit} KiB. Give them to the job.")
+        return self.raw_options.decode()
 
 
 @asynccontextmanager
 async def receive_upload(
     request: Request, service: Service, hashed: bool = False, data_only: bool = False
 ) -> AsyncIterator[Upload]:
-    """With `data_only`, even a JSON body is all data. The data is discarded if the block raises."""
+    """With `data_only`, no label makes the body a request: it is a file unless it shows otherwise.
+
+    The data is discarded if the block raises.
+    """
     spool = Spool(service.blobs, hashed)
     try:
         yield await _receive(request, service, spool, data_only)
@@ -46,38 +64,67 @@ async def receive_upload(
 
 
 async def _receive(request: Request, service: Service, spool: Spool, data_only: bool) -> Upload:
-    media_type, parameters = parse_options_header(request.headers.get("content-type", ""))
-    is_multipart = media_type == b"multipart/form-data"
+    content_type = request.headers.get("content-type", "")[:_MAX_CONTENT_TYPE_CHARS]
+    media_type, parameters = parse_options_header(content_type)
+    is_multipart = media_type.lower() == b"multipart/form-data"
     form = Form(parameters.get(b"boundary", b""), spool) if is_multipart else None
-    limit = service.settings.max_upload_bytes
-    _check_size(float(request.headers.get("content-length", 0)), limit)
-    size = 0
-    async for chunk in request.stream():
-        _check_size(size := size + len(chunk), limit)
+    may_be_file = data_only or media_type.lower() not in _REQUEST_TYPES
+    compressed = is_compressed(request.headers.getlist("content-encoding"))
+
+    chunks = _chunks(request, service.settings.max_upload_bytes)
+    head = await anext(chunks)
+    is_gzip_file = not compressed and head.startswith(GZIP_MAGIC)
+    if is_gzip_file and not data_only and is_object(peek(head, _HEAD_BYTES)):
+        compressed = may_be_file = True  # left packed, a request would lose its options
+    if compressed:
+        chunks = decompressed(_chained(head, chunks), service.settings.max_unpacked_bytes)
+    else:
+        (form or spool).add(head)
+    async for chunk in chunks:
         (form or spool).add(chunk)
         await spool.flush_if_full()
     data = await spool.finish()
 
-    fields: list[tuple[str, str | bytearray]] = [*request.query_params.multi_items()]
-    options: dict[str, Any] = {}
+    fields: list[tuple[str, bytes | bytearray]]
+    fields = [(name, value.encode()) for name, value in request.query_params.multi_items()]
+    members: dict[str, bytes] = {}
     has_data = data.size > 0
     if form:
         form.finish()
-        fields, has_data = fields + list(form.fields), form.has_file
-    elif not data_only and media_type in _SNIFFED_TYPES:
-        body = service.blobs.read(data)
-        if start := _OBJECT.match(body):
-            document = body[start.end() :]
-            options, has_data = (
-                await asyncio.to_thread(split_json, document) if data.blob else split_json(document)
-            )
-        elif not data.blob and _FORM.fullmatch(body):
-            fields, has_data = [*fields, *parse_qsl(str(body, "utf-8", "replace"))], False
+        fields, has_data = [*fields, *form.fields], form.has_file
+    elif is_object(body := service.blobs.read(data)):
+        members, has_data = await _split(service.blobs, data, body, may_be_file)
+    elif not may_be_file and not data.blob and _FORM.fullmatch(body):
+        pairs = parse_qsl(str(body, "utf-8", "replace"))
+        fields, has_data = [*fields, *((name, value.encode()) for name, value in pairs)], False
     if not has_data:
         await spool.discard()
     digest = spool.digest.digest() if spool.digest and has_data else b""
-    options = options_from_text([field for field in fields if field[0] != "inline"], options)
-    return Upload(options, data if has_data else None, digest)
+    inline = dict(fields).get("inline")
+    options = RawOptions(members, [field for field in fields if field[0] != "inline"])
+    shown = inline[:_HEAD_BYTES].decode(errors="replace") if inline else None
+    return Upload(options, shown, data if has_data else None, digest)
+
+
+async def _chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """Yield the body, of which the first chunk is long enough to show the format."""
+    _check_size(float(request.headers.get("content-length", 0)), limit)
+    size, head = 0, b""
+    async for chunk in request.stream():
+        is_in_head = size < _HEAD_BYTES
+        _check_size(size := size + len(chunk), limit)
+        if not is_in_head:
+            yield chunk
+        elif len(head := head + chunk) >= _HEAD_BYTES:
+            yield head
+    if size < _HEAD_BYTES:
+        yield head
+
+
+async def _chained(head: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    yield head
+    async for chunk in rest:
+        yield chunk
 
 
 def _check_size(size: float, limit: int) -> None:
@@ -88,25 +135,16 @@ def _check_size(size: float, limit: int) -> None:
         )
 
 
-def split_json(body: memoryview) -> tuple[dict[str, Any], bool]:
-    """Returns a JSON body's options, and whether it also has `data`, which is left unparsed."""
-    with json_errors("The body", MalformedRequestError):
-        members = _members(body)
-        data = members.pop("data", None)
-        if sum(map(len, members.values())) > MAX_OPTION_BYTES:
-            raise TooLargeError(
-                f"The options take over {MAX_OPTION_BYTES >> 20} MiB. Put the rows under `data`, "
-                "with any weights as a column."
-            )
-        options = {
-            name: msgspec.json.decode(bytes(value).replace(_NAN_STAND_IN, b"NaN"))
-            for name, value in members.items()
-        }
-    return options, data is not None and data != msgspec.Raw(b"null")
+async def _split(blobs: Blobs, data: Part, body: memoryview, may_be_file: bool) -> JsonBody:
+    if not data.blob:
+        return split_json(body, may_be_file)
+    if data.size <= _THREAD_BYTES:
+        found = await asyncio.to_thread(_split_if_quick, body, may_be_file)
+        if found is not None:
+            return found
+    return await _children.run(split_json_file, blobs.folder / data.blob, may_be_file)
 
 
-def _members(body: memoryview) -> dict[str, msgspec.Raw]:
-    try:
-        return _decode_members(body)
-    except msgspec.DecodeError:  # Python writes NaN for a missing value, which is not JSON
-        return _decode_members(bytes(body).replace(b"NaN", _NAN_STAND_IN))
+def _split_if_quick(body: memoryview, may_be_file: bool) -> JsonBody | None:
+    most_members = np.count_nonzero(np.frombuffer(body, np.uint8) == ord(":"))
+    return split_json(body, may_be_file) if most_members <= _THREAD_MEMBERS else None

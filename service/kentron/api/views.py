@@ -3,28 +3,34 @@
 import asyncio
 import math
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 from fastapi import Response
+from fastapi.responses import StreamingResponse
+from starlette.datastructures import Headers
 
-from kentron.api.arrays import as_json
-from kentron.jobs.engines.messages import decode_arrays
+from kentron.api.arrays import BLOCK_BYTES, as_json
+from kentron.jobs.engines.messages import ArrayInfo, decode_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Parts, segments
 from kentron.jobs.storage.schema import UNFINISHED, Job
 from kentron.schemas.plots import PlotName, plots_of
 
 _MAX_INLINE_VALUES = 1_000_000  # a larger array is only linked, which bounds a response's size
+_RESULT_MARK = b"\0"  # JSON never has this byte unescaped
 _MAX_WAIT_SECONDS = 60  # proxies commonly close a silent connection after a minute
-_MAX_PREFER_CHARS = 256  # bounds the time that the regular expression can take
-_WAIT = re.compile(r'(?:^|,)\s*wait\s*(?:=\s*"?(\d+(?:\.\d+)?)[^,;]*)?\s*(?:[,;]|$)', re.IGNORECASE)
+# Its quantifiers are possessive, so that its time is linear in the header's length.
+_WAIT = re.compile(r'(?:^|,)\s*+wait\s*+(?:=\s*+"?(\d++(?:\.\d++)?)|[,;]|$)', re.IGNORECASE)
+
+type _Arrays = dict[str, tuple[list[memoryview], ArrayInfo]]  # the stored segments, by name
 
 
-def wait_seconds(prefer: str | None) -> float | None:
-    """Returns the wait that a `Prefer` header (RFC 7240) asks for, or None if it has none."""
-    match = _WAIT.search((prefer or "")[:_MAX_PREFER_CHARS])
+def wait_seconds(headers: Headers) -> float | None:
+    """Returns the wait that the `Prefer` lines (RFC 7240) ask for, or None if they have none."""
+    match = _WAIT.search(",".join(headers.getlist("prefer")))
     return match and min(float(match[1] or _MAX_WAIT_SECONDS), _MAX_WAIT_SECONDS)
 
 
@@ -36,7 +42,7 @@ def plots_of_job(job: Job) -> list[PlotName]:
 def job_view(service: Service, job: Job) -> dict[str, Any]:
     """Returns a job's fields, with `result` set to None."""
     arrays, progress = decode_arrays(job.arrays), service.progress(job)
-    path = f"/v1/jobs/{job.id}"
+    path = f"{service.settings.root_path}/v1/jobs/{job.id}"
     links = {"self": path, "events": f"{path}/events"}
     if job.status in UNFINISHED:
         links["cancel"] = f"{path}/cancel"
@@ -71,18 +77,39 @@ async def job_response(
         if math.prod(info.shape) <= _MAX_INLINE_VALUES and (inline or not info.per_row)
     }
 
-    def render() -> bytes:
-        if job.result:  # splice the arrays into the stored JSON object, without parsing it
-            chunks: list[bytes | memoryview] = [job.result[:-1].encode()]
-            for name, (stored, info) in arrays.items():
-                chunks.append(f',"{name}":'.encode())
-                chunks += as_json(map(service.blobs.read, stored), info)
-            view["result"] = orjson.Fragment(b"".join([*chunks, b"}"]))
-        return orjson.dumps(view, option=orjson.OPT_UTC_Z)
+    def read() -> _Arrays:
+        return {
+            name: ([service.blobs.read(part) for part in stored], info)
+            for name, (stored, info) in arrays.items()
+        }
 
-    large = any(stored[0].blob or len(stored) > 1 for stored, _ in arrays.values())
-    body = await asyncio.to_thread(render) if large else render()
-    return Response(body, status, {"Location": view["links"]["self"]}, "application/json")
+    def render() -> bytes:
+        return b"".join(_job_json(view, job.result, read()))
+
+    headers, media_type = {"Location": f"/v1/jobs/{job.id}"}, "application/json"
+    shown = [part for stored, _ in arrays.values() for part in stored]
+    if sum(part.size for part in shown) > BLOCK_BYTES:
+        # The blobs are opened first, while a failure can still become an error response.
+        chunks = _job_json(view, job.result, await asyncio.to_thread(read))
+        return StreamingResponse(chunks, status, headers, media_type)
+    body = await asyncio.to_thread(render) if any(part.blob for part in shown) else render()
+    return Response(body, status, headers, media_type)
+
+
+def _job_json(
+    view: dict[str, Any], result: str | None, arrays: _Arrays
+) -> Iterator[bytes | memoryview]:
+    """Splice the arrays into the stored result, and that into the view, without parsing either."""
+    if not result:
+        yield orjson.dumps(view, option=orjson.OPT_UTC_Z)
+        return
+    marked = view | {"result": orjson.Fragment(_RESULT_MARK)}
+    before, _, after = orjson.dumps(marked, option=orjson.OPT_UTC_Z).partition(_RESULT_MARK)
+    yield before + result[:-1].encode()
+    for name, (contents, info) in arrays.items():
+        yield f',"{name}":'.encode()
+        yield from as_json(contents, info)
+    yield b"}" + after
 
 
 def _datetime(seconds: float | None) -> datetime | None:

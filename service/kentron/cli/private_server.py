@@ -14,6 +14,7 @@ class PrivateServer(ExitStack):
         super().__init__()
         self._settings = Settings(
             data_dir=data_dir,
+            root_path="",
             database_url=None,
             storage_url=None,
             dask_scheduler=None,

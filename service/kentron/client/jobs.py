@@ -75,7 +75,7 @@ class Job[Outcome: Result]:
                 return self._read(f"arrays/{name}.npy", _read_npy)
             return np.array(values, None if values else int)
         if values is None:
-            values = self._connection.request("GET", self.record["links"][name])
+            values = self._connection.request("GET", f"{self._path}/arrays/{name}.json")
         if "number" not in cell_types or any(
             isinstance(cell, str) for row in values for cell in row
         ):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args, get_origin
 
 import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -70,6 +70,15 @@ RowTexts = Annotated[Any, Array(("string", "null"), per_row=True)]
 RowMatrix = Annotated[Any, Array(("number", "null"), (2,), per_row=True)]
 
 
+class _Repeated(list[Any]):
+    """The values of a field that was given several times, which is how a form sends a list."""
+
+
+def _takes_list(annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    return origin is list or (origin is not dict and any(map(_takes_list, get_args(annotation))))
+
+
 class Schema(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -86,6 +95,9 @@ class StrictSchema(Schema):
             raise OptionError(
                 f"Unknown option {quoted(unknown)}. {nearest_hint(unknown, cls.model_fields)}"
             )
+        for name, value in values.items():
+            if type(value) is _Repeated and not _takes_list(cls.model_fields[name].annotation):
+                raise OptionError(f"Option `{name}` is given twice, but takes one value.")
         try:
             return cls.model_validate(
                 {name: value for name, value in values.items() if value is not None}
@@ -122,22 +134,29 @@ def array_fields(schema: type[Schema]) -> dict[str, Array]:
 
 
 def options_from_text(
-    fields: Iterable[tuple[str, str | bytearray]], known: dict[str, Any] | None = None
+    fields: Iterable[tuple[str, str | bytes | bytearray]], known: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Parse the fields of a form, a query or a command line. Lists and objects come as JSON."""
+    """Parse the fields of a form, a query or a command line, and add them to those `known`.
+
+    Lists and objects come as JSON. A list can also come as a field for each of its entries.
+    """
     options = dict(known or {})
     for name, value in fields:
         if not value:
             continue
-        if name in options:
-            raise OptionError(
-                f"Option {quoted(name)} is given twice. A list goes in one field, as JSON."
-            )
+        if known and name in known:
+            raise OptionError(f"Option {quoted(name)} is given twice: in the body and the query.")
         try:
             text = value if isinstance(value, str) else value.decode()
-            options[name] = orjson.loads(text) if text.lstrip().startswith(("[", "{")) else text
+            parsed = orjson.loads(text) if text.lstrip().startswith(("[", "{")) else text
         except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
             raise OptionError(
                 f"Option {quoted(name)} is not valid JSON or UTF-8: {error}."
             ) from None
+        if name not in options:
+            options[name] = parsed
+        elif isinstance(options[name], _Repeated):
+            options[name].append(parsed)
+        else:
+            options[name] = _Repeated([options[name], parsed])
     return options

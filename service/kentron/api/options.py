@@ -1,0 +1,70 @@
+"""Validates a request's options, away from the event loop if they are long."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+import orjson
+
+from kentron.api.child_process import ChildProcesses
+from kentron.api.json_body import decode_option
+from kentron.schemas.fields import options_from_text
+from kentron.schemas.options import JobOptions
+
+_MAX_SHOWN_BYTES = 16 << 10  # keeps long options, such as weights, out of every job response
+_LOOP_BYTES = 4 << 10  # validated in about a millisecond at worst
+# Within both of these, no step of validation holds the interpreter's lock for over 50 ms.
+_THREAD_BYTES, _THREAD_VALUES = 4 << 20, 100_000
+_children = ChildProcesses(at_a_time=1)  # the longest options take over a gigabyte once parsed
+
+
+class RawOptions(NamedTuple):
+    """Options as they were sent."""
+
+    members: dict[str, bytes]  # of a JSON body
+    fields: list[tuple[str, bytes | bytearray]]  # of the query and the form
+
+    def texts(self) -> list[bytes | bytearray]:
+        return [*self.members.values(), *(value for _, value in self.fields)]
+
+    def decode(self) -> dict[str, Any]:
+        members = {name: decode_option(text) for name, text in self.members.items()}
+        return options_from_text(self.fields, members)
+
+
+class CheckedOptions(NamedTuple):
+    """What the server needs of a job's options. Long lists appear only as text, in `given`."""
+
+    given: bytes  # as JSON, for the worker
+    shown: dict[str, Any]  # with the defaults, for responses
+    dataset: str | None
+    second_dataset: str | None
+    source_job: str | None
+
+
+async def check_options(schema: type[JobOptions], raw: RawOptions) -> CheckedOptions:
+    texts = raw.texts()
+    size = sum(map(len, texts))
+    if size <= _LOOP_BYTES:
+        return _check(schema, raw)
+    if size <= _THREAD_BYTES and sum(map(_count_values, texts)) <= _THREAD_VALUES:
+        return await asyncio.to_thread(_check, schema, raw)
+    return await _children.run(_check, schema, raw)
+
+
+def _count_values(text: bytes | bytearray) -> int:
+    """An upper bound, since each value in a list or an object follows one of these signs."""
+    return sum(map(text.count, b",[:"))
+
+
+def _check(schema: type[JobOptions], raw: RawOptions) -> CheckedOptions:
+    options = schema.parse(raw.decode())
+    given, shown = options.model_dump_json(exclude_unset=True).encode(), options.model_dump()
+    if len(given) > _MAX_SHOWN_BYTES:
+        shown = {name: _abridged(value) for name, value in shown.items()}
+    inputs = options.dataset, options.second_dataset(), options.source_job()
+    return CheckedOptions(given, shown, *inputs)
+
+
+def _abridged(value: Any) -> Any:
+    size = len(orjson.dumps(value))
+    return f"({size:,} bytes, not shown)" if size > _MAX_SHOWN_BYTES else value
