@@ -1,6 +1,8 @@
 """A real server in its own process."""
 
+import http.client
 import io
+import json
 import os
 import signal
 import socket
@@ -21,6 +23,22 @@ def until(condition, seconds=120, pause=0.01):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(pause)
     return value
+
+
+def assert_problem(response, status, words):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["type"].startswith("urn:kentron:")
+    assert words in response.json()["detail"]
+
+
+def read_response(connection):
+    """Read one response from a socket, for requests that httpx would not send."""
+    with http.client.HTTPResponse(connection) as response:
+        response.begin()
+        return httpx.Response(
+            response.status, headers=response.getheaders(), content=response.read()
+        )
 
 
 def npy(array):
@@ -64,6 +82,21 @@ class Server:
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(60)
+
+    def connect(self, first_bytes=b""):
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        connection.sendall(first_bytes)
+        return connection
+
+    def logged(self, request_id):
+        """Wait for the log line that ends a request."""
+
+        def find():
+            lines = self.log.read_text().split("\n")[:-1]
+            named = (json.loads(line) for line in lines if f'"request":"{request_id}"' in line)
+            return next((line for line in named if line["message"] == "Request"), None)
+
+        return until(find, seconds=30)
 
     def workers(self):
         return psutil.Process(self.process.pid).children()

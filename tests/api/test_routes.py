@@ -11,18 +11,11 @@ import pytest
 
 from kentron.api.app import create_app
 from kentron.schemas.registry import TASKS
-from tests.server import WAIT, npy, until
+from tests.server import WAIT, assert_problem, npy, until
 
 ROWS = [[0, 0], [0, 1], [9, 9], [9, 8]]
 CSV = b"x,y\n0,0\n0,1\n9,9\n9,8\n"
 CONTRACT = create_app().openapi()
-
-
-def assert_problem(response, status, words):
-    assert response.status_code == status
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["type"].startswith("urn:kentron:")
-    assert words in response.json()["detail"]
 
 
 def test_the_committed_contract_is_current():

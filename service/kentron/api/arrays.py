@@ -11,9 +11,21 @@ from numpy.typing import NDArray
 
 from kentron.jobs.engines.messages import ArrayInfo
 
-_BLOCK_VALUES = 1 << 16  # about 1 MiB of JSON, which bounds a download's memory
-BLOCK_BYTES = 1 << 20  # the same bound for bytes that are sent unconverted
+_BLOCK_VALUES = 1 << 14  # up to 400 kB of JSON; a download holds a few such blocks at a time
+BLOCK_BYTES = 1 << 20  # for bytes that are sent unconverted, which are mapped and not copied
+_GATHERED_BYTES = 256 << 10  # takes several times as long to convert as the visit does
 _dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def gathered(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    """Join short chunks, since a streaming response visits a thread for each."""
+    pending, size = [], 0
+    for chunk in chunks:
+        pending.append(chunk)
+        if (size := size + len(chunk)) >= _GATHERED_BYTES:
+            joined, pending, size = b"".join(pending), [], 0
+            yield joined
+    yield b"".join(pending)
 
 
 def as_stored(segments: Iterable[memoryview]) -> Iterator[memoryview]:

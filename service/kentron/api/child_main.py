@@ -5,8 +5,6 @@ import pickle
 import signal
 import sys
 
-from kentron.errors import KentronError
-
 
 def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the server has gone
@@ -14,7 +12,7 @@ def main() -> None:
     function, arguments = pickle.load(sys.stdin.buffer)
     try:
         outcome = function(*arguments)
-    except (KentronError, MemoryError) as error:
+    except Exception as error:  # noqa: BLE001 (the server raises it again)
         outcome = error
     pickle.dump(outcome, sys.stdout.buffer)
 

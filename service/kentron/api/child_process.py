@@ -14,7 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
-from kentron.errors import KentronError, TooLargeError
+from kentron.errors import TooLargeError
 
 _COMMAND = (sys.executable, "-P", "-m", "kentron.api.child_main")
 
@@ -26,7 +26,7 @@ class ChildProcesses:
     async def run[*Arguments, Value](
         self, function: Callable[[*Arguments], Value], *arguments: *Arguments
     ) -> Value:
-        """Returns the function's value, or raises its `KentronError`."""
+        """Returns the function's value, or raises its exception."""
         loop = asyncio.get_running_loop()
         return cast(Value, await loop.run_in_executor(self._threads, _call, function, arguments))
 
@@ -49,6 +49,6 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         outcome = MemoryError()  # which is why the kernel kills
     if isinstance(outcome, MemoryError):
         raise TooLargeError("The server has too little memory to parse this request.")
-    if isinstance(outcome, KentronError):
+    if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -14,6 +14,8 @@ _STEP_BYTES = 256 << 10  # about a millisecond's work, after which other request
 
 def is_compressed(content_encoding: list[str]) -> bool:
     """Takes the header's lines. Raises for a coding that `decompressed` cannot undo."""
+    if not content_encoding:
+        return False
     named = (coding.strip().lower() for line in content_encoding for coding in line.split(",", 9))
     codings = [coding for coding in named if coding not in ("", "identity")]
     if codings and codings not in _CODINGS:

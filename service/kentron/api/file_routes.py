@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored
+from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored, gathered
 from kentron.api.context import owner_of, service_of
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
@@ -53,7 +53,7 @@ async def read_array(
         return await _file(request, stored, format)
     convert = as_json if format == "json" else as_csv
     chunks = convert(await _contents(request, stored), info)
-    return StreamingResponse(chunks, media_type=_MEDIA_TYPES[format])
+    return StreamingResponse(gathered(chunks), media_type=_MEDIA_TYPES[format])
 
 
 @router.get("/table.{format}", responses=_responses("csv", "parquet"))

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 
 from kentron.api.context import owner_of, service_of
-from kentron.api.views import job_response, job_view, wait_seconds
+from kentron.api.views import job_response, job_view, page_response, wait_seconds
 from kentron.errors import JobStateError
 from kentron.jobs.storage import store
 from kentron.schemas.fields import Identifier
@@ -43,8 +43,7 @@ async def list_jobs(
     if len(jobs) > limit:
         url = request.url.include_query_params(before=jobs[limit - 1].id)
         next_page = f"{url.path}?{url.query}"
-    body = {"jobs": [job_view(service, job) for job in jobs[:limit]], "next": next_page}
-    return Response(orjson.dumps(body, option=orjson.OPT_UTC_Z), media_type="application/json")
+    return page_response(service, jobs[:limit], next_page)
 
 
 @router.get("/{job_id}", response_model=Job[_AnyResult], responses={202: _STILL_RUNNING})

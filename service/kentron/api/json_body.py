@@ -32,7 +32,7 @@ class JsonBody(NamedTuple):
 
 def is_object(body: bytes | memoryview) -> bool:
     head = body[:_MAX_INDENT_BYTES]
-    return any(start.match(head) for start in (_OBJECT, *_UTF16_OBJECT.values()))
+    return bool(_OBJECT.match(head)) or any(start.match(head) for start in _UTF16_OBJECT.values())
 
 
 def split_json(body: memoryview, may_be_file: bool = False) -> JsonBody:

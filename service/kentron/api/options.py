@@ -12,8 +12,10 @@ from kentron.schemas.options import JobOptions
 
 _MAX_SHOWN_BYTES = 16 << 10  # keeps long options, such as weights, out of every job response
 _LOOP_BYTES = 4 << 10  # validated in about a millisecond at worst
-# Within both of these, no step of validation holds the interpreter's lock for over 50 ms.
-_THREAD_BYTES, _THREAD_VALUES = 4 << 20, 100_000
+# Within both of these, no step of validation holds the interpreter's lock for 100 ms.
+_THREAD_BYTES, _THREAD_WORK = 8 << 20, 300_000
+# Each value follows one of these signs. A member can become a model, which costs far more.
+_WORK_BY_SIGN = {b",": 1, b"[": 2, b":": 32}
 _children = ChildProcesses(at_a_time=1)  # the longest options take over a gigabyte once parsed
 
 
@@ -46,14 +48,13 @@ async def check_options(schema: type[JobOptions], raw: RawOptions) -> CheckedOpt
     size = sum(map(len, texts))
     if size <= _LOOP_BYTES:
         return _check(schema, raw)
-    if size <= _THREAD_BYTES and sum(map(_count_values, texts)) <= _THREAD_VALUES:
+    if size <= _THREAD_BYTES and sum(map(_work, texts)) <= _THREAD_WORK:
         return await asyncio.to_thread(_check, schema, raw)
     return await _children.run(_check, schema, raw)
 
 
-def _count_values(text: bytes | bytearray) -> int:
-    """An upper bound, since each value in a list or an object follows one of these signs."""
-    return sum(map(text.count, b",[:"))
+def _work(text: bytes | bytearray) -> int:
+    return sum(text.count(sign) * work for sign, work in _WORK_BY_SIGN.items())
 
 
 def _check(schema: type[JobOptions], raw: RawOptions) -> CheckedOptions:

@@ -7,14 +7,20 @@ import termios
 from contextlib import suppress
 
 import httptools
+from uvicorn._types import ASGI3Application
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from kentron.api.problems import problem_response
 from kentron.errors import KentronError, MalformedRequestError, RequestTimeoutError
 
 # Both are far above real requests. They bound a connection's memory, and a search for a header.
 _MAX_HEADER_BYTES, _MAX_HEADER_LINES = 1 << 20, 1000
+_MAX_PIPELINED = 1000  # requests sent ahead of their turn, which uvicorn would queue without end
 LINGER_SECONDS = 1  # for a caller that is still sending to notice an answer, over any network
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)  # SO_LINGER, switched on with a time of zero
 
@@ -24,12 +30,22 @@ class Protocol(HttpToolsProtocol):
     _requests = _reads = _drains = 0  # counted so that `enforce_deadline` can see progress
     _last_wait: tuple[object, ...] | None = None
     _waiting_since = 0.0
+    _answering: RequestResponseCycle | None = (
+        None  # `cycle` is the last one read, maybe a later one
+    )
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._answering and not self._answering.response_complete:
+            self._answering.disconnected = True
+            self._answering.message_event.set()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes | memoryview) -> None:
         if self.parser is None:
             return
         self._unset_keepalive_if_required()
         self._reads += 1
+        is_large = len(data) > HIGH_WATER_LIMIT
         try:
             while True:
                 try:
@@ -47,6 +63,10 @@ class Protocol(HttpToolsProtocol):
             self._header_bytes += len(data)
             if self._header_bytes > _MAX_HEADER_BYTES:
                 self.refuse(MalformedRequestError("The request's headers are over 1 MiB."))
+        if is_large and not self.flow.read_paused and not self.transport.is_closing():
+            # The loop would read on for megabytes, which takes long if they come in tiny chunks.
+            self.flow.pause_reading()
+            self.loop.call_soon(self._resume_reading)
 
     def on_message_begin(self) -> None:
         self._header_bytes = 0
@@ -57,6 +77,8 @@ class Protocol(HttpToolsProtocol):
         self._requests += 1
         if len(self.headers) > _MAX_HEADER_LINES:
             raise MalformedRequestError(f"The request has over {_MAX_HEADER_LINES:,} headers.")
+        if len(self.pipeline) > _MAX_PIPELINED:
+            raise MalformedRequestError("Too many requests were sent ahead of their answers.")
         if not self.parser.should_upgrade():
             super().on_headers_complete()
         elif self.parser.get_method() == b"CONNECT":
@@ -113,6 +135,14 @@ class Protocol(HttpToolsProtocol):
         self.flow.resume_reading()
         self.transport.write_eof()
         self.loop.call_later(LINGER_SECONDS, self.transport.close)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _resume_reading(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def _decline_upgrade(self) -> None:
         """Parse the headers again without the offer, as httptools skips an upgrade's body.

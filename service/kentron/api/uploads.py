@@ -27,8 +27,8 @@ _FORM = re.compile(rb"\w+=[^\n]*")
 _HEAD_BYTES = 1024  # enough to see how a body begins, even under gzip's header and code tables
 _MAX_CONTENT_TYPE_CHARS = 1000  # bounds the time to parse it; a boundary has at most 70
 _MAX_DATASET_OPTION_BYTES = 128 << 10  # these are validated on the event loop, in up to 50 ms
-# Within both of these, splitting a JSON body holds the interpreter's lock for at most 50 ms.
-_THREAD_BYTES, _THREAD_MEMBERS = 16 << 20, 200_000
+# Within both of these, splitting a JSON body holds the interpreter's lock for about 50 ms at most.
+_THREAD_BYTES, _THREAD_SIGNS = 16 << 20, 150_000
 _children = ChildProcesses(at_a_time=2)  # so that one huge body does not hold up all the others
 
 
@@ -146,5 +146,7 @@ async def _split(blobs: Blobs, data: Part, body: memoryview, may_be_file: bool) 
 
 
 def _split_if_quick(body: memoryview, may_be_file: bool) -> JsonBody | None:
-    most_members = np.count_nonzero(np.frombuffer(body, np.uint8) == ord(":"))
-    return split_json(body, may_be_file) if most_members <= _THREAD_MEMBERS else None
+    """Members and NaNs are what takes time beyond the bytes, so their signs are counted first."""
+    characters = np.frombuffer(body, np.uint8)
+    signs = sum(np.count_nonzero(characters == sign) for sign in b":N")
+    return split_json(body, may_be_file) if signs <= _THREAD_SIGNS else None

@@ -12,7 +12,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import Headers
 
-from kentron.api.arrays import BLOCK_BYTES, as_json
+from kentron.api.arrays import BLOCK_BYTES, as_json, gathered
 from kentron.jobs.engines.messages import ArrayInfo, decode_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Parts, segments
@@ -91,9 +91,22 @@ async def job_response(
     if sum(part.size for part in shown) > BLOCK_BYTES:
         # The blobs are opened first, while a failure can still become an error response.
         chunks = _job_json(view, job.result, await asyncio.to_thread(read))
-        return StreamingResponse(chunks, status, headers, media_type)
+        return StreamingResponse(gathered(chunks), status, headers, media_type)
     body = await asyncio.to_thread(render) if any(part.blob for part in shown) else render()
     return Response(body, status, headers, media_type)
+
+
+def page_response(service: Service, jobs: list[Job], next_page: str | None) -> Response:
+    def chunks() -> Iterator[bytes]:
+        yield b'{"jobs":['
+        for number, job in enumerate(jobs):
+            view = orjson.dumps(job_view(service, job), option=orjson.OPT_UTC_Z)
+            yield b"," * bool(number) + view
+        yield b'],"next":%b}' % orjson.dumps(next_page)
+
+    if sum(len(job.options) for job in jobs) > BLOCK_BYTES:  # they name every used column
+        return StreamingResponse(gathered(chunks()), media_type="application/json")
+    return Response(b"".join(chunks()), media_type="application/json")
 
 
 def _job_json(

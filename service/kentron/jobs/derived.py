@@ -56,7 +56,8 @@ class _SharedCall:
         if self._drop:
             self._drop.cancel()
         try:
-            return await asyncio.shield(self.task)
+            await asyncio.wait([self.task])  # unlike a plain await, this passes on no cancellation
+            return self.task.result()
         finally:
             self._callers -= 1
             if not self._callers and not self.task.done():
@@ -86,6 +87,8 @@ class DerivedFiles:
         return await call.result()
 
     def _forget(self, key: tuple[str, str], call: _SharedCall) -> None:
+        if not call.task.cancelled():
+            call.task.exception()  # or asyncio would log an error that no caller waited for
         if self._calls.get(key) is call:
             del self._calls[key]
 
