@@ -22,7 +22,8 @@ ENV PATH=/opt/kentron/bin:$PATH \
 USER 10001:10001
 VOLUME /data
 EXPOSE 8000
+# urllib would send this to `http_proxy`. http.client connects directly.
 HEALTHCHECK --start-period=90s --interval=15s --timeout=5s \
-  CMD ["python", "-c", "import os, urllib.request as u; u.urlopen(f\"http://127.0.0.1:{os.environ.get('KENTRON_PORT', 8000)}/readyz\")"]
+  CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ.get('KENTRON_PORT') or 8000)); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["kentron"]
 CMD ["serve"]

@@ -28,7 +28,7 @@ x-keys: &keys
 services:
   kentron:
     <<: *confined
-    profiles: ["", single]  # the empty name is in force when no profile is given
+    profiles: [single]  # .env selects this when no profile is given
     build: .
     ports: ["127.0.0.1:8000:8000"]
     environment: *keys
