@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -40,23 +40,34 @@ def kentron(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module", params=["", "/"], ids=["prefix kept", "prefix stripped"])
-def origin(request, kentron):
-    """nginx strips a location's prefix if the URL in `proxy_pass` has a path."""
+@contextmanager
+def behind_nginx(request, location):
     need(request, NGINX, "nginx is not installed")
     port = free_port()
-    location = LOCATION.replace("http://127.0.0.1:8000", kentron.url + request.param)
 
     def answers():
         assert process.poll() is None, (nginx.folder / "log").read_text()
         with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}/kentron/readyz").is_success
+            return httpx.get(f"http://127.0.0.1:{port}/")
 
     with Backend() as nginx:
         (nginx.folder / "nginx.conf").write_text(CONFIGURATION.format(port=port, location=location))
         process = nginx.spawn(NGINX, "-p", nginx.folder, "-c", "nginx.conf", "-e", "stderr")
         until(answers)
         yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module", params=["", "/"], ids=["prefix kept", "prefix stripped"])
+def origin(request, kentron):
+    """nginx strips a location's prefix if the URL in `proxy_pass` has a path."""
+    location = LOCATION.replace("http://127.0.0.1:8000", kentron.url + request.param)
+    with behind_nginx(request, location) as url:
+        yield url
+
+
+def test_a_keyless_server_refuses_a_proxy_that_adds_no_header(request, server):
+    with behind_nginx(request, f"location / {{ proxy_pass {server.url}; }}") as url:
+        assert_problem(httpx.get(f"{url}/v1/jobs"), 403, "proxy")
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.types import Scope
 
 from kentron.api.keys import Grant, Role, hash_key, load_or_create_key, read_grants
 from kentron.errors import ForbiddenError, ForeignRequestError, UnauthorizedError
@@ -38,10 +39,11 @@ class Access:
         unnamed = named.pop("", [])
         self._owners = tenants.register(named, unnamed)
 
-    def owner(self, method: str, path: str, headers: Headers) -> str:
+    def owner(self, scope: Scope, path: str) -> str:
         """Returns the owner that the request acts for, which is "" where no key is needed."""
+        method, headers = scope["method"], Headers(scope=scope)
         if not self._grants:
-            _check_direct(headers)
+            _check_direct(headers, scope["http_version"])
             _check_local(headers.get("host", "localhost"), headers.get("origin"))
             return ""
         if not path.startswith(_PROTECTED_PATHS):
@@ -62,9 +64,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _check_direct(headers: Headers) -> None:
+def _check_direct(headers: Headers, http_version: str) -> None:
     """Reject what a proxy on this machine passes on, since it may come from anywhere."""
-    if any(name.startswith(_PROXY_HEADERS) for name, _ in headers.raw):
+    # Unless it is told to, nginx adds no such header. It shows itself by asking to close a
+    # connection in HTTP/1.0, where that is the default, so that clients do not say it.
+    is_bare_proxy = http_version == "1.0" and headers.get("connection") == "close"
+    if is_bare_proxy or any(name.startswith(_PROXY_HEADERS) for name, _ in headers.raw):
         raise ForeignRequestError(
             "Without API keys Kentron serves no request that a proxy has forwarded. "
             "Set KENTRON_TENANT_KEYS."

@@ -59,6 +59,9 @@ class Metrics(Collector):
         yield GaugeMetricFamily("kentron_jobs_running", "Jobs being computed", running)
         yield GaugeMetricFamily("kentron_workers_ready", "Workers that can run a job", ready)
         yield CounterMetricFamily("kentron_worker_restarts", "Workers that were replaced", restarts)
+        failures, undeleted = self._service.blobs.failed_deletes, len(self._service.blobs.undeleted)
+        yield CounterMetricFamily("kentron_failed_deletes", "Deletes that were refused", failures)
+        yield GaugeMetricFamily("kentron_undeleted_blobs", "Blobs to delete again", undeleted)
 
     def _record(self, job: Job) -> None:
         seconds = job.finished_at - job.started_at if job.finished_at and job.started_at else 0

@@ -8,7 +8,6 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kentron.api.access import Access
@@ -55,7 +54,7 @@ class RequestMiddleware:
 
         app = self._app
         try:
-            scope["owner"] = self._access.owner(scope["method"], path, Headers(scope=scope))
+            scope["owner"] = self._access.owner(scope, path)
         except KentronError as error:
             app = problem_response(error.problem())
         try:
