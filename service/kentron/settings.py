@@ -4,41 +4,66 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
 import platformdirs
 import psutil
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-JOB_MEMORY_SHARE = 0.8  # of `memory_bytes`; the rest is for the interpreter and its libraries
+from kentron import cgroups
 
-_CGROUP = Path("/sys/fs/cgroup")
+JOB_MEMORY_SHARE = 0.8  # of `memory_bytes`; the rest is for libraries, and for errors of estimate
+PEAK_MEMORY_SHARE = 1.25  # of `memory_bytes`; the excess is what can grow between two measurements
 
-
-def _cgroup_numbers(*names: str) -> list[int]:
-    """The positive numbers in these files. An absent file, "max" and -1 all mean no limit."""
-    texts = [(_CGROUP / name).read_text() for name in names if (_CGROUP / name).exists()]
-    return [int(word) for text in texts for word in text.split() if word.isdigit()]
+_PROCESS_BYTES = 220_000_000  # what an idle worker holds; it also covers a busy server
+_MAX_DEFAULT_WORKERS = 4  # each job can use every core, so more would mostly cost memory
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    match _cgroup_numbers("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
-        case [quota, period]:
-            return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+    return math.ceil(min(os.process_cpu_count() or 1, cgroups.core_limit()))
 
 
 def usable_memory() -> int:
-    limits = _cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")
-    return min([int(psutil.virtual_memory().total), *limits])
+    return int(min(psutil.virtual_memory().total, cgroups.memory_limit()))
+
+
+def _idle_bytes(workers: int) -> int:
+    return (workers + 2) * _PROCESS_BYTES  # with the server, and the worker for small jobs
+
+
+def _default_workers() -> int:
+    """One for each core, as long as the idle processes leave half of the memory to jobs."""
+    affordable = (usable_memory() // 2 - _idle_bytes(0)) // _PROCESS_BYTES
+    return max(1, min(usable_cores(), affordable, _MAX_DEFAULT_WORKERS))
+
+
+def _default_memory(settings: dict[str, Any]) -> int:
+    """The most at which the jobs' peak fits beside the idle processes, if any job can."""
+    spare = max(usable_memory() - _idle_bytes(settings["workers"]), _PROCESS_BYTES)
+    return int(spare / PEAK_MEMORY_SHARE)
 
 
 def cache_dir() -> Path:
     """Read without `Settings`, so that importing a kernel cannot fail on an unrelated variable."""
     return Path(os.environ.get("KENTRON_CACHE_DIR") or platformdirs.user_cache_path("kentron"))
+
+
+def _unless_service_link(port: object) -> object:
+    """Kubernetes sets KENTRON_PORT to the address of any Service that is named kentron."""
+    if isinstance(port, str) and re.match("(tcp|udp|sctp)://", port):
+        raise PydanticUseDefault
+    return port
 
 
 def _postgresql(url: SecretStr) -> SecretStr:
@@ -65,19 +90,20 @@ def _bucket_or_folder(url: str) -> str:
     raise ValueError("should be s3://bucket/prefix, file:///folder or a folder's path")
 
 
-class ComputeSettings(BaseSettings):
-    """The settings that also apply to the library."""
-
+class _ComputeSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KENTRON_", env_ignore_empty=True, frozen=True)
 
     threads: PositiveInt = Field(default_factory=usable_cores)
-    memory_bytes: PositiveInt = Field(default_factory=usable_memory)
     max_unpacked_bytes: PositiveInt = 4 << 30
 
 
-class Settings(ComputeSettings):
+class LibrarySettings(_ComputeSettings):
+    memory_bytes: PositiveInt = Field(default_factory=usable_memory)
+
+
+class Settings(_ComputeSettings):
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_service_link)] = 8000
     root_path: Annotated[str, AfterValidator(_path_prefix)] = ""
     data_dir: Path = Path("kentron-data")
     cache_dir: Path = Field(default_factory=cache_dir)
@@ -90,7 +116,8 @@ class Settings(ComputeSettings):
     partition_bytes: Annotated[int, Field(ge=1 << 10)] = 128 << 20
     takeover_seconds: Annotated[float, Field(ge=1)] = 10
 
-    workers: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 4))
+    workers: PositiveInt = Field(default_factory=_default_workers)
+    memory_bytes: PositiveInt = Field(default_factory=_default_memory)
     drain_seconds: Annotated[float, Field(ge=0)] = 5
 
     max_upload_bytes: PositiveInt = 4 << 30
@@ -105,4 +132,5 @@ class Settings(ComputeSettings):
 
 
 def explain_settings(error: ValidationError) -> str:
-    return "\n".join(f"KENTRON_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+    causes = (e for e in error.errors() if e["type"] != "default_factory_not_called")
+    return "\n".join(f"KENTRON_{str(e['loc'][0]).upper()}: {e['msg']}" for e in causes)

@@ -12,15 +12,15 @@ from pydantic import ValidationError
 from kentron.algorithms.runtime.execution import CancelledError, Control, supervised
 from kentron.errors import SetupError, TimedOutError
 from kentron.library.blas import limit_this_thread, one_blas_thread
-from kentron.settings import JOB_MEMORY_SHARE, ComputeSettings, explain_settings
+from kentron.settings import JOB_MEMORY_SHARE, LibrarySettings, explain_settings
 
 _POLARS_VARIABLE = "_RJEM_MALLOC_CONF"  # polars sets it when first imported, and then reads it once
 
 
 @cache
-def settings() -> ComputeSettings:
+def settings() -> LibrarySettings:
     try:
-        return ComputeSettings()
+        return LibrarySettings()
     except ValidationError as error:
         raise SetupError(explain_settings(error)) from None
 

@@ -47,6 +47,7 @@ def _environment(settings: Settings) -> dict[str, str]:
     return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ} | {
         "KENTRON_CACHE_DIR": str(cache.resolve()),
         "MPLCONFIGDIR": str(cache.resolve() / "matplotlib"),
+        "KENTRON_PORT": "",  # it may be invalid, if --port overrides it
         "KENTRON_API_KEYS": "",
         "KENTRON_DATABASE_URL": "",
         "KENTRON_STORAGE_URL": settings.storage,
