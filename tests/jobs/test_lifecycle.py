@@ -15,6 +15,7 @@ from kentron.jobs.lifecycle import (
     MAX_RETRY_SECONDS,
     Cancelled,
     Crashed,
+    Deferred,
     Dispatched,
     Failed,
     InvalidTransitionError,
@@ -51,7 +52,14 @@ REQUEUED = {"status": "queued", "started_at": None}
 FINISHED = {"finished_at": NOW, "expires_at": NOW + 5}
 RESULT = {"options": '{"k":2,"seed":0}', "result": '{"cost":1}', "arrays": "{}"}
 
-RETRIED_EVENTS = [StorageUnavailable(OUTAGE, 0), Preempted(), CRASH, Released(), TakenOver("b")]
+RETRIED_EVENTS = [
+    StorageUnavailable(OUTAGE, 0),
+    Preempted(),
+    Deferred(),
+    CRASH,
+    Released(),
+    TakenOver("b"),
+]
 FINAL_EVENTS = [SUCCESS, Failed(BAD_DATA), TimedOut(), Cancelled()]
 EVENTS = [Dispatched(), Started(), *RETRIED_EVENTS, *FINAL_EVENTS]
 
@@ -70,6 +78,7 @@ EVENTS = [Dispatched(), Started(), *RETRIED_EVENTS, *FINAL_EVENTS]
         (RUNNING, Cancelled(), FINISHED | {"status": "cancelled"}),
         (RUNNING, CRASH, REQUEUED | {"crashes": 1}),
         (RUNNING, Preempted(), REQUEUED | {"small": False}),
+        (RUNNING, Deferred(), REQUEUED),
         (RUNNING, Released(), REQUEUED),
         (RUNNING, TakenOver("b"), REQUEUED | {"replica": "b"}),
     ],

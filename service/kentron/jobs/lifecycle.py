@@ -52,6 +52,10 @@ class Preempted(msgspec.Struct):
     """A small job ran for too long on the worker that is reserved for small jobs."""
 
 
+class Deferred(msgspec.Struct):
+    """The job needs memory that other jobs hold, and will wait for it."""
+
+
 class Crashed(msgspec.Struct):
     cause: str  # how the worker died, such as "killed by SIGKILL"
 
@@ -68,7 +72,9 @@ class TakenOver(msgspec.Struct):
     replica: str  # the new holder: another replica, or the same server after a restart
 
 
-type AttemptEnd = Succeeded | Failed | StorageUnavailable | TimedOut | Preempted | Crashed
+type AttemptEnd = (
+    Succeeded | Failed | StorageUnavailable | TimedOut | Preempted | Deferred | Crashed
+)
 type Event = Dispatched | Started | AttemptEnd | Cancelled | Released | TakenOver
 
 
@@ -104,6 +110,8 @@ def next_state(job: Job, event: Event, now: float) -> Transition:
             return _fail(job, TimedOutError(detail).problem(), now)
         case "running", Preempted() if job.small:
             return Transition(_requeued(job, small=False))
+        case "running", Deferred():
+            return Transition(_requeued(job))
         case "running", Crashed(cause) if is_last_attempt(job):
             detail = (
                 f"The job's worker died {MAX_CRASHES} times, the last time {cause}. "
