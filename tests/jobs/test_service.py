@@ -9,6 +9,7 @@ import pytest
 from kentron.errors import NotFoundError, UnavailableError
 from kentron.jobs import deferred_insert, lifecycle, run
 from kentron.jobs import service as service_module
+from kentron.jobs.engines.budget import MemoryBudget
 from kentron.jobs.engines.interface import WorkerDiedError
 from kentron.jobs.engines.messages import STARTED, Done, Failed, Stopped
 from kentron.jobs.service import Service, cancel_job
@@ -45,7 +46,7 @@ class FakeEngine:
     is_local, capacity = True, 1
 
     def __init__(self, *_):
-        self.started = asyncio.Queue()
+        self.started, self.memory = asyncio.Queue(), MemoryBudget(1)
 
     def start(self, on_idle):
         pass
@@ -56,7 +57,7 @@ class FakeEngine:
     def has_idle(self):
         return True
 
-    def acquire(self):
+    def acquire(self, memory):
         return FakeWorker(self.started)
 
     def release(self, worker):

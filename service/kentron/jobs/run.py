@@ -15,9 +15,9 @@ from kentron.errors import StorageFullError, UnavailableError
 from kentron.jobs import lifecycle
 from kentron.jobs.deferred_insert import DeferredInsert
 from kentron.jobs.engines.interface import Worker, WorkerDiedError
-from kentron.jobs.engines.messages import STARTED, Call, Done, Failed, Outcome, Progress
+from kentron.jobs.engines.messages import STARTED, Call, Deferred, Done, Failed, Outcome, Progress
 from kentron.jobs.lifecycle import AttemptEnd, next_state
-from kentron.jobs.slots import Slots
+from kentron.jobs.slots import Lane, Slots
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
@@ -50,6 +50,7 @@ class Run:
         self._worker: Worker | None = None
         self._running_write: asyncio.Task[bool] | None = None
         self._waited = 0.0  # the sum of the retry delays so far, in seconds
+        self._memory = 0.0  # the bytes that an earlier attempt turned out to need
         self._stopped = False
         self.task = asyncio.create_task(self._run())
 
@@ -84,7 +85,8 @@ class Run:
 
     async def _attempt(self) -> float:
         """Compute the job once and store its next state. Returns the retry delay."""
-        async with self._slots.worker("small" if self.job.small else "large") as worker:
+        lane: Lane = "small" if self.job.small else "large"
+        async with self._slots.worker(lane, self.job.owner, self._memory) as worker:
             read_inputs = partial(self._database.read, store.parts_of, self.job.id)
             inputs = self._inputs or await _retry(read_inputs, UnavailableError)
             self.is_active = True
@@ -147,6 +149,8 @@ class Run:
             self._worker = None
             for timer in timers:
                 timer.cancel()
+        if isinstance(outcome, Deferred):
+            self._memory = outcome.memory
         outputs = outcome.parts if isinstance(outcome, Done) else {}
         return job, self._event(outcome, interruption), outputs
 
@@ -161,6 +165,8 @@ class Run:
                 return lifecycle.StorageUnavailable(problem, self._waited)
             case Failed(problem):
                 return lifecycle.Failed(problem)
+            case Deferred():
+                return interruption or lifecycle.Deferred()
             case WorkerDiedError() if interruption != lifecycle.TimedOut():
                 if self.progress.stage == "reading" and (error := outcome.as_damaged_file()):
                     return lifecycle.Failed(error.problem())

@@ -31,6 +31,7 @@ class Control:
     threads: int = os.cpu_count() or 1
     cancelled: bool = False
     memory: float = math.inf  # bytes
+    reserve: Callable[[float], None] | None = None  # claims n bytes of a shared budget, or raises
     spill: Callable[[int], Any] | None = None  # allocates a zeroed, disk-backed buffer of n bytes
     prepare_helper: Callable[[], None] | None = None  # is run in a helper thread before its chunks
 

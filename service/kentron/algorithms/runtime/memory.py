@@ -12,6 +12,13 @@ _MIN_SPILL_BYTES = 1 << 18  # smaller arrays are not worth a memory mapping each
 
 
 def require_memory(size: float, work: str, alternative: str) -> None:
+    """As `check_size`, and then reserve the bytes if other computations share the limit."""
+    check_size(size, work, alternative)
+    if reserve := current_control().reserve:
+        reserve(size)
+
+
+def check_size(size: float, work: str, alternative: str) -> None:
     """Raise if `size` bytes exceed the limit. The message names `work` and an `alternative`."""
     if size > (limit := current_control().memory):
         needed, allowed = _format_bytes(size), _format_bytes(limit)

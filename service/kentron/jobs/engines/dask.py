@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 
 from kentron.errors import KentronError
 from kentron.jobs.engines import messages
+from kentron.jobs.engines.budget import MemoryBudget
 from kentron.jobs.engines.interface import OnProgress, WorkerDiedError
 from kentron.jobs.engines.messages import Call, DaskCall, Done, Failed, Outcome, Progress, Stopped
 from kentron.jobs.storage.blobs import Blobs, BlobWriter, Parts, inline
@@ -21,6 +23,7 @@ from kentron.settings import Settings
 
 CALLS_MODULE = "kentron.dask_worker.calls"
 _PREFIX = "kentron-"
+_READY_TOPIC = "kentron.ready"  # a worker reports its address here once it has warmed up
 _POLL_SECONDS = 0.5  # bounds how late a new or lost worker is noticed
 # Each worker offers more units of this Dask resource than it can have tasks, and a call takes one.
 # A last attempt reserves the whole worker, so that another job cannot crash it.
@@ -34,19 +37,33 @@ class _SchedulerPlugin(SchedulerPlugin):
 
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        # The worker declares the resource too, but too late for tasks that are already waiting.
-        # `add_resources` is the scheduler's own handler for that; no client API does the same.
-        scheduler.add_resources(worker, {_RESOURCE: _WHOLE_WORKER})
+        scheduler.handlers["kentron_ready_threads"] = self._ready_threads
 
     def log_event(self, topic: str, msg: Any) -> None:
+        if topic == _READY_TOPIC:
+            self._assign_waiting_tasks(msg)
+        elif topic.startswith(_PREFIX):
+            self._forbid_retry(msg[0])
+
+    def _ready_threads(self) -> dict[str, int]:
+        """By worker. Dask keeps one whose plugin has failed, but it never declares the resource."""
+        workers = self._scheduler.workers.values()
+        return {each.address: each.nthreads for each in workers if _RESOURCE in each.resources}
+
+    def _assign_waiting_tasks(self, address: str) -> None:
+        """Dask takes these internal steps when a worker joins, but not when it gains a resource."""
+        scheduler = self._scheduler
+        if worker := scheduler.workers.get(address):
+            changes = scheduler.bulk_schedule_unrunnable_after_adding_worker(worker)
+            scheduler.transitions(changes, _PREFIX + new_id())
+
+    def _forbid_retry(self, key: str) -> None:
         """Stop Dask from retrying a call that has started: the server retries, and counts.
 
         `tasks` and `suspicious` are internal to the scheduler. The public `allowed-failures`
         setting would affect every task on the cluster, including those that have not started.
         """
-        if topic.startswith(_PREFIX) and (task := self._scheduler.tasks.get(msg[0])):
+        if task := self._scheduler.tasks.get(key):
             task.suspicious = self._scheduler.allowed_failures
 
 
@@ -59,10 +76,18 @@ class _WorkerPlugin(WorkerPlugin):
         self._compiler = await asyncio.to_thread(calls.warm_up)
         self._on_transition = partial(calls.follow, worker)
         await worker.set_resources(**{_RESOURCE: _WHOLE_WORKER})
+        await worker.scheduler.log_event(topic=_READY_TOPIC, msg=worker.contact_address)
 
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
         if self._on_transition and str(key).startswith(_PREFIX):
             self._on_transition(key, finish)
+
+
+async def ready_threads(client: Client) -> dict[str, int]:
+    """The number of threads of each worker that can take calls."""
+    assert client.scheduler
+    threads: dict[str, int] = await client.scheduler.kentron_ready_threads()
+    return threads
 
 
 def _run(key: str, payload: bytes) -> Any:
@@ -74,6 +99,7 @@ class DaskEngine:
 
     def __init__(self, address: str, settings: Settings, blobs: Blobs, database_id: str) -> None:
         self.ready_workers = self.capacity = self.restarts = 0
+        self.memory = MemoryBudget(math.inf)  # each Dask worker has a limit of its own
         self._address, self._blobs = address, blobs
         limits = settings.max_unpacked_bytes, settings.partition_bytes
         topic = _PREFIX + new_id()
@@ -94,7 +120,7 @@ class DaskEngine:
         is_connected = self._client is not None and self._client.status == "running"
         return is_connected and self._used_slots < self._max_slots
 
-    def acquire(self) -> DaskSlot:
+    def acquire(self, memory: float) -> DaskSlot:
         self._used_slots += 1
         return DaskSlot(self)
 
@@ -172,11 +198,12 @@ class DaskEngine:
         client.subscribe_topic(self._template.topic, self._on_event)
         self._client, known = client, set[str]()
         while client.status == "running" and client.scheduler_info()["id"] == scheduler_id:
-            threads = await client.nthreads()
+            threads = await ready_threads(client)
             self.restarts, known = self.restarts + len(known - set(threads)), set(threads)
             self.ready_workers, total = len(threads), sum(threads.values())
-            self.capacity = max(len(threads), total - 1)  # a spare thread is left for small jobs
-            self._max_slots = 2 * total  # each thread has one task running and one queued in Dask
+            # A spare thread is left for small jobs, and each thread has one task running and one
+            # queued in Dask. Without workers one task is still sent, so an adaptive cluster grows.
+            self.capacity, self._max_slots = max(len(threads), total - 1, 1), max(2 * total, 1)
             self._on_idle()
             await asyncio.sleep(_POLL_SECONDS)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from kentron.errors import DataError
+from kentron.jobs.engines.budget import MemoryBudget
 from kentron.jobs.engines.messages import Call, Outcome, Progress
 
 type OnProgress = Callable[[Progress], None]
@@ -36,6 +37,7 @@ class Engine[WorkerT: Worker](Protocol):
     ready_workers: int
     capacity: int  # how many large jobs can run at a time
     restarts: int  # how many workers have been lost so far
+    memory: MemoryBudget
 
     def start(self, on_idle: Callable[[], None]) -> None: ...
 
@@ -43,7 +45,8 @@ class Engine[WorkerT: Worker](Protocol):
 
     def has_idle(self) -> bool: ...
 
-    def acquire(self) -> WorkerT: ...
+    def acquire(self, memory: float) -> WorkerT:
+        """Take an idle worker, and reserve bytes of the budget for its call."""
 
     def release(self, worker: WorkerT) -> None:
         """Return a worker to the engine, abandoning its call if that has not ended."""

@@ -37,12 +37,21 @@ class ControlMessage(msgspec.Struct):
     """Changes a call. It has its own socket, so it may arrive before the call does."""
 
     blob_prefix: str  # identifies the call
-    threads: int
+    threads: int  # 0 leaves the count as it is
     cancelled: bool
+    granted: float  # bytes of memory, in answer to `Reserve`
 
 
 class Ready(msgspec.Struct, tag=True):
     """The worker has warmed up and can take calls."""
+
+    resident_bytes: int
+
+
+class Reserve(msgspec.Struct, tag=True):
+    """The call is about to allocate this many bytes, and waits for a `ControlMessage`."""
+
+    size: float
 
 
 class Progress(msgspec.Struct, tag=True):
@@ -70,6 +79,12 @@ class Stopped(msgspec.Struct, tag=True):
     """The call was cancelled before it finished."""
 
 
+class Deferred(msgspec.Struct, tag=True):
+    """The call was stopped for lack of memory. It can run again once this many bytes are free."""
+
+    memory: float
+
+
 class ArrayInfo(msgspec.Struct, array_like=True):
     """An entry of `Done.arrays`. The part is a .npy file, or JSON if `dtype` is "json"."""
 
@@ -78,8 +93,8 @@ class ArrayInfo(msgspec.Struct, array_like=True):
     per_row: bool
 
 
-type Outcome = Done | Failed | Stopped
-type WorkerMessage = Ready | Progress | Outcome
+type Outcome = Done | Failed | Stopped | Deferred
+type WorkerMessage = Ready | Reserve | Progress | Outcome
 
 decode_call = msgspec.msgpack.Decoder(Call).decode
 decode_control_message = msgspec.msgpack.Decoder(ControlMessage).decode
