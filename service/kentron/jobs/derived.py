@@ -6,7 +6,7 @@ import orjson
 
 from kentron.errors import NotReadyError, RelayedError, TimedOutError, WorkerLostError
 from kentron.jobs.engines.interface import WorkerDiedError
-from kentron.jobs.engines.messages import Call, Done, Failed
+from kentron.jobs.engines.messages import Done, Failed
 from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
@@ -21,8 +21,8 @@ async def call_worker(slots: Slots, entry: str, parts: Parts, seconds: float) ->
     if not slots.engine.is_local and not slots.engine.ready_workers:
         raise NotReadyError("No Dask worker is ready. Try again when /readyz answers 200.")
     try:
-        async with asyncio.timeout(seconds), slots.worker("request") as worker:
-            outcome = await worker.start(Call(entry, parts, slots.threads), lambda _: None)
+        async with asyncio.timeout(seconds):
+            outcome = await slots.call(entry, parts)
     except WorkerDiedError as error:
         lost = WorkerLostError(f"The worker died ({error}). Try again.")
         raise error.as_damaged_file() or lost from None
