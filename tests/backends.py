@@ -190,8 +190,9 @@ class Dask(Backend):
             *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
         )
 
-    def start_workers(self):
-        self.spawn(*self._worker_command, env=self._environment)
+    def start_workers(self, environment=None):
+        environment = self._environment if environment is None else os.environ | environment
+        self.spawn(*self._worker_command, env=environment)
 
     def wait_for_workers(self):
         self.client.wait_for_workers(self._count, timeout=120)

@@ -17,6 +17,7 @@ from kentron.algorithms.runtime.execution import CancelledError, check_cancelled
 from kentron.dask_worker.resources import resources_of
 from kentron.dask_worker.spilling import SpillAllocator
 from kentron.errors import IndivisibleError, RelayedError, WorkerLostError
+from kentron.jobs.engines.dask import ready_threads
 from kentron.jobs.engines.messages import DaskCall
 from kentron.worker.actors import READING_MEMORY_FACTOR
 from kentron.worker.execution import explain_error
@@ -150,7 +151,7 @@ class DaskActorGroup:
         """Start each actor that is missing, on the worker with the fewest for each thread."""
         if not (missing := [number for number in self._numbers if number not in self._handles]):
             return
-        threads = self._client.nthreads()
+        threads = self._client.sync(ready_threads, self._client)
         loads = dict.fromkeys(threads, 0)
         for handle in self._handles.values():
             loads[handle.worker] = loads.get(handle.worker, 0) + 1

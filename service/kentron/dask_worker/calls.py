@@ -2,6 +2,7 @@
 
 import os
 import resource
+from contextlib import suppress
 from typing import Any
 
 from distributed import Worker, get_worker
@@ -25,7 +26,8 @@ def warm_up() -> object:
     os.environ.update(ONE_BLAS_THREAD)  # for SciPy's BLAS, if it has not been loaded yet
     threadpool_limits(1)
     _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))  # each spilled array has one
+    with suppress(ValueError, OSError):  # macOS reports no hard limit, but refuses to lift its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))  # for spilled arrays
     warmup.warm_up(os.getpid())
     return warmup.compile_the_rest()
 
