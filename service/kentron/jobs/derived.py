@@ -22,7 +22,7 @@ async def call_worker(slots: Slots, entry: str, parts: Parts, seconds: float) ->
         raise NotReadyError("No Dask worker is ready. Try again when /readyz answers 200.")
     try:
         async with asyncio.timeout(seconds):
-            outcome = await slots.call(entry, parts)
+            outcome = await slots.call(entry, parts, lambda _: None)
     except WorkerDiedError as error:
         lost = WorkerLostError(f"The worker died ({error}). Try again.")
         raise error.as_damaged_file() or lost from None
