@@ -20,13 +20,13 @@ def read_archive(content: bytes, options: ReaderOptions, max_bytes: int) -> Tabl
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             names, size = archive.namelist(), sum(each.file_size for each in archive.infolist())
             check_unpacked_size(size, max_bytes)
+            require_memory(size, "Unpacking this file", "Send less of it.")
             if not _WORKBOOK_MEMBERS.isdisjoint(names):
                 from kentron.tables.readers.workbooks import read_workbook
 
                 return read_workbook(content, options)
             if not names or not all(name.endswith(".npy") for name in names):
                 raise DataError(f"The file is a zip archive of {listed(names)}. Unpack it first.")
-            require_memory(size, "Unpacking this file", "Send less of it.")
             if "format.npy" in names and "shape.npy" in names:
                 from kentron.tables.readers.sparse import read_sparse_npz
 

@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import batched, islice, zip_longest
 from typing import NamedTuple
 
 import polars as pl
@@ -31,6 +31,7 @@ _HEAD_BYTES = 1 << 20  # bounds the search for the header when rows are very lon
 _TAIL_BYTES = 1 << 14  # likewise for footnotes, which are short
 _LINE_SAMPLE_BYTES = 1 << 18  # the number of lines is extrapolated from this much text
 _BYTES_PER_CELL = 32  # allows for polars' 16-byte string view, a float64, and a copy of it
+_BATCH_CELLS = 1 << 16  # about 4 MB as Python strings
 _INTEGER = re.compile(r"(?:0|-?[1-9][0-9]{0,14})?")  # float64 keeps 15 digits
 _FLOAT = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)?")
 _MAYBE_GROUPED = re.compile(r"(?:-?[0-9]+|-?[1-9][0-9]{0,2}\.[0-9]{3})?")  # 1.500 may be 1500
@@ -210,21 +211,29 @@ def parse_cells(text: bytes, start: int, dialect: Dialect) -> pl.DataFrame:
                     raise_if_empty=False,
                 )
     # Python's reader is slower, but accepts stray quotes and delimiters, and can name a bad row.
-    rows: list[list[str | None]] = []
+    rows = _lenient_rows(text, start, delimiter, width)
+    batches = batched(rows, _BATCH_CELLS // width + 1, strict=False)
+    frames = [pl.DataFrame(batch, schema=schema, orient="row") for batch in batches]
+    return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=schema)
+
+
+def _lenient_rows(
+    text: bytes, start: int, delimiter: Delimiter, width: int
+) -> Iterator[list[str | None]]:
+    filled = 0  # the rows so far that are not empty
     for record, end in _records(text, delimiter, start):
         if any(cell.strip() for cell in record[width:]):
             is_aligned = delimiter.character == "\t" and sum(map(bool, record)) == width
             if not is_aligned:
-                raise ragged_row_error(sum(map(any, rows)), len(record), width)
+                raise ragged_row_error(filled, len(record), width)
             record = list(filter(None, record))
         swallowed_lines = end == len(text) and record and record[-1].count("\n") > 1
         if swallowed_lines and text.count(b'"', start) % 2:
-            row = row_number(sum(map(any, rows)))
+            row = row_number(filled)
             raise DataError(f"A quote in data row {row} (counting from 1) is never closed.")
         cells = [cell if cell or len(record) == 1 else None for cell in record[:width]]
-        rows.append(cells + [None] * (width - len(record)))
-        start = end
-    return pl.DataFrame(rows, schema=schema, orient="row")
+        yield cells + [None] * (width - len(record))
+        start, filled = end, filled + any(cells)
 
 
 def _reject_short_rows(

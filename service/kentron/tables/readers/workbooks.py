@@ -1,8 +1,5 @@
 """Reading Excel workbooks."""
 
-import io
-import re
-import zipfile
 from collections import Counter
 from functools import partial
 
@@ -15,31 +12,28 @@ from kentron.tables.inference.layout import HEAD_ROWS, TAIL_ROWS, count_footer_r
 from kentron.tables.inference.patterns import is_value
 from kentron.tables.readers.frames import whole_as_integers
 from kentron.tables.readers.sheets import Sheet, filled_rows, sheet_table
+from kentron.tables.readers.workbook_repairs import with_plain_errors, with_short_gaps
 from kentron.tables.table import Notices, ReaderOptions, Table, TextStyle
 
-_ERROR_VALUE = re.compile(rb'(\bt="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>)[^<]*')
 _RANKED_COLUMNS = 20  # enough to tell a table from a page of notes
 _MIN_DATA_SHARE = 0.25  # of the fullest sheet's data: a cover or a list of variables has far less
 
 
 def read_workbook(content: bytes, options: ReaderOptions) -> Table:
+    compact = with_short_gaps(content)
+    content = compact or content
     try:
         try:
-            return _read_sheet(fastexcel.read_excel(content), options)
+            table = _read_sheet(fastexcel.read_excel(content), options)
         except fastexcel.CalamineError:
-            return _read_sheet(fastexcel.read_excel(_with_plain_errors(content)), options)
+            table = _read_sheet(fastexcel.read_excel(with_plain_errors(content)), options)
     except fastexcel.FastExcelError:
         problem = "The file is an Office document, but not a readable .xlsx workbook."
         raise DataError(f"{problem} Send the table itself.") from None
-
-
-def _with_plain_errors(content: bytes) -> bytes:
-    """Turn every error value into #N/A, since fastexcel fails on newer ones such as #SPILL!."""
-    copy = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
-        for name in dict.fromkeys(source.namelist()):
-            target.writestr(name, _ERROR_VALUE.sub(rb"\1#N/A", source.read(name)))
-    return copy.getvalue()
+    if compact:
+        message = "A sheet has cells far from the rest. Its empty rows and columns were cut short."
+        table.notices.add("stray_cells", message)
+    return table
 
 
 def _read_sheet(book: fastexcel.ExcelReader, options: ReaderOptions) -> Table:
