@@ -5,9 +5,11 @@ import os
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 import numpy as np
+
+_BLOCK_BYTES = 1 << 20  # of zeros written at a time; more would be no faster
 
 
 class SpillAllocator:
@@ -26,7 +28,7 @@ class SpillAllocator:
             self._resident[id(memory)] = memory
             return memory
         with tempfile.TemporaryFile(dir=self._folder) as file:
-            os.posix_fallocate(file.fileno(), 0, size)  # otherwise a full disk would cause SIGBUS
+            _take_disk_space(file, size)  # otherwise a full disk would cause SIGBUS
             self._mapped.add(mapping := mmap.mmap(file.fileno(), size))
         return mapping
 
@@ -34,3 +36,11 @@ class SpillAllocator:
         """Drop the files' pages from the process. The system caches them as long as it can."""
         for mapping in self._mapped:
             mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _take_disk_space(file: IO[bytes], size: int) -> None:
+    try:
+        os.posix_fallocate(file.fileno(), 0, size)
+    except AttributeError, OSError:  # macOS lacks the call; on a full disk, writing fails too
+        file.writelines(bytes(_BLOCK_BYTES) for _ in range(0, size, _BLOCK_BYTES))
+        file.flush()

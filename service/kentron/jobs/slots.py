@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
-from kentron.jobs.engines.interface import Engine, Worker
+from kentron.jobs.engines.interface import Engine, OnProgress, Worker
 from kentron.jobs.engines.messages import Call, Deferred, Outcome
 from kentron.jobs.storage.blobs import Parts
 
@@ -66,12 +66,14 @@ class Slots:
                 self._hold_memory_for(None)
                 self._dispatch()
 
-    async def call(self, entry: str, parts: Parts, owner: str = "") -> Outcome:
+    async def call(
+        self, entry: str, parts: Parts, on_progress: OnProgress, owner: str = ""
+    ) -> Outcome:
         """Run a call in the "request" lane, and again whenever it has had to wait for memory."""
         outcome: Outcome = Deferred(0)
         while isinstance(outcome, Deferred):
             async with self.worker("request", owner, outcome.memory) as worker:
-                outcome = await worker.start(Call(entry, parts, self.threads), lambda _: None)
+                outcome = await worker.start(Call(entry, parts, self.threads), on_progress)
         return outcome
 
     def promote(self, worker: Worker) -> bool:
