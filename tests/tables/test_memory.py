@@ -52,7 +52,7 @@ def test_a_far_cell_that_is_only_formatted_changes_nothing():
 def test_a_stray_quote_does_not_turn_every_cell_into_a_python_string(monkeypatch):
     monkeypatch.setattr(delimited, "_BATCH_CELLS", 500)
     text = b'length,part\n1,5" pipe\n' + b"2000,valve\n" * 30_000
-    read(text[:45])  # loads the modules
+    read(text[:44])  # loads the modules
     tracemalloc.start()
     try:
         table = read(text)
