@@ -35,7 +35,7 @@ class GaussianMixture(Clusterer):
         options = {"covariance": self.covariance_type, "max_iter": self.max_iter, "tol": self.tol}
         result = self._fit(library.mixture, X, sample_weight, k=self.n_components, **options)
         self.weights_, self.means_, full = result.proportions, result.centers, result.covariances
-        variances = np.diagonal(full, axis1=1, axis2=2).copy()
+        variances = (full[:, 0] if full.shape[1] == 1 else full.diagonal(0, 1, 2)).copy()
         shaped = {"full": full, "tied": full[0], "diag": variances, "spherical": variances[:, 0]}
         self.covariances_ = shaped[self.covariance_type]
         self.converged_, self.n_iter_ = result.converged, result.iterations

@@ -12,7 +12,8 @@ from kentron.algorithms.matrix.labels import cluster_weights
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.mixture.em import EmResult, Mixture, parameter_count
 from kentron.algorithms.mixture.fit import MixtureProblem
-from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.execution import current_control, stage
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import counted
 from kentron.methods.choice_of_k import report_choice
 from kentron.models.assigners import HighestPosterior
@@ -23,6 +24,7 @@ from kentron.results.output import Output
 from kentron.results.summary import Clustering, summarize
 from kentron.schemas.mixture import MixtureOptions, MixtureResult
 from kentron.tables.source import TableSource
+from kentron.tables.table import Notices
 
 _ROWS_PER_PARAMETER = 10  # with fewer, BIC misses groups for the cost of their covariances
 
@@ -53,9 +55,7 @@ def mixture(source: TableSource, options: MixtureOptions) -> Output[MixtureResul
     for component in _fill_empty(labels, posteriors):
         message = f"Component {component} is the likeliest for no row, so it was given its"
         notices.add("weak_component", f"{message} likeliest one. Lower k.")
-    covariances = ordered.covariances
-    if covariances.shape[1] == 1:  # only the diagonals are held
-        covariances = covariances * np.eye(covariances.shape[2])
+    covariances = _as_matrices(ordered.covariances, notices)
     return summarize(
         prepared,
         Clustering(labels, assigner.distances(rows.values, labels), codes[order], assigner),
@@ -98,6 +98,21 @@ def _choose_k(
 
     choice = settle(chooser, choice, labels_for, by_bic)
     return choice.k, report_choice(choice, prepared.notices)
+
+
+def _as_matrices(covariances: Floats, notices: Notices) -> Floats:
+    """Expand covariances that are held as their diagonals, unless no job could hold the result."""
+    k, rows, width = covariances.shape
+    if rows == width:
+        return covariances
+    if (size := covariances.nbytes * width) > current_control().memory:
+        message = "Full covariance matrices would be too large, so each has one row: its diagonal."
+        notices.add("diagonals_only", message)
+        return covariances
+    require_memory(size, "Reporting the covariances", "Use `components`.")
+    matrices = np.zeros((k, width, width))
+    matrices[:, range(width), range(width)] = covariances[:, 0]
+    return matrices
 
 
 def _fill_empty(labels: Labels, posteriors: Floats) -> list[int]:

@@ -9,7 +9,7 @@ from kentron.algorithms.arrays import Floats
 from kentron.algorithms.distances.spaces import Distances, RowSpace
 from kentron.algorithms.neighbors import NO_NEIGHBOR, nearest_neighbors
 from kentron.algorithms.runtime.execution import report, stage
-from kentron.algorithms.runtime.memory import require_memory
+from kentron.algorithms.runtime.memory import check_size, require_memory
 from kentron.algorithms.runtime.simd import LANES
 from kentron.errors import DataError, OptionError, counted, quoted
 from kentron.preprocessing.features import encode_columns
@@ -102,7 +102,7 @@ def _matrix(
     shape = (height * (height - 1) // 2,) if condensed else (height, width)
     size = np.dtype(options.dtype).itemsize * math.prod(shape)
     advice = "Ask for `nearest`, form=condensed or dtype=float32."
-    require_memory(size, f"A matrix of {height:,} by {width:,} rows", advice)
+    check_size(size, f"A matrix of {height:,} by {width:,} rows", advice)  # it streams to storage
     step = max(2, _BLOCK_VALUES // width)
 
     def write_to(write: Callable[[NDArray[Any]], object]) -> None:

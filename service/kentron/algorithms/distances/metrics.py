@@ -45,6 +45,7 @@ METRICS: dict[MetricName, MetricType] = {
 _KINDS = {1: metric_kernel.ABSOLUTES, 2: metric_kernel.SQUARES, np.inf: metric_kernel.LARGEST}
 _SATURATING_FACTOR = 1e300  # raises any difference to its column's cap, which tests for equality
 _SAMPLED_PAIRS = 2048  # pairs of rows; the sampling error of a mean over them is a few percent
+_BLOCK_COLUMNS = 64  # for those pairs at a time, which makes each temporary array 1 MiB
 
 
 @dataclass(frozen=True)
@@ -109,16 +110,20 @@ class Metric:
 
     def _expected_differences(self, values: Matrix) -> Floats:
         """Return each column's power mean of the difference between two random rows."""
-        count, order = min(_SAMPLED_PAIRS, len(values) ** 2), min(self.order, 2)
-        pairs = np.random.default_rng(0).integers(len(values), size=(2, count))
-        left, right = values[pairs].astype(np.float64)
-        factors, caps = self._factors_and_caps(values.shape[1])
-        with np.errstate(over="ignore", invalid="ignore"):
-            differences = np.minimum(np.abs(left - right) * factors, caps)
-            largest = np.fmax.reduce(differences, initial=1e-300)  # so that no power overflows
-            observed = np.maximum((~np.isnan(differences)).sum(axis=0), 1)
-            mean = np.nansum((differences / largest) ** order, axis=0) / observed
-            return np.asarray(largest * mean ** (1 / order))
+        (height, width), order = values.shape, min(self.order, 2)
+        pairs = np.random.default_rng(0).integers(height, size=(2, min(_SAMPLED_PAIRS, height**2)))
+        factors, caps = self._factors_and_caps(width)
+        expected = np.empty(width)
+        for block in np.array_split(np.arange(width), width // _BLOCK_COLUMNS + 1):
+            columns = slice(block[0], block[-1] + 1)
+            left, right = values[:, columns][pairs].astype(np.float64)
+            with np.errstate(over="ignore", invalid="ignore"):
+                differences = np.minimum(np.abs(left - right) * factors[columns], caps[columns])
+                largest = np.fmax.reduce(differences, initial=1e-300)  # so that no power overflows
+                observed = np.maximum((~np.isnan(differences)).sum(axis=0), 1)
+                mean = np.nansum((differences / largest) ** order, axis=0) / observed
+                expected[columns] = largest * mean ** (1 / order)
+        return expected
 
     def _factors_and_caps(self, width: int) -> tuple[Floats, Floats]:
         """Nominal columns, and columns whose range is 0, differ by their weight or not at all."""

@@ -33,6 +33,7 @@ _MAX_EIGENGAP_K = 36  # the largest k that eigengaps can choose, which bounds th
 _CLEAR_GAP, _DECISIVE_GAP = 12, 300  # eigenvalue ratios: the least that counts, and a cap
 _NEGLIGIBLE_CUT = 0.01  # added to relative cuts, so that one near 0 cannot dominate a sum of logs
 _JOINING_ROWS = 5000  # rows sampled to join components, since a spanning tree may be quadratic
+_LINK_BYTES = 70  # measured: a neighbour's index and distance, its edges, and their temporaries
 _CACHED_CELLS = 1 << 18  # 1 MiB of float32: eigenvectors this small stay in a core's cache
 
 
@@ -75,6 +76,8 @@ class SpectralProblem:
 
     def _link(self, count: int) -> list[sparse.csr_array] | _Distinct:
         space = self._space
+        work = f"A graph of {space.count:,} rows"
+        require_memory(_LINK_BYTES * count * space.count, work, "Fit a sample, or use `kmeans`.")
         with stage("finding neighbours", 0, 0.3):
             neighbors, dists = nearest_neighbors(space.between(), count, skip_self=True)
         if not (duplicates := dists == 0).any():
