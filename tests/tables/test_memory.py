@@ -5,6 +5,7 @@ import re
 import tracemalloc
 import zipfile
 
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -47,6 +48,12 @@ def test_a_stray_cell_far_from_the_table_is_a_footnote(cell, has_dimension):
 def test_a_far_cell_that_is_only_formatted_changes_nothing():
     table = read(workbook_with("XFD1048576", None))
     assert (cells(table), codes(table)) == (ROWS, set())
+
+
+def test_a_padded_marker_is_found_among_long_texts():
+    texts = [f"{row}{'a' * 200}" for row in range(600)]
+    content = bytes_from(pl.DataFrame({"note": [*texts, "n/a".center(300)]}).write_parquet)
+    assert read(content).columns[0].cells.to_list() == [*texts, None]
 
 
 def test_a_stray_quote_does_not_turn_every_cell_into_a_python_string(monkeypatch):

@@ -9,6 +9,7 @@ from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS
 from kentron.tables.table import Column, ReaderOptions, level_text
 
 _FEW_CELLS = 500  # for fewer cells, Python is faster than a call to polars
+_LONG_CELL = 100  # characters; in a column with none longer, the copies are small
 
 
 def marker_lists(options: ReaderOptions) -> tuple[list[str], list[str]]:
@@ -26,6 +27,9 @@ def find_markers(cells: pl.Series, cast: pl.Series, markers: list[str]) -> list[
     if 2 * failed.head(_FEW_CELLS).n_unique() < _FEW_CELLS < len(failed):
         failed = failed.unique()  # a category repeats a few texts
     if len(failed) > _FEW_CELLS:
+        # The steps below copy the cells, so those too long to be a padded marker are dropped first.
+        if max(map(len, markers)) < _LONG_CELL and (failed.str.len_bytes() > _LONG_CELL).any():
+            failed = failed.filter(failed.str.contains(rf"(?s)^\s*.{{0,{_LONG_CELL}}}\s*$"))
         # Comparing last letters rules out most cells, far faster than lowering them all.
         ends = {case(marker[-1:]) for marker in markers for case in (str.lower, str.upper)}
         failed = failed.filter(failed.str.strip_chars_end().str.tail(1).is_in(list(ends))).unique()
