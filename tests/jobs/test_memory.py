@@ -80,7 +80,7 @@ def test_jobs_that_fit_only_one_at_a_time_wait_while_small_ones_pass(server):
 
 
 def test_unforeseen_needs_fail_only_the_job_that_would_not_fit_alone(server):
-    fitting, oversized = long_texts(35_000), long_texts(150_000)
+    fitting, oversized = long_texts(50_000), long_texts(150_000)
     with within_the_bound(server):
         contents = [fitting, oversized, fitting, fitting]
         paths = [server.submit("kmeans", content, k=2, columns="x") for content in contents]
@@ -120,6 +120,7 @@ def csv_with_a_quote():
         ("kmedoids", lambda: rows(200, 20_000), {}, "succeeded"),
         ("hierarchical", lambda: rows(200, 20_000), {"linkage": "average"}, "succeeded"),
         ("spectral", lambda: rows(200, 20_000), {}, "succeeded"),
+        ("mixture", lambda: rows(300, 60_000), {"covariance": "diag"}, 413),
         ("spectral", lambda: rows(3_000_000, 2), {}, 413),
     ],
 )

@@ -39,9 +39,10 @@ class CallContext:
         return job(MemorySource(self.read_table()))
 
     def read_table(self, name: str = "input") -> Table:
-        if (size := self.files.parts[name].size) > self.partition_bytes:
+        if (size := float(self.files.parts[name].size)) > self.partition_bytes:
             self.why_whole = f"The job is not partitioned, because {self.obstacle}."
-            require_memory(_WHOLE_INPUT_MEMORY * size, "The input", "Send less of it.")
+            size *= _WHOLE_INPUT_MEMORY
+        require_memory(size, "The input", "Send less of it.")
         with stage("reading", 0, 0.05):
             options = self.files.reader_options(name)
             table = read_table(self.files.read(name), options, self.max_unpacked_bytes)

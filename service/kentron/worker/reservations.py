@@ -41,15 +41,19 @@ class CallControl(Control):
 
 
 class Footprint:
-    """The memory that this process holds above what it held when idle."""
+    """Bounds the freed memory that this process keeps for its next call."""
 
     def __init__(self, budget: float) -> None:
-        self._process = psutil.Process()
-        self.idle_bytes = self._process.memory_info().rss
-        self._limit = self.idle_bytes + budget * _KEPT_SHARE
+        self._process, self._max_kept = psutil.Process(), budget * _KEPT_SHARE
+        self.idle_bytes = self._resident_bytes()
+        self._in_use = self.idle_bytes  # it rises as libraries load, which no trimming undoes
 
     def shrink(self) -> None:
-        """Return freed memory to the system, if other workers could miss it."""
-        if self._process.memory_info().rss > self._limit:
+        self._in_use = min(self._in_use, resident := self._resident_bytes())
+        if resident > self._in_use + self._max_kept:
             gc.collect()  # an exception's traceback may hold a failed call's arrays
             release_freed_memory()
+            self._in_use = self._resident_bytes()
+
+    def _resident_bytes(self) -> int:
+        return self._process.memory_info().rss

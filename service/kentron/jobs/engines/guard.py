@@ -15,6 +15,7 @@ from kentron.jobs.engines.process import WorkerProcess
 from kentron.settings import JOB_MEMORY_SHARE, PEAK_MEMORY_SHARE, Settings
 
 _CEILING_SHARE = 1.1  # of the budget: above it, to allow for calls too small to reserve anything
+_IDLE_SLACK_SHARE = 0.02  # of the budget; idle workers are not worth replacing for less
 _MIN_BYTES = 400_000_000  # loading libraries and compiling kernels must fit, whatever the budget
 _FILL_RATE = 5e9  # bytes a second that one thread can touch, in huge pages
 _MAX_FILL_THREADS = 4  # more are held back by the memory's bandwidth
@@ -35,6 +36,7 @@ class MemoryGuard:
         self._ceiling, self._peak = limit * _CEILING_SHARE, limit * PEAK_MEMORY_SHARE
         # A worker that keeps more than this between calls has no room for the largest job.
         self._max_kept = self._ceiling - limit * JOB_MEMORY_SHARE
+        self._idle_slack = limit * _IDLE_SLACK_SHARE
         self._fill_rate = _FILL_RATE * min(settings.threads, _MAX_FILL_THREADS)
         self._last_total = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -59,8 +61,9 @@ class MemoryGuard:
             claims[worker].used = sizes[worker]
             if sizes[worker] > self._ceiling:
                 self._refuse(worker, sizes.pop(worker))
-        while (excess := sum(sizes.values()) - self._ceiling) > 0:
-            del sizes[self._make_room(sizes, excess)]
+        while victim := self._victim(sizes):
+            log.info("Stopped a worker to free memory", extra={"bytes": sizes.pop(victim)})
+            victim.kill(Deferred(self._budget.next_need(victim)) if victim in claims else None)
         self._last_total = sum(sizes.values())
         if claims:
             self.watch()
@@ -74,20 +77,15 @@ class MemoryGuard:
         )
         worker.kill(Failed(error.problem()))
 
-    def _make_room(self, sizes: dict[WorkerProcess, int], excess: float) -> WorkerProcess:
-        """Kill an idle worker if that can be enough, or else one that is over its reservation."""
-        budget = self._budget
-        idle = {worker: size for worker, size in sizes.items() if worker not in budget.claims}
-        overdrafts = {
-            worker: claim.used - claim.reserved
-            for worker in sizes
-            if (claim := budget.claims.get(worker))
-            and claim.reserved < min(claim.used, budget.total)
-        }
-        if sum(idle.values()) >= excess or not overdrafts:
-            (worker := max(idle, key=idle.__getitem__)).kill()
-        else:
-            worker = max(overdrafts, key=overdrafts.__getitem__)
-            worker.kill(Deferred(budget.next_need(worker)))
-        log.info("Stopped a worker to free memory", extra={"bytes": sizes[worker]})
-        return worker
+    def _victim(self, sizes: dict[WorkerProcess, int]) -> WorkerProcess | None:
+        """An idle worker if that can be enough, or else the one furthest over its reservation."""
+        claims, total = self._budget.claims, self._budget.total
+        idle = {worker: size for worker, size in sizes.items() if worker not in claims}
+        busy_bytes = sum(sizes.values()) - sum(idle.values())
+        if busy_bytes > self._ceiling:
+            # One that has reserved the whole budget is spared, so every call gets to its end.
+            others = (each for each in sizes if each in claims and claims[each].reserved < total)
+            return max(others, key=lambda worker: sizes[worker] - claims[worker].reserved)
+        if sum(sizes.values()) > self._ceiling + self._idle_slack:
+            return max(idle, key=idle.__getitem__)
+        return None

@@ -53,7 +53,7 @@ class WorkerProcess:
         """The resident bytes above `idle_bytes`."""
         try:
             return max(0, self._statistics.memory_info().rss - self.idle_bytes)
-        except psutil.NoSuchProcess:
+        except psutil.Error:  # it has just died
             return 0
 
     def set_threads(self, threads: int) -> None:
