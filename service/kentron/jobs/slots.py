@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, Literal, NamedTuple
@@ -43,7 +43,7 @@ class Slots:
     @property
     def free(self) -> int:
         """The number of further jobs, of any size, that could start now."""
-        if self.paused or not self.engine.has_idle() or any(self._heads()):
+        if self.paused or not self.engine.has_idle() or self._heads():
             return 0
         return max(0, self.engine.capacity - len(self._large))
 
@@ -91,8 +91,8 @@ class Slots:
         self.engine.release(worker)
 
     def _dispatch(self) -> None:
-        while self.engine.has_idle() and (waiter := self._choose()):
-            self._queues[waiter.party, bool(waiter.memory)].popleft()
+        while self._queues and self.engine.has_idle() and (waiter := self._choose()):
+            self._dequeue(waiter)
             self._running[waiter.party] += 1
             self._last_turn[waiter.party] = next(self._clock)
             if waiter is self._next_for_memory:
@@ -110,14 +110,17 @@ class Slots:
                     self._hold_memory_for(waiter)
         return None
 
-    def _heads(self) -> Iterator[_Waiter]:
-        for key, queue in list(self._queues.items()):
+    def _heads(self) -> list[_Waiter]:
+        """The first waiter of each queue, once the cancelled ones are dropped."""
+        for queue in list(self._queues.values()):
             while queue and queue[0].granted.cancelled():
-                queue.popleft()
-            if queue:
-                yield queue[0]
-            else:
-                del self._queues[key]
+                self._dequeue(queue[0])
+        return [queue[0] for queue in self._queues.values()]
+
+    def _dequeue(self, head: _Waiter) -> None:
+        self._queues[key := (head.party, bool(head.memory))].popleft()
+        if not self._queues[key]:
+            del self._queues[key]
 
     def _rank(self, waiter: _Waiter) -> tuple[int, ...]:
         """The party with the fewest workers goes first, and then the one served longest ago."""

@@ -1,8 +1,8 @@
 """A worker's side of the memory budget: it asks before it takes much, and gives back after."""
 
 import gc
-import threading
 from collections.abc import Callable
+from queue import SimpleQueue
 
 import psutil
 
@@ -21,21 +21,20 @@ class CallControl(Control):
     def __init__(self, budget: float, send: Callable[[Reserve], None]) -> None:
         super().__init__(threads=0, memory=budget * JOB_MEMORY_SHARE, reserve=self._reserve)
         self._send, self._granted = send, budget * _UNASKED_SHARE
-        self._changed = threading.Condition()
+        self._changed: SimpleQueue[None] = SimpleQueue()
 
     def apply(self, change: ControlMessage) -> None:
-        with self._changed:
-            self.threads = change.threads or self.threads
-            self.cancelled |= change.cancelled
-            self._granted = max(self._granted, change.granted)
-            self._changed.notify_all()
+        self.threads = change.threads or self.threads
+        self.cancelled |= change.cancelled
+        self._granted = max(self._granted, change.granted)
+        self._changed.put(None)
 
     def _reserve(self, size: float) -> None:
         """The server answers at once: it grants the memory, or stops the call until there is."""
         if size > self._granted:
             self._send(Reserve(float(size)))
-            with self._changed:
-                self._changed.wait_for(lambda: size <= self._granted or self.cancelled)
+            while size > self._granted and not self.cancelled:
+                self._changed.get()
             if self.cancelled:
                 raise CancelledError
 
