@@ -114,3 +114,9 @@ def test_a_mixture_refuses_a_huge_row_that_its_sample_would_miss(run, random):
     rows[0] = 1e300
     with pytest.raises(DataError, match="too large"):
         run("mixture", rows, k=2, scale="none", weights=[0] + [1] * 1999)
+
+
+def test_spectral_does_not_chain_combinations_of_categories(run, random):
+    table = {name: random.choice(list("pqrs"), 1500).tolist() for name in ("shop", "plan")}
+    table["spend"] = random.normal(size=1500).tolist()
+    assert max(run("spectral", table, columns=list(table), k=4)["sizes"]) < 750

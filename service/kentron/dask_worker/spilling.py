@@ -1,13 +1,14 @@
 """Memory for the arrays that partitions keep: the process's own up to a budget, then files."""
 
 import mmap
-import os
 import tempfile
 import weakref
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+
+from kentron.jobs.storage.allocation import allocate
 
 
 class SpillAllocator:
@@ -26,7 +27,7 @@ class SpillAllocator:
             self._resident[id(memory)] = memory
             return memory
         with tempfile.TemporaryFile(dir=self._folder) as file:
-            os.posix_fallocate(file.fileno(), 0, size)  # otherwise a full disk would cause SIGBUS
+            allocate(file, size)  # otherwise a full disk would cause SIGBUS
             self._mapped.add(mapping := mmap.mmap(file.fileno(), size))
         return mapping
 

@@ -59,7 +59,7 @@ class Datasets:
 
     async def _insert(self, dataset_id: str, new: NewDataset) -> Dataset:
         async with self._quota.reserving(new.owner, size_of(new.parts)):
-            shape, now = orjson.loads(await self._inspect(new.parts)), time.time()
+            shape, now = orjson.loads(await self._inspect(new.owner, new.parts)), time.time()
             created_at = datetime.fromtimestamp(now, UTC).isoformat()
             upload = {"bytes": new.parts["input"].size, "created_at": created_at}
             dataset = Dataset(
@@ -72,12 +72,12 @@ class Datasets:
             )
             return await self._database.write(store.insert_dataset, dataset, new.parts)
 
-    async def _inspect(self, parts: Parts) -> str:
+    async def _inspect(self, owner: str, parts: Parts) -> str:
         """Have a worker find the table's shape while the parts are made durable."""
         syncing = asyncio.create_task(asyncio.to_thread(self._blobs.sync, parts.values()))
         try:
             if not (self._slots.engine.is_local or self._blobs.is_local):
                 await syncing  # workers elsewhere cannot read the staging folder
-            return (await call_worker(self._slots, "dataset", parts, self._timeout)).result
+            return (await call_worker(self._slots, owner, "dataset", parts, self._timeout)).result
         finally:
             await syncing

@@ -9,7 +9,7 @@ import orjson
 
 from kentron.errors import NotReadyError, RelayedError, TimedOutError, WorkerLostError
 from kentron.jobs.engines.interface import OnProgress, WorkerDiedError
-from kentron.jobs.engines.messages import Call, Done, Failed, Progress
+from kentron.jobs.engines.messages import Done, Failed, Progress
 from kentron.jobs.run import Resources
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import store
@@ -23,14 +23,19 @@ _ABANDONED_SECONDS = 2
 
 
 async def call_worker(
-    slots: Slots, entry: str, parts: Parts, seconds: float, on_progress: OnProgress = lambda _: None
+    slots: Slots,
+    owner: str,
+    entry: str,
+    parts: Parts,
+    seconds: float,
+    on_progress: OnProgress = lambda _: None,
 ) -> Done:
     """Run one call ahead of the queued jobs, with no job row, no retries and a time limit."""
     if not slots.engine.is_local and not slots.engine.ready_workers:
         raise NotReadyError("No Dask worker is ready. Try again when /readyz answers 200.")
     try:
-        async with asyncio.timeout(seconds), slots.worker("request") as worker:
-            outcome = await worker.start(Call(entry, parts, slots.threads), on_progress)
+        async with asyncio.timeout(seconds):
+            outcome = await slots.call(entry, parts, on_progress, owner)
     except WorkerDiedError as error:
         lost = WorkerLostError(f"The worker died ({error}). Try again.")
         raise error.as_damaged_file() or lost from None
@@ -101,7 +106,7 @@ class DerivedFiles:
         fields = {field: getattr(job, field) for field in ("task", "options", "result", "arrays")}
         inputs = {name: part for name, part in parts.items() if not name.startswith(_PREFIX)}
         inputs["request"] = inline(orjson.dumps(request | fields))
-        done = await call_worker(self._slots, entry, inputs, self._timeout, on_progress)
+        done = await call_worker(self._slots, job.owner, entry, inputs, self._timeout, on_progress)
         # Once the file exists it is stored, since a cancellation would leave its blob behind.
         return await asyncio.shield(self._store(job, name, done.parts["file"]))
 

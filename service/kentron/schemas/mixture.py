@@ -17,7 +17,9 @@ class MixtureOptions(PatternOptions, WeightedOptions):
 class MixtureResult(ClusteringResult):
     proportions: Numbers = None
     covariances: Annotated[Any, Array(("number",), (3,))] = None
-    """One matrix for each component, of whatever kind, in the prepared space."""
+    """One matrix for each component, of whatever kind, in the prepared space.
+
+    With the notice `diagonals_only`, each is one row: its diagonal."""
     probabilities: RowMatrix = None
     """Each row's posterior for each component."""
     log_likelihood: float

@@ -37,7 +37,8 @@ _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("preprocess", {"data": _INCOMPLETE, "missing": "knn"}),
     ("preprocess", {"data": _INCOMPLETE, "missing": "em"}),
     ("proximity", {"data": [[0, 1], [1, 1]], "metric": "jaccard"}),
-    ("kmedoids", {"data": _ROWS}),
+    ("kmeans", {"data": _ROWS, "k": 2, "types": {"0": "nominal"}}),
+    ("kmedoids", {"data": _INCOMPLETE}),
     ("hierarchical", {"data": _ROWS}),
     ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
     ("mixture", {"data": _ROWS, "k": 2}),
@@ -74,6 +75,9 @@ def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
     yield "hierarchical", {"data": random((2000, 2)).tolist(), "linkage": "single", "k": 2}
     yield "proximity", {"data": random((1000, 40)).tolist(), "nearest": 1}
     yield "spectral", {"data": random((300, 2)).tolist(), "k": 2}
+    yield "spectral", {"data": (random((3000, 2)) * [300, 1]).tolist(), "k": 2}  # a thin graph
+    gappy = np.where(random((3000, 3)) < 0.1, np.nan, random((3000, 3)))
+    yield "preprocess", {"data": gappy.tolist(), "missing": "knn"}
     yield "kmeans", {"data": random(40_000).tolist(), "k": 2}
 
 

@@ -17,6 +17,7 @@ from kentron.algorithms.hierarchy.tree import Edges, cut, linkage_matrix
 from kentron.algorithms.kmeans.fit import KMeans, check_distinct
 from kentron.algorithms.matrix.labels import first_rows
 from kentron.algorithms.matrix.scaling import unit_rows
+from kentron.algorithms.medoids import approximate_medoids, find_medoids
 from kentron.algorithms.neighbors import nearest_neighbors
 from kentron.algorithms.neighbors.cells import stratified_order
 from kentron.algorithms.runtime.execution import stage
@@ -33,6 +34,7 @@ _MAX_EIGENGAP_K = 36  # the largest k that eigengaps can choose, which bounds th
 _CLEAR_GAP, _DECISIVE_GAP = 12, 300  # eigenvalue ratios: the least that counts, and a cap
 _NEGLIGIBLE_CUT = 0.01  # added to relative cuts, so that one near 0 cannot dominate a sum of logs
 _JOINING_ROWS = 5000  # rows sampled to join components, since a spanning tree may be quadratic
+_LINK_BYTES = 70  # measured: a neighbour's index and distance, its edges, and their temporaries
 _CACHED_CELLS = 1 << 18  # 1 MiB of float32: eigenvectors this small stay in a core's cache
 
 
@@ -75,6 +77,8 @@ class SpectralProblem:
 
     def _link(self, count: int) -> list[sparse.csr_array] | _Distinct:
         space = self._space
+        work = f"A graph of {space.count:,} rows"
+        require_memory(_LINK_BYTES * count * space.count, work, "Fit a sample, or use `kmeans`.")
         with stage("finding neighbours", 0, 0.3):
             neighbors, dists = nearest_neighbors(space.between(), count, skip_self=True)
         if not (duplicates := dists == 0).any():
@@ -151,7 +155,16 @@ def _k_by_eigengap(spectrum: Spectrum, components: int) -> int:
 
 
 def _join_components(component_of: Labels, components: int, space: Space, k: int) -> Labels:
-    """Join the components into k clusters by single linkage on a sample of their rows."""
+    """Join the components into k clusters by single linkage on a sample of their rows.
+
+    Among categories, each combination tends to be a component, and all the gaps are about equal.
+    Single linkage would chain nearly all into one, so there k-medoids joins them.
+    """
+    if isinstance(space, RowSpace) and space.metric.nominal is not None:
+        typical = space.subset(approximate_medoids(space, component_of, components)[0])
+        medoids = find_medoids(typical, k, np.bincount(component_of).astype(np.float64), 0).rows
+        nearest = nearest_neighbors(typical.between(None, medoids), 1, skip_self=False)[0]
+        return nearest[component_of, 0].astype(np.int32)
     sample = np.arange(0, space.count, space.count // _JOINING_ROWS + 1)
     rows: Indices = np.union1d(first_rows(component_of, components), sample)
     tree = spanning_tree(space.subset(rows))
