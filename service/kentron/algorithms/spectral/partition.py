@@ -160,11 +160,11 @@ def _join_components(component_of: Labels, components: int, space: Space, k: int
     Among categories, each combination tends to be a component, and all the gaps are about equal.
     Single linkage would chain nearly all into one, so there k-medoids joins them.
     """
-    if isinstance(space, RowSpace) and space.metric.nominal is not None:
+    if isinstance(space, RowSpace) and np.any(space.metric.nominal):
         typical = space.subset(approximate_medoids(space, component_of, components)[0])
         medoids = find_medoids(typical, k, np.bincount(component_of).astype(np.float64), 0).rows
         nearest = nearest_neighbors(typical.between(None, medoids), 1, skip_self=False)[0]
-        return nearest[component_of, 0].astype(np.int32)
+        return np.asarray(nearest[component_of, 0], np.int32)
     sample = np.arange(0, space.count, space.count // _JOINING_ROWS + 1)
     rows: Indices = np.union1d(first_rows(component_of, components), sample)
     tree = spanning_tree(space.subset(rows))

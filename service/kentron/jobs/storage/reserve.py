@@ -1,5 +1,6 @@
 """Reserves disk space for SQLite, because even deleting a job needs space in its log."""
 
+import os
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -23,7 +24,8 @@ class Reserve:
         if not self._held:
             self._shrink_database()
             with suppress(OSError), self._path.open("wb") as file:
-                allocate(file, RESERVED_BYTES)
+                # A file system that compresses would give zeros no space.
+                allocate(file, RESERVED_BYTES, os.urandom)
                 self._held = True
             if not self._held:
                 self._path.unlink(missing_ok=True)
