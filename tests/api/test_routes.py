@@ -216,6 +216,9 @@ def test_a_dataset_keeps_its_reading_options(server):
         ),
         ("POST", "/v1/k-means", {}, 404, "/v1/kmeans"),
         ("GET", "/v1/kmeans", {}, 405, "Not Allowed"),
+        ("GET", "/v1/jobs?state=failed", {}, 422, "no parameter"),
+        ("GET", "/v1/datasets?limit=1&limit=2", {}, 422, "twice"),
+        ("POST", "/v1/kmeans?inline=true&inline=false", {"json": {"data": ROWS}}, 422, "twice"),
         ("GET", "/v1/jobs?limit=0", {}, 422, "`limit`"),
     ],
 )

@@ -176,6 +176,22 @@ def test_reports_whose_callers_have_gone_are_dropped(impatient, random):
     assert impatient.http.get(reports[10]).status_code == 200
 
 
+def test_a_dataset_whose_caller_has_gone_is_dropped(impatient, random):
+    paths = [impatient.submit("kmeans", npy(random.random((50, 2))), k=2) for _ in range(8)]
+    reports = [impatient.finished(path)["links"]["report"] for path in paths]
+    blobs, body = set(impatient.blobs()), npy(np.arange(50_000.0))
+    head = b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nX-Request-Id: dropped\r\n"
+    with ExitStack() as stack:
+        for report in reports:  # these keep the workers busy
+            stack.enter_context(impatient.connect(get(report)))
+        with impatient.connect(head + b"Content-Length: %d\r\n\r\n" % len(body) + body):
+            uploaded = until(lambda: set(impatient.blobs()) - blobs)
+            impatient.http.get("/healthz")
+        assert impatient.logged("dropped")["status"] == 499
+    assert not uploaded & set(impatient.blobs())
+    assert impatient.http.get("/v1/datasets").json()["datasets"] == []
+
+
 def test_a_job_runs_although_its_caller_has_gone(impatient):
     blocker = impatient.submit_long()
     until(lambda: impatient.status(blocker) == "running")

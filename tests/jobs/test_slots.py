@@ -82,6 +82,15 @@ async def test_a_free_worker_goes_to_the_tenant_that_has_fewest():
 
 
 @asynchronous
+async def test_a_flood_of_exports_does_not_hold_up_another_tenants_job():
+    calls = Calls(capacity=1)
+    await calls.add("a1", "a2", "a3", "a4", lane="request")
+    await calls.add("b1", lane="small")
+    await calls.end("a1")
+    assert set(calls.running) == {"a2", "b1"}
+
+
+@asynchronous
 async def test_a_flood_of_small_jobs_does_not_hold_up_another_tenants_large_one():
     calls = Calls(capacity=1)
     await calls.add("a1", "a2", "a3", "a4", lane="small")

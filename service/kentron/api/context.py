@@ -2,7 +2,7 @@
 
 from fastapi import Request
 
-from kentron.errors import OptionError
+from kentron.errors import OptionError, listed, quoted
 from kentron.jobs.service import Service
 
 _MAX_KEY_CHARS = 255  # the width of the database's columns
@@ -24,3 +24,12 @@ def idempotency_key_of(request: Request) -> str | None:
     if key is not None and not 0 < len(key) <= _MAX_KEY_CHARS:
         raise OptionError(f"An Idempotency-Key must have 1 to {_MAX_KEY_CHARS} characters.")
     return key
+
+
+def check_query(request: Request, *known: str) -> None:
+    """Refuse what FastAPI would ignore, since a misspelt filter would list everything."""
+    for name in request.query_params:
+        if name not in known:
+            raise OptionError(f"There is no parameter {quoted(name)}. Use {listed(known)}.")
+        if len(request.query_params.getlist(name)) > 1:
+            raise OptionError(f"`{name}` is given twice.")

@@ -2,13 +2,15 @@
 
 import hashlib
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-from kentron.api.context import idempotency_key_of, owner_of, service_of
+from kentron.api.context import check_query, idempotency_key_of, owner_of, service_of
 from kentron.api.contract import upload_operation
+from kentron.api.hang_up import while_connected
 from kentron.api.uploads import receive_upload
 from kentron.errors import OptionError
 from kentron.jobs.datasets import NewDataset
@@ -36,7 +38,7 @@ async def upload_dataset(request: Request) -> Response:
     given = options.model_dump_json(exclude_unset=True).encode()
     fingerprint = key and hashlib.sha256(given + upload.digest).hexdigest()
     new = NewDataset(owner_of(request), parts, options.keep_for, key, fingerprint)
-    dataset = await service.datasets.add(new)
+    dataset = await service.datasets.add(new, partial(while_connected, request))
     return Response(_as_json(dataset), 201, {"Location": f"/v1/datasets/{dataset.id}"}, _JSON)
 
 
@@ -48,6 +50,7 @@ async def list_datasets(
         Identifier | None, Query(description="Only datasets older than this one")
     ] = None,
 ) -> Response:
+    check_query(request, "limit", "before")
     datasets, has_more = await service_of(request).datasets.page(owner_of(request), before, limit)
     next_page = None
     if has_more:

@@ -1,16 +1,16 @@
 """Routes that download files from a job that has succeeded."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.requests import ClientDisconnect
 
 from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored, gathered
 from kentron.api.context import owner_of, service_of
+from kentron.api.hang_up import while_connected
 from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
 from kentron.jobs.engines.messages import decode_arrays
@@ -94,25 +94,7 @@ async def _find_result(
 
 async def _derived(request: Request, job: Job, entry: str, **details: str) -> Response:
     making = service_of(request).derived.get(job, entry, **details)
-    return await _file(request, [await _while_connected(request, making)], details["format"])
-
-
-async def _while_connected[Value](request: Request, work: Coroutine[Any, Any, Value]) -> Value:
-    """Await the work, but cancel it if the caller hangs up."""
-
-    async def hang_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    working, listening = asyncio.create_task(work), asyncio.create_task(hang_up())
-    try:
-        await asyncio.wait([working, listening], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise ClientDisconnect
-        return working.result()
-    finally:
-        working.cancel()
-        listening.cancel()
+    return await _file(request, [await while_connected(request, making)], details["format"])
 
 
 async def _file(request: Request, stored: list[Part], format: str) -> Response:

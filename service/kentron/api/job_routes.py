@@ -9,7 +9,7 @@ import orjson
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
 
-from kentron.api.context import owner_of, service_of
+from kentron.api.context import check_query, owner_of, service_of
 from kentron.api.views import job_response, job_view, page_response, wait_seconds
 from kentron.errors import JobStateError
 from kentron.jobs.storage import listing
@@ -35,6 +35,7 @@ async def list_jobs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     before: Annotated[Identifier | None, Query(description="Only jobs older than this one")] = None,
 ) -> Response:
+    check_query(request, "status", "task", "limit", "before")
     service = service_of(request)
     filters = {name: value for name, value in (("status", status), ("task", task)) if value}
     owner = owner_of(request)

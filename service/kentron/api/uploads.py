@@ -17,7 +17,7 @@ from kentron.api.json_body import JsonBody, is_object, split_json, split_json_fi
 from kentron.api.multipart import Form
 from kentron.api.options import RawOptions
 from kentron.api.spool import Spool
-from kentron.errors import TooLargeError
+from kentron.errors import OptionError, TooLargeError
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Blobs, Part
 
@@ -100,7 +100,9 @@ async def _receive(request: Request, service: Service, spool: Spool, data_only: 
     if not has_data:
         await spool.discard()
     digest = spool.digest.digest() if spool.digest and has_data else b""
-    inline = dict(fields).get("inline")
+    inline, *others = {bytes(value) for name, value in fields if name == "inline"} or [b""]
+    if others:
+        raise OptionError("`inline` is given twice.")
     options = RawOptions(members, [field for field in fields if field[0] != "inline"])
     shown = inline[:_HEAD_BYTES].decode(errors="replace") if inline else None
     return Upload(options, shown, data if has_data else None, digest)

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -13,6 +14,8 @@ from kentron.jobs.storage import listing, store
 from kentron.jobs.storage.blobs import Parts
 from kentron.jobs.storage.quota import size_of
 from kentron.jobs.storage.schema import Dataset
+
+type _WaitFor = Callable[[Coroutine[Any, Any, str]], Awaitable[str]]
 
 
 class NewDataset(NamedTuple):
@@ -29,11 +32,14 @@ class Datasets:
         self._slots, self._quota = resources.slots, resources.quota
         self._timeout = timeout
 
-    async def add(self, new: NewDataset) -> Dataset:
-        """Store an upload, taking ownership of its blobs. A repeat gets the earlier dataset."""
+    async def add(self, new: NewDataset, wait_for: _WaitFor) -> Dataset:
+        """Store an upload, taking ownership of its blobs. A repeat gets the earlier dataset.
+
+        `wait_for` awaits the inspection, which may queue for long, and raises to give up.
+        """
         dataset_id = store.new_id()
         async with self._blobs.discarding_on_error(new.parts.values()):
-            stored = await self._find_repeated(new) or await self._insert(dataset_id, new)
+            stored = await self._find_repeated(new) or await self._insert(dataset_id, new, wait_for)
         if stored.id != dataset_id:
             await self._blobs.discard(part.blob for part in new.parts.values())
         return stored
@@ -57,9 +63,10 @@ class Datasets:
         earlier = await self._database.read(store.find_dataset_by_key, new.owner, key)
         return earlier if earlier and store.is_repeat(earlier, new.fingerprint) else None
 
-    async def _insert(self, dataset_id: str, new: NewDataset) -> Dataset:
+    async def _insert(self, dataset_id: str, new: NewDataset, wait_for: _WaitFor) -> Dataset:
         async with self._quota.reserving(new.owner, size_of(new.parts)):
-            shape, now = orjson.loads(await self._inspect(new.owner, new.parts)), time.time()
+            shape = orjson.loads(await wait_for(self._inspect(new.owner, new.parts)))
+            now = time.time()
             created_at = datetime.fromtimestamp(now, UTC).isoformat()
             upload = {"bytes": new.parts["input"].size, "created_at": created_at}
             dataset = Dataset(

@@ -11,7 +11,8 @@ from kentron.jobs.engines.interface import Engine, OnProgress, Worker
 from kentron.jobs.engines.messages import Call, Deferred, Outcome
 from kentron.jobs.storage.blobs import Parts
 
-# The "request" lane goes first. It is for calls that an open HTTP request waits on, like exports.
+# The "request" lane is for calls that an open HTTP request waits on, like exports. One such call of
+# each tenant goes ahead of the jobs.
 type Lane = Literal["request", "small", "large"]
 type Party = tuple[Lane, str]  # a tenant in one lane; these take the turns
 
@@ -124,7 +125,8 @@ class Slots:
         """The party with the fewest workers goes first, and then the one served longest ago."""
         party = waiter.party
         turn = self._running[party], self._last_turn.get(party, 0)
-        return party[0] != "request", *turn, not waiter.memory, waiter.arrival
+        is_urgent = party[0] == "request" and not self._running[party]
+        return not is_urgent, *turn, not waiter.memory, waiter.arrival
 
     def _admits(self, lane: Lane) -> bool:
         if lane == "request":
