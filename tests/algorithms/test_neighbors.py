@@ -135,5 +135,5 @@ def test_the_tree_fills_gaps_as_measuring_every_pair_does(random, share, threads
     with pytest.MonkeyPatch.context() as patch, supervised(Control(threads)):
         patch.setattr(imputation, "best_index", lambda *_: None)
         expected = imputation.fill_from_neighbors(*arguments)
-        patch.setattr(imputation, "best_index", lambda distances, _: KdTree(distances))
+        patch.setattr(imputation, "best_index", lambda distances, *_: KdTree(distances))
         np.testing.assert_equal(imputation.fill_from_neighbors(*arguments), expected)

@@ -10,6 +10,8 @@ from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, drain, empty_he
 from kentron.algorithms.neighbors.search import empty_search
 from kentron.algorithms.runtime.compiler import inlined, kernel
 
+_SCATTER_COST = 1.5  # the rows that lack one column lie far apart, so a batch of them prunes less
+
 
 def fill_from_neighbors(
     values: Floats, donors: Floats, count: int, divisors: Floats, nominal: Flags, discrete: Flags
@@ -28,7 +30,8 @@ def fill_from_neighbors(
         workspace = empty_heap(count), np.empty(count, np.int64), np.empty(count)
         _fill_from_block(block, by_column, discrete, receivers[top:], *workspace)
 
-    if index := best_index(distances := space.from_queries(), count):
+    searches = _SCATTER_COST * np.isnan(receivers).sum() / max(len(receivers), 1)
+    if index := best_index(distances := space.from_queries(), count, searches):
         _fill_by_index(index, count, by_column, discrete, receivers)
     else:
         distances.each_block(fill)

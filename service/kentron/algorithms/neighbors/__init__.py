@@ -48,13 +48,16 @@ def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tupl
     return neighbors, dists
 
 
-def best_index(distances: Distances, count: int) -> Index | None:
-    """Return the fastest index for `count` neighbours, or None if brute force is as fast."""
+def best_index(distances: Distances, count: int, searches: float = 1) -> Index | None:
+    """Return the fastest index for `count` neighbours, or None if brute force is as fast.
+
+    An index must search so many times for each query where brute force makes one pass.
+    """
     if not isinstance(distances, RowDistances) or not distances.is_indexable:
         return None
     if distances.height < _MIN_QUERIES or distances.width < _MIN_TARGETS:
         return None
-    brute_force = distances.width * distances.cost + heap_work(count, distances.width)
+    brute_force = (distances.width * distances.cost + heap_work(count, distances.width)) / searches
     screening = Screen.expected_work(distances, count)
     if distances.params.kind != SQUARES or not distances.params.plain:
         screening = np.inf
