@@ -57,6 +57,7 @@ class Model(Struct):
     )
     usual_distance: float
     options: dict[str, Any]
+    sizes: list[int] = []
     format: int = 2
 
 

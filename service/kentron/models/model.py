@@ -11,3 +11,4 @@ class Model:
     assigner: Assigner  # from coordinates to labels and distances
     usual_distance: float  # 99% of the training rows are within this distance of their cluster
     options: dict[str, Any]  # the preparation's options, which a refit inherits
+    sizes: list[int]  # each cluster's training rows; empty if the stored format did not keep them

@@ -71,7 +71,9 @@ def summarize[Result: ClusteringResult](
         **extra,
     )
     usual = _unusual_threshold(prepared, clustering, stats)
-    model = Model(prepared.preprocessor, assigner, usual, _inherited_options(prepared))
+    model = Model(
+        prepared.preprocessor, assigner, usual, _inherited_options(prepared), stats.sizes.tolist()
+    )
     return Output(result, prepared.resolved | {"k": result.k}, model, arrays["distances"])
 
 
