@@ -21,6 +21,7 @@ SUITES = [
     "interfaces",
     "peak",
     "small_jobs",
+    "assign",
     "listing",
     "endurance",
     "cluster",

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.lib.format import open_memmap
 
 from benchmarks.harness import duration, header, row, timed, verdict
-from benchmarks.small_jobs import load, small_request
+from benchmarks.load import load
+from benchmarks.small_jobs import small_request
 from tests.backends import Dask, Postgres, Seaweed, find_postgres
 from tests.server import WAIT, Server, npy, until
 

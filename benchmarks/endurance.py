@@ -6,7 +6,8 @@ import time
 import psutil
 
 from benchmarks.harness import header, row, verdict
-from benchmarks.small_jobs import load, small_request
+from benchmarks.load import load
+from benchmarks.small_jobs import small_request
 from tests.server import Server, npy
 
 _KILLS, _JOBS_BETWEEN_KILLS, _MANY_JOBS = 50, 20, 20_000

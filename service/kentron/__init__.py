@@ -15,7 +15,8 @@ else:
         if name == "estimators":
             return import_module("kentron.estimators")
         if name == "__all__":
-            return ["Client", "KentronError", *import_module("kentron.schemas.registry").TASKS]
+            tasks = import_module("kentron.schemas.registry").TASKS
+            return ["Client", "KentronError", "load_model", "save_model", *tasks]
         if name.startswith("_") or name not in __getattr__("__all__"):
             raise AttributeError(f"module 'kentron' has no attribute {name!r}")
         return getattr(

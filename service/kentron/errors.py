@@ -38,6 +38,10 @@ class JobStateError(KentronError):
     status, code, title = 409, "wrong-job-state", "The job's state does not allow this"
 
 
+class ConflictError(KentronError):
+    status, code, title = 409, "conflict", "The model's versions do not allow this"
+
+
 class TooLargeError(KentronError):
     status, code, title = 413, "too-large", "Too large"
 

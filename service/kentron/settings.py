@@ -26,6 +26,7 @@ from kentron import cgroups
 JOB_MEMORY_SHARE = 0.8  # of `memory_bytes`; the rest is for libraries, and for errors of estimate
 PEAK_MEMORY_SHARE = 1.25  # of `memory_bytes`; the excess is what can grow between two measurements
 
+_MODEL_CACHE_SHARE = 0.1  # of `memory_bytes`: thousands of k-means models, or a few trees
 _PROCESS_BYTES = 220_000_000  # what an idle worker holds; it also covers a busy server
 _MAX_DEFAULT_WORKERS = 4  # each job can use every core, so more would mostly cost memory
 
@@ -39,7 +40,8 @@ def usable_memory() -> int:
 
 
 def _idle_bytes(workers: int) -> int:
-    return (workers + 2) * _PROCESS_BYTES  # with the server, and the worker for small jobs
+    # The others are the server, the worker for small jobs, and the process that serves models.
+    return (workers + 3) * _PROCESS_BYTES
 
 
 def _default_workers() -> int:
@@ -49,9 +51,13 @@ def _default_workers() -> int:
 
 
 def _default_memory(settings: dict[str, Any]) -> int:
-    """The most at which the jobs' peak fits beside the idle processes, if any job can."""
+    """The most at which the jobs' peak and the cached models fit beside the idle processes."""
     spare = max(usable_memory() - _idle_bytes(settings["workers"]), _PROCESS_BYTES)
-    return int(spare / PEAK_MEMORY_SHARE)
+    return int(spare / (PEAK_MEMORY_SHARE + _MODEL_CACHE_SHARE))
+
+
+def _default_model_cache(settings: dict[str, Any]) -> int:
+    return int(settings["memory_bytes"] * _MODEL_CACHE_SHARE)
 
 
 def cache_dir() -> Path:
@@ -119,6 +125,7 @@ class Settings(_ComputeSettings):
 
     workers: PositiveInt = Field(default_factory=_default_workers)
     memory_bytes: PositiveInt = Field(default_factory=_default_memory)
+    model_cache_bytes: PositiveInt = Field(default_factory=_default_model_cache)
     drain_seconds: Annotated[float, Field(ge=0)] = 5
 
     max_upload_bytes: PositiveInt = 4 << 30

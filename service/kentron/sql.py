@@ -17,10 +17,19 @@ def literal(value: str | float | bool) -> str:
         return "TRUE" if value else "FALSE"
     if isinstance(value, int):
         return str(value)
+    return f"CAST({_digits(value)} AS DOUBLE PRECISION)"
+
+
+def number(value: float) -> str:
+    """A shorter literal, for use beside a float. The brackets keep a - from starting a comment."""
+    return f"({_digits(value)})" if math.copysign(1, value) < 0 else _digits(value)
+
+
+def _digits(value: float) -> str:
     if not math.isfinite(value):
         raise DataError(f"SQL has no literal for {value}.")
     digits = repr(float(value))
-    return f"CAST({digits if 'e' in digits else digits + 'e0'} AS DOUBLE PRECISION)"
+    return digits if "e" in digits else f"{digits}e0"
 
 
 def _enclosed(text: str, quote: str) -> str:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from kentron.errors import NotFoundError, OptionError, SetupError
 from kentron.jobs import leases, lifecycle
 from kentron.jobs.service import cancel_job
-from kentron.jobs.storage import schema, store
+from kentron.jobs.storage import holders, schema, store
 from kentron.jobs.storage.blobs import Blobs, Part, inline
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.pairing import pair
@@ -49,8 +49,8 @@ def test_a_job_and_its_parts_round_trip(do):
     parts = {"input": BLOB, "a_%": inline(bytes(range(256))), "ab%": inline(b"")}
     do(store.insert_job, job, parts, UNSHARED)
     assert do(store.find_job, "", job.id) == job
-    assert do(store.parts_of, job.id) == parts
-    assert list(do(store.parts_of, job.id, "a_")) == ["a_%"]
+    assert do(holders.parts_of, job.id) == parts
+    assert list(do(holders.parts_of, job.id, "a_")) == ["a_%"]
 
 
 @pytest.mark.parametrize("name", ["\0", "' OR 1=1 --", "x" * 100])
@@ -58,7 +58,7 @@ def test_odd_ids_are_not_found(do, name):
     for operation in (store.find_job, store.find_dataset):
         with pytest.raises(NotFoundError):
             do(operation, "", name)
-    assert do(store.parts_of, "0" * 32, name) == {}
+    assert do(holders.parts_of, "0" * 32, name) == {}
 
 
 def test_a_job_is_found_by_its_owner_only(do):
@@ -92,7 +92,7 @@ def test_a_blob_is_freed_with_its_last_holder(do):
         store.insert_job, new_job(keep_for=1e-3), {}, store.SharedInputs({"input": "d" * 32}, None)
     )
     assert do(store.delete_dataset, "", "d" * 32) == set()
-    assert do(store.unreferenced, {BLOB.blob, "c" * 32}) == {"c" * 32}
+    assert do(holders.unreferenced, {BLOB.blob, "c" * 32}) == {"c" * 32}
     do(cancel_job, "", job.id)
     time.sleep(0.01)
     assert do(store.delete_expired, schema.jobs, 10) == (1, {BLOB.blob})
@@ -113,7 +113,7 @@ def test_a_stale_attempt_cannot_publish(do):
     (taken,) = do(leases.reconcile, "b", set(), 0).gained
     assert do(store.update_job, taken, started(taken), {})
     assert not do(store.update_job, first, succeeded(first), {"labels": inline(b"stale")})
-    assert do(store.parts_of, queued.id) == {}
+    assert do(holders.parts_of, queued.id) == {}
 
 
 def test_a_final_write_can_be_repeated_if_the_commits_reply_was_lost(do):

@@ -1,6 +1,7 @@
 """Access control: callers need a bearer key or, if there are no keys, must be on this machine."""
 
 import ipaddress
+import re
 from collections import defaultdict
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from kentron.jobs.storage.tenants import Tenants
 from kentron.settings import Settings
 
 _PROTECTED_PATHS = ("/v1/", "/metrics")
+_ASSIGN_PATH = re.compile("/v1/models/[^/]+/assign")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")  # RFC 9110, section 9.2.1
 # The beginnings of the header names that proxies add: the standard ones, and the customary.
 _PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
@@ -52,7 +54,12 @@ class Access:
         digest = hash_key(key.strip())  # comparing hashes rather than keys prevents timing attacks
         if scheme.lower() != "bearer" or digest not in self._grants:
             raise UnauthorizedError("Send a valid key as `Authorization: Bearer KEY`.")
-        if self._grants[digest].role is Role.READ and method not in _SAFE_METHODS:
+        role = self._grants[digest].role
+        if role is Role.WRITE or (method == "POST" and _ASSIGN_PATH.fullmatch(path)):
+            return self._owners[digest]  # assigning changes nothing, so every role may
+        if role is Role.ASSIGN:
+            raise ForbiddenError("This key can only POST to /v1/models/{name}/assign.")
+        if method not in _SAFE_METHODS:
             raise ForbiddenError("This key is read-only. Use one of the tenant's `write` keys.")
         return self._owners[digest]
 

@@ -11,13 +11,22 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
-from kentron.api import dataset_routes, file_routes, health_routes, job_routes, task_routes
+from kentron.api import (
+    dataset_routes,
+    file_routes,
+    health_routes,
+    job_routes,
+    model_routes,
+    task_routes,
+)
 from kentron.api.contract import build_contract
 from kentron.api.problems import ERROR_RESPONSES, install_handlers
 from kentron.errors import SetupError
 
 _STATIC = Path(__file__).parent / "static"
-_ROUTE_MODULES = task_routes, job_routes, file_routes, dataset_routes, health_routes
+_MODULES = task_routes, job_routes, file_routes, dataset_routes, model_routes, health_routes
+# Routes are tried in order, so the one that is called most comes first.
+_ROUTERS = model_routes.assign_router, *(module.router for module in _MODULES)
 _PAGES = "/docs", "/openapi.json", "/static", "/static-offline-docs"
 
 
@@ -34,7 +43,7 @@ async def _front_page() -> FileResponse:
 
 def check_root_path(prefix: str) -> None:
     """Refuse a prefix that begins a route, since nobody could tell if a proxy had stripped it."""
-    routes = (route for module in _ROUTE_MODULES for route in module.router.routes)
+    routes = (route for router in _ROUTERS for route in router.routes)
     paths = [*_PAGES, *(getattr(route, "path", "") for route in routes)]
     if prefix and any(f"{path}/".startswith(f"{prefix}/") for path in paths):
         raise SetupError(f"KENTRON_ROOT_PATH: Kentron's own routes use {prefix}. Try /kentron.")
@@ -50,8 +59,8 @@ def create_app() -> FastAPI:
         responses=ERROR_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in _ROUTE_MODULES:
-        app.include_router(routes.router)
+    for router in _ROUTERS:
+        app.include_router(router)
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.add_api_route("/", _front_page, include_in_schema=False)
     install_handlers(app)

@@ -26,10 +26,13 @@ def idempotency_key_of(request: Request) -> str | None:
     return key
 
 
-def check_query(request: Request, *known: str) -> None:
+def check_query(request: Request, *known: str, repeatable: str = "") -> None:
     """Refuse what FastAPI would ignore, since a misspelt filter would list everything."""
     for name in request.query_params:
+        if name == repeatable:
+            continue
         if name not in known:
-            raise OptionError(f"There is no parameter {quoted(name)}. Use {listed(known)}.")
+            advice = f"Use {listed(known)}." if known else "This route takes none."
+            raise OptionError(f"There is no parameter {quoted(name)}. {advice}")
         if len(request.query_params.getlist(name)) > 1:
             raise OptionError(f"`{name}` is given twice.")

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from kentron.schemas.jobs import DatasetOptions, Problem
+from kentron.schemas.models import AssignOptions
 from kentron.schemas.registry import TASKS, Task
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -53,6 +54,22 @@ def upload_operation() -> dict[str, Any]:
     key = _TASK_PARAMETERS[1] | {"description": "A repeated key returns the first dataset."}
     content = table | _file_bodies(DatasetOptions)
     return {"parameters": [key], "requestBody": {"required": True, "content": content}}
+
+
+def json_operation(
+    options: type[BaseModel], note: str = "", has_key: bool = False
+) -> dict[str, Any]:
+    key = _TASK_PARAMETERS[1] | {"description": "A repeated key returns the first version."}
+    body = {"description": note, "content": {"application/json": {"schema": _schema_with(options)}}}
+    return {"parameters": [key] if has_key else [], "requestBody": body}
+
+
+def assign_operation() -> dict[str, Any]:
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+    version = {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}}
+    json_body = {"schema": _schema_with(AssignOptions, data=_DATA), "example": {"data": [[2, 2]]}}
+    content = {"application/json": json_body, "application/octet-stream": {"schema": _BINARY}}
+    return {"parameters": [name, version], "requestBody": {"required": True, "content": content}}
 
 
 def build_contract(app: FastAPI) -> dict[str, Any]:

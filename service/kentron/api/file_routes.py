@@ -25,6 +25,7 @@ _MEDIA_TYPES = {
     "svg": "image/svg+xml",
     "png": "image/png",
     "html": "text/html",
+    "sql": "text/plain",
     "parquet": "application/vnd.apache.parquet",
 }
 # Reports and plots contain users' text, so browsers must not run or fetch anything from them.
@@ -50,7 +51,7 @@ async def read_array(
     if format == "parquet" or (info.dtype == "json" and format != "json"):
         return await _derived(request, job, "array", name=name, format=format)
     if format == "npy":
-        return await _file(request, stored, format)
+        return await file_response(request, stored, format)
     convert = as_json if format == "json" else as_csv
     chunks = convert(await _contents(request, stored), info)
     return StreamingResponse(gathered(chunks), media_type=_MEDIA_TYPES[format])
@@ -94,10 +95,10 @@ async def _find_result(
 
 async def _derived(request: Request, job: Job, entry: str, **details: str) -> Response:
     making = service_of(request).derived.get(job, entry, **details)
-    return await _file(request, [await while_connected(request, making)], details["format"])
+    return await file_response(request, [await while_connected(request, making)], details["format"])
 
 
-async def _file(request: Request, stored: list[Part], format: str) -> Response:
+async def file_response(request: Request, stored: list[Part], format: str) -> Response:
     size, contents = sum(part.size for part in stored), await _contents(request, stored)
     if len(stored) == 1 and size <= BLOCK_BYTES:
         return Response(next(contents), headers=_CSP, media_type=_MEDIA_TYPES[format])

@@ -3,7 +3,7 @@
 import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
 
-from kentron.api.context import service_of
+from kentron.api.context import owner_of, service_of
 from kentron.errors import NotReadyError
 
 router = APIRouter(tags=["Health"])
@@ -32,5 +32,7 @@ async def ready(request: Request) -> dict[str, str]:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(request: Request) -> Response:
     """For Prometheus."""
-    body = prometheus.generate_latest(request.app.state.metrics.registry)
+    shown = request.app.state.metrics
+    collectors = shown.registry, shown.of_models(owner_of(request))
+    body = b"".join(map(prometheus.generate_latest, collectors))
     return Response(body, media_type=prometheus.CONTENT_TYPE_LATEST)

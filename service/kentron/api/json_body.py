@@ -35,7 +35,7 @@ def is_object(body: bytes | memoryview) -> bool:
     return bool(_OBJECT.match(head)) or any(start.match(head) for start in _UTF16_OBJECT.values())
 
 
-def split_json(body: memoryview, may_be_file: bool = False) -> JsonBody:
+def split_json(body: bytes | memoryview, may_be_file: bool = False) -> JsonBody:
     """Split a body that `is_object`. If it `may_be_file`, and looks like one, it is all data."""
     try:
         with json_errors("The body", MalformedRequestError):
@@ -67,7 +67,7 @@ def decode_option(text: bytes) -> Any:
         return msgspec.json.decode(text.replace(_NAN_STAND_IN, b"NaN"))
 
 
-def _as_utf8(body: memoryview) -> bytes | memoryview:
+def _as_utf8(body: bytes | memoryview) -> bytes | memoryview:
     for encoding, pattern in _UTF16_OBJECT.items():
         if start := pattern.match(body[:_MAX_INDENT_BYTES]):
             return str(body[start.end() :], encoding).encode()

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Role(StrEnum):
+    ASSIGN = "assign"
     READ = "read"
     WRITE = "write"
 

@@ -21,6 +21,20 @@ _METHODS = frozenset(HTTPMethod)
 log = logging.getLogger(__name__)
 
 
+class _ModelMetrics(Collector):
+    def __init__(self, service: Service, owner: str) -> None:
+        self._counts, self._owner = service.serving.counts, owner
+
+    def collect(self) -> Iterator[Metric]:
+        assigned = CounterMetricFamily("kentron_assigned_rows", "By `assign`", labels=["model"])
+        unusual = CounterMetricFamily("kentron_unusual_rows", "Among those", labels=["model"])
+        for (owner, name), counts in self._counts.items():
+            if owner == self._owner:
+                assigned.add_metric([name], counts.assigned)
+                unusual.add_metric([name], counts.unusual)
+        yield from (assigned, unusual)
+
+
 class Metrics(Collector):
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -62,6 +76,10 @@ class Metrics(Collector):
         failures, undeleted = self._service.blobs.failed_deletes, len(self._service.blobs.undeleted)
         yield CounterMetricFamily("kentron_failed_deletes", "Deletes that were refused", failures)
         yield GaugeMetricFamily("kentron_undeleted_blobs", "Blobs to delete again", undeleted)
+
+    def of_models(self, owner: str) -> Collector:
+        """A tenant sees only its own models, as everywhere else."""
+        return _ModelMetrics(self._service, owner)
 
     def _record(self, job: Job) -> None:
         seconds = job.finished_at - job.started_at if job.finished_at and job.started_at else 0

@@ -68,9 +68,15 @@ class RequestMiddleware:
             status = fields["status"] = scope.get("refused_with") or fields.get("status", 500)
             route = getattr(scope.get("route"), "path", None)
             self._metrics.record_request(scope["method"], route, status, seconds)
-            extra = {"method": scope["method"], "path": path[:200], "seconds": round(seconds, 4)}
-            level = logging.DEBUG if path in _PROBES else logging.INFO
-            log.log(level, "Request", extra=extra | fields)
+            # Thousands of `assign` calls a second would drown the log, and /metrics counts them.
+            is_routine = path in _PROBES or (status == 200 and path.endswith("/assign"))
+            if log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):
+                extra = {
+                    "method": scope["method"],
+                    "path": path[:200],
+                    "seconds": round(seconds, 4),
+                }
+                log.log(level, "Request", extra=extra | fields)
 
     def _take_prefix_off(self, scope: Scope) -> str:
         """Returns the path that the router will match, whether or not a proxy stripped the prefix.

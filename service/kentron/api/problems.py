@@ -58,7 +58,7 @@ def _from_router(request: Request, error: HTTPException) -> Response:
     status, prefix = HTTPStatus(error.status_code), request.scope["root_path"]
     detail = f"{error.detail}."
     if status == HTTPStatus.NOT_FOUND:
-        routes = [f"/v1/{name}" for name in (*TASKS, "jobs", "datasets")]
+        routes = [f"/v1/{name}" for name in (*TASKS, "jobs", "datasets", "models")]
         known = [prefix + route for route in (*routes, "/docs")]
         detail = f"There is no such route. {nearest_hint(request.scope['path'], known)}"
     urn = "urn:kentron:" + status.phrase.lower().replace(" ", "-")

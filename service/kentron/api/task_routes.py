@@ -15,13 +15,14 @@ from kentron.api.problems import problem_response
 from kentron.api.spool import spooled
 from kentron.api.uploads import Upload, receive_upload
 from kentron.api.views import job_response, wait_seconds
-from kentron.errors import JobStateError, OptionError
+from kentron.errors import JobStateError, NotFoundError, OptionError
 from kentron.jobs.run import Run
 from kentron.jobs.service import Service
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import INLINE_BYTES, Parts
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.jobs import Job as JobSchema
+from kentron.schemas.models import ModelReference
 from kentron.schemas.registry import TASKS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
@@ -41,6 +42,7 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
             if show_rows is None:
                 raise OptionError("`inline` must be true or false.")
             options = await check_options(TASKS[task].options, upload.raw_options)
+            options = await _with_version(service, owner_of(request), options)
             shared = _shared_inputs(options)
             shared_parts = await service.find_shared(owner_of(request), shared)
             size = _input_bytes(options, upload, shared_parts)
@@ -59,6 +61,20 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
         return await _after_wait(service, job, run, show_rows)
 
     return start
+
+
+async def _with_version(service: Service, owner: str, options: CheckedOptions) -> CheckedOptions:
+    """Pin a named model, so that the job and its `options` keep one version."""
+    given = options.source_job
+    if not given or not (reference := ModelReference.parse(given)):
+        return options
+    try:
+        version = await service.models.find(owner, reference)
+    except NotFoundError:  # the insert reports it, unless the request repeats an accepted one
+        return options
+    pinned = str(reference._replace(version=version.number))
+    shown = {name: pinned for name in ("job", "init") if options.shown.get(name) == given}
+    return options._replace(source_job=pinned, shown=options.shown | shown)
 
 
 def _shared_inputs(options: CheckedOptions) -> store.SharedInputs:

@@ -17,9 +17,9 @@ from kentron.api.json_body import JsonBody, is_object, split_json, split_json_fi
 from kentron.api.multipart import Form
 from kentron.api.options import RawOptions
 from kentron.api.spool import Spool
-from kentron.errors import OptionError, TooLargeError
+from kentron.errors import DataError, MalformedRequestError, OptionError, TooLargeError
 from kentron.jobs.service import Service
-from kentron.jobs.storage.blobs import Blobs, Part
+from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, Part
 
 # curl labels every body a form unless told otherwise, so these may each be JSON or a form.
 _REQUEST_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
@@ -63,6 +63,50 @@ async def receive_upload(
         raise
 
 
+@asynccontextmanager
+async def spooled_body(request: Request, service: Service) -> AsyncIterator[tuple[Part, bytes]]:
+    """The body as it is, and its hash. It is discarded when the block ends."""
+    settings, spool = service.settings, Spool(service.blobs, hashed=True)
+    try:
+        async for chunk in _decoded(
+            request, settings.max_upload_bytes, settings.max_unpacked_bytes
+        ):
+            spool.add(chunk)
+            await spool.flush_if_full()
+        file = await spool.finish()
+        assert spool.digest
+        try:
+            yield file, spool.digest.digest()
+        finally:
+            await service.blobs.discard([file.blob])
+    finally:
+        await spool.discard()
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    return b"".join([chunk async for chunk in _decoded(request, limit, limit)])
+
+
+async def split_in_memory(body: bytes) -> JsonBody:
+    """Split a request that is a JSON object. An error is a fault of its data, so is a 422."""
+    try:
+        if len(body) <= INLINE_BYTES:
+            return split_json(body)
+        found = await asyncio.to_thread(_split_if_quick, memoryview(body), False)
+        return found if found is not None else await _children.run(split_json, body)
+    except MalformedRequestError as error:
+        raise DataError(str(error)) from None
+
+
+def query_fields(request: Request) -> list[tuple[str, bytes | bytearray]]:
+    return [(name, value.encode()) for name, value in request.query_params.multi_items()]
+
+
+def _decoded(request: Request, limit: int, unpacked_limit: int) -> AsyncIterator[bytes]:
+    chunks, codings = _chunks(request, limit), request.headers.getlist("content-encoding")
+    return decompressed(chunks, unpacked_limit) if is_compressed(codings) else chunks
+
+
 async def _receive(request: Request, service: Service, spool: Spool, data_only: bool) -> Upload:
     content_type = request.headers.get("content-type", "")[:_MAX_CONTENT_TYPE_CHARS]
     media_type, parameters = parse_options_header(content_type)
@@ -85,8 +129,7 @@ async def _receive(request: Request, service: Service, spool: Spool, data_only: 
         await spool.flush_if_full()
     data = await spool.finish()
 
-    fields: list[tuple[str, bytes | bytearray]]
-    fields = [(name, value.encode()) for name, value in request.query_params.multi_items()]
+    fields = query_fields(request)
     members: dict[str, bytes] = {}
     has_data = data.size > 0
     if form:

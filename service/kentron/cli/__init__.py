@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from kentron.errors import KentronError, SetupError, printable
-
-_SERVER_UNUSABLE = ("unreachable", "unauthorized", "forbidden", "foreign-request", "queue-full")
-_EXIT_STATUS = {"invalid-option": 2} | dict.fromkeys(_SERVER_UNUSABLE, 3)  # by error code
+from kentron.cli import models
+from kentron.cli.errors import exiting_on_error
+from kentron.errors import SetupError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(models.app, name="models")
 
 
 @app.callback()
@@ -85,23 +85,19 @@ def run(
     words = context.args
     if str(output) in ("similarity", "dissimilarity"):
         words, output = [*words, "--output", str(output)], None  # proximity's own option
-    try:
-        with ExitStack() as stack:
-            private = None
-            if data_dir and not url:
-                from kentron.cli.private_server import PrivateServer
+    with exiting_on_error(), ExitStack() as stack:
+        private = None
+        if data_dir and not url:
+            from kentron.cli.private_server import PrivateServer
 
-                private = stack.enter_context(PrivateServer(data_dir))
-            from kentron.cli import running  # after the server's worker has begun to load
+            private = stack.enter_context(PrivateServer(data_dir))
+        from kentron.cli import running  # after the server's worker has begun to load
 
-            options = running.parse_options(task, words)
-            running.check_output(task, output)
-            server = private.start() if private else (url, api_key) if url else None
-            job = running.start_job(stack, task, file, options, server)
-            running.finish_job(job, output, report, as_json)
-    except (KentronError, SetupError, OSError) as error:
-        typer.echo(f"kentron: {printable(str(error))}", err=True)
-        raise typer.Exit(_EXIT_STATUS.get(getattr(error, "code", ""), 1)) from None
+        options = running.parse_options(task, words)
+        running.check_output(task, output)
+        server = private.start() if private else (url, api_key) if url else None
+        job = running.start_job(stack, task, file, options, server)
+        running.finish_job(job, output, report, as_json)
 
 
 @app.command()

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from kentron.client.connection import Connection
 from kentron.client.jobs import Job
+from kentron.client.models import Models
 from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
@@ -74,6 +75,7 @@ class Client:
         self.proximity = Task(link, ProximityOptions, ProximityResult)
         self.preprocess = Task(link, PreprocessOptions, PreprocessResult)
         self.predict = Task(link, PredictOptions, PredictResult)
+        self.models = Models(link)
 
     def job(self, job_id: str) -> Job[Any]:
         path = f"/v1/jobs/{quote(job_id, safe='')}?inline=false"

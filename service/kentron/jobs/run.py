@@ -18,7 +18,7 @@ from kentron.jobs.engines.interface import Worker, WorkerDiedError
 from kentron.jobs.engines.messages import STARTED, Call, Deferred, Done, Failed, Outcome, Progress
 from kentron.jobs.lifecycle import AttemptEnd, next_state
 from kentron.jobs.slots import Lane, Slots
-from kentron.jobs.storage import store
+from kentron.jobs.storage import holders, store
 from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.jobs.storage.database import Database
 from kentron.jobs.storage.quota import Quota, size_of
@@ -89,7 +89,7 @@ class Run:
         """Compute the job once and store its next state. Returns the retry delay."""
         lane: Lane = "small" if self.job.small else "large"
         async with self._slots.worker(lane, self.job.owner, self._memory) as worker:
-            read_inputs = partial(self._database.read, store.parts_of, self.job.id)
+            read_inputs = partial(self._database.read, holders.parts_of, self.job.id)
             inputs = self._inputs or await _retry(read_inputs, UnavailableError)
             self.is_active = True
             if not inputs:  # another replica has deleted the job

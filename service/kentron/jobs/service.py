@@ -20,8 +20,10 @@ from kentron.jobs.engines.launch import LaunchedWorker
 from kentron.jobs.engines.messages import STARTED, Progress
 from kentron.jobs.engines.pool import Pool
 from kentron.jobs.lifecycle import Cancelled, next_state
+from kentron.jobs.named_models import NamedModels
 from kentron.jobs.peers import HEARTBEAT_SECONDS, Peers
 from kentron.jobs.run import Resources, Run
+from kentron.jobs.serving import Serving
 from kentron.jobs.slots import Slots
 from kentron.jobs.storage import open_blobs, store
 from kentron.jobs.storage.blobs import Blobs, Parts
@@ -59,6 +61,8 @@ class Service:
         self._resources = Resources(self.database, self.blobs, self.slots, self._quota)
         self.datasets = Datasets(self._resources, settings.max_job_seconds)
         self.derived = DerivedFiles(self._resources, settings.max_job_seconds)
+        self.serving = Serving(settings, self.database)
+        self.models = NamedModels(self._resources, self.serving, settings.max_job_seconds)
         self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
         self._workers_read_unsynced = engine.is_local or self.blobs.is_local
         self._drained = False
@@ -70,6 +74,7 @@ class Service:
         await self.tenants.adopt()
         await self._reconcile()
         self.slots.start()
+        await self.serving.start()
         background = [asyncio.create_task(sweep_forever(self.database, self.blobs, self.settings))]
         if self.database.is_shared:
             background.append(asyncio.create_task(self._reconcile_forever()))
@@ -81,6 +86,7 @@ class Service:
             for task in background:
                 task.cancel()
             await self.slots.engine.close()
+            await self.serving.process.close()
             with suppress(UnavailableError):
                 await self.database.write(leases.release, self.replica, essential=True)
             self.database.close()

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
+from kentron.library.models import load_model as load_model
+from kentron.library.models import save_model as save_model
 from kentron.library.running import plain_result, run_task
 from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult

@@ -3,9 +3,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats
+from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import listed, quoted
+from kentron.methods.drift import describe_drift
 from kentron.methods.kmeans import kmeans
 from kentron.models.assigners import assign
 from kentron.models.model import Model
@@ -31,6 +32,16 @@ class _Predicted(NamedTuple):
     missing: Floats  # how many cells of each feature are missing
     has_missing: bool  # whether any such cell is in a row that was kept
     notices: tuple[Notices, Notices]  # about rows left out before imputation, and after it
+    sizes: Indices  # of the clusters, up to the last that has a row
+    unusual: int
+
+
+class Labelled(NamedTuple):
+    arrays: dict[str, Any]  # those with an entry for each row, by their names in a result
+    notices: Notices
+    unseen: dict[str, list[str]]
+    unused: list[str]  # the table's columns
+    parts: list[_Predicted]
 
 
 def predict(
@@ -38,6 +49,23 @@ def predict(
 ) -> Output[PredictResult]:
     """Without a `model`, this uses that of the k-means example, as `job="example"` asks."""
     model = model or _example_model()
+    found = label_rows(source, model)
+    sizes = np.zeros(max(len(model.sizes), *(len(part.sizes) for part in found.parts)), np.int64)
+    for part in found.parts:
+        sizes[: len(part.sizes)] += part.sizes
+    drift = describe_drift(model, sizes, sum(part.unusual for part in found.parts), found.notices)
+    result = PredictResult(
+        columns=[feature.name for feature in model.preprocessor.features],
+        ignored=dict.fromkeys(found.unused, "not used by the model"),
+        notices=found.notices,
+        unseen_categories={name: levels[:_MAX_UNSEEN] for name, levels in found.unseen.items()},
+        **found.arrays,
+        **drift,
+    )
+    return Output(result, {})
+
+
+def label_rows(source: TableSource, model: Model) -> Labelled:
     preprocessor = model.preprocessor
     sample = source.sample(preprocessor.categorical_columns())
     columns, notices = preprocessor.find_columns(sample.table), sample.table.notices
@@ -57,14 +85,8 @@ def predict(
         notices.add("unseen_categories", message)
     used = set(columns)
     unused = [each.name for at, each in enumerate(sample.table.columns) if at not in used]
-    result = PredictResult(
-        columns=[feature.name for feature in preprocessor.features],
-        ignored=dict.fromkeys(unused, "not used by the model"),
-        notices=notices,
-        unseen_categories={name: levels[:_MAX_UNSEEN] for name, levels in unseen.items()},
-        **source.join([answer.stored for answer in answers]),
-    )
-    return Output(result, {})
+    arrays = source.join([answer.stored for answer in answers])
+    return Labelled(arrays, notices, unseen, unused, answers)
 
 
 def _predict_partition(partition: Partition, model: Model, columns: list[int]) -> _Predicted:
@@ -74,9 +96,13 @@ def _predict_partition(partition: Partition, model: Model, columns: list[int]) -
     leave_out_overflowing(rows)
     labels, distances = assign(model.assigner, rows.values)
     arrays = rows.assignments(labels, distances)
-    arrays["unusual"] = rows.for_every_row(distances > model.usual_distance, False)
+    is_unusual = distances > model.usual_distance
+    arrays["unusual"] = rows.for_every_row(is_unusual, False)
+    if names := model.cluster_names:
+        arrays["names"] = [None if at < 0 else names[at] for at in arrays["labels"].tolist()]
     stored, missing = partition.store(arrays), rows.raw_stats.missing
-    return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices))
+    counts = np.bincount(labels), int(np.count_nonzero(is_unusual))
+    return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices), *counts)
 
 
 def _merged_levels(one: dict[str, list[str]], other: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -4,6 +4,8 @@ from typing import Any
 from kentron.models.assigners import Assigner
 from kentron.preprocessing.preprocessor import Preprocessor
 
+UNUSUAL_SHARE = 0.01  # of the training rows lie beyond `usual_distance`
+
 
 @dataclass
 class Model:
@@ -12,3 +14,4 @@ class Model:
     usual_distance: float  # 99% of the training rows are within this distance of their cluster
     options: dict[str, Any]  # the preparation's options, which a refit inherits
     sizes: list[int]  # each cluster's training rows; empty if the stored format did not keep them
+    cluster_names: list[str] | None = None  # a named model's, which are stored beside it

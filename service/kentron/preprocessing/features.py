@@ -63,7 +63,7 @@ class Feature(msgspec.Struct):
                 return np.interp(numbers, values, np.arange(len(values))), []
         codes, levels = column.categories
         key = answer_key if self.answers else level_key
-        known = self.answers or self._level_codes()
+        known = self.answers or self.level_codes()
         lookup = np.array([*(known.get(key(level)) for level in levels), None], np.float64)
         return lookup[codes], [level for level in levels if key(level) not in known]
 
@@ -75,7 +75,7 @@ class Feature(msgspec.Struct):
             return [None if np.isnan(code) else levels[int(code)] for code in codes]
         return [None if np.isnan(value) else value for value in values.tolist()]
 
-    def _level_codes(self) -> dict[str, int | None]:
+    def level_codes(self) -> dict[str, int | None]:
         last = len(self.levels) - 1
         return {
             level_key(level): int(code == last) if self.type == "binary" else code

@@ -33,15 +33,15 @@ class Place(msgspec.Struct):
         return [self.latitude, self.longitude]
 
     def to_map(self, degrees: Floats) -> Floats:
-        return vectors_to_map(_rotated(unit_vectors(degrees), self._axes())).round(DECIMALS)
+        return vectors_to_map(_rotated(unit_vectors(degrees), self.axes())).round(DECIMALS)
 
     def to_degrees(self, positions: Floats) -> Floats:
-        degrees = degrees_of(_rotated(map_to_vectors(positions), self._axes().T))
+        degrees = degrees_of(_rotated(map_to_vectors(positions), self.axes().T))
         degrees[degrees[:, 1] < self.west, 1] += 360
         degrees[degrees[:, 1] > self.west + 360, 1] -= 360
         return degrees.round(DECIMALS) + 0.0  # the sum turns -0 into 0
 
-    def _axes(self) -> Floats:
+    def axes(self) -> Floats:
         """The unit vectors north, east and up at the origin."""
         latitude, longitude = self.origin
         north, east = (latitude + 90, longitude), (0, longitude + 90)

@@ -121,14 +121,14 @@ class Preprocessor(msgspec.Struct):
             return codes
         ups = {}
         if places := self._on_sphere():
-            codes, divisors = codes.astype(np.float64), self._code_divisors()
+            codes, divisors = codes.astype(np.float64), self.code_divisors()
             for place in places:
                 vectors = map_to_vectors(codes[:, place.columns])
                 codes[:, place.columns] = vectors[:, :2]
                 ups[place.longitude] = (vectors[:, 2] - EARTH_RADIUS) / divisors[place.longitude]
         if self._rescales():
-            codes = rescaled(codes, self.shifts, self._code_divisors())
-        if not (blocks := self._one_hot_blocks()) and not ups:
+            codes = rescaled(codes, self.shifts, self.code_divisors())
+        if not (blocks := self.one_hot_blocks()) and not ups:
             return codes
         starts, hot_values = np.array(self._starts()), np.full(len(self.features), np.nan)
         hot_values[list(blocks)] = [hot for _, hot in blocks.values()]
@@ -155,15 +155,13 @@ class Preprocessor(msgspec.Struct):
             centers = centers @ self.components.axes + self.components.mean
         codes = centers.take(self._starts()[:-1], axis=1)
         if self._rescales():
-            codes = codes * self._code_divisors() + self.shifts
+            codes = codes * self.code_divisors() + self.shifts
             codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # the shift's rounding error
         for place in self._on_sphere():
             at = place.longitude
-            up = centers[:, self._starts()[at] + 1] * self._code_divisors()[at] + EARTH_RADIUS
+            up = centers[:, self._starts()[at] + 1] * self.code_divisors()[at] + EARTH_RADIUS
             codes[:, place.columns] = vectors_to_map(np.c_[codes[:, place.columns], up])
-        shares = {
-            at: centers[:, block] / hot for at, (block, hot) in self._one_hot_blocks().items()
-        }
+        shares = {at: centers[:, block] / hot for at, (block, hot) in self.one_hot_blocks().items()}
         for feature, levels in shares.items():
             codes[:, feature] = levels.argmax(axis=1)
         return codes, shares
@@ -188,7 +186,7 @@ class Preprocessor(msgspec.Struct):
         codes, shares = earlier.to_codes(centers)
         expanded = np.array(self.expand(self.transform(earlier.untransform(codes))))
         absent = np.zeros(len(centers))
-        for feature, (block, hot) in self._one_hot_blocks().items():
+        for feature, (block, hot) in self.one_hot_blocks().items():
             before, now = (map(level_key, p.features[feature].levels) for p in (earlier, self))
             known = dict(zip(before, shares[feature].T, strict=True))
             expanded[:, block] = hot * np.stack([known.get(key, absent) for key in now], axis=1)
@@ -221,10 +219,10 @@ class Preprocessor(msgspec.Struct):
         """Multiplying a column by this multiplies its term of the distance by its weight."""
         return self.weights if self._order() == np.inf else self.weights ** (1 / self._order())
 
-    def _code_divisors(self) -> Floats:
+    def code_divisors(self) -> Floats:
         return np.where(self._are("nominal"), 1.0, self.divisors / self._weight_factors())
 
-    def _one_hot_blocks(self) -> dict[int, tuple[slice, float]]:
+    def one_hot_blocks(self) -> dict[int, tuple[slice, float]]:
         """Each nominal feature's coordinates, and the hot value that puts two levels 1 apart."""
         nominal = [at for at, feature in enumerate(self.features) if feature.type == "nominal"]
         if not nominal:

@@ -33,7 +33,7 @@ _WEAK = {*_SURVEY, *(-code for code in _SURVEY), 32767, 65535, 9, -1, -7, -8, -9
 # Maps each code to itself, and also from the slightly different number that float32 holds for it.
 _CODES = {float(np.float32(code)): float(code) for code in _STRONG if not 1e5 < abs(code) < 1e11}
 _CODES |= {float(code): float(code) for code in _STRONG | _WEAK}
-_STRONG_VALUES = np.array([value for value, code in _CODES.items() if code in _STRONG])
+STRONG_VALUES = np.array([value for value, code in _CODES.items() if code in _STRONG])
 
 _MIN_ORDINARY = 6  # fewer values do not show a column's range
 _MIN_SCALE_ANSWERS = 20  # in fewer, a count may skip from 5 to 9 by chance
@@ -126,7 +126,7 @@ def find_new_codes(
             is_outside |= numbers > max(ordinary.high, 0)
         if not len(outside := numbers[is_outside]):
             continue
-        for code in np.unique(outside[np.isin(outside, _STRONG_VALUES)]).tolist():
+        for code in np.unique(outside[np.isin(outside, STRONG_VALUES)]).tolist():
             if _CODES[code] not in feature.sentinels and (verdict := _verdict(code, ordinary)):
                 is_certain = verdict == "certain" and preprocessor.missing not in _STRICT_POLICIES
                 yield NewCode(at, level_text(_CODES[code]), numbers == code, is_certain)

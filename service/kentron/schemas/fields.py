@@ -1,5 +1,6 @@
 """Field types and the base class that the schemas share."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -38,6 +39,17 @@ ColumnKey = Annotated[
     Annotated[str, Field(max_length=10_000)] | Annotated[int, Field(ge=0, le=MAX_COLUMNS)],
     NotBoolean,
 ]
+
+
+def with_pattern(pattern: str, message: str) -> tuple[Any, ...]:
+    """Annotations for a text that must match. The error says so in words, not as the pattern."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and not re.fullmatch(pattern, value):
+            raise ValueError(message)
+        return value
+
+    return Field(pattern=f"^(?:{pattern})$"), BeforeValidator(check)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from kentron.schemas.fields import (
     ClusterCount,
     Count,
     FailFast,
-    Identifier,
     Numbers,
 )
+from kentron.schemas.models import JobOrModel
 from kentron.schemas.options import PatternOptions, WeightedOptions
 from kentron.schemas.results import ClusteringResult
 
@@ -38,8 +38,8 @@ class CentroidOptions(PatternOptions, WeightedOptions):
 class KMeansOptions(CentroidOptions):
     k: ClusterCount | None = None
     """Default: as many as `init` has, or else as `elbow` recommends."""
-    init: _Centers | Identifier | None = None
-    """Centers in the user's units, or a job's id. Plain Lloyd runs from there, numbering kept."""
+    init: _Centers | JobOrModel | None = None
+    """Centers in the user's units, a job or a model. Lloyd runs from there, numbering kept."""
     max_iter: Count = 300
     tol: Amount | None = None
     """Stop when a step saves less than this share of the cost. Default: 0 up to 32,768 rows."""

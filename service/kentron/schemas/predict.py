@@ -1,13 +1,12 @@
-from typing import Literal
-
-from kentron.schemas.fields import Identifier, RowFlags, RowIntegers, RowNumbers
+from kentron.schemas.fields import RowFlags, RowIntegers, RowNumbers, RowTexts
+from kentron.schemas.models import JobOrModel
 from kentron.schemas.options import JobOptions
 from kentron.schemas.results import Result
 
 
 class PredictOptions(JobOptions):
-    job: Identifier | Literal["example"]
-    """A finished clustering job. The new rows are prepared as its rows were.
+    job: JobOrModel
+    """A finished clustering job, or a model's name. The new rows are prepared as its rows were.
 
     `example` stands for the example job of `kmeans`.
     """
@@ -22,5 +21,13 @@ class PredictResult(Result):
     """To the cluster, in the prepared space."""
     unusual: RowFlags = None
     """Whether a row is farther than 99% of the training rows."""
+    names: RowTexts = None
+    """Each row's cluster by its name, if the model has `cluster_names`."""
+    unusual_share: float | None = None
+    """Of the rows that have a cluster. In training it was 1%."""
+    shares: list[float] | None = None
+    """Each cluster's share of those rows."""
+    training_shares: list[float] | None = None
+    """The same among the training rows, if the model has kept it."""
     unseen_categories: dict[str, list[str]]
     """Values that training never saw, by column. They count as gaps."""

@@ -20,6 +20,7 @@ from kentron.models.model import Model
 from kentron.models.serialization import DOCUMENT, decode_model, encode_model
 from kentron.results.output import LazyArray, Output
 from kentron.schemas.fields import Schema, array_fields
+from kentron.schemas.models import CLUSTER_NAMES
 from kentron.tables.readers.arrays import NPY_HEADER_BYTES, NpyHeader, read_npy
 from kentron.tables.splitting.plan import StoredFile
 from kentron.tables.table import ReaderOptions
@@ -77,7 +78,10 @@ class CallFiles:
     def read_model(self, prefix: str = "source/") -> Model:
         """By default this is the model of the earlier job that `init` or `job` names."""
         document = self.read(prefix + DOCUMENT)
-        return decode_model(document, lambda name: self.read_array(prefix + name))
+        model = decode_model(document, lambda name: self.read_array(prefix + name))
+        if prefix + CLUSTER_NAMES in self.parts:
+            model.cluster_names = self.read_json(prefix + CLUSTER_NAMES)
+        return model
 
     def stored_file(self, part: Part | None = None) -> StoredFile:
         part = part or self.parts["input"]
@@ -144,6 +148,8 @@ class CallFiles:
         if output.model:
             document, model_arrays = encode_model(output.model)
             self.write(DOCUMENT, document)
+            if output.model.cluster_names:
+                self.write(CLUSTER_NAMES, orjson.dumps(output.model.cluster_names))
             for name, array in model_arrays.items():
                 self._write_array(name, array)
         schema: type[Schema] = type(output.result)

@@ -17,7 +17,8 @@ import numpy as np
 import orjson
 
 from kentron.algorithms.runtime.compiler import CACHE_FOLDER
-from kentron.jobs.storage.blobs import Blobs, inline
+from kentron.jobs.engines.messages import Done
+from kentron.jobs.storage.blobs import Blobs, Parts, inline
 from kentron.worker.context import CallContext
 from kentron.worker.execution import run_call
 from kentron.worker.files import CallFiles
@@ -54,6 +55,16 @@ def warm_up(slot: int = 0) -> None:
             _run("kmeans", _KMEANS_JOBS[number])
 
 
+def warm_up_assigning() -> None:
+    """Load what the commonest calls of `assign` need: k-means models, with texts and gaps."""
+    records = [{"x": x, "y": y, "kind": "ab"[x % 2]} for x, y in _ROWS]
+    with _compiled_once("assign"):
+        fit = _run("kmeans", {"data": records, "k": 2, "types": {"kind": "nominal"}})
+        model = {f"source/{name}": part for name, part in fit.parts.items()}
+        for rows in (records[:1], records * 20, [{"x": "1", "y": None, "kind": "c"}]):
+            _run("predict", {"data": rows, "job": "0" * 32}, model)
+
+
 def compile_the_rest() -> subprocess.Popen[bytes] | None:
     """Start a low-priority process, which ends early if its standard input closes."""
     if ALL_COMPILED.exists() and ALL_COMPILED.stat().st_size:
@@ -62,11 +73,11 @@ def compile_the_rest() -> subprocess.Popen[bytes] | None:
     return subprocess.Popen(command, stdin=subprocess.PIPE)
 
 
-def _run(task: str, request: dict[str, Any]) -> None:
+def _run(task: str, request: dict[str, Any], shared: Parts | None = None) -> Done:
     options = {name: value for name, value in request.items() if name != "data"}
     files = {"input": orjson.dumps(request["data"]), "options": orjson.dumps(options)}
-    parts = {name: inline(content) for name, content in files.items()}
-    run_call(task, CallContext(CallFiles(parts, Blobs(None)), sys.maxsize))
+    parts = {name: inline(content) for name, content in files.items()} | (shared or {})
+    return run_call(task, CallContext(CallFiles(parts, Blobs(None)), sys.maxsize))
 
 
 def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -105,6 +116,7 @@ if __name__ == "__main__":
         threading.Thread(target=_exit_with_parent, daemon=True).start()
     else:
         warm_up()
+        warm_up_assigning()
     with _compiled_once(ALL_COMPILED.name):
         for task, request in (*_OTHER_JOBS, *_larger_jobs()):
             _run(task, request)

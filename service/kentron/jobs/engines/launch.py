@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kentron.settings import Settings
 
-WORKER_MODULE = "kentron.worker"
+WORKER_MODULE, SERVING_MODULE = "kentron.worker", "kentron.worker.serving"
 # BLAS's summing order depends on its thread count, so Kentron splits the work on its own threads.
 ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
@@ -20,13 +20,13 @@ class LaunchedWorker(NamedTuple):
     control: socket.socket  # carries control messages; the worker exits when it closes
 
 
-def launch(settings: Settings, slot: int = 0) -> LaunchedWorker:
+def launch(settings: Settings, slot: int = 0, module: str = WORKER_MODULE) -> LaunchedWorker:
     settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
     (calls, child_calls), (control, child_control) = socket.socketpair(), socket.socketpair()
     with child_calls, child_control:
         descriptors = child_calls.fileno(), child_control.fileno()
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", WORKER_MODULE, *map(str, (*descriptors, slot))],
+            [sys.executable, "-P", "-m", module, *map(str, (*descriptors, slot))],
             pass_fds=descriptors,
             stdin=subprocess.DEVNULL,
             env=_environment(settings),
@@ -54,6 +54,7 @@ def _environment(settings: Settings) -> dict[str, str]:
         "KENTRON_STORAGE_URL": settings.storage,
         "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),
         "KENTRON_MEMORY_BYTES": str(settings.memory_bytes),
+        "KENTRON_MODEL_CACHE_BYTES": str(settings.model_cache_bytes),
         "KENTRON_MAX_UNPACKED_BYTES": str(settings.max_unpacked_bytes),
         "KENTRON_LOG_LEVEL": settings.log_level,
         "RUST_BACKTRACE": "0",

@@ -93,9 +93,32 @@ class ArrayInfo(msgspec.Struct, array_like=True):
     per_row: bool
 
 
+class Assign(msgspec.Struct, array_like=True):
+    """Asks the serving process to label the rows in `body` with a version of a named model."""
+
+    version_id: str
+    version: int
+    body: bytes
+    options: bytes  # the reading options as JSON, or empty
+    parts: Parts = {}  # the version's, once the process has answered `NotLoaded`
+
+
+class Assigned(msgspec.Struct, tag=True):
+    document: bytes  # an `Assignment` as JSON
+    rows: int
+    unusual: int
+
+
+class NotLoaded(msgspec.Struct, tag=True):
+    """The version is not in the cache."""
+
+
+type Answer = Assigned | NotLoaded | Failed
 type Outcome = Done | Failed | Stopped | Deferred
 type WorkerMessage = Ready | Reserve | Progress | Outcome
 
+decode_assign = msgspec.msgpack.Decoder(Assign).decode
+decode_answer = msgspec.msgpack.Decoder(Answer).decode
 decode_call = msgspec.msgpack.Decoder(Call).decode
 decode_control_message = msgspec.msgpack.Decoder(ControlMessage).decode
 decode_outcome = msgspec.msgpack.Decoder(Outcome).decode
@@ -107,7 +130,7 @@ def decode_arrays(document: str | None) -> Mapping[str, ArrayInfo]:
     return msgspec.json.decode(document or "{}", type=dict[str, ArrayInfo])
 
 
-def encode_frame(message: Call | ControlMessage | WorkerMessage) -> bytes:
+def encode_frame(message: Call | ControlMessage | WorkerMessage | Assign | Answer) -> bytes:
     body = msgspec.msgpack.encode(message)
     return FRAME_LENGTH.pack(len(body)) + body
 

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from kentron.errors import QuotaExceededError, UnavailableError
 from kentron.jobs.storage.blobs import Parts
 from kentron.jobs.storage.database import Database
-from kentron.jobs.storage.schema import datasets, is_alive, jobs, parts
+from kentron.jobs.storage.schema import datasets, is_alive, jobs, models, parts, versions
 
 _REST_FACTOR = 10  # a measurement is trusted for this many times its duration, to bound the load
 _QUICK_SECONDS = 0.1  # a request can wait this long for a measurement without anyone noticing
@@ -94,10 +94,12 @@ def stored_bytes(connection: sa.Connection, owner: str) -> int:
         sa.select(table.c.id).filter_by(owner=owner).where(is_alive(table))
         for table in (jobs, datasets)
     )
+    own_models = sa.select(models.c.id).filter_by(owner=owner)
+    own_versions = sa.select(versions.c.id).where(versions.c.model.in_(own_models))
     size = sa.case(
         (parts.c.blob.is_(None), sa.func.sum(parts.c.size)), else_=sa.func.max(parts.c.size)
     )
-    own_parts = parts.c.holder.in_(sa.union_all(own_jobs, own_datasets))
+    own_parts = parts.c.holder.in_(sa.union_all(own_jobs, own_datasets, own_versions))
     by_blob = sa.select(size.label("size")).where(own_parts).group_by(parts.c.blob).subquery()
     documents = jobs.c.options, jobs.c.result, jobs.c.arrays, jobs.c.error
     queries = [

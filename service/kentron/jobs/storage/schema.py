@@ -46,6 +46,20 @@ class Dataset(msgspec.Struct, kw_only=True):
     expires_at: float | None = None
 
 
+class Version(msgspec.Struct, kw_only=True):
+    """A row of `versions`."""
+
+    id: str
+    model: str
+    number: int
+    created_at: float
+    job: str | None  # the job that fitted it, which may be gone
+    size: int  # of its parts
+    facts: str  # `ModelFacts` as JSON
+    idempotency_key: str | None
+    fingerprint: str | None
+
+
 metadata = sa.MetaData()
 
 jobs = sa.Table(
@@ -91,7 +105,33 @@ datasets = sa.Table(
     sa.Index("datasets_by_idempotency_key", "owner", "idempotency_key", unique=True),
 )
 
-HOLDERS = (jobs, datasets)  # the tables whose rows have an owner, parts and an expiry
+EXPIRING = (jobs, datasets)  # the tables whose rows have an owner, parts and an expiry
+
+models = sa.Table(
+    "models",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("owner", sa.String(64), nullable=False),
+    sa.Column("name", sa.String(100), nullable=False),
+    sa.Column("current", sa.Integer, nullable=False),
+    sa.Column("latest", sa.Integer, nullable=False),  # so that no number is given twice
+    sa.Index("models_by_name", "owner", "name", unique=True),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("model", sa.String(32), nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("job", sa.String(32)),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("facts", sa.Text, nullable=False),
+    sa.Column("idempotency_key", sa.String(255)),
+    sa.Column("fingerprint", sa.String(64)),
+    sa.Index("versions_by_number", "model", "number", unique=True),
+)
 
 # The `owner` in each named tenant's rows, which never changes. It is the tenant's name, unless the
 # tenant began with what an unnamed key had stored: such a key's owner is its hash.
@@ -102,7 +142,7 @@ tenants = sa.Table(
     sa.Column("owner", sa.String(64), nullable=False),
 )
 
-# The named files of each holder, a job or a dataset. A shared blob is deleted with its last holder.
+# The named files of each holder: a job, a dataset or a version. A blob goes with its last holder.
 parts = sa.Table(
     "parts",
     metadata,

@@ -1,4 +1,4 @@
-"""Queries on jobs, datasets and their parts. Each function runs inside a transaction.
+"""Queries on jobs and datasets. Each function runs inside a transaction.
 
 A job is updated only from the state that the caller expects, so one of two racing updates wins.
 SQLite has a single writer. On PostgreSQL, a write locks every row that its decision depends on.
@@ -6,15 +6,17 @@ SQLite has a single writer. On PostgreSQL, a write locks every row that its deci
 
 import secrets
 import time
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
+from kentron.errors import JobStateError, NotFoundError, quoted
+from kentron.jobs.storage import holders, named_models
 from kentron.jobs.storage.blobs import Part, Parts
-from kentron.jobs.storage.schema import UNFINISHED, Dataset, Job, datasets, jobs, parts
+from kentron.jobs.storage.holders import insert_parts, parts_of, without_nul
+from kentron.jobs.storage.schema import UNFINISHED, Dataset, Job, datasets, jobs
+from kentron.schemas.models import ModelReference
 
 _MAY_BE_GONE = "It may have expired or been deleted."
 
@@ -23,7 +25,7 @@ class SharedInputs(NamedTuple):
     """The stored inputs whose blobs a new job shares."""
 
     datasets: dict[str, str]  # dataset ids, by the part name that each gets in the job
-    model_of: str | None  # the id of the job whose model is needed
+    model_of: str | None  # the id of the job whose model is needed, or a reference to a named one
 
 
 def new_id() -> str:
@@ -32,7 +34,7 @@ def new_id() -> str:
 
 
 # Building a statement takes longer than running it, so the common ones are built once.
-_INSERT_JOB, _INSERT_PARTS = jobs.insert(), parts.insert()
+_INSERT_JOB = jobs.insert()
 _UPDATE_JOB = jobs.update().where(
     jobs.c.id == sa.bindparam("job"),
     jobs.c.status == sa.bindparam("old_status"),
@@ -46,11 +48,6 @@ _FIND_AND_LOCK = _FIND.with_for_update()
 _BY_KEY = jobs.select().filter_by(owner=sa.bindparam("owner"), idempotency_key=sa.bindparam("key"))
 _DATASET = datasets.select().filter_by(id=sa.bindparam("dataset"), owner=sa.bindparam("owner"))
 _DATASET_AND_LOCK = _DATASET.with_for_update()
-_PREFIX = sa.bindparam("prefix", type_=sa.String)
-_PARTS_OF = sa.select(parts.c.name, parts.c.size, parts.c.content, parts.c.blob).where(
-    parts.c.holder == sa.bindparam("holder"),
-    sa.func.substr(parts.c.name, 1, sa.func.length(_PREFIX)) == _PREFIX,
-)
 
 
 def insert_job(connection: sa.Connection, job: Job, new_parts: Parts, shared: SharedInputs) -> Job:
@@ -62,7 +59,7 @@ def insert_job(connection: sa.Connection, job: Job, new_parts: Parts, shared: Sh
     if earlier:
         _free_key(connection, jobs, earlier.id)
     connection.execute(_INSERT_JOB, asdict(job))
-    _insert_parts(connection, job.id, new_parts)
+    insert_parts(connection, job.id, new_parts)
     return job
 
 
@@ -76,15 +73,21 @@ def shared_parts(
         for suffix, part in parts_of(connection, dataset, "input").items():
             found[suffix.replace("input", name, 1)] = part
     if shared.model_of:
-        source = find_job(connection, owner, shared.model_of, lock)
-        model = parts_of(connection, source.id, "model/")
-        if not model:
-            raise JobStateError(
-                f"Job {source.id} ({source.task}, {source.status}) has no model. "
-                "Name a job that has succeeded in clustering rows, not a proximity matrix."
-            )
+        if reference := ModelReference.parse(shared.model_of):
+            model = named_models.find_content(connection, owner, reference, lock).parts
+        else:
+            model = model_parts(connection, find_job(connection, owner, shared.model_of, lock))
         found |= {f"source/{name}": part for name, part in model.items()}
     return found
+
+
+def model_parts(connection: sa.Connection, job: Job) -> Parts:
+    if not (model := parts_of(connection, job.id, "model/")):
+        raise JobStateError(
+            f"Job {job.id} ({job.task}, {job.status}) has no model. "
+            "Name a job that has succeeded in clustering rows, not a proximity matrix."
+        )
+    return model
 
 
 def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) -> bool:
@@ -95,7 +98,7 @@ def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) ->
     values = {name: getattr(new, name) for name in _MUTABLE}
     expected = {"old_status": old.status, "old_attempt": old.attempt, "old_replica": old.replica}
     if connection.execute(_UPDATE_JOB, {"job": old.id} | expected | values).rowcount:
-        _insert_parts(connection, old.id, outputs)
+        insert_parts(connection, old.id, outputs)
         return True
     state = {name: values[name] for name in _STATE}
     return bool(connection.scalar(sa.select(jobs.c.id).filter_by(id=old.id, **state)))
@@ -114,14 +117,13 @@ def is_repeat(earlier: Job | Dataset, fingerprint: str | None) -> bool:
     """Whether a request with the idempotency key of `earlier` is to be answered with it."""
     if has_passed(earlier.expires_at):
         return False
-    if earlier.fingerprint != fingerprint:
-        raise OptionError("This Idempotency-Key was used with another request. Send a new key.")
+    holders.check_fingerprint(earlier.fingerprint, fingerprint)
     return True
 
 
 def find_job(connection: sa.Connection, owner: str, job_id: str, lock: bool = False) -> Job:
     query = _FIND_AND_LOCK if lock else _FIND
-    row = connection.execute(query, {"job": _without_nul(job_id), "owner": owner}).first()
+    row = connection.execute(query, {"job": without_nul(job_id), "owner": owner}).first()
     if row is None or has_passed(row.expires_at):
         raise NotFoundError(f"There is no job {quoted(job_id)}. {_MAY_BE_GONE}")
     return Job(**row._asdict())
@@ -142,14 +144,14 @@ def unfinished_ids(connection: sa.Connection, job_ids: set[str]) -> set[str]:
 def delete_job(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
     """Returns the keys of the blobs that no row refers to any more, as every deletion does."""
     find_job(connection, owner, job_id, lock=True)
-    return _delete_holders(connection, jobs, [job_id])
+    return holders.delete(connection, jobs, [job_id])
 
 
 def delete_expired(connection: sa.Connection, table: sa.Table, limit: int) -> tuple[int, set[str]]:
     """Returns the number of jobs or datasets deleted, and the keys of the freed blobs."""
     query = sa.select(table.c.id).where(table.c.expires_at < time.time()).limit(limit)
     expired = list(connection.scalars(query.with_for_update(skip_locked=True)))
-    return len(expired), _delete_holders(connection, table, expired)
+    return len(expired), holders.delete(connection, table, expired)
 
 
 def insert_dataset(connection: sa.Connection, dataset: Dataset, inputs: Parts) -> Dataset:
@@ -160,7 +162,7 @@ def insert_dataset(connection: sa.Connection, dataset: Dataset, inputs: Parts) -
     if earlier:
         _free_key(connection, datasets, earlier.id)
     connection.execute(datasets.insert(), asdict(dataset))
-    _insert_parts(connection, dataset.id, inputs)
+    insert_parts(connection, dataset.id, inputs)
     return dataset
 
 
@@ -174,7 +176,7 @@ def find_dataset(
     connection: sa.Connection, owner: str, dataset: str, lock: bool = False
 ) -> Dataset:
     query = _DATASET_AND_LOCK if lock else _DATASET
-    row = connection.execute(query, {"dataset": _without_nul(dataset), "owner": owner}).first()
+    row = connection.execute(query, {"dataset": without_nul(dataset), "owner": owner}).first()
     if row is None or has_passed(row.expires_at):
         raise NotFoundError(f"There is no dataset {quoted(dataset)}. {_MAY_BE_GONE}")
     return Dataset(**row._asdict())
@@ -182,12 +184,7 @@ def find_dataset(
 
 def delete_dataset(connection: sa.Connection, owner: str, dataset: str) -> set[str]:
     find_dataset(connection, owner, dataset, lock=True)
-    return _delete_holders(connection, datasets, [dataset])
-
-
-def parts_of(connection: sa.Connection, holder: str, prefix: str = "") -> Parts:
-    rows = connection.execute(_PARTS_OF, {"holder": holder, "prefix": _without_nul(prefix)})
-    return {name: Part(size, content, blob) for name, size, content, blob in rows}
+    return holders.delete(connection, datasets, [dataset])
 
 
 def attach_part(connection: sa.Connection, job: Job, name: str, part: Part) -> Part:
@@ -195,32 +192,9 @@ def attach_part(connection: sa.Connection, job: Job, name: str, part: Part) -> P
     find_job(connection, job.owner, job.id, lock=True)
     if earlier := parts_of(connection, job.id, name).get(name):
         return earlier
-    _insert_parts(connection, job.id, {name: part})
+    insert_parts(connection, job.id, {name: part})
     return part
-
-
-def unreferenced(connection: sa.Connection, blobs: set[str]) -> set[str]:
-    return blobs - set(connection.scalars(sa.select(parts.c.blob).where(parts.c.blob.is_not(None))))
 
 
 def _free_key(connection: sa.Connection, table: sa.Table, holder: str) -> None:
     connection.execute(table.update().filter_by(id=holder).values(idempotency_key=None))
-
-
-def _without_nul(text: str) -> str:
-    """Replace NUL, which a URL may contain and PostgreSQL rejects even in a comparison."""
-    return text.replace("\0", "?")
-
-
-def _insert_parts(connection: sa.Connection, holder: str, named: Parts) -> None:
-    if rows := [{"holder": holder, "name": name} | asdict(part) for name, part in named.items()]:
-        connection.execute(_INSERT_PARTS, rows)
-
-
-def _delete_holders(connection: sa.Connection, table: sa.Table, holders: Iterable[str]) -> set[str]:
-    connection.execute(table.delete().where(table.c.id.in_(holders)))
-    owned, others = parts.c.holder.in_(holders), parts.alias()
-    is_shared = sa.exists().where(others.c.blob == parts.c.blob, others.c.holder.not_in(holders))
-    freed = connection.scalars(sa.select(parts.c.blob).where(owned, ~is_shared)).all()
-    connection.execute(parts.delete().where(owned))
-    return set(filter(None, freed))

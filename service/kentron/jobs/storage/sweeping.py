@@ -7,10 +7,10 @@ from itertools import count
 import sqlalchemy as sa
 
 from kentron.errors import KentronError
-from kentron.jobs.storage import store
+from kentron.jobs.storage import holders, store
 from kentron.jobs.storage.blobs import Blobs
 from kentron.jobs.storage.database import Database
-from kentron.jobs.storage.schema import HOLDERS
+from kentron.jobs.storage.schema import EXPIRING
 from kentron.settings import Settings
 
 _INTERVAL_SECONDS = 30  # only delays freeing space: queries already hide what has expired
@@ -25,7 +25,7 @@ async def sweep_forever(database: Database, blobs: Blobs, settings: Settings) ->
     for round_ in count():
         try:
             await blobs.retry_deletes()
-            for table in HOLDERS:
+            for table in EXPIRING:
                 await _sweep_expired(database, blobs, table)
             if round_ % _ROUNDS_BETWEEN_LISTINGS == 0:
                 min_age = max(_MAX_UPLOAD_SECONDS, 2 * settings.max_job_seconds)
@@ -38,7 +38,7 @@ async def sweep_forever(database: Database, blobs: Blobs, settings: Settings) ->
 async def sweep_blobs(database: Database, blobs: Blobs, min_age: float) -> None:
     """Delete the blobs that no row refers to and that are at least `min_age` seconds old."""
     if old := await asyncio.to_thread(blobs.older_than, min_age):
-        await blobs.discard(await database.read(store.unreferenced, old) - set(blobs.undeleted))
+        await blobs.discard(await database.read(holders.unreferenced, old) - set(blobs.undeleted))
 
 
 async def _sweep_expired(database: Database, blobs: Blobs, table: sa.Table) -> None:

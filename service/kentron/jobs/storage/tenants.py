@@ -13,10 +13,12 @@ import sqlalchemy as sa
 from kentron.errors import KentronError, SetupError
 from kentron.jobs.storage import dialects
 from kentron.jobs.storage.database import Database
-from kentron.jobs.storage.schema import HOLDERS, tenants
+from kentron.jobs.storage.schema import EXPIRING, models, tenants
 
 KEYLESS = "keyless"  # the tenant that owns what a server stored while it had no keys
 
+_OWNED = (*EXPIRING, models)
+_KEPT_NAME_CHARS = 55  # with a suffix of nine, a name is still valid
 _BATCH_ROWS = 1000  # per transaction, so that other writes wait for milliseconds
 _ADOPT_SECONDS = 5  # bounds how long a row that a replica wrote under an old owner stays hidden
 
@@ -50,7 +52,7 @@ class Tenants:
 
     async def adopt(self) -> None:
         """Move the rows that named keys stored as unnamed ones to their tenants."""
-        for table in HOLDERS if self._heirs else ():
+        for table in _OWNED if self._heirs else ():
             while key := await self._database.read(_any_owner_in, table, list(self._heirs)):
                 moved = await self._database.write(
                     _move, table, key, self._heirs[key], essential=True
@@ -76,7 +78,7 @@ def _store_tenants(connection: sa.Connection, named: Mapping[str, Sequence[str]]
             key
             for key in named[name]
             if key not in owners.values()
-            and any(_any_owner_in(connection, table, [key]) for table in HOLDERS)
+            and any(_any_owner_in(connection, table, [key]) for table in _OWNED)
         )
         owners[name] = "" if name == KEYLESS else next(with_data, name)
         connection.execute(tenants.insert().values(name=name, owner=owners[name]))
@@ -91,10 +93,18 @@ def _any_owner_in(connection: sa.Connection, table: sa.Table, owners: list[str])
 
 
 def _move(connection: sa.Connection, table: sa.Table, old: str, new: str) -> int:
-    """Move a batch of rows. Where both owners used an idempotency key, the new owner's stands."""
+    """Move a batch of rows. Where both owners used a key or a name, the new owner's stands."""
     batch = sa.select(table.c.id).filter_by(owner=old).limit(_BATCH_ROWS).with_for_update()
-    kept, key = table.alias(), table.c.idempotency_key
-    clashes = sa.exists().where(kept.c.owner == new, kept.c.idempotency_key == key)
+    unique, instead = table.c.get("idempotency_key"), None
+    if unique is None:  # a model then gets the end of its id as a suffix
+        unique = table.c.name
+        stem = sa.func.substr(unique, 1, _KEPT_NAME_CHARS, type_=sa.String)
+        instead = stem + "-" + sa.func.substr(table.c.id, 25)
+    kept = table.alias()
+    clashes = sa.exists().where(kept.c.owner == new, kept.c[unique.name] == unique)
     update = table.update().where(table.c.id.in_(connection.scalars(batch).all()))
-    values = {"owner": new, "idempotency_key": sa.case((~clashes.correlate(table), key))}
+    values = {
+        "owner": new,
+        unique.name: sa.case((~clashes.correlate(table), unique), else_=instead),
+    }
     return connection.execute(update.values(values)).rowcount
