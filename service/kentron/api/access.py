@@ -1,7 +1,6 @@
 """Access control: callers need a bearer key or, if there are no keys, must be on this machine."""
 
 import ipaddress
-import re
 from collections import defaultdict
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -9,13 +8,13 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
+from kentron.api.assign_route import ASSIGN_PATH
 from kentron.api.keys import Grant, Role, hash_key, load_or_create_key, read_grants
 from kentron.errors import ForbiddenError, ForeignRequestError, UnauthorizedError
 from kentron.jobs.storage.tenants import Tenants
 from kentron.settings import Settings
 
 _PROTECTED_PATHS = ("/v1/", "/metrics")
-_ASSIGN_PATH = re.compile("/v1/models/[^/]+/assign")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")  # RFC 9110, section 9.2.1
 # The beginnings of the header names that proxies add: the standard ones, and the customary.
 _PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
@@ -55,7 +54,7 @@ class Access:
         if scheme.lower() != "bearer" or digest not in self._grants:
             raise UnauthorizedError("Send a valid key as `Authorization: Bearer KEY`.")
         role = self._grants[digest].role
-        if role is Role.WRITE or (method == "POST" and _ASSIGN_PATH.fullmatch(path)):
+        if role is Role.WRITE or (method == "POST" and ASSIGN_PATH.fullmatch(path)):
             return self._owners[digest]  # assigning changes nothing, so every role may
         if role is Role.ASSIGN:
             raise ForbiddenError("This key can only POST to /v1/models/{name}/assign.")

@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from kentron.api import (
+    assign_route,
     dataset_routes,
     file_routes,
     health_routes,
@@ -24,9 +25,10 @@ from kentron.api.problems import ERROR_RESPONSES, install_handlers
 from kentron.errors import SetupError
 
 _STATIC = Path(__file__).parent / "static"
-_MODULES = task_routes, job_routes, file_routes, dataset_routes, model_routes, health_routes
-# Routes are tried in order, so the one that is called most comes first.
-_ROUTERS = model_routes.assign_router, *(module.router for module in _MODULES)
+_ROUTE_MODULES = (
+    *(task_routes, job_routes, file_routes, dataset_routes),
+    *(model_routes, assign_route, health_routes),
+)
 _PAGES = "/docs", "/openapi.json", "/static", "/static-offline-docs"
 
 
@@ -43,7 +45,7 @@ async def _front_page() -> FileResponse:
 
 def check_root_path(prefix: str) -> None:
     """Refuse a prefix that begins a route, since nobody could tell if a proxy had stripped it."""
-    routes = (route for router in _ROUTERS for route in router.routes)
+    routes = (route for module in _ROUTE_MODULES for route in module.router.routes)
     paths = [*_PAGES, *(getattr(route, "path", "") for route in routes)]
     if prefix and any(f"{path}/".startswith(f"{prefix}/") for path in paths):
         raise SetupError(f"KENTRON_ROOT_PATH: Kentron's own routes use {prefix}. Try /kentron.")
@@ -59,8 +61,8 @@ def create_app() -> FastAPI:
         responses=ERROR_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in _ROUTERS:
-        app.include_router(router)
+    for routes in _ROUTE_MODULES:
+        app.include_router(routes.router)
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.add_api_route("/", _front_page, include_in_schema=False)
     install_handlers(app)

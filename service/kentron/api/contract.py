@@ -65,11 +65,10 @@ def json_operation(
 
 
 def assign_operation() -> dict[str, Any]:
-    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
     version = {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}}
     json_body = {"schema": _schema_with(AssignOptions, data=_DATA), "example": {"data": [[2, 2]]}}
     content = {"application/json": json_body, "application/octet-stream": {"schema": _BINARY}}
-    return {"parameters": [name, version], "requestBody": {"required": True, "content": content}}
+    return {"parameters": [version], "requestBody": {"required": True, "content": content}}
 
 
 def build_contract(app: FastAPI) -> dict[str, Any]:

@@ -21,6 +21,7 @@ _UTF16_OBJECT = {  # Windows PowerShell writes its files so
 }
 _PANDAS_MEMBERS = {"data", "columns", "index", "name", "schema"}
 _TEXT, _TEXTS, _ROWS = re.compile(rb'"'), re.compile(rb'\[\s*"'), re.compile(rb"\[\s*\[")
+_DATA_FIRST, _AFTER_LIST = re.compile(rb'\{\s*"data"\s*:\s*\['), re.compile(rb'\]\s*,\s*"')
 _NAN_STAND_IN = b"-0.0E-000"  # valid both as a number and inside a string, and written by nobody
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -33,6 +34,11 @@ class JsonBody(NamedTuple):
 def is_object(body: bytes | memoryview) -> bool:
     head = body[:_MAX_INDENT_BYTES]
     return bool(_OBJECT.match(head)) or any(start.match(head) for start in _UTF16_OBJECT.values())
+
+
+def has_only_data(body: bytes) -> bool:
+    """A quick test for `{"data": [...]}`. Any further member would follow a bracket and a comma."""
+    return bool(_DATA_FIRST.match(body)) and not _AFTER_LIST.search(body)
 
 
 def split_json(body: bytes | memoryview, may_be_file: bool = False) -> JsonBody:
@@ -68,6 +74,8 @@ def decode_option(text: bytes) -> Any:
 
 
 def _as_utf8(body: bytes | memoryview) -> bytes | memoryview:
+    if body[:2] == b'{"':  # as nearly every body begins
+        return body
     for encoding, pattern in _UTF16_OBJECT.items():
         if start := pattern.match(body[:_MAX_INDENT_BYTES]):
             return str(body[start.end() :], encoding).encode()

@@ -1,29 +1,25 @@
-"""Routes for named models: their versions, their exports, and assigning rows with them."""
+"""Routes for named models: their versions and their exports."""
 
 import hashlib
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import TypeAdapter, ValidationError
 
 from kentron.api.context import check_query, idempotency_key_of, owner_of, service_of
-from kentron.api.contract import assign_operation, json_operation
+from kentron.api.contract import json_operation
 from kentron.api.file_routes import file_response
 from kentron.api.hang_up import while_connected
 from kentron.api.json_body import is_object
 from kentron.api.options import RawOptions
 from kentron.api.uploads import query_fields, read_body, split_in_memory, spooled_body
-from kentron.errors import OptionError, TooLargeError
+from kentron.errors import OptionError
 from kentron.jobs.storage import named_models
 from kentron.jobs.storage.schema import Version
-from kentron.schemas.fields import MAX_COLUMNS, Count, StrictSchema, explain
+from kentron.schemas.fields import MAX_COLUMNS, Count, StrictSchema
 from kentron.schemas.models import (
-    MAX_ASSIGN_BYTES,
-    Assignment,
-    AssignOptions,
     ModelName,
     ModelPage,
     ModelReference,
@@ -35,37 +31,9 @@ from kentron.schemas.models import (
 
 _JSON = "application/json"
 _MAX_REQUEST_BYTES = 1 << 20  # of a body that is not an export: room for thousands of names
-_NAME = TypeAdapter[str](ModelName)
 _AsVersion = Annotated[Count | None, Query(description="Default: the current one")]
 
-assign_router = APIRouter(tags=["Models"])
 router = APIRouter(prefix="/v1/models", tags=["Models"])
-
-
-@assign_router.post(
-    "/v1/models/{name}/assign", response_model=Assignment, openapi_extra=assign_operation()
-)
-async def assign(request: Request) -> Response:
-    """Label rows at once, as `predict` would. Nothing is stored."""
-    # FastAPI's own parameters and validation would take as long as all the rest of the call.
-    name = _checked_name(request.scope["path_params"]["name"])
-    try:
-        body = await read_body(request, MAX_ASSIGN_BYTES)
-    except TooLargeError:
-        limit = f"`assign` takes at most {MAX_ASSIGN_BYTES >> 20} MiB."
-        raise TooLargeError(f"{limit} Use `predict`, with the model's name as `job`.") from None
-    members, has_data = await split_in_memory(body) if is_object(body) else ({}, bool(body))
-    if not has_data:
-        raise OptionError('There is no data. Send {"data": [rows or records]}, or a .npy file.')
-    version, reading = None, b""
-    if members or request.scope["query_string"]:
-        options = AssignOptions.parse(_small(RawOptions(members, query_fields(request))).decode())
-        given = options.model_dump(exclude_unset=True, exclude={"version"})
-        version, reading = options.version, orjson.dumps(given) if given else b""
-    reference, serving = ModelReference(name, version), service_of(request).serving
-    return Response(
-        await serving.assign(owner_of(request), reference, body, reading), 200, None, _JSON
-    )
 
 
 @router.put(
@@ -165,21 +133,6 @@ async def export_sql(
     check_query(request, "table", "schema", "version", repeatable="column")
     reference = ModelReference(name, version)
     return await _export(request, reference, "sql", table=table, schema=schema, columns=column)
-
-
-@lru_cache(1024)
-def _checked_name(name: str) -> str:
-    try:
-        return _NAME.validate_python(name)
-    except ValidationError as error:
-        raise OptionError(explain(error.errors())) from None
-
-
-def _small(options: RawOptions) -> RawOptions:
-    """These options are validated on the event loop."""
-    if sum(map(len, options.texts())) > _MAX_REQUEST_BYTES:
-        raise TooLargeError("The options take over 1 MiB. Put the rows under `data`.")
-    return options
 
 
 async def _members(body: bytes) -> dict[str, bytes]:

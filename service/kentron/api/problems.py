@@ -37,7 +37,7 @@ def problem_response(problem: dict[str, Any], headers: dict[str, str] | None = N
     return Response(body, status, _HEADERS.get(status, {}) | (headers or {}), MEDIA_TYPE)
 
 
-async def _respond(request: Request, error: Exception) -> Response:
+async def respond_to_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _from_router(request, error)
     if isinstance(error, RequestValidationError):
@@ -47,7 +47,7 @@ async def _respond(request: Request, error: Exception) -> Response:
         return Response(status_code=_CALLER_GONE)
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         error = errors.StorageFullError()
-    elif isinstance(error, OSError):
+    elif not isinstance(error, KentronError):
         log.error("A request failed", exc_info=error, extra=request.scope["log_fields"])
     if not isinstance(error, KentronError):
         error = KentronError("Kentron failed. The server's log has more.")
@@ -67,7 +67,7 @@ def _from_router(request: Request, error: HTTPException) -> Response:
 
 
 def install_handlers(app: FastAPI) -> None:
-    # Starlette re-raises what only the handler for Exception catches, so it appears in the log.
+    # Starlette re-raises what only the handler for Exception catches, and uvicorn then hangs up.
     expected = KentronError, HTTPException, RequestValidationError, ClientDisconnect, OSError
     for kind in (*expected, Exception):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, respond_to_error)

@@ -13,6 +13,7 @@ import uvicorn
 
 from kentron.api.access import Access
 from kentron.api.app import check_root_path, create_app
+from kentron.api.assign_route import WithDirectAssign
 from kentron.api.metrics import Metrics
 from kentron.api.middleware import RequestMiddleware
 from kentron.api.protocol import LINGER_SECONDS, Protocol
@@ -37,7 +38,7 @@ class _Server(uvicorn.Server):
         app.state.metrics = metrics = Metrics(self._service)
         access = Access(settings, self._service.tenants, private_key=key)
         config = uvicorn.Config(
-            RequestMiddleware(app, access, metrics, settings.root_path),
+            RequestMiddleware(WithDirectAssign(app), access, metrics, settings.root_path),
             settings.host,
             settings.port,
             http=Protocol,

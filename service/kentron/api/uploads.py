@@ -13,7 +13,7 @@ from python_multipart.multipart import parse_options_header
 
 from kentron.api.child_process import ChildProcesses
 from kentron.api.compression import GZIP_MAGIC, decompressed, is_compressed, peek
-from kentron.api.json_body import JsonBody, is_object, split_json, split_json_file
+from kentron.api.json_body import JsonBody, has_only_data, is_object, split_json, split_json_file
 from kentron.api.multipart import Form
 from kentron.api.options import RawOptions
 from kentron.api.spool import Spool
@@ -88,7 +88,9 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 async def split_in_memory(body: bytes) -> JsonBody:
-    """Split a request that is a JSON object. An error is a fault of its data, so is a 422."""
+    """As `split_json`, and any other body is all data. Invalid JSON counts as invalid data."""
+    if has_only_data(body) or not is_object(body):
+        return JsonBody({}, bool(body))
     try:
         if len(body) <= INLINE_BYTES:
             return split_json(body)

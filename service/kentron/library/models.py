@@ -7,7 +7,7 @@ from typing import Any
 from kentron.library.limits import limited
 from kentron.library.reading import read_data
 from kentron.library.running import model_of
-from kentron.methods.assign import assign_table
+from kentron.methods.assign import ReadyModel
 from kentron.models.exchange import export_model, import_model
 from kentron.schemas.models import Assignment
 from kentron.schemas.payloads import Data, checked_options
@@ -20,7 +20,8 @@ class LoadedModel:
     """`task`, `k`, `columns` and `cluster_names` describe it."""
 
     def __init__(self, content: bytes) -> None:
-        self._model, facts = import_model(content)
+        model, facts = import_model(content)
+        self._ready = ReadyModel(model)
         self.task, self.k, self.columns = facts.task, facts.k, facts.columns
         self.cluster_names = facts.cluster_names
 
@@ -28,8 +29,8 @@ class LoadedModel:
         """Label rows as `predict` would. Keywords are reading options, such as `na_values`."""
         options = checked_options(PredictOptions, reading | {"job": "loaded"})
         with limited(self.task, options.timeout):
-            table = read_data(data, options, self._model.preprocessor.known_table())
-            return Assignment(**assign_table(table, self._model))
+            table = read_data(data, options, self._ready.model.preprocessor.known_table())
+            return Assignment(**self._ready.assign_table(table))
 
 
 def load_model(path: str | os.PathLike[str]) -> LoadedModel:

@@ -3,7 +3,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices
+from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import listed, quoted
 from kentron.methods.drift import describe_drift
@@ -89,19 +89,24 @@ def label_rows(source: TableSource, model: Model) -> Labelled:
     return Labelled(arrays, notices, unseen, unused, answers)
 
 
+def row_fields(model: Model, labels: Labels, distances: Floats) -> dict[str, Any]:
+    """The arrays of a result. A row that was left out has the label -1 and the distance NaN."""
+    fields: dict[str, Any] = {"labels": labels, "distances": distances}
+    fields["unusual"] = distances > model.usual_distance
+    if names := model.cluster_names:
+        fields["names"] = [None if label < 0 else names[label] for label in labels.tolist()]
+    return fields
+
+
 def _predict_partition(partition: Partition, model: Model, columns: list[int]) -> _Predicted:
     rows = encode_batch(partition.table(), model.preprocessor, columns)
     has_missing, before, rows.notices = rows.has_missing, rows.notices, Notices()
     complete(rows)
     leave_out_overflowing(rows)
     labels, distances = assign(model.assigner, rows.values)
-    arrays = rows.assignments(labels, distances)
-    is_unusual = distances > model.usual_distance
-    arrays["unusual"] = rows.for_every_row(is_unusual, False)
-    if names := model.cluster_names:
-        arrays["names"] = [None if at < 0 else names[at] for at in arrays["labels"].tolist()]
+    arrays = row_fields(model, **rows.assignments(labels, distances))
     stored, missing = partition.store(arrays), rows.raw_stats.missing
-    counts = np.bincount(labels), int(np.count_nonzero(is_unusual))
+    counts = np.bincount(labels), int(np.count_nonzero(arrays["unusual"]))
     return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices), *counts)
 
 

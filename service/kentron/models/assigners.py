@@ -8,6 +8,7 @@ from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.hierarchy.bayesian import likeliest_clusters
 from kentron.algorithms.hierarchy.evidence import BERNOULLI, Prior
+from kentron.algorithms.kmeans.few_rows import nearest_of_few
 from kentron.algorithms.kmeans.fit import nearest_centers
 from kentron.algorithms.matrix.rows import as_rows, squared_distances
 from kentron.algorithms.mixture.em import Mixture
@@ -19,6 +20,8 @@ class NearestCenter(msgspec.Struct):
     cosine: bool  # rows and centers have unit length, so 1 - cos is half the squared distance
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
+        if few := nearest_of_few(values, self.centers):
+            return few[0], self.from_squares(few[1])
         labels = nearest_centers(values, self.centers)
         return labels, self.distances(values, labels)
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from kentron.preprocessing.features import Feature
 from kentron.preprocessing.preprocessor import Preprocessor
-from kentron.preprocessing.sentinels import STRONG_VALUES, find_new_codes
 from kentron.sql import literal, number
 from kentron.tables.inference.markers import marker_lists
 from kentron.tables.inference.patterns import BOOLEANS
-from kentron.tables.table import Column, ReaderOptions, Table, level_key
+from kentron.tables.table import Column, ReaderOptions, level_key
 
 UNREADABLE = 1e300  # stands for a cell that makes its row unusable, as any huge number does
 _NUMBER_CHARACTERS = "0123456789+-.eE"
@@ -38,12 +37,11 @@ def as_value(text: str, feature: Feature, steps: Preprocessor) -> str:
     return _case(cases, f"CAST({text} AS DOUBLE PRECISION)")
 
 
-def as_code(value: str, at: int, steps: Preprocessor) -> str:
-    """Takes the value of the feature `at`. Removes the codes for no value, and finds its level."""
-    feature = steps.features[at]
+def as_code(value: str, feature: Feature, no_values: tuple[list[float], list[float]]) -> str:
+    """Remove the codes for no value, and find the level of a category that is a number."""
     if feature.is_category and not _is_numbered(feature):
         return value
-    gaps, doubtful = _codes_for_no_value(at, steps)
+    gaps, doubtful = no_values
     cases = [f"{value} IN ({_numbers(gaps)}) THEN NULL"] if gaps else []
     cases += [f"{value} IN ({_numbers(doubtful)}) THEN {number(UNREADABLE)}"] if doubtful else []
     if not feature.is_category:
@@ -92,19 +90,6 @@ def _spellings(wording: str) -> set[str]:
         return {wording} | whole
     cases = wording, wording.upper(), wording.capitalize(), wording.title()
     return {wording.lower(), *(each.translate(_ASCII_LOWER) for each in cases)} | whole
-
-
-def _codes_for_no_value(at: int, steps: Preprocessor) -> tuple[list[float], list[float]]:
-    """Returns the numbers that are gaps in a feature, and those that make a row unusable."""
-    gaps, doubtful = list(steps.features[at].sentinels), list[float]()
-    gaps += [each for each in steps.na_values or () if not isinstance(each, str)]
-    columns = [Column("", True, "empty"), Column("", True, "number", STRONG_VALUES)]
-    table = Table(columns, len(STRONG_VALUES), na_values=steps.na_values)
-    for code in find_new_codes(
-        table, steps, [int(own == at) for own in range(len(steps.features))]
-    ):
-        (gaps if code.is_certain else doubtful).append(STRONG_VALUES[code.rows][0].item())
-    return gaps, doubtful
 
 
 def _case(cases: list[str], otherwise: str = "NULL") -> str:

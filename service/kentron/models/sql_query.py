@@ -15,6 +15,7 @@ from kentron.errors import OptionError, counted, listed, quoted
 from kentron.models import sql_cells
 from kentron.models.assigners import NearestCenter, NearestRow
 from kentron.models.model import Model
+from kentron.preprocessing.batches import codes_for_no_value
 from kentron.preprocessing.places import EARTH_RADIUS, Place
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.sql import identifier, literal, number
@@ -119,7 +120,8 @@ def _usable_codes(query: _Query, steps: Preprocessor, cells: list[str]) -> list[
     texts = query.select(map(sql_cells.as_text, cells))
     pairs = zip(texts, steps.features, strict=True)
     values = query.select(sql_cells.as_value(text, feature, steps) for text, feature in pairs)
-    codes = query.select(sql_cells.as_code(value, at, steps) for at, value in enumerate(values))
+    no_values = codes_for_no_value(steps)
+    codes = query.select(map(sql_cells.as_code, values, steps.features, no_values, strict=True))
     conditions = []
     for code, feature in zip(codes, steps.features, strict=True):
         limit = {"latitude": 90, "longitude": 360}.get(feature.type, _MAX_VALUE)
@@ -166,9 +168,10 @@ def _placed(place: Place, codes: list[str]) -> tuple[str, str, str]:
 
 
 def _expanded(steps: Preprocessor, codes: list[str], ups: dict[int, str]) -> list[str]:
-    """As `Preprocessor.expand`. A column of weight 0 has an infinite divisor."""
+    """As `Expansion.apply`. A column of weight 0 has an infinite divisor."""
     with np.errstate(divide="ignore"):
-        divisors, blocks = steps.code_divisors(), steps.one_hot_blocks()
+        scale, layout, _ = steps.expansion()
+    shifts, divisors = scale or (np.zeros(len(codes)), np.ones(len(codes)))
 
     def scaled(value: str, shift: float, divisor: float) -> str:
         value = f"({value} - {number(shift)})" if shift else value
@@ -178,11 +181,11 @@ def _expanded(steps: Preprocessor, codes: list[str], ups: dict[int, str]) -> lis
 
     coordinates = []
     for at, (code, feature) in enumerate(zip(codes, steps.features, strict=True)):
-        if at in blocks:
-            hot, levels = literal(blocks[at][1]), range(len(feature.levels))
+        if layout and feature.type == "nominal":
+            hot, levels = literal(float(layout[1][at])), range(len(feature.levels))
             coordinates += [_if_equal(code, str(level), hot, "0") for level in levels]
             continue
-        coordinates.append(scaled(code, steps.shifts[at], divisors[at]))
+        coordinates.append(scaled(code, shifts[at], divisors[at]))
         if ups.get(at):
             coordinates.append(scaled(ups[at], EARTH_RADIUS, divisors[at]))
     return coordinates

@@ -8,7 +8,7 @@ from kentron.algorithms.arrays import Flags
 from kentron.errors import quoted
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.preprocessing.rows import PrepareArgs, PreparedRows, encode_rows
-from kentron.preprocessing.sentinels import find_new_codes
+from kentron.preprocessing.sentinels import STRONG_VALUES, find_new_codes
 from kentron.tables.table import Column, Notices, Table
 
 # A row's total may be this large without overflow, if the metric squares it and if it does not.
@@ -36,6 +36,17 @@ def encode_batch(table: Table, preprocessor: Preprocessor, positions: list[int])
     rows = encode_rows(table, PrepareArgs(preprocessor, positions), unusable)
     rows.notices[:0] = notices
     return rows
+
+
+def codes_for_no_value(preprocessor: Preprocessor) -> list[tuple[list[float], list[float]]]:
+    """For each feature: the numbers that are gaps in a new row, and those that make it unusable."""
+    listed = [each for each in preprocessor.na_values or () if not isinstance(each, str)]
+    found = [([*feature.sentinels, *listed], list[float]()) for feature in preprocessor.features]
+    columns = [Column("", True, "number", STRONG_VALUES)] * len(found)
+    table = Table(columns, len(STRONG_VALUES), na_values=preprocessor.na_values)
+    for code in find_new_codes(table, preprocessor, list(range(len(found)))):
+        found[code.column][not code.is_certain].append(STRONG_VALUES[code.rows].item())
+    return found
 
 
 def leave_out_overflowing(rows: PreparedRows) -> None:

@@ -14,15 +14,14 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.distances.metrics import METRICS, Metric, MetricType
 from kentron.algorithms.matrix.linear import PrincipalComponents, project
-from kentron.algorithms.matrix.scaling import rescaled, unit_rows
-from kentron.algorithms.one_hot import one_hot
+from kentron.algorithms.matrix.scaling import unit_rows
+from kentron.preprocessing.expansion import Expansion
 from kentron.preprocessing.features import BadCells, Feature
 from kentron.preprocessing.missing import Imputer
 from kentron.preprocessing.places import (
     EARTH_RADIUS,
     OUT_OF_RANGE,
     Place,
-    map_to_vectors,
     out_of_range,
     vectors_to_map,
 )
@@ -117,25 +116,18 @@ class Preprocessor(msgspec.Struct):
 
     def expand(self, codes: Matrix) -> Matrix:
         """Scale and weight the codes, one-hot code nominal features, and put places on a sphere."""
+        return self.expansion().apply(codes)
+
+    def expansion(self) -> Expansion:
         if self.metric_type.on_codes:
-            return codes
-        ups = {}
-        if places := self._on_sphere():
-            codes, divisors = codes.astype(np.float64), self.code_divisors()
-            for place in places:
-                vectors = map_to_vectors(codes[:, place.columns])
-                codes[:, place.columns] = vectors[:, :2]
-                ups[place.longitude] = (vectors[:, 2] - EARTH_RADIUS) / divisors[place.longitude]
-        if self._rescales():
-            codes = rescaled(codes, self.shifts, self.code_divisors())
-        if not (blocks := self.one_hot_blocks()) and not ups:
-            return codes
-        starts, hot_values = np.array(self._starts()), np.full(len(self.features), np.nan)
+            return Expansion()
+        scale = (self.shifts, self._code_divisors()) if self._rescales() else None
+        blocks, on_sphere = self._one_hot_blocks(), tuple(self._on_sphere())
+        if not blocks and not on_sphere:
+            return Expansion(scale)
+        hot_values = np.full(len(self.features), np.nan)
         hot_values[list(blocks)] = [hot for _, hot in blocks.values()]
-        expanded = one_hot(codes, starts, hot_values)
-        for feature, up in ups.items():
-            expanded[:, starts[feature] + 1] = up
-        return expanded
+        return Expansion(scale, (np.array(self._starts()), hot_values), on_sphere)
 
     def project(self, expanded: Matrix) -> Matrix:
         pca = self.components
@@ -155,13 +147,15 @@ class Preprocessor(msgspec.Struct):
             centers = centers @ self.components.axes + self.components.mean
         codes = centers.take(self._starts()[:-1], axis=1)
         if self._rescales():
-            codes = codes * self.code_divisors() + self.shifts
+            codes = codes * self._code_divisors() + self.shifts
             codes[np.abs(codes) < 1e-15 * np.abs(self.shifts)] = 0  # the shift's rounding error
         for place in self._on_sphere():
             at = place.longitude
-            up = centers[:, self._starts()[at] + 1] * self.code_divisors()[at] + EARTH_RADIUS
+            up = centers[:, self._starts()[at] + 1] * self._code_divisors()[at] + EARTH_RADIUS
             codes[:, place.columns] = vectors_to_map(np.c_[codes[:, place.columns], up])
-        shares = {at: centers[:, block] / hot for at, (block, hot) in self.one_hot_blocks().items()}
+        shares = {
+            at: centers[:, block] / hot for at, (block, hot) in self._one_hot_blocks().items()
+        }
         for feature, levels in shares.items():
             codes[:, feature] = levels.argmax(axis=1)
         return codes, shares
@@ -186,7 +180,7 @@ class Preprocessor(msgspec.Struct):
         codes, shares = earlier.to_codes(centers)
         expanded = np.array(self.expand(self.transform(earlier.untransform(codes))))
         absent = np.zeros(len(centers))
-        for feature, (block, hot) in self.one_hot_blocks().items():
+        for feature, (block, hot) in self._one_hot_blocks().items():
             before, now = (map(level_key, p.features[feature].levels) for p in (earlier, self))
             known = dict(zip(before, shares[feature].T, strict=True))
             expanded[:, block] = hot * np.stack([known.get(key, absent) for key in now], axis=1)
@@ -219,10 +213,10 @@ class Preprocessor(msgspec.Struct):
         """Multiplying a column by this multiplies its term of the distance by its weight."""
         return self.weights if self._order() == np.inf else self.weights ** (1 / self._order())
 
-    def code_divisors(self) -> Floats:
+    def _code_divisors(self) -> Floats:
         return np.where(self._are("nominal"), 1.0, self.divisors / self._weight_factors())
 
-    def one_hot_blocks(self) -> dict[int, tuple[slice, float]]:
+    def _one_hot_blocks(self) -> dict[int, tuple[slice, float]]:
         """Each nominal feature's coordinates, and the hot value that puts two levels 1 apart."""
         nominal = [at for at, feature in enumerate(self.features) if feature.type == "nominal"]
         if not nominal:

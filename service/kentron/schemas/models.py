@@ -22,6 +22,7 @@ from kentron.schemas.options import ReadOptions
 from kentron.schemas.results import Notice
 
 MAX_ASSIGN_ROWS, MAX_ASSIGN_BYTES = 10_000, 16 << 20  # a larger batch would hold up the others
+USE_PREDICT = "Use `predict`, with the model's name as `job`."
 CLUSTER_NAMES = "model/cluster_names.json"  # the part in which a version keeps them
 
 _NAME = "[A-Za-z][A-Za-z0-9_.-]{0,63}"

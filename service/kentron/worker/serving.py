@@ -13,6 +13,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import orjson
 
 from kentron.algorithms.runtime.execution import Control, supervised
@@ -23,9 +24,8 @@ from kentron.jobs.engines.messages import Answer, Assign, Assigned, Failed, NotL
 from kentron.jobs.storage import open_blobs
 from kentron.jobs.storage.blobs import Blobs, Parts
 from kentron.logs import configure_logging
-from kentron.methods.assign import assign_table, reader_options
-from kentron.models.model import Model
-from kentron.schemas.models import MAX_ASSIGN_BYTES, MAX_ASSIGN_ROWS
+from kentron.methods.assign import ReadyModel
+from kentron.schemas.models import MAX_ASSIGN_BYTES, MAX_ASSIGN_ROWS, USE_PREDICT
 from kentron.settings import Settings
 from kentron.tables.readers.formats import detect_format, read_table
 from kentron.tables.table import ReaderOptions, Table
@@ -34,14 +34,12 @@ from kentron.worker.files import CallFiles
 from kentron.worker.warmup import warm_up_assigning
 
 _SWITCH_SECONDS = 0.0005  # Python's 5 ms would let a batch's thread hold up a quick call that long
-_LOADED_GROWTH = 10  # bytes of Python objects for each byte of a model's JSON
+_LOADED_GROWTH = 20  # bytes of Python objects for each byte of a model's JSON
 _BATCH_MEMORY = 12 * MAX_ASSIGN_BYTES  # what reading and preparing the largest body takes
-_USE_PREDICT = "Use `predict`, with the model's name as `job`."
 
 
 class _Loaded(NamedTuple):
-    model: Model
-    reading: ReaderOptions  # for a call without options of its own
+    model: ReadyModel
     size: int
 
 
@@ -67,11 +65,11 @@ class ModelCache:
         )
         if size > self._budget:
             problem = f"The model takes {size:,} bytes, and `assign` holds {self._budget:,}"
-            raise TooLargeError(f"{problem} (KENTRON_MODEL_CACHE_BYTES). {_USE_PREDICT}")
+            raise TooLargeError(f"{problem} (KENTRON_MODEL_CACHE_BYTES). {USE_PREDICT}")
         while self._size + size > self._budget:
             self._size -= self._loaded.popitem(last=False)[1].size
         model = CallFiles(parts, self._blobs).read_model("")
-        loaded = self._loaded[version_id] = _Loaded(model, reader_options(model, {}), size)
+        loaded = self._loaded[version_id] = _Loaded(ReadyModel(model, MAX_ASSIGN_ROWS), size)
         self._size += size
         return loaded
 
@@ -82,26 +80,20 @@ def answer(call: Assign, cache: ModelCache) -> Answer:
             if not call.parts:
                 return NotLoaded()
             loaded = cache.load(call.version_id, call.parts)
-        model, reading, _ = loaded
-        if call.options:
-            reading = reader_options(model, orjson.loads(call.options))
-        fields = assign_table(_read(memoryview(call.body), reading), model)
-        rows, unusual = len(fields["labels"]), int(fields["unusual"].sum())
+        given = orjson.loads(call.options) if call.options else {}
+        fields = loaded.model.assign_file(call.body, given, _read)
+        rows, unusual = len(fields["labels"]), int(np.count_nonzero(fields["unusual"]))
         fields["version"] = call.version
         return Assigned(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY), rows, unusual)
     except Exception as error:  # noqa: BLE001 (the call fails; the process lives on)
         return Failed(explain_error(error).problem())
 
 
-def _read(body: memoryview, reading: ReaderOptions) -> Table:
+def _read(content: bytes, reading: ReaderOptions) -> Table:
     # polars can abort on a damaged binary file, which here would end everyone's calls.
-    if detect_format(body) not in ("text", "npy"):
-        raise UnsupportedFormatError(f"`assign` takes JSON, CSV and .npy. {_USE_PREDICT}")
-    table = read_table(body, reading, MAX_ASSIGN_BYTES)
-    if table.height > MAX_ASSIGN_ROWS:
-        limit = f"`assign` takes at most {MAX_ASSIGN_ROWS:,} rows, and these are {table.height:,}."
-        raise TooLargeError(f"{limit} {_USE_PREDICT}")
-    return table
+    if detect_format(body := memoryview(content)) not in ("text", "npy"):
+        raise UnsupportedFormatError(f"`assign` takes JSON, CSV and .npy. {USE_PREDICT}")
+    return read_table(body, reading, MAX_ASSIGN_BYTES)
 
 
 def _serve(channel: socket.socket, cache: ModelCache) -> None:

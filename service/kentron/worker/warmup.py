@@ -61,7 +61,7 @@ def warm_up_assigning() -> None:
     with _compiled_once("assign"):
         fit = _run("kmeans", {"data": records, "k": 2, "types": {"kind": "nominal"}})
         model = {f"source/{name}": part for name, part in fit.parts.items()}
-        for rows in (records[:1], records * 20, [{"x": "1", "y": None, "kind": "c"}]):
+        for rows in (records[:1], records * 1000, [{"x": "1", "y": None, "kind": "c"}]):
             _run("predict", {"data": rows, "job": "0" * 32}, model)
 
 

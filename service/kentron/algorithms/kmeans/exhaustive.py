@@ -172,7 +172,7 @@ def _label_blocks(
         doubtful = simd.bits(second <= best * _RELATIVE_MARGIN + norms * _NORM_MARGIN + _UNDERFLOW)
         while doubtful:
             row = min(top + simd.lowest_bit(doubtful), rows.height - 1)
-            labels[row] = _exactly_nearest(rows, row, centers)
+            labels[row] = exactly_nearest(rows, row, centers)
             doubtful &= doubtful - 1
 
 
@@ -198,7 +198,7 @@ def _two_nearest(
 
 
 @inlined
-def _exactly_nearest(rows: Rows, row: int, centers: Floats) -> int:
+def exactly_nearest(rows: Rows, row: int, centers: Floats) -> int:
     best, to_best = 0, np.inf
     for center in range(len(centers)):
         distance = squared_distance(rows, row, centers, center)

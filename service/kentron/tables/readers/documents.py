@@ -12,7 +12,6 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, counted, json_errors, listed
 from kentron.tables.inference.patterns import MISSING, MISSING_NUMBERS, YEARS
-from kentron.tables.readers.known_values import known_values_table
 from kentron.tables.readers.triangles import TRIANGLE_ADVICE, padded_triangle
 from kentron.tables.table import Notices, ReaderOptions, Table, check_width, may_be_rounded
 
@@ -66,16 +65,14 @@ def _read_document(text: bytes | memoryview, options: ReaderOptions) -> Table:
         if "trailing characters" not in str(error):
             raise
         members, document = {}, msgspec.json.Decoder().decode_lines(text)
+    from kentron.tables.readers.frames import values_table
+
     notices = Notices()
     names, index = (
         msgspec.json.decode(members[key]) if {key, "data"} <= members.keys() else None
         for key in ("columns", "index")
     )
-    columns = _columns(document, names, index, options, notices)
-    if not (table := known_values_table(columns, options)):
-        from kentron.tables.readers.frames import values_table  # it loads polars
-
-        table = values_table(columns, options)
+    table = values_table(_columns(document, names, index, options, notices), options)
     table.notices += notices
     return table
 

@@ -1,0 +1,34 @@
+"""The step from codes to coordinates, with its constants worked out once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kentron.algorithms.arrays import Floats, Indices, Matrix
+from kentron.algorithms.matrix.scaling import rescaled
+from kentron.algorithms.one_hot import one_hot
+from kentron.preprocessing.places import EARTH_RADIUS, Place, map_to_vectors
+
+
+class Expansion(NamedTuple):
+    """The arrays have one entry for each feature. The default leaves the codes as they are."""
+
+    scale: tuple[Floats, Floats] | None = None  # shifts, and divisors that include the weights
+    layout: tuple[Indices, Floats] | None = None  # the first coordinates, and any hot values
+    on_sphere: tuple[Place, ...] = ()
+
+    def apply(self, codes: Matrix) -> Matrix:
+        ups = {}
+        codes = codes.astype(np.float64) if self.on_sphere else codes
+        for place in self.on_sphere:
+            vectors = map_to_vectors(codes[:, place.columns])
+            codes[:, place.columns] = vectors[:, :2]
+            ups[place.longitude] = vectors[:, 2] - EARTH_RADIUS
+        if self.scale:
+            codes = rescaled(codes, *self.scale)
+        if not self.layout:
+            return codes
+        expanded = one_hot(codes, *self.layout)
+        for at, up in ups.items():
+            expanded[:, self.layout[0][at] + 1] = up / self.scale[1][at] if self.scale else up
+        return expanded
