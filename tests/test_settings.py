@@ -68,12 +68,12 @@ def test_a_system_without_control_groups_has_no_limit(tmp_path):
     assert cgroups.memory_limit(tmp_path) == cgroups.core_limit(tmp_path) == math.inf
 
 
-@pytest.mark.parametrize(("container", "workers"), [(1e9, 1), (2e9, 2), (4e9, 4)])
+@pytest.mark.parametrize(("container", "workers"), [(1.2e9, 1), (2.5e9, 2), (4e9, 4)])
 def test_the_defaults_fit_the_container(monkeypatch, container, workers):
     monkeypatch.setattr("kentron.settings.usable_memory", lambda: int(container))
     monkeypatch.setattr("kentron.settings.usable_cores", lambda: 8)
     settings = Settings()
-    idle = (settings.workers + 2) * 220e6
+    idle = (settings.workers + 3) * 220e6 + settings.model_cache_bytes
     assert settings.workers == workers
     assert PEAK_MEMORY_SHARE * settings.memory_bytes + idle == pytest.approx(container)
 

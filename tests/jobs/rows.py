@@ -1,6 +1,6 @@
 """Rows for tests of the store."""
 
-from kentron.jobs.storage import store
+from kentron.jobs.storage import named_models, store
 from kentron.jobs.storage.schema import Dataset, Job
 
 UNSHARED = store.SharedInputs({}, None)
@@ -13,3 +13,8 @@ def new_job(**fields):
 
 def new_dataset(**fields):
     return Dataset(**{"id": store.new_id(), "owner": "", "description": "{}"} | fields)
+
+
+def add_model(do, owner, name, **parts):
+    request, content = named_models.Request(owner, name), named_models.Content(parts, "{}", None)
+    return do(named_models.add_version, request, store.new_id(), content)

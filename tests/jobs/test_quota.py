@@ -6,7 +6,7 @@ from kentron.errors import QuotaExceededError
 from kentron.jobs.storage import quota, store
 from kentron.jobs.storage.blobs import Part, inline
 from kentron.jobs.storage.quota import Quota, stored_bytes
-from tests.jobs.rows import new_dataset, new_job
+from tests.jobs.rows import add_model, new_dataset, new_job
 
 BLOB = Part(1000, blob="b" * 32)
 
@@ -31,6 +31,13 @@ def test_a_shared_blob_counts_once_and_until_its_last_holder_goes(do):
     do(store.delete_dataset, "", dataset.id)
     assert do(stored_bytes, "") == 1000 + 3 * each_job
     assert do(stored_bytes, "nobody") == 0
+
+
+def test_every_version_of_a_model_counts_for_its_owner(do):
+    for _ in range(2):
+        add_model(do, "a", "segments", model=inline(b"12345"))
+    assert do(stored_bytes, "a") >= 2 * len("12345")
+    assert do(stored_bytes, "b") == 0
 
 
 def test_writes_in_progress_cannot_share_the_same_room(database):

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from kentron.jobs.storage import listing, store, tenants
+from kentron.jobs.storage import listing, named_models, store, tenants
 from kentron.jobs.storage.tenants import Tenants
-from tests.jobs.rows import UNSHARED, new_dataset, new_job
+from tests.jobs.rows import UNSHARED, add_model, new_dataset, new_job
 
 OLD, OTHER, NEW = (digit * 64 for digit in "123")  # the hashes of keys
 
@@ -40,6 +40,19 @@ def test_an_existing_tenant_gains_the_data_of_further_keys(database, do, monkeyp
     assert start(database, sales=[OLD, OTHER]) == {OLD: owner, OTHER: owner}
     assert ids_of(do, owner) == {row.id for row in rows}
     assert [do(store.find_by_key, owner, key).id for key in "kj"] == [rows[0].id, rows[2].id]
+
+
+def test_models_of_the_same_name_both_survive_when_their_keys_join(database, do):
+    owner = start(database, sales=[NEW])[NEW]
+    kept, renamed = (add_model(do, each, "segments").id for each in (owner, OLD))
+    moved = add_model(do, OLD, "regions").id
+    start(database, sales=[NEW, OLD])
+    found = do(named_models.list_models, owner, "", 99)
+    assert {name: version.id for name, version in found.items()} == {
+        "regions": moved,
+        "segments": kept,
+        f"segments-{renamed[-8:]}": renamed,
+    }
 
 
 def test_a_key_that_leaves_its_tenant_takes_nothing_along(database, do):

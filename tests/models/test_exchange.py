@@ -107,6 +107,7 @@ def test_no_array_may_lose_a_column(name):
     ("name", "path", "value"),
     [
         ("pca", ("mapping", "filler", "typical", "values", 2), 5),  # a level that does not exist
+        ("kmeans", ("mapping", "shifts", "values", 2), -1e9),  # which would move a level's index
         ("kmeans", ("mapping", "places", 0, "latitude"), 99),
         ("kmeans", ("mapping", "shifts", "dtype"), "V1000000000"),
         ("kmeans", ("mapping", "divisors", "values", 0), 0),

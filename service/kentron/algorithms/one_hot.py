@@ -28,7 +28,7 @@ def _expand(
             code, first = cell_of(codes, row, column), unsigned(starts[column])
             if np.isnan(hot_values[column]):
                 expanded[row, first] = code
-            elif np.isnan(code):
+            elif not 0 <= code < starts[column + 1] - starts[column]:
                 expanded[row, first : starts[column + 1]] = np.nan
             else:
                 expanded[row, first + unsigned(code)] = hot_values[column]

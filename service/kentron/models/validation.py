@@ -75,7 +75,8 @@ def _check_preprocessor(steps: Preprocessor) -> int:
     )
     for feature in steps.features:
         _check_feature(feature)
-    _array("shifts", steps.shifts, count)
+    is_nominal = [feature.type == "nominal" for feature in steps.features]
+    _require(not _array("shifts", steps.shifts, count)[is_nominal].any(), "a category is shifted")
     _require(_array("divisors", steps.divisors, count).min() > 0, "a divisor is not positive")
     _require(_array("weights", steps.weights, count).min() >= 0, "a weight is negative")
     if steps.ordinary is not None:  # the range of a column without values is infinite

@@ -7,7 +7,10 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices, Matrix
 from kentron.algorithms.matrix.scaling import rescaled
 from kentron.algorithms.one_hot import one_hot
+from kentron.algorithms.runtime.memory import require_memory
 from kentron.preprocessing.places import EARTH_RADIUS, Place, map_to_vectors
+
+_ONE_HOT_BYTES = 20  # for each one-hot cell: its float64, a method's copy, and a float32 sketch
 
 
 class Expansion(NamedTuple):
@@ -28,6 +31,10 @@ class Expansion(NamedTuple):
             codes = rescaled(codes, *self.scale)
         if not self.layout:
             return codes
+        width = self.layout[0].item(-1)
+        advice = "Leave out columns with many categories, or use metric=gower."
+        size = _ONE_HOT_BYTES * width * len(codes)
+        require_memory(size, f"One-hot coding into {width:,} columns", advice)
         expanded = one_hot(codes, *self.layout)
         for at, up in ups.items():
             expanded[:, self.layout[0][at] + 1] = up / self.scale[1][at] if self.scale else up

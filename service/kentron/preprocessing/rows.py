@@ -15,7 +15,6 @@ from kentron.algorithms.arrays import Flags, Floats, Indices, Labels, Matrix
 from kentron.algorithms.matrix.columns import ColumnStats, column_stats
 from kentron.algorithms.matrix.rows import missing_counts
 from kentron.algorithms.matrix.scaling import inverse_lengths
-from kentron.algorithms.runtime.memory import require_memory
 from kentron.errors import DataError, IndivisibleError, listed, quoted
 from kentron.preprocessing.features import BadCells, encode_columns
 from kentron.preprocessing.missing import IMPUTING, refuse_missing
@@ -25,7 +24,6 @@ from kentron.tables.source import MAX_LEVELS
 from kentron.tables.table import Column, Notices, Table, row_number
 
 _NO_DIRECTION = "of all zeros, which cosine gives no direction"
-_ONE_HOT_BYTES = 20  # for each one-hot cell: its float64, a method's copy, and a float32 sketch
 
 
 class PrepareArgs(NamedTuple):
@@ -189,10 +187,6 @@ def impute_and_expand(rows: PreparedRows) -> None:
     if preprocessor.imputer and rows.has_missing:
         rows.codes = preprocessor.imputer.fill(rows.codes, preprocessor.features)
         rows.has_missing = False
-    if (width := sum(preprocessor.widths())) > len(preprocessor.features):
-        size = _ONE_HOT_BYTES * width * len(rows.codes)
-        advice = "Leave out columns with many categories, or use metric=gower."
-        require_memory(size, f"One-hot coding into {width:,} columns", advice)
     rows.values, rows.is_expanded = preprocessor.expand(rows.codes), True
 
 
