@@ -116,3 +116,27 @@ def run(tmp_path_factory):
         return result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser(request):
+    from playwright.sync_api import expect, sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    need(request, path, "Chromium is not installed")
+    expect.set_options(timeout=60_000)  # a first job may have to compile its kernels
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must make no outside request, raise no script error and show no alert."""
+    page, problems = browser.new_page(), []
+    local = "http://127.0.0.1", "data:", "blob:"
+    page.on("request", lambda request: request.url.startswith(local) or problems.append(request))
+    page.on("dialog", lambda box: box.accept() if box.type == "confirm" else problems.append(box))
+    page.on("pageerror", lambda error: problems.append(error.message))
+    yield page
+    page.close()
+    assert problems == []

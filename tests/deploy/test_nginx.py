@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from kentron import Client
 from tests.backends import Backend
@@ -121,24 +121,22 @@ def test_the_client(origin, random):
         assert named.row_names == ["ann", "bob", "cy"]
 
 
-def test_the_pages(request, origin):
-    need(request, chromium := shutil.which("chromium"), "Chromium is not installed")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.goto(f"{origin}/kentron")
-        table = {"name": "table.csv", "mimeType": "text/csv", "buffer": b"v\n1\n2\n9\n10\n"}
-        page.set_input_files("#file", table)
-        page.select_option("#task", "kmeans")
-        page.fill("#k", "2")
-        page.click("summary")
-        page.fill("#key", KEY)
-        page.click("#start")
-        expect(page.locator("h1")).to_have_text("2 clusters in 4 rows", timeout=60_000)
+def test_the_pages(page, origin):
+    page.goto(f"{origin}/kentron")
+    with page.expect_navigation():
+        page.locator("#key:visible").fill(KEY)
+        page.keyboard.press("Enter")
+    table = {"name": "table.csv", "mimeType": "text/csv", "buffer": b"v\n1\n2\n9\n10\n"}
+    page.set_input_files("#file", table)
+    expect(page.get_by_text("4 rows and 1 column")).to_be_visible()
+    page.get_by_label("Number of clusters").fill("2")
+    page.click("#run")
+    expect(page.frame_locator("iframe").locator("h1")).to_contain_text("2 clusters")
 
-        page.goto(f"{origin}/kentron/docs")
-        operation = page.locator("#operations-Health-ready")
-        operation.locator(".opblock-summary-control").click()
-        operation.get_by_role("button", name="Try it out").click()
-        with page.expect_response(f"{origin}/kentron/readyz") as response:
-            operation.get_by_role("button", name="Execute").click()
-        assert response.value.json() == {"status": "ready"}
+    page.goto(f"{origin}/kentron/docs")
+    operation = page.locator("#operations-Health-ready")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Try it out").click()
+    with page.expect_response(f"{origin}/kentron/readyz") as response:
+        operation.get_by_role("button", name="Execute").click()
+    assert response.value.json() == {"status": "ready"}

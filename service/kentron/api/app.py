@@ -29,6 +29,10 @@ _ROUTE_MODULES = (
     *(task_routes, job_routes, file_routes, dataset_routes),
     *(model_routes, assign_route, health_routes),
 )
+# The report, which the front page shows in a frame, has inline styles and images.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+)
 _PAGES = "/docs", "/openapi.json", "/static", "/static-offline-docs"
 
 
@@ -39,8 +43,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 
 async def _front_page() -> FileResponse:
-    policy = "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-    return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": policy})
+    return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
 
 
 def check_root_path(prefix: str) -> None:

@@ -45,14 +45,14 @@ _TASK_PARAMETERS = [
 
 def task_operation(task: Task) -> dict[str, Any]:
     json_body = {"schema": _schema_with(task.options, data=_DATA), "example": task.example}
-    content = {"application/json": json_body} | _file_bodies(task.options)
+    content = {"application/json": json_body} | _file_bodies(task.options, task.example)
     return {"parameters": _TASK_PARAMETERS, "requestBody": {"required": True, "content": content}}
 
 
 def upload_operation() -> dict[str, Any]:
     table = {"text/csv": {"schema": {"type": "string"}, "example": "x,y\n1,1\n1,2\n8,8\n9,8\n"}}
     key = _TASK_PARAMETERS[1] | {"description": "A repeated key returns the first dataset."}
-    content = table | _file_bodies(DatasetOptions)
+    content = table | _file_bodies(DatasetOptions, {})
     return {"parameters": [key], "requestBody": {"required": True, "content": content}}
 
 
@@ -87,10 +87,22 @@ def build_contract(app: FastAPI) -> dict[str, Any]:
     return contract
 
 
-def _file_bodies(options: type[BaseModel]) -> dict[str, Any]:
-    form = {"schema": _schema_with(options, file=_BINARY)}
+def _file_bodies(options: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
+    schema = _schema_with(options)
+    fields = {
+        name: _form_field(field, example[name] if name in schema.get("required", ()) else "")
+        for name, field in schema["properties"].items()
+    }
+    form = {"schema": schema | {"properties": {"file": _BINARY} | fields}}
     raw = {"schema": _BINARY | {"description": "The file; options go in the query."}}
     return {"multipart/form-data": form, "application/octet-stream": raw}
+
+
+def _form_field(schema: dict[str, Any], example: str) -> dict[str, Any]:
+    """An empty field leaves its option out. Without that example, Swagger UI invents a value."""
+    notes = {key: schema[key] for key in ("title", "description") if key in schema}
+    value = {key: part for key, part in schema.items() if key not in notes}
+    return notes | {"anyOf": [{"type": "string", "maxLength": 0}, value], "examples": [example]}
 
 
 def _schema_with(options: type[BaseModel], **properties: Any) -> dict[str, Any]:

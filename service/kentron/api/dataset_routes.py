@@ -9,15 +9,17 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 
 from kentron.api.context import check_query, idempotency_key_of, owner_of, service_of
-from kentron.api.contract import upload_operation
+from kentron.api.contract import json_operation, upload_operation
 from kentron.api.hang_up import while_connected
-from kentron.api.uploads import receive_upload
+from kentron.api.options import check_options
+from kentron.api.uploads import receive_options, receive_upload
 from kentron.errors import OptionError
 from kentron.jobs.datasets import NewDataset
 from kentron.jobs.storage import schema
 from kentron.jobs.storage.blobs import inline
 from kentron.schemas.fields import Identifier
 from kentron.schemas.jobs import Dataset, DatasetOptions, DatasetPage
+from kentron.schemas.preview import Preview, PreviewOptions
 
 _JSON = "application/json"
 
@@ -64,6 +66,16 @@ async def list_datasets(
 async def read_dataset(request: Request, dataset_id: str) -> Response:
     dataset = await service_of(request).datasets.find(owner_of(request), dataset_id)
     return Response(_as_json(dataset), media_type=_JSON)
+
+
+@router.post(
+    "/{dataset_id}/preview", response_model=Preview, openapi_extra=json_operation(PreviewOptions)
+)
+async def preview_dataset(request: Request, dataset_id: str) -> Response:
+    """Its columns and first rows, and what a job with these options would use."""
+    options = await check_options(PreviewOptions, await receive_options(request))
+    preview = service_of(request).datasets.preview(owner_of(request), dataset_id, options.given)
+    return Response(await while_connected(request, preview), media_type=_JSON)
 
 
 @router.delete("/{dataset_id}", status_code=204)

@@ -12,13 +12,11 @@ from kentron.api.context import check_query, idempotency_key_of, owner_of, servi
 from kentron.api.contract import json_operation
 from kentron.api.file_routes import file_response
 from kentron.api.hang_up import while_connected
-from kentron.api.json_body import is_object
 from kentron.api.options import RawOptions
-from kentron.api.uploads import query_fields, read_body, split_in_memory, spooled_body
-from kentron.errors import OptionError
+from kentron.api.uploads import MAX_SMALL_BODY_BYTES, members_of, receive_options, spooled_body
 from kentron.jobs.storage import named_models
 from kentron.jobs.storage.schema import Version
-from kentron.schemas.fields import MAX_COLUMNS, Count, StrictSchema
+from kentron.schemas.fields import MAX_COLUMNS, Count
 from kentron.schemas.models import (
     ModelName,
     ModelPage,
@@ -30,7 +28,6 @@ from kentron.schemas.models import (
 )
 
 _JSON = "application/json"
-_MAX_REQUEST_BYTES = 1 << 20  # of a body that is not an export: room for thousands of names
 _AsVersion = Annotated[Count | None, Query(description="Default: the current one")]
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
@@ -50,14 +47,15 @@ async def put_model(request: Request, name: ModelName) -> Response:
         fingerprint = key and hashlib.sha256(digest).hexdigest()
         asked = named_models.Request(owner_of(request), name, key, fingerprint)
         members = {}
-        if file.size <= _MAX_REQUEST_BYTES:
-            members = await _members(bytes(service.blobs.read(file)))
-        if file.size > _MAX_REQUEST_BYTES or "format" in members:
+        if file.size <= MAX_SMALL_BODY_BYTES:
+            members = await members_of(bytes(service.blobs.read(file)))
+        if file.size > MAX_SMALL_BODY_BYTES or "format" in members:
             version = await service.models.add_exported(
                 asked, file, partial(while_connected, request)
             )
         else:
-            version = await service.models.add(asked, _parsed(NewVersion, members))
+            options = NewVersion.parse(RawOptions(members, []).decode())
+            version = await service.models.add(asked, options)
     view = _summary(request, name, version)
     return _json(view, 201, {"Location": f"/v1/models/{name}"})
 
@@ -86,8 +84,7 @@ async def read_model(request: Request, name: ModelName) -> Response:
 )
 async def roll_back_model(request: Request, name: ModelName) -> Response:
     """Point the name at another of its versions."""
-    body = await read_body(request, _MAX_REQUEST_BYTES)
-    options = _parsed(Rollback, await _members(body) if body else {}, query_fields(request))
+    options = Rollback.parse((await receive_options(request)).decode())
     reference = ModelReference(name, options.version)
     version = await service_of(request).models.roll_back(owner_of(request), reference)
     return _json(_summary(request, name, version))
@@ -133,19 +130,6 @@ async def export_sql(
     check_query(request, "table", "schema", "version", repeatable="column")
     reference = ModelReference(name, version)
     return await _export(request, reference, "sql", table=table, schema=schema, columns=column)
-
-
-async def _members(body: bytes) -> dict[str, bytes]:
-    if not is_object(body):
-        raise OptionError("The body must be a JSON object.")
-    members, has_data = await split_in_memory(body)
-    return members | ({"data": b"[]"} if has_data else {})  # so that it is refused as unknown
-
-
-def _parsed[Options: StrictSchema](
-    schema: type[Options], members: dict[str, bytes], fields: Any = ()
-) -> Options:
-    return schema.parse(RawOptions(members, fields).decode())
 
 
 async def _export(

@@ -25,6 +25,8 @@ from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, Part
 _REQUEST_TYPES = (b"application/json", b"application/x-www-form-urlencoded", b"")
 _FORM = re.compile(rb"\w+=[^\n]*")
 _HEAD_BYTES = 1024  # enough to see how a body begins, even under gzip's header and code tables
+MAX_SMALL_BODY_BYTES = 1 << 20  # of a body without data: room for thousands of names
+
 _MAX_CONTENT_TYPE_CHARS = 1000  # bounds the time to parse it; a boundary has at most 70
 _MAX_DATASET_OPTION_BYTES = 128 << 10  # these are validated on the event loop, in up to 50 ms
 # Within both of these, splitting a JSON body holds the interpreter's lock for about 50 ms at most.
@@ -98,6 +100,20 @@ async def split_in_memory(body: bytes) -> JsonBody:
         return found if found is not None else await _children.run(split_json, body)
     except MalformedRequestError as error:
         raise DataError(str(error)) from None
+
+
+async def members_of(body: bytes) -> dict[str, bytes]:
+    """The members of a body that should hold only options."""
+    if not is_object(body):
+        raise OptionError("The body must be a JSON object.")
+    members, has_data = await split_in_memory(body)
+    return members | ({"data": b"[]"} if has_data else {})  # so that it is refused as unknown
+
+
+async def receive_options(request: Request) -> RawOptions:
+    """For a route that takes no data. Its body is optional."""
+    body = await read_body(request, MAX_SMALL_BODY_BYTES)
+    return RawOptions(await members_of(body) if body else {}, query_fields(request))
 
 
 def query_fields(request: Request) -> list[tuple[str, bytes | bytearray]]:

@@ -11,7 +11,7 @@ import orjson
 from kentron.jobs.derived import call_worker
 from kentron.jobs.run import Resources
 from kentron.jobs.storage import listing, store
-from kentron.jobs.storage.blobs import Parts
+from kentron.jobs.storage.blobs import Parts, inline
 from kentron.jobs.storage.quota import size_of
 from kentron.jobs.storage.schema import Dataset
 
@@ -46,6 +46,13 @@ class Datasets:
 
     async def find(self, owner: str, dataset_id: str) -> Dataset:
         return await self._database.read(store.find_dataset, owner, dataset_id)
+
+    async def preview(self, owner: str, dataset_id: str, options: bytes) -> str:
+        """Returns a `Preview` as JSON. Nothing is stored."""
+        shared = store.SharedInputs({"input": dataset_id}, None)
+        parts = await self._database.read(store.shared_parts, owner, shared)
+        parts["options"] = inline(options)
+        return (await call_worker(self._slots, owner, "preview", parts, self._timeout)).result
 
     async def page(self, owner: str, before: str | None, limit: int) -> tuple[list[Dataset], bool]:
         """Returns the newest datasets, and whether there are older ones."""

@@ -68,6 +68,12 @@ class _PartitionStats(NamedTuple):
     raw_columns: ColumnStats | None = None  # before any row was dropped or transformed
 
 
+class Encoded(NamedTuple):
+    prepared: Prepared
+    selection: Selection
+    partitions: list[_PartitionStats]
+
+
 def prepare(
     source: TableSource,
     options: TableOptions,
@@ -79,18 +85,9 @@ def prepare(
 
     A refit gives the `earlier` preprocessor, so that its columns are understood alike.
     """
-    if source.is_partitioned:
-        partition_limits.check_options(options)
-    id_columns = [] if options.id_column is None else [options.id_column]
-    sample = source.sample([*(options.types or ()), *id_columns])
+    sample = sample_of(source, options)
     with stage("preparing", 0.05, progress):
-        selection, prepared = _choose_columns(source, sample, options, requirements, earlier)
-
-        partitions = prepared.map(_measure)
-        raw_stats = _merged(partition.raw_columns for partition in partitions)
-        if _fit_encoding(prepared, selection, raw_stats, requirements, is_refit=bool(earlier)):
-            prepared.forget_rows()
-            partitions = prepared.map(_measure)
+        prepared, selection, partitions = encode(source, sample, options, requirements, earlier)
         partitions = _check_rows_left(prepared, partitions)
         prepared.stats = _merged(partition.columns for partition in partitions)
         if source.is_partitioned:
@@ -101,6 +98,30 @@ def prepare(
         _check_rows_left(prepared, prepared.map(_apply_and_cache, use_norms, replay=True))
     prepared.is_fitted = True
     return prepared
+
+
+def sample_of(source: TableSource, options: TableOptions) -> TableSample:
+    if source.is_partitioned:
+        partition_limits.check_options(options)
+    id_columns = [] if options.id_column is None else [options.id_column]
+    return source.sample([*(options.types or ()), *id_columns])
+
+
+def encode(
+    source: TableSource,
+    sample: TableSample,
+    options: TableOptions,
+    requirements: Requirements,
+    earlier: Preprocessor | None = None,
+) -> Encoded:
+    """The first half of `prepare`, after which the columns and their types are final."""
+    selection, prepared = _choose_columns(source, sample, options, requirements, earlier)
+    partitions = prepared.map(_measure)
+    raw_stats = _merged(partition.raw_columns for partition in partitions)
+    if _fit_encoding(prepared, selection, raw_stats, requirements, is_refit=bool(earlier)):
+        prepared.forget_rows()
+        partitions = prepared.map(_measure)
+    return Encoded(prepared, selection, partitions)
 
 
 def _choose_columns(

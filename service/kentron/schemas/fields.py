@@ -26,6 +26,11 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
+def refers_to(*kinds: str) -> Any:
+    """Says in the contract what an option names, so that a form can offer the choices."""
+    return Field(json_schema_extra={"x-refers-to": list(kinds)})
+
+
 NotBoolean = BeforeValidator(_not_boolean)
 FailFast = Field(fail_fast=True)  # otherwise each bad entry of a long list costs a report
 OneOrMany = BeforeValidator(_as_list)
@@ -35,10 +40,30 @@ ClusterCount = Annotated[int, Field(ge=1, le=MAX_CLUSTERS), NotBoolean]
 Amount = Annotated[float, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0, le=1e9), NotBoolean]
 Identifier = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-ColumnKey = Annotated[
+NameOrPosition = Annotated[
     Annotated[str, Field(max_length=10_000)] | Annotated[int, Field(ge=0, le=MAX_COLUMNS)],
     NotBoolean,
 ]
+ColumnKey = Annotated[NameOrPosition, refers_to("column")]
+DatasetId = Annotated[Identifier, refers_to("dataset")]
+
+# The options whose names say little to someone who fills in a form.
+_TITLES = {
+    "k": "Number of clusters",
+    "k_min": "Fewest clusters",
+    "k_max": "Most clusters",
+    "r": "Minkowski order",
+    "eps": "Radius",
+    "init": "Start from",
+    "job": "Job or model",
+    "max_iter": "Most iterations",
+    "tol": "Tolerance",
+    "na_values": "Cells that mean missing",
+}
+
+
+def _title(name: str, _: object) -> str:
+    return _TITLES.get(name) or name.replace("_", " ").capitalize()
 
 
 def with_pattern(pattern: str, message: str) -> tuple[Any, ...]:
@@ -98,7 +123,9 @@ class Schema(BaseModel):
 class StrictSchema(Schema):
     """The base of what callers send. Unknown fields are refused."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, field_title_generator=_title
+    )
 
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:

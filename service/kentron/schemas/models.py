@@ -16,6 +16,7 @@ from kentron.schemas.fields import (
     RowTexts,
     Schema,
     StrictSchema,
+    refers_to,
     with_pattern,
 )
 from kentron.schemas.options import ReadOptions
@@ -62,6 +63,7 @@ JobOrModel = Annotated[
         f"[0-9a-f]{{32}}|{_NAME}(@[1-9][0-9]{{0,8}})?",
         "Input should be a job's id, or a model as `name` or `name@version`",
     ),
+    refers_to("job", "model"),
 ]
 ClusterNames = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=200)]],

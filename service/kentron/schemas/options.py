@@ -10,8 +10,9 @@ from kentron.schemas.fields import (
     Amount,
     ColumnKey,
     Count,
+    DatasetId,
     FailFast,
-    Identifier,
+    NameOrPosition,
     NotBoolean,
     OneOrMany,
     Seconds,
@@ -68,14 +69,14 @@ class ReadOptions(StrictSchema):
     header: bool | None = None
     """Whether the table's first row holds the column names."""
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
-    sheet: ColumnKey | None = None
+    sheet: NameOrPosition | None = None
     """A workbook's sheet, by name or 0-based position."""
     na_values: Annotated[list[str | float], FailFast, OneOrMany] | None = None
     """The cells that mean missing, beside empty ones. Replaces NA, null and the other defaults."""
 
 
 class JobOptions(ReadOptions):
-    dataset: Identifier | None = None
+    dataset: DatasetId | None = None
     """The id of an uploaded dataset, instead of `data` or `file`."""
     timeout: Seconds | None = None
     """Seconds that the job may run. Default and most: the server's limit."""

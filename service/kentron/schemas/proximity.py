@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from kentron.schemas.fields import Array, Count, Identifier, Integers, RowMatrix, RowTexts
+from kentron.schemas.fields import Array, Count, DatasetId, Integers, RowMatrix, RowTexts
 from kentron.schemas.metrics import MetricOptions
 from kentron.schemas.options import PatternOptions
 from kentron.schemas.results import Result
@@ -13,7 +13,7 @@ class ProximityOptions(PatternOptions, MetricOptions):
     form: Literal["square", "condensed"] = "square"
     """`condensed` is the upper triangle, row by row, as SciPy has it."""
     dtype: Literal["float64", "float32"] = "float64"
-    against: Identifier | None = None
+    against: DatasetId | None = None
     """A second dataset, whose rows are the matrix's columns."""
     nearest: Count | None = None
     """Give only this many nearest others for each row."""
