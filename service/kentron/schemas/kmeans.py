@@ -37,7 +37,7 @@ class CentroidOptions(PatternOptions, WeightedOptions):
 
 class KMeansOptions(CentroidOptions):
     k: ClusterCount | None = None
-    """Default: as many as `init` has, or else as `elbow` recommends."""
+    """Default: chosen from the data, as `elbow` does. With `init`, as many as that has."""
     init: _Centers | JobOrModel | None = None
     """Centers in the user's units, a job or a model. Lloyd runs from there, numbering kept."""
     max_iter: Count = 300

@@ -64,7 +64,9 @@ export function columnTable(preview, options, onChange) {
       : h(
           "span",
           { class: "muted" },
-          options.columns || !column.reason ? "left out" : sentence(`left out: ${column.reason}`),
+          options.columns || !column.reason
+            ? "left out"
+            : sentence(`left out: ${column.reason.split(":")[0]}`),
         );
     return [h("label", { class: "tick" }, box, userText(name)), ...facts, use];
   }

@@ -6,11 +6,15 @@ import { among, previewOptions, readingOptions, tasks } from "./contract.js";
 import { action, errorLine, h, redraw, select, sentence, showError, userText } from "./dom.js";
 import { draft, updateDraft } from "./draft.js";
 import { errorLineFor, field } from "./fields.js";
+import { filePicker } from "./file-picker.js";
 import { historyLoaded, jobChoice, jobs } from "./history.js";
 import { runAndOpen } from "./running.js";
 import { deleteIfUnused, fileName, upload } from "./uploads.js";
 
 const STARTED_FROM_A_RESULT = ["explain", "compare"];
+
+const isOfEveryJob = (name) => Object.values(tasks).every((task) => name in task.options);
+const jobOptionsLast = (first, second) => isOfEveryJob(first) - isOfEveryJob(second);
 
 export async function newRunView(view, signal) {
   const form = new RunForm(signal);
@@ -22,6 +26,7 @@ class RunForm {
   #signal;
   #file = null; // a reload loses it, and leaves the dataset
   #preview = null;
+  #lastRead;
   #reading = new AbortController();
   #choices = { column: [], job: [], model: [], dataset: [] };
 
@@ -70,33 +75,12 @@ class RunForm {
   }
 
   #fileCard() {
-    const input = h("input", {
-      id: "file",
-      type: "file",
-      onchange: () => input.files[0] && this.#chooseFile(input.files[0]),
-    });
-    const zone = h(
-      "label",
-      { class: "drop" },
-      h("span", {}, "Drop a CSV, Excel, Parquet, JSON or .npy file here, or"),
-      input,
-    );
-    const onDrag = (isOver) => (event) => {
-      event.preventDefault();
-      zone.classList.toggle("over", isOver);
-      if (event.type !== "drop" || !event.dataTransfer.files.length) return;
-      input.files = event.dataTransfer.files;
-      this.#chooseFile(input.files[0]);
-    };
-    for (const type of ["dragover", "dragleave", "drop"]) {
-      document.addEventListener(type, onDrag(type === "dragover"), { signal: this.#signal });
-    }
     const reading = h("details", {}, h("summary", {}, "How the file is read"), this.#readingFields);
     return h(
       "section",
       { class: "card" },
       h("h2", {}, "File"),
-      zone,
+      filePicker((file) => this.#chooseFile(file), this.#signal),
       this.#fileStatus,
       this.#fileError,
       reading,
@@ -113,7 +97,8 @@ class RunForm {
   }
 
   #dropDataset() {
-    deleteIfUnused(draft.dataset, jobs);
+    const { dataset } = draft;
+    historyLoaded().then(() => deleteIfUnused(dataset, jobs));
     updateDraft({ dataset: null });
     this.#preview = null;
   }
@@ -136,8 +121,12 @@ class RunForm {
     return among(tasks[draft.task].options, draft.options);
   }
 
+  #read() {
+    return (this.#lastRead = this.#uploadAndPreview());
+  }
+
   /** Upload the file if that is still to do, and show what the options make of its columns. */
-  async #read() {
+  async #uploadAndPreview() {
     if (!this.#file && !draft.dataset) return;
     this.#reading.abort();
     this.#reading = new AbortController();
@@ -243,7 +232,7 @@ class RunForm {
       this.#method,
       h("div", { class: "fields" }, task, this.#fields(groups.main ?? [])),
       folded("Options of this method", groups.own),
-      folded("Gaps, scaling and other options", groups.shared),
+      folded("Gaps, scaling and other options", groups.shared?.toSorted(jobOptionsLast)),
     );
   }
 
@@ -264,12 +253,12 @@ class RunForm {
   }
 
   async #run() {
+    if (!draft.dataset) await this.#lastRead;
     if (!draft.dataset && this.#fileError.textContent)
       return this.#fileError.scrollIntoView({ block: "center" });
     this.#clearErrors();
     try {
-      if (!draft.dataset)
-        throw new Error(this.#file ? "Wait until the file has been read." : "Choose a file first.");
+      if (!draft.dataset) throw new Error("Choose a file first.");
       await runAndOpen(
         this.#runCard,
         draft.task,
