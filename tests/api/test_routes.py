@@ -23,6 +23,18 @@ def test_the_committed_contract_is_current():
     assert committed == CONTRACT, "run: kentron openapi > openapi/openapi.json"
 
 
+def test_every_bound_in_the_contract_is_one_that_json_schema_applies():
+    def check(node):
+        if isinstance(node, dict):
+            assert not node.keys() & {"le", "ge", "lt", "gt"}, node
+            assert "maxLength" not in node or node.get("type") == "string", node
+        if isinstance(node, dict | list):
+            for child in node.values() if isinstance(node, dict) else node:
+                check(child)
+
+    check(CONTRACT)
+
+
 def test_the_server_loads_neither_numba_nor_polars():
     code = "import sys, kentron.api.app; print({'numba', 'polars', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -46,14 +46,16 @@ _TASK_PARAMETERS = [
 def task_operation(task: Task) -> dict[str, Any]:
     json_body = {"schema": _schema_with(task.options, data=_DATA), "example": task.example}
     content = {"application/json": json_body} | _file_bodies(task.options, task.example)
-    return {"parameters": _TASK_PARAMETERS, "requestBody": {"required": True, "content": content}}
+    parameters = _TASK_PARAMETERS + _query_options(task.options)
+    return {"parameters": parameters, "requestBody": {"required": True, "content": content}}
 
 
 def upload_operation() -> dict[str, Any]:
     table = {"text/csv": {"schema": {"type": "string"}, "example": "x,y\n1,1\n1,2\n8,8\n9,8\n"}}
     key = _TASK_PARAMETERS[1] | {"description": "A repeated key returns the first dataset."}
     content = table | _file_bodies(DatasetOptions, {})
-    return {"parameters": [key], "requestBody": {"required": True, "content": content}}
+    parameters = [key, *_query_options(DatasetOptions)]
+    return {"parameters": parameters, "requestBody": {"required": True, "content": content}}
 
 
 def json_operation(
@@ -65,15 +67,20 @@ def json_operation(
 
 
 def assign_operation() -> dict[str, Any]:
-    version = {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}}
     json_body = {"schema": _schema_with(AssignOptions, data=_DATA), "example": {"data": [[2, 2]]}}
     content = {"application/json": json_body, "application/octet-stream": {"schema": _BINARY}}
-    return {"parameters": [version], "requestBody": {"required": True, "content": content}}
+    parameters = _query_options(AssignOptions)
+    return {"parameters": parameters, "requestBody": {"required": True, "content": content}}
 
 
 def build_contract(app: FastAPI) -> dict[str, Any]:
     contract = get_openapi(
-        title=app.title, version=app.version, summary=app.summary, routes=app.routes
+        title=app.title,
+        version=app.version,
+        summary=app.summary,
+        routes=app.routes,
+        servers=[{"url": "/"}],
+        license_info={"name": "Apache 2.0", "identifier": "Apache-2.0"},
     )
     models: list[type[BaseModel]] = [Problem, *(task.options for task in TASKS.values())]
     _, found = models_json_schema(
@@ -93,16 +100,40 @@ def _file_bodies(options: type[BaseModel], example: dict[str, Any]) -> dict[str,
         name: _form_field(field, example[name] if name in schema.get("required", ()) else "")
         for name, field in schema["properties"].items()
     }
-    form = {"schema": schema | {"properties": {"file": _BINARY} | fields}}
+    title = options.__name__.removesuffix("Options") + "Form"
+    form = {"schema": schema | {"title": title, "properties": {"file": _BINARY} | fields}}
     raw = {"schema": _BINARY | {"description": "The file; options go in the query."}}
     return {"multipart/form-data": form, "application/octet-stream": raw}
+
+
+def _query_options(options: type[BaseModel]) -> list[dict[str, Any]]:
+    """Any option can go in the query, which is the only place for it beside a raw file."""
+    return [
+        {"name": name, "in": "query", "schema": _in_query(field)}
+        for name, field in _schema_with(options)["properties"].items()
+    ]
+
+
+def _in_query(schema: dict[str, Any]) -> dict[str, Any]:
+    """A query has no null, and holds an object or a nested list as JSON text.
+
+    It has no default either, since Swagger UI would send that beside the body's value.
+    """
+    if "anyOf" in schema:
+        forms = [_in_query(form) for form in schema["anyOf"] if form != {"type": "null"}]
+        return forms[0] if len(forms) == 1 else {"anyOf": forms}
+    if schema.get("type") == "object" or schema.get("items", {}).get("type") == "array":
+        return {"type": "string", "contentMediaType": "application/json"}
+    return {
+        key: part for key, part in schema.items() if key not in ("default", "title", "description")
+    }
 
 
 def _form_field(schema: dict[str, Any], example: str) -> dict[str, Any]:
     """An empty field leaves its option out. Without that example, Swagger UI invents a value."""
     notes = {key: schema[key] for key in ("title", "description") if key in schema}
     value = {key: part for key, part in schema.items() if key not in notes}
-    return notes | {"anyOf": [{"type": "string", "maxLength": 0}, value], "examples": [example]}
+    return notes | {"anyOf": [{"const": ""}, value], "examples": [example]}
 
 
 def _schema_with(options: type[BaseModel], **properties: Any) -> dict[str, Any]:

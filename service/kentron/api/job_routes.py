@@ -1,8 +1,6 @@
 """Routes that list, read, follow, cancel and delete jobs."""
 
 from collections.abc import AsyncIterator
-from functools import reduce
-from operator import or_
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -14,14 +12,14 @@ from kentron.api.views import job_response, job_view, page_response, wait_second
 from kentron.errors import JobStateError
 from kentron.jobs.storage import listing
 from kentron.schemas.fields import Identifier
-from kentron.schemas.jobs import Job, JobPage, Status
+from kentron.schemas.jobs import JobPage, JobSummary, Status
 from kentron.schemas.registry import TASKS
+from kentron.schemas.task_jobs import AnyJob
 
 _KEEPALIVE_POLLS = 100  # about 10 s, so that a proxy does not close a quiet stream
 
-_AnyResult: Any = reduce(or_, (task.result for task in TASKS.values()))
 _TaskName: Any = Literal[tuple(TASKS)]
-_STILL_RUNNING = {"model": Job[None], "description": "The wait ran out"}
+_STILL_RUNNING = {"model": AnyJob, "description": "The wait ran out"}
 _EVENT_STREAM: dict[str, Any] = {"content": {"text/event-stream": {}}}
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
@@ -47,12 +45,12 @@ async def list_jobs(
     return page_response(service, jobs[:limit], next_page)
 
 
-@router.get("/{job_id}", response_model=Job[_AnyResult], responses={202: _STILL_RUNNING})
+@router.get("/{job_id}", response_model=AnyJob, responses={202: _STILL_RUNNING})
 async def read_job(
     request: Request,
     job_id: str,
     inline: Annotated[bool, Query(description="Whether per-row arrays stand in the result")] = True,
-    prefer: Annotated[str | None, Header(examples=["wait=10"])] = None,
+    prefer: Annotated[str | None, Header(alias="Prefer", examples=["wait=10"])] = None,
 ) -> Response:
     # `prefer` declares the header in the contract, but holds only the first of its lines.
     service, wait = service_of(request), wait_seconds(request.headers)
@@ -82,7 +80,7 @@ async def follow_job(request: Request, job_id: str) -> Response:
     return EventSourceResponse(events(), headers=unbuffered)
 
 
-@router.post("/{job_id}/cancel", response_model=Job[None])
+@router.post("/{job_id}/cancel", response_model=JobSummary)
 async def cancel_job(request: Request, job_id: str) -> Response:
     """Stop a job and keep its record. One that has already succeeded or failed is a 409."""
     service = service_of(request)

@@ -21,9 +21,9 @@ from kentron.jobs.service import Service
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import INLINE_BYTES, Parts
 from kentron.jobs.storage.schema import Job
-from kentron.schemas.jobs import Job as JobSchema
 from kentron.schemas.models import ModelReference
 from kentron.schemas.registry import TASKS
+from kentron.schemas.task_jobs import JOB_SCHEMAS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -134,7 +134,7 @@ async def _after_wait(service: Service, job: Job, run: Run | None, show_rows: bo
 
 
 for _name, _task in TASKS.items():
-    _accepted = {"model": JobSchema[_task.result]}  # type: ignore[name-defined]
+    _accepted = {"model": JOB_SCHEMAS[_name]}
     _done = _accepted | {"description": "The job succeeded within the wait"}
     router.add_api_route(
         f"/v1/{_name}",

@@ -40,9 +40,13 @@ class Job[TaskResult](Schema):
     links: dict[str, str]
 
 
+class JobSummary(Job[None]):
+    """A job without its result."""
+
+
 class JobPage(Schema):
-    jobs: list[Job[None]]
-    """Newest first, without their results."""
+    jobs: list[JobSummary]
+    """Newest first."""
     next: str | None
     """The link to the following page."""
 

@@ -15,9 +15,10 @@ from kentron.schemas.options import PatternOptions, WeightedOptions
 from kentron.schemas.results import ClusteringResult
 
 _Numbers = Annotated[list[float], FailFast]
-_Centers = Annotated[
-    Annotated[list[_Numbers], FailFast] | _Numbers, Field(min_length=1, max_length=MAX_CLUSTERS)
-]
+_ONE_FOR_EACH_CLUSTER = Field(min_length=1, max_length=MAX_CLUSTERS, fail_fast=True)
+_Centers = (
+    Annotated[list[_Numbers], _ONE_FOR_EACH_CLUSTER] | Annotated[list[float], _ONE_FOR_EACH_CLUSTER]
+)
 
 
 class CentroidOptions(PatternOptions, WeightedOptions):

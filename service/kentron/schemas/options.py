@@ -9,7 +9,6 @@ from kentron.schemas.fields import (
     MAX_COLUMNS,
     Amount,
     ColumnKey,
-    Count,
     DatasetId,
     FailFast,
     NameOrPosition,
@@ -111,7 +110,7 @@ class TableOptions(JobOptions):
     """The factor on each column's term of the distance."""
     missing: Missing | None = None
     """What to do about gaps in the used columns. The default depends on the task."""
-    impute_neighbors: Annotated[Count, Field(le=1000)] = 5
+    impute_neighbors: Annotated[int, Field(ge=1, le=1000), NotBoolean] = 5
     transform: Transform | Annotated[dict[str, Transform], FailFast] | None = None
     """One for all numeric columns, or one for each column named."""
     scale: Scale | Annotated[dict[str, Scale], FailFast] | None = None
