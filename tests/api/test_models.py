@@ -91,6 +91,9 @@ def test_assign_takes_every_form_and_stores_nothing(server, client, name, path):
         ("POST", "/assign", {"json": [[1, 2]] * 10_001}, 413, "predict"),
         ("POST", "/assign", {"content": b" " * (17 << 20)}, 413, "predict"),
         ("POST", "/assign", {"content": b"PAR1\x15"}, 415, "predict"),
+        ("POST", "/assign", {"files": {"file": b"x,y\n1,2\n"}}, 415, "--data-binary"),
+        ("PUT", "", {"files": {"file": b"{}"}}, 415, "--data-binary"),
+        ("POST", "@1/assign", {"json": ROWS}, 422, "`version`"),
         ("POST", "x/assign", {"json": ROWS}, 404, "no model"),
         ("POST", "%00/assign", {"json": ROWS}, 422, "name"),
         ("POST", "/rollback", {}, 409, "no version before"),
@@ -136,6 +139,16 @@ def test_a_refit_keeps_numbers_and_names_and_can_be_rolled_back(client, name):
     assert name not in [model.name for model in client.models]
     with pytest.raises(KentronError, match="no model"):
         answer()
+
+
+def test_a_rollback_skips_versions_that_were_rejected_or_deleted(client, name):
+    job = client.kmeans(ROWS, k=2)
+    for _ in range(3):
+        client.models.put(name, job)
+    assert client.models.roll_back(name).version == 2
+    assert client.models.put(name, job).previous == 2
+    client.models.delete(name, 2)
+    assert client.models.roll_back(name).version == 1
 
 
 def test_a_repeated_put_makes_one_version_and_pages_link_on(server, client, name, path):

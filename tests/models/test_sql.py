@@ -33,6 +33,7 @@ ODD_CELLS = [
     {SPEND: 1e7},
     {PLAN: "never seen"},
     {PLAN: " ÉLAN "},
+    {PLAN: "\xa0élan\t\r"},
     {"happy": "AGREE"},
     {"stars": 3},
     {"stars": 20},
@@ -80,6 +81,21 @@ def test_numbers_that_were_imported_as_text(labels_in_sql):
     cells = [("9", " 12.5 "), ("", "1e1"), ("NA", "10"), ("many", "10"), ("1", "-")]
     rows = [{"x": x, "y": y} for x, y in cells]
     assert labels_in_sql(rows, model_sql(model_of(result), TABLE, None, None)) == [1, 1, 1, -1, 0]
+
+
+def test_text_that_only_has_a_numbers_characters_gets_no_cluster(labels_in_sql):
+    result = kentron.kmeans({"x": [1, 2, 10, 11], "y": [1, 2, 10, 11]}, k=2)
+    numbers = ["+9", "9.", ".9e1", "900E-2", "1.0e+01", "-0"]
+    others = ["30-40", "2024-01-05", "1.2.3", "e", "+", "1e", "e5", "1e--5", "1e1.5", "--1", "-.e1"]
+    rows = [{"x": x, "y": 10} for x in numbers + others]
+    found = labels_in_sql(rows, model_sql(model_of(result), TABLE, None, None))
+    assert found == [1] * 5 + [0] + [-1] * len(others)
+
+
+def test_a_model_that_read_decimal_commas_reads_them_in_sql(labels_in_sql):
+    result = kentron.kmeans(b"x;y\n1,5;1\n2,5;2\n10,5;10\n11,5;11\n", k=2)
+    rows = [{"x": "1,25", "y": 1}, {"x": "10,75", "y": 10}]
+    assert labels_in_sql(rows, model_sql(model_of(result), TABLE, None, None)) == [0, 1]
 
 
 def test_unnamed_columns_many_clusters_and_ties(labels_in_sql):

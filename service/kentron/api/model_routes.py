@@ -13,7 +13,13 @@ from kentron.api.contract import json_operation
 from kentron.api.file_routes import file_response
 from kentron.api.hang_up import while_connected
 from kentron.api.options import RawOptions
-from kentron.api.uploads import MAX_SMALL_BODY_BYTES, members_of, receive_options, spooled_body
+from kentron.api.uploads import (
+    MAX_SMALL_BODY_BYTES,
+    members_of,
+    receive_options,
+    refuse_form,
+    spooled_body,
+)
 from kentron.jobs.storage import named_models
 from kentron.jobs.storage.schema import Version
 from kentron.schemas.fields import MAX_COLUMNS, Count
@@ -42,6 +48,7 @@ router = APIRouter(prefix="/v1/models", tags=["Models"])
 async def put_model(request: Request, name: ModelName) -> Response:
     """Make a new version, from a job or from an export, and point the name at it."""
     check_query(request)
+    refuse_form(request)
     service, key = service_of(request), idempotency_key_of(request)
     async with spooled_body(request, service) as (file, digest):
         fingerprint = key and hashlib.sha256(digest).hexdigest()
@@ -146,7 +153,12 @@ async def _export(
 
 def _view(version: Version) -> dict[str, Any]:
     created_at = datetime.fromtimestamp(version.created_at, UTC)
-    fields = {"version": version.number, "created_at": created_at, "job": version.job}
+    fields = {
+        "version": version.number,
+        "created_at": created_at,
+        "job": version.job,
+        "previous": version.previous,
+    }
     return fields | dict(orjson.loads(version.facts))
 
 

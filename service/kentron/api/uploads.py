@@ -17,7 +17,13 @@ from kentron.api.json_body import JsonBody, has_only_data, is_object, split_json
 from kentron.api.multipart import Form
 from kentron.api.options import RawOptions
 from kentron.api.spool import Spool
-from kentron.errors import DataError, MalformedRequestError, OptionError, TooLargeError
+from kentron.errors import (
+    DataError,
+    MalformedRequestError,
+    OptionError,
+    TooLargeError,
+    UnsupportedFormatError,
+)
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import INLINE_BYTES, Blobs, Part
 
@@ -85,7 +91,15 @@ async def spooled_body(request: Request, service: Service) -> AsyncIterator[tupl
         await spool.discard()
 
 
+def refuse_form(request: Request) -> None:
+    """Its boundaries and fields would otherwise be taken for a table's title and footnotes."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        advice = "Send the file itself as the body, as `curl --data-binary @FILE` does."
+        raise UnsupportedFormatError(f"This route takes no form. {advice}")
+
+
 async def read_body(request: Request, limit: int) -> bytes:
+    refuse_form(request)
     return b"".join([chunk async for chunk in _decoded(request, limit, limit)])
 
 

@@ -75,11 +75,9 @@ class Models:
         return Assignment.model_validate(record)
 
     def roll_back(self, name: str, version: int | None = None) -> ModelSummary:
-        """Point the name at `version`, or at the one before the current one."""
+        """Point the name at `version`, or at the one that the current one replaced."""
         if version is None:  # it is found here, so that a retry cannot go back twice
-            model = self.get(name)
-            earlier = (each.version for each in model.versions if each.version < model.version)
-            version = max(earlier, default=None)
+            version = self.get(name).previous
         path = f"{_path(name)}/rollback"
         record = self._connection.request("POST", path, json={"version": version})
         return ModelSummary.model_validate(record)

@@ -84,6 +84,8 @@ class NamedModels:
     async def delete(self, owner: str, reference: ModelReference) -> None:
         freed = await self._database.write(named_models.delete, owner, reference, essential=True)
         self._serving.note_change(owner, reference.name)
+        if not reference.version:
+            self._serving.counts.pop((owner, reference.name), None)
         self._quota.note_deletion(owner)
         await self._blobs.discard(freed)
 

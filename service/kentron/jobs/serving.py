@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from kentron.errors import NotFoundError, RelayedError, UnavailableError
@@ -42,7 +42,7 @@ class Serving:
         self.process = ServingProcess(settings)
         self._database = database
         self._lookups: dict[tuple[str, ModelReference], _Lookup] = {}
-        self._changes = 0
+        self._changes = Counter[tuple[str, str]]()  # by owner and name
 
     async def start(self) -> None:
         """A server without models does not spend the process's memory."""
@@ -51,7 +51,7 @@ class Serving:
 
     def note_change(self, owner: str, name: str) -> None:
         """Make the next call see a change that this replica has just committed."""
-        self._changes += 1
+        self._changes[owner, name] += 1
         for key in [key for key in self._lookups if (key[0], key[1].name) == (owner, name)]:
             del self._lookups[key]
         self.process.start()
@@ -102,9 +102,9 @@ class Serving:
             lookup.refreshing = None
 
     async def _look_up(self, owner: str, reference: ModelReference) -> Version:
-        changes, read_at = self._changes, time.monotonic()
+        changes, read_at = self._changes[owner, reference.name], time.monotonic()
         version = await self._database.read(named_models.find_version, owner, reference)
         version.facts = ""  # not needed here, and as long as the model is wide
-        if changes == self._changes:  # otherwise the read may have missed that change
+        if changes == self._changes[owner, reference.name]:  # or the read may have missed one
             self._lookups[owner, reference] = _Lookup(version, read_at)
         return version

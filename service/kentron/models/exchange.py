@@ -35,7 +35,7 @@ class _Array(msgspec.Struct):
 
 class _File(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     format: str = FORMAT
-    format_version: int = _VERSION
+    format_version: Annotated[int, msgspec.Meta(ge=1)] = _VERSION
     task: str
     cluster_names: list[_Name] | None = None
     checksum: str | None = None

@@ -17,12 +17,16 @@ from kentron.tables.inference.patterns import BOOLEANS
 from kentron.tables.table import Column, ReaderOptions, level_key
 
 UNREADABLE = 1e300  # stands for a cell that makes its row unusable, as any huge number does
-_NUMBER_CHARACTERS = "0123456789+-.eE"
+_NUMBER_CHARACTERS = "0123456789-.e"
+# Unicode's white space, which the reader strips. TRIM alone would leave a carriage return.
+_SPACES = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def as_text(column: str) -> str:
-    return f"TRIM(CAST({column} AS TEXT))"
+    return f"LTRIM(RTRIM(CAST({column} AS TEXT), '{_SPACES}'), '{_SPACES}')"
 
 
 def as_value(text: str, feature: Feature, steps: Preprocessor) -> str:
@@ -32,9 +36,22 @@ def as_value(text: str, feature: Feature, steps: Preprocessor) -> str:
     markers, among_numbers = marker_lists(ReaderOptions(na_values=steps.na_values))
     cases = [f"LOWER({text}) IN ({_texts([*markers, *among_numbers, 'nan'])}) THEN NULL"]
     cases += [f"LOWER({text}) = '{word}' THEN {number(value)}" for word, value in BOOLEANS.items()]
-    # SQLite would cast any other text to 0.
-    cases.append(f"LTRIM({text}, '{_NUMBER_CHARACTERS}') <> '' THEN {number(UNREADABLE)}")
+    if feature.decimal == ",":
+        text = f"REPLACE({text}, ',', '.')"
+    cases.append(f"{_is_no_number(text)} THEN {number(UNREADABLE)}")
     return _case(cases, f"CAST({text} AS DOUBLE PRECISION)")
+
+
+def _is_no_number(text: str) -> str:
+    """SQLite would cast `30-40` to 30, and others would fail. Only LIKE is common to them."""
+    plain = f"REPLACE(REPLACE(LOWER({text}), '+', '-'), 'e-', 'e')"
+    misplaced = ("_%-%", "%.%.%", "%e%e%", "%e%.%", "%e")
+    tests = [
+        f"LTRIM({plain}, '{_NUMBER_CHARACTERS}') <> ''",
+        f"SUBSTR(LTRIM({plain}, '-.'), 1, 1) IN ('', 'e')",
+        *(f"{plain} LIKE '{pattern}'" for pattern in misplaced),
+    ]
+    return " OR ".join(tests)
 
 
 def as_code(value: str, feature: Feature, no_values: tuple[list[float], list[float]]) -> str:

@@ -16,7 +16,7 @@ from kentron.models import sql_cells
 from kentron.models.assigners import NearestCenter, NearestRow
 from kentron.models.model import Model
 from kentron.preprocessing.batches import codes_for_no_value
-from kentron.preprocessing.places import EARTH_RADIUS, Place
+from kentron.preprocessing.places import EARTH_RADIUS, MAX_DEGREES, Place
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.sql import identifier, literal, number
 
@@ -124,7 +124,7 @@ def _usable_codes(query: _Query, steps: Preprocessor, cells: list[str]) -> list[
     codes = query.select(map(sql_cells.as_code, values, steps.features, no_values, strict=True))
     conditions = []
     for code, feature in zip(codes, steps.features, strict=True):
-        limit = {"latitude": 90, "longitude": 360}.get(feature.type, _MAX_VALUE)
+        limit = MAX_DEGREES.get(feature.type, _MAX_VALUE)
         has_log = f" AND {code} > -1" if feature.log1p else ""
         conditions.append(f"({code} IS NULL OR ABS({code}) <= {number(limit)}{has_log})")
     for place in steps.places:  # a row that lacks one coordinate lacks both

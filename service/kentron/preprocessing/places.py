@@ -13,6 +13,7 @@ import numpy as np
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 
 EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
+MAX_DEGREES = {"latitude": 90, "longitude": 360}
 OUT_OF_RANGE = "is out of range: a latitude is from -90 to 90, and a longitude from -360 to 360"
 # Rounding to a tenth of a millimetre or less removes the error of the trigonometry, so that a
 # medoid has its row's own degrees, and a constant axis stays constant.
@@ -49,7 +50,7 @@ class Place(msgspec.Struct):
 
 
 def out_of_range(degrees: Matrix) -> Flags:
-    return np.asarray(np.abs(degrees) > (90, 360))
+    return np.asarray(np.abs(degrees) > tuple(MAX_DEGREES.values()))
 
 
 def unit_vectors(degrees: Floats) -> Floats:

@@ -18,13 +18,13 @@ from msgspec.structs import astuple
 from kentron.algorithms.arrays import Floats
 from kentron.preprocessing.batches import codes_for_no_value
 from kentron.preprocessing.features import Feature
+from kentron.preprocessing.places import MAX_DEGREES
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.tables.table import Categories, Column
 
 _MAX_VALUE = 1e15  # a larger integer may be an identifier, which the general reader treats apart
 _MIN_DIVISOR = 1e-100  # with larger ones, no such value overflows
 _ROUNDING = 1 - 1e-6  # keeps the float32 form of a code for no value outside the range too
-_LIMITS = {"latitude": 90, "longitude": 360}
 _JSON_TYPES = {"number": float, "boolean": bool, "text": str}
 
 
@@ -109,7 +109,7 @@ def _range(feature: Feature, gaps: list[float], doubtful: list[float]) -> tuple[
     """The open interval around 0 in which no number is a code for no value, or is unusable."""
     if feature.is_category:
         return -np.inf, np.inf
-    limit = _LIMITS.get(feature.type, _MAX_VALUE)
+    limit = MAX_DEGREES.get(feature.type, _MAX_VALUE)
     codes = [code * _ROUNDING for code in (*gaps, *doubtful)]
     low = max([-1 if feature.log1p else -limit, *(code for code in codes if code <= 0)])
     return low, min([limit, *(code for code in codes if code > 0)])

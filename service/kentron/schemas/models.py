@@ -1,9 +1,10 @@
 """Named models: what makes a version, what responses show, and what `assign` takes and gives."""
 
+import re
 from datetime import datetime
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from kentron.schemas.fields import (
     MAX_CLUSTERS,
@@ -54,8 +55,17 @@ def _not_reserved(name: str) -> str:
     return name
 
 
+def _without_version(name: Any) -> Any:
+    if isinstance(name, str) and re.fullmatch(f"{_NAME}@[0-9]+", name):
+        raise ValueError("Give the name alone here, and the number as `version`")
+    return name
+
+
 ModelName = Annotated[
-    str, *with_pattern(_NAME, f"A model's name is {_NAME_RULE}"), AfterValidator(_not_reserved)
+    str,
+    *with_pattern(_NAME, f"A model's name is {_NAME_RULE}"),
+    BeforeValidator(_without_version),
+    AfterValidator(_not_reserved),
 ]
 JobOrModel = Annotated[
     str,
@@ -81,7 +91,7 @@ class NewVersion(StrictSchema):
 
 class Rollback(StrictSchema):
     version: Count | None = None
-    """Default: the one before the current one."""
+    """Default: the one that the current one replaced."""
 
 
 class ModelFacts(Schema):
@@ -97,6 +107,8 @@ class ModelVersion(ModelFacts):
     created_at: datetime
     job: Identifier | None
     """The job that fitted it, which may be gone. An imported version has none."""
+    previous: int | None
+    """The version that it replaced, to which a rollback returns."""
 
 
 class ModelSummary(ModelVersion):

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 EXACT_INTEGER_LIMIT = 2**53  # float64 tells apart all integers below this
 _MAX_ROWS = 2_000_000_000  # kernels number rows in 32 bits
 
+_ONE_ROW = " A single row goes in a list of its own, as in [[1, 2]]."
 _READ_OPTIONS = set(ReadOptions.model_fields)
 
 _row_in_file: ContextVar[Callable[[int], int]] = ContextVar("row_in_file", default=int)
@@ -297,7 +298,7 @@ class Table:
             if width != len(names):
                 raise DataError(
                     f"The rows have {counted(width, 'column')}, but the model needs "
-                    f"{len(names):,}: {listed(names)}."
+                    f"{len(names):,}: {listed(names)}.{_ONE_ROW if width == 1 else ''}"
                 )
             return list(range(width))
         if absent := [name for name in names if not self.named(name)]:

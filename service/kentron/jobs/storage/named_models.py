@@ -109,6 +109,7 @@ def add_version(
         id=version_id,
         model=model_id,
         number=number,
+        previous=model.current if model else None,
         created_at=time.time(),
         job=content.job,
         size=sum(part.size for part in content.parts.values()),
@@ -122,12 +123,9 @@ def add_version(
 
 
 def roll_back(connection: sa.Connection, owner: str, reference: ModelReference) -> Version:
-    """Point the name at the version, or without one at the version before the current one."""
+    """Point the name at the version, or without one at that which the current one replaced."""
     model = _find_model(connection, owner, reference.name, lock=True)
-    earlier = sa.select(sa.func.max(versions.c.number)).filter_by(model=model.id)
-    number = reference.version or connection.scalar(
-        earlier.where(versions.c.number < model.current)
-    )
+    number = reference.version or _find_number(connection, model, model.current).previous
     if not number:
         raise ConflictError(f"{quoted(model.name)} has no version before {model.current}.")
     version = _find_number(connection, model, number)
@@ -143,7 +141,10 @@ def delete(connection: sa.Connection, owner: str, reference: ModelReference) -> 
             f"Version {model.current} is the current one. Roll back first, or delete the model."
         )
     if reference.version:
-        ids = [_find_number(connection, model, reference.version).id]
+        version = _find_number(connection, model, reference.version)
+        successors = versions.update().filter_by(model=model.id, previous=version.number)
+        connection.execute(successors.values(previous=version.previous))
+        ids = [version.id]
     else:
         ids = list(connection.scalars(sa.select(versions.c.id).filter_by(model=model.id)))
         connection.execute(models.delete().filter_by(id=model.id))

@@ -52,6 +52,7 @@ class Version(msgspec.Struct, kw_only=True):
     id: str
     model: str
     number: int
+    previous: int | None  # the number that was current before this one
     created_at: float
     job: str | None  # the job that fitted it, which may be gone
     size: int  # of its parts
@@ -124,6 +125,7 @@ versions = sa.Table(
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("model", sa.String(32), nullable=False),
     sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("previous", sa.Integer),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("job", sa.String(32)),
     sa.Column("size", sa.BigInteger, nullable=False),

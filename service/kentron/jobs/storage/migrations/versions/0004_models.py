@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("id", sa.String(32), primary_key=True),
         sa.Column("model", sa.String(32), nullable=False),
         sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("previous", sa.Integer),
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("job", sa.String(32)),
         sa.Column("size", sa.BigInteger, nullable=False),
