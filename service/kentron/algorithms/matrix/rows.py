@@ -177,13 +177,22 @@ def _count_missing(rows: Rows, counts: Labels, start: int, stop: int) -> None:
 
 def distinct_rows(rows: Rows, limit: int) -> Indices:
     """Return the first occurrences of up to `limit` distinct rows, ignoring rows of weight 0."""
-    limit = min(limit, rows.height)
-    table, found = np.empty(4 << limit.bit_length(), np.int64), np.empty(limit, np.int64)
-    return found[: _collect_distinct(rows, table, found)]
+    return _distinct(rows, min(limit, rows.height), np.empty(0, np.int64))
+
+
+def first_copies(rows: Rows) -> Indices:
+    """Return, for each row, the first row that equals it."""
+    _distinct(rows, rows.height, firsts := np.arange(rows.height))
+    return firsts
+
+
+def _distinct(rows: Rows, limit: int, firsts: Indices) -> Indices:
+    table, found = np.empty(2 << limit.bit_length(), np.int64), np.empty(limit, np.int64)
+    return found[: _collect_distinct(rows, table, found, firsts)]
 
 
 @kernel
-def _collect_distinct(rows: Rows, table: Indices, found: Indices) -> int:
+def _collect_distinct(rows: Rows, table: Indices, found: Indices, firsts: Indices) -> int:
     table[:], count = -1, 0  # a hash table of row indices, with linear probing
     for row in range(rows.height):
         if count == len(found):
@@ -196,6 +205,8 @@ def _collect_distinct(rows: Rows, table: Indices, found: Indices) -> int:
         if table[slot] < 0:
             table[slot] = found[count] = row
             count += 1
+        elif len(firsts):
+            firsts[row] = table[slot]
     return count
 
 
