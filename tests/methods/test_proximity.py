@@ -15,7 +15,7 @@ DATASET = "0" * 32
 SQUARE = np.array([[0, 1, 7, 8], [1, 0, 6, 9], [7, 6, 0, 2], [8, 9, 2, 0.0]])
 
 
-@pytest.mark.parametrize("metric", get_args(MetricName))
+@pytest.mark.parametrize("metric", sorted({*get_args(MetricName)} - {"correlation", "haversine"}))
 @given(seeds)
 def test_gaps_and_column_weights_follow_the_definitions(run, metric, random):
     rows = random.integers(0, 2 if metric == "jaccard" else 4, (12, 4)) + (metric == "cosine") * 0.5

@@ -44,7 +44,7 @@ def find_places(prepared: Prepared, may_infer: list[bool], fits_density: bool) -
     """
     preprocessor = prepared.preprocessor
     features, metric = preprocessor.features, preprocessor.metric_type
-    typed = _typed_pairs(features)
+    typed = typed_pairs(features)
     if metric.unit_rows or metric.by_equality or metric.presences:  # these measure no lengths
         if typed:
             name = preprocessor.metric_name
@@ -55,7 +55,7 @@ def find_places(prepared: Prepared, may_infer: list[bool], fits_density: bool) -
     # metrics than the Euclidean depend on which way the axes point. Both get the map.
     on_sphere = (preprocessor.r or metric.order) == 2 and not fits_density
     places = []
-    for pair in [*typed, *_named_pairs(features, free, free)]:
+    for pair in [*typed, *named_pairs(features, free, free)]:
         own, columns = [features[at] for at in pair], [prepared.args.columns[at] for at in pair]
         extent = reduce(_merged, prepared.source.map(_extent, own, columns))
         names = " and ".join(listed([feature.name]) for feature in own)
@@ -70,28 +70,30 @@ def find_places(prepared: Prepared, may_infer: list[bool], fits_density: bool) -
         low, high = extent.longitudes
         west = 0.0 if high > 180 else -360.0 if low < -180 else -180.0
         places.append(Place(*pair, _origin(extent), west, on_sphere))
-        prepared.notices.add(
-            "places",
-            f"{names} are a place on the Earth, in degrees. Before any scaling, distances between "
-            "places are in kilometres. To use plain numbers, set their `types` to ratio.",
+        units = (
+            "Distances are in kilometres along the surface."
+            if metric.great_circle
+            else "Before any scaling, distances between places are in kilometres. To use plain "
+            "numbers, set their `types` to ratio."
         )
+        prepared.notices.add("places", f"{names} are a place on the Earth, in degrees. {units}")
     return places
 
 
-def _typed_pairs(features: list[Feature]) -> list[tuple[int, int]]:
+def typed_pairs(features: list[Feature]) -> list[tuple[int, int]]:
     """Typed columns pair up by their names, and the rest in order."""
     latitudes = [at for at, feature in enumerate(features) if feature.type == "latitude"]
     longitudes = [at for at, feature in enumerate(features) if feature.type == "longitude"]
     if len(latitudes) != len(longitudes):
         names = listed(features[at].name for at in sorted(latitudes + longitudes))
         raise OptionError(f"`types` needs one longitude for each latitude, but has {names}.")
-    pairs = _named_pairs(features, latitudes, longitudes)
+    pairs = named_pairs(features, latitudes, longitudes)
     paired = {at for pair in pairs for at in pair}
     rest = ([at for at in side if at not in paired] for side in (latitudes, longitudes))
     return [*pairs, *zip(*rest, strict=True)]
 
 
-def _named_pairs(
+def named_pairs(
     features: list[Feature], latitudes: list[int], longitudes: list[int]
 ) -> list[tuple[int, int]]:
     """The pairs whose names are the same but for the axis, such as start_lat and StartLng."""

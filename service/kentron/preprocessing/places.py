@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
+from kentron.algorithms.distances.sphere import EARTH_RADIUS
 
-EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
 OUT_OF_RANGE = "is out of range: a latitude is from -90 to 90, and a longitude from -360 to 360"
 # Rounding to a tenth of a millimetre or less removes the error of the trigonometry, so that a
 # medoid has its row's own degrees, and a constant axis stays constant.

@@ -27,6 +27,7 @@ from kentron.preprocessing.features import (
     inherited_feature,
     remember_reading,
 )
+from kentron.preprocessing.haversine import narrow_to_place
 from kentron.preprocessing.missing import IMPUTING, explain_missing, fit_imputer
 from kentron.preprocessing.per_column import per_feature
 from kentron.preprocessing.place_inference import find_places
@@ -119,6 +120,8 @@ def _choose_columns(
     with_text = requirements.metric is not None and METRICS[requirements.metric].by_range
     with renumber_rows(int if sample.rows is None else sample.rows.item):  # for error messages
         selection = select(table, options, with_text, sample.identifiers)
+        if requirements.metric and METRICS[requirements.metric].great_circle:
+            narrow_to_place(selection, options, table.notices)
         preprocessor = _unfitted_preprocessor(selection, options, requirements, earlier)
     remember_reading(preprocessor.features, list(selection.used), table)
     preprocessor.vectors = table.vectors

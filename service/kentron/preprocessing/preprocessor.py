@@ -13,13 +13,13 @@ import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.distances.metrics import METRICS, Metric, MetricType
+from kentron.algorithms.distances.sphere import EARTH_RADIUS
 from kentron.algorithms.matrix.linear import PrincipalComponents, project
-from kentron.algorithms.matrix.scaling import rescaled, unit_rows
+from kentron.algorithms.matrix.scaling import rescaled
 from kentron.algorithms.one_hot import one_hot
 from kentron.preprocessing.features import BadCells, Feature
 from kentron.preprocessing.missing import Imputer
 from kentron.preprocessing.places import (
-    EARTH_RADIUS,
     OUT_OF_RANGE,
     Place,
     map_to_vectors,
@@ -142,9 +142,9 @@ class Preprocessor(msgspec.Struct):
         return project(expanded, pca.mean, pca.axes) if pca else expanded
 
     def project_and_normalise(self, expanded: Matrix) -> tuple[Matrix, Flags | None]:
-        """The coordinates and, under cosine, which rows are not all zeros."""
-        projected = self.project(expanded)
-        return unit_rows(projected) if self.metric_type.unit_rows else (projected, None)
+        """The coordinates and, under cosine or correlation, which rows have a direction."""
+        projected, metric = self.project(expanded), self.metric_type
+        return metric.normalised(projected) if metric.unit_rows else (projected, None)
 
     def to_codes(self, centers: Floats) -> tuple[Floats, dict[int, Floats]]:
         """Undo `project` and `expand`. A nominal feature's code is its commonest level.

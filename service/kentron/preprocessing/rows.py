@@ -5,7 +5,7 @@ to values, and needs the scales and the imputer to have been fitted.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from kentron.tables.source import MAX_LEVELS
 from kentron.tables.table import Column, Notices, Table, row_number
 
 _NO_DIRECTION = "of all zeros, which cosine gives no direction"
+_NO_VARIANCE = "with the same value in every column, for which correlation is undefined"
 _ONE_HOT_BYTES = 20  # for each one-hot cell: its float64, a method's copy, and a float32 sketch
 
 
@@ -65,6 +66,13 @@ class PreparedRows:
     def in_table(self, rows: Indices) -> Indices:
         """Convert positions among the kept rows to the table's row numbers."""
         return rows if self.kept is None else self.kept[rows]
+
+    def subset(self, rows: Indices) -> PreparedRows:
+        """A copy in which only these of the kept rows are kept."""
+        codes = self.codes.take(rows, axis=0)
+        values = codes if self.values is self.codes else self.values.take(rows, axis=0)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, codes=codes, values=values, weights=weights, kept=self.in_table(rows))
 
     def dropped(self) -> Indices:
         if self.kept is None:
@@ -216,4 +224,5 @@ def complete(rows: PreparedRows, use_norms: bool = False) -> None:
     if has_direction is not None and rows.args.keeps_empty_rows:
         rows.values[~has_direction] = np.nan
     elif has_direction is not None:
-        rows.keep(has_direction, _NO_DIRECTION)
+        is_centered = preprocessor.metric_type.centered_rows
+        rows.keep(has_direction, _NO_VARIANCE if is_centered else _NO_DIRECTION)

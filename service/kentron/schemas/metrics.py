@@ -14,6 +14,8 @@ MetricName = Literal[
     "chebyshev",
     "minkowski",
     "cosine",
+    "correlation",
+    "haversine",
     "matching",
     "jaccard",
     "gower",
@@ -26,7 +28,10 @@ _ONLY_FOR_ROWS = _COLUMN_OPTIONS | {"metric", "r", "missing", "transform", "scal
 
 class MetricOptions(TableOptions):
     metric: MetricName | None = None
-    """Default: `gower` if a used column is a category, otherwise `euclidean`."""
+    """Default: `gower` if a used column is a category, otherwise `euclidean`.
+
+    `haversine` takes a latitude and a longitude in degrees, and gives kilometres.
+    """
     r: Annotated[float, Field(ge=1), NotBoolean] | None = None
     """Minkowski's order. Giving it implies that metric."""
 
@@ -44,6 +49,10 @@ class MetricOptions(TableOptions):
             raise ValueError("metric=minkowski needs `r`: 1 is Manhattan, 2 is Euclidean")
         if self.r is not None and self.metric not in (None, "minkowski"):
             raise ValueError(f"`r` has no meaning with metric={self.metric}: use metric=minkowski")
+        if self.metric == "haversine":
+            for name in ("column_weights", "transform", "scale", "components"):
+                if getattr(self, name) not in (None, "none"):
+                    raise ValueError(f"metric=haversine gives kilometres: leave `{name}` out")
         if self.is_matrix and (unusable := sorted(self.model_fields_set & _ONLY_FOR_ROWS)):
             raise ValueError(
                 f"`{unusable[0]}` does not apply to a {self.input} matrix: leave it out"

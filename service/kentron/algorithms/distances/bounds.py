@@ -4,6 +4,8 @@ They take the steps of `metric_kernel` in the same order. So a total has the sam
 since rounding is monotone, no pair of rows in two boxes has a total below the boxes' bound.
 """
 
+import math
+from bisect import bisect_right
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,20 @@ def total_bound(distance: float, params: KernelParams) -> float:
     unscaled = (distance + 1e-300) * ((1 + 1e-15) / params.multiplier)
     # The floor keeps the square from underflowing, which would be both wrong and slow.
     return max(unscaled, 1e-150) ** 2 if params.takes_root else unscaled + 1e-300
+
+
+def largest_total_within(distance: float, params: KernelParams) -> float:
+    """Return the greatest finite total whose distance is at most `distance`, to the last bit."""
+
+    def as_total(bits: int) -> float:  # positive floats are ordered as their bits are
+        return float(np.int64(bits).view(np.float64))
+
+    def distance_of(bits: int) -> float:
+        total = as_total(bits)
+        return (math.sqrt(total) if params.takes_root else total) * params.multiplier
+
+    finite = range(int(np.float64(np.inf).view(np.int64)))
+    return as_total(bisect_right(finite, distance, key=distance_of) - 1)
 
 
 @inlined

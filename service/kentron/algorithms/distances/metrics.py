@@ -9,6 +9,7 @@ from kentron.algorithms.arrays import Flags, Floats, Matrix
 from kentron.algorithms.distances import metric_kernel
 from kentron.algorithms.distances.metric_kernel import KernelParams
 from kentron.algorithms.matrix.columns import column_stats
+from kentron.algorithms.matrix.scaling import unit_rows
 from kentron.schemas.metrics import MetricName
 
 
@@ -18,6 +19,8 @@ class MetricType(NamedTuple):
     order: float = 1.0  # the exponent of the Minkowski sum over the columns
     squared: bool = False  # the root of that sum is not taken
     unit_rows: bool = False  # rows are normalised to length 1 first
+    centered_rows: bool = False  # before that, each row's mean is subtracted from it
+    great_circle: bool = False  # rows are points of the Earth's surface, measured along it
     # Columns are compared as encoded, without scaling or one-hot coding, and the sum is averaged.
     on_codes: bool = False
     by_equality: bool = False  # any two different values differ by 1
@@ -29,6 +32,16 @@ class MetricType(NamedTuple):
         """Whether distances have a fixed range, whatever the data's units."""
         return self.on_codes or self.unit_rows
 
+    def normalised(self, values: Matrix) -> tuple[Floats, Flags]:
+        """Return the rows as `unit_rows` asks, and which of them have a direction."""
+        if self.centered_rows:
+            # Subtracting a row's least value first makes a constant row exactly 0.
+            halves = np.divide(values, 2, dtype=np.float64)
+            values = unit_rows(halves - np.fmin.reduce(halves, axis=1, keepdims=True))[0]
+            observed = np.maximum((~np.isnan(values)).sum(axis=1, keepdims=True), 1)
+            values -= np.nansum(values, axis=1, keepdims=True) / observed
+        return unit_rows(values)
+
 
 METRICS: dict[MetricName, MetricType] = {
     "euclidean": MetricType(order=2.0),
@@ -37,6 +50,8 @@ METRICS: dict[MetricName, MetricType] = {
     "chebyshev": MetricType(order=np.inf),
     "minkowski": MetricType(),  # the option `r` gives the order
     "cosine": MetricType(order=2.0, squared=True, unit_rows=True),
+    "correlation": MetricType(order=2.0, squared=True, unit_rows=True, centered_rows=True),
+    "haversine": MetricType(order=2.0, great_circle=True),
     "matching": MetricType(on_codes=True, by_equality=True),
     "jaccard": MetricType(on_codes=True, presences=True),
     "gower": MetricType(on_codes=True, by_range=True),

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,9 +20,9 @@ from kentron.algorithms.distances.metric_kernel import (
     fill_distances,
 )
 from kentron.algorithms.distances.metrics import Metric
-from kentron.algorithms.matrix.columns import column_stats
+from kentron.algorithms.distances.sphere import to_arcs
+from kentron.algorithms.matrix.columns import ColumnStats, column_stats
 from kentron.algorithms.matrix.rows import aligned_zeros
-from kentron.algorithms.matrix.scaling import unit_rows
 from kentron.algorithms.runtime.compiler import kernel
 from kentron.algorithms.runtime.execution import parallel_for
 from kentron.algorithms.runtime.simd import LANES
@@ -144,9 +146,16 @@ class _MatrixDistances(Distances):
 class RowSpace(Space):
     def __init__(self, values: Matrix, metric: Metric, queries: Matrix | None = None) -> None:
         """`queries` are further rows, whose distances to `values` come from `from_queries`."""
-        self.values, self.metric, self.count, self._queries = values, metric, len(values), queries
-        type_, width = metric.type, values.shape[1]
-        stats = [column_stats(rows) for rows in (values, queries) if rows is not None]
+        self.values, self.metric, self.count = values, metric, len(values)
+        self._stats = column_stats(values)
+        self._admit(queries)
+
+    def _admit(self, queries: Matrix | None) -> None:
+        """Choose a representation that suits both the rows and the queries."""
+        self._queries, metric = queries, self.metric
+        type_, width = metric.type, self.values.shape[1]
+        stats: list[ColumnStats] = [self._stats]
+        stats += [] if queries is None else [column_stats(queries)]
         low = np.min([part.low for part in stats], axis=0)
         high = np.max([part.high for part in stats], axis=0)
         self._has_missing = any(part.missing.any() for part in stats)
@@ -185,8 +194,18 @@ class RowSpace(Space):
             row_ids = self._row_ids[self.count :], self._row_ids[: self.count]
         return RowDistances(self, self._as_coordinates(self._queries), self.coordinates, row_ids)
 
+    def from_new_rows(self, queries: Matrix) -> Distances:
+        """As `from_queries`, but calls share the work that depends only on this space's rows."""
+        space = copy(self)
+        space._admit(queries)
+        for name in ("coordinates", "panels", "_row_ids"):
+            vars(space).pop(name, None)
+        if (space.packs_bits, space._exponent) == (self.packs_bits, self._exponent):
+            vars(space).update(coordinates=self.coordinates, panels=self.panels)
+        return space.from_queries()
+
     def subset(self, rows: Indices) -> RowSpace:
-        return RowSpace(self.values[rows], self.metric)
+        return RowSpace(self.values.take(rows, axis=0), self.metric)
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -218,7 +237,7 @@ class RowSpace(Space):
         if self._has_missing and self.metric.fill_values is not None:
             values = np.where(np.isnan(values), self.metric.fill_values, values)
         if self.metric.type.unit_rows:
-            values = unit_rows(values)[0]
+            values = self.metric.type.normalised(values)[0]
         return np.ldexp(values, self._exponent) if self._exponent else values
 
 
@@ -229,6 +248,13 @@ class RowDistances(Distances):
         self.queries, self.targets, self.params = queries, targets, space.params
         self.height, self.width, self.cost = len(queries), len(targets), space.cost
         self._space, self.row_ids = space, row_ids
+        self.are_arcs = space.metric.type.great_circle
+
+    def as_chords(self) -> RowDistances:
+        """Return the straight lines under the arcs. They rank alike, and can be indexed."""
+        chords = copy(self)
+        chords.are_arcs = False
+        return chords
 
     @cached_property
     def panels(self) -> NDArray[Any]:
@@ -238,7 +264,8 @@ class RowDistances(Distances):
     @property
     def is_indexable(self) -> bool:
         """Whether `bounds` reproduces these distances, as the neighbour indexes require."""
-        return self.params.kind in (SQUARES, ABSOLUTES, LARGEST) and not self._space.packs_bits
+        is_special = self._space.packs_bits or self.are_arcs
+        return self.params.kind in (SQUARES, ABSOLUTES, LARGEST) and not is_special
 
     def fill(self, start: int, first: int, out: Floats) -> None:
         queries, space = self.queries[start : start + len(out)], self._space
@@ -247,6 +274,8 @@ class RowDistances(Distances):
             mismatch_ratios(queries, self.panels, first, columns, out)
         else:
             fill_distances(queries, self.panels, first, self.params, out)
+        if self.are_arcs:
+            to_arcs(out)
         if self.row_ids:
             rows, others = self.row_ids
             _zero_identical(rows[start:], others[first:], out)
@@ -259,6 +288,13 @@ def _zero_identical(rows: Labels, others: Labels, out: Floats) -> None:
         for other in range(len(line)):
             if others[other] == own:
                 line[other] = 0
+
+
+def straightened(space: Space) -> Space:
+    """Return the space of chords if this one measures arcs, and otherwise the space itself."""
+    if isinstance(space, RowSpace) and space.metric.type.great_circle:
+        return RowSpace(space.values, replace(space.metric, name="euclidean"))
+    return space
 
 
 def squares_between(rows: Floats, others: Floats) -> Floats:
