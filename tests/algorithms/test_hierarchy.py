@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
 from kentron.algorithms.hierarchy import chains, spanning
+from kentron.algorithms.hierarchy.closest_pairs import centroid_linkage
 from kentron.algorithms.hierarchy.genie import genie
 from kentron.algorithms.hierarchy.tree import cut, linkage_matrix
 from tests import naive
@@ -17,6 +18,9 @@ LINKAGES = {
     "ward": chains.ward,
     "average": lambda rows: chains.matrix_linkage(cdist(rows, rows), complete=False),
     "complete": lambda rows: chains.matrix_linkage(cdist(rows, rows), complete=True),
+    "weighted": lambda rows: chains.matrix_linkage(cdist(rows, rows), False, weighted=True),
+    "centroid": lambda rows: centroid_linkage(rows, median=False),
+    "median": lambda rows: centroid_linkage(rows, median=True),
     "single": lambda rows: spanning.spanning_tree(RowSpace(rows, Metric())),
 }
 
@@ -30,10 +34,12 @@ def test_merges_equal_scipys(method, random, count, width, offset):
     )
 
 
+@pytest.mark.parametrize("method", ["ward", "centroid"])
 @pytest.mark.parametrize("width", [1, 3, 16, 17])
-def test_ward_equals_scipys_while_its_centroids_are_repacked(random, width):
+def test_merges_equal_scipys_while_the_centroids_are_repacked(random, method, width):
     rows = random.standard_t(3, size=(1500, width))
-    np.testing.assert_allclose(linkage_matrix(chains.ward(rows)), linkage(rows, "ward"), rtol=1e-9)
+    merges = linkage_matrix(LINKAGES[method](rows))
+    np.testing.assert_allclose(merges, linkage(rows, method), rtol=1e-9)
 
 
 def test_ward_resumes_a_chain_that_is_too_long_for_one_kernel_call():

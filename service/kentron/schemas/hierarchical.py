@@ -6,13 +6,18 @@ from kentron.schemas.fields import Amount, ClusterCount, RowMatrix
 from kentron.schemas.metrics import MetricOptions
 from kentron.schemas.results import ClusteringResult
 
+FROM_CENTROIDS = ("ward", "centroid", "median")  # these linkages need complete Euclidean rows
+
 
 class HierarchicalOptions(MetricOptions):
     k: ClusterCount | None = None
     """With neither this nor `height`: the k with the best silhouette."""
     height: Amount | None = None
     """Merges up to and at this height are made."""
-    linkage: Literal["ward", "single", "complete", "average", "genie"] | None = None
+    linkage: (
+        Literal["ward", "single", "complete", "average", "weighted", "centroid", "median", "genie"]
+        | None
+    ) = None
     """Default: `ward` for Euclidean rows, otherwise `average`."""
 
     def admits(self, name: str) -> bool:
@@ -22,15 +27,16 @@ class HierarchicalOptions(MetricOptions):
     def _check_cut_and_linkage(self) -> Self:
         if self.k and self.height is not None:
             raise ValueError("Give `k` or `height`, not both")
-        if self.linkage == "ward" and (
+        if self.linkage in FROM_CENTROIDS and (
             self.is_matrix or self.r or self.metric not in (None, "euclidean")
         ):
             raise ValueError(
-                "linkage=ward needs rows and the Euclidean metric: use linkage=average"
+                f"linkage={self.linkage} needs rows and the Euclidean metric: use linkage=average"
             )
-        if self.linkage == "ward" and self.missing == "skip":
+        if self.linkage in FROM_CENTROIDS and self.missing == "skip":
             raise ValueError(
-                "linkage=ward cannot skip missing values: use missing=knn, or linkage=average"
+                f"linkage={self.linkage} cannot skip missing values: "
+                "use missing=knn, or linkage=average"
             )
         return self
 

@@ -6,22 +6,28 @@ smallest size. Wide rows would rarely allow that, so their boxes have no coordin
 panels are kept full instead.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from kentron.algorithms.arrays import Floats, Indices
+from kentron.algorithms.arrays import Floats, Indices, Matrix
 from kentron.algorithms.distances.bounds import box_totals, panel_totals
 from kentron.algorithms.distances.metric_kernel import SQUARES
 from kentron.algorithms.distances.spaces import pack_panels
-from kentron.algorithms.matrix.rows import aligned_zeros
+from kentron.algorithms.matrix.columns import origin_and_scales
+from kentron.algorithms.matrix.rows import aligned_zeros, as_rows
 from kentron.algorithms.neighbors.cells import cell_order, set_bounds
 from kentron.algorithms.neighbors.heap import NO_NEIGHBOR
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.simd import LANES, WIDE_LANES
+from kentron.errors import DataError
 
 _MAX_BOX_COLUMNS = 16  # rows with more columns count as wide
+_MAX_EXPONENT = 470  # cells are scaled to 2**470: squares stay finite, and tiny ones stay nonzero
+_MIN_OCCUPANCY = 0.7  # centroids are repacked below this share of slots in use, as scans waste time
+_FEW_CLUSTERS = 200  # so few are scanned too quickly for repacking to pay
 
 
 class Centroids(NamedTuple):
@@ -34,16 +40,25 @@ class Centroids(NamedTuple):
     cluster_at: Indices  # indexed by slot
     query: Floats  # scratch space for one slot's values
 
-    @staticmethod
-    def of_rows(values: Floats) -> Centroids:
-        count = len(values)
-        return _pack(np.c_[np.ones(count), values], np.arange(count), np.empty(count, np.int64))
-
-    def compacted(self) -> Centroids:
-        """Return the centroids repacked without the slots that merges have freed."""
+    def compacted(self, live: int) -> Centroids:
+        """Return the `live` centroids without the slots that merges have freed, if that pays."""
+        if not _FEW_CLUSTERS < live < _MIN_OCCUPANCY * len(self.cluster_at):
+            return self
         panel, lane = np.nonzero(self.panels[:, 0] < np.inf)
         clusters = self.cluster_at[panel * LANES + lane]
         return _pack(self.panels[panel, :, lane], clusters, self.slot_of)
+
+
+def scaled_centroids(values: Matrix) -> tuple[Centroids, int]:
+    """Return a cluster for each row, and the power of 2 by which the rows were multiplied."""
+    origin, _ = origin_and_scales(as_rows(values))
+    with np.errstate(over="ignore"):
+        cells = values - origin
+    if not (largest := np.abs(cells).max()) < 1e300:
+        raise DataError("The values are too large: their differences would overflow float64.")
+    count, exponent = len(values), _MAX_EXPONENT - math.frexp(largest)[1]
+    cells = np.c_[np.ones(count), np.ldexp(cells, exponent, out=cells)]
+    return _pack(cells, np.arange(count), np.empty(count, np.int64)), exponent
 
 
 def _pack(cells: Floats, clusters: Indices, slot_of: Indices) -> Centroids:

@@ -1,31 +1,29 @@
-"""Ward, average and complete linkage by the nearest-neighbour chain (Müllner 2011).
+"""Ward, average, weighted and complete linkage by the nearest-neighbour chain (Müllner 2011).
 
 The chain grows from each cluster to its nearest neighbour until two are mutually nearest, and those
 merge. Ward works on centroids, in linear memory. The others work on the distance matrix. A row of
 it catches up on past merges when it is next read, which avoids slow walks down its columns.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Matrix
-from kentron.algorithms.hierarchy.centroids import Centroids, cheapest_partner, merge_centroids
+from kentron.algorithms.hierarchy.centroids import (
+    Centroids,
+    cheapest_partner,
+    merge_centroids,
+    scaled_centroids,
+)
 from kentron.algorithms.hierarchy.tree import Edges
-from kentron.algorithms.matrix.columns import origin_and_scales
-from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, unsigned
 from kentron.algorithms.runtime.execution import report
 from kentron.algorithms.runtime.simd import WIDE_LANES
-from kentron.errors import DataError
 
 _WORK_BETWEEN_REPORTS = 3e7  # merges × clusters × columns: a fraction of a second
 _MIN_MERGES = 16  # per kernel call, to amortise the cost of the call
-_MAX_EXPONENT = 470  # cells are scaled to 2**470: squares stay finite, and tiny ones stay nonzero
-_MIN_OCCUPANCY = 0.7  # centroids are repacked below this share of slots in use, as scans waste time
-_FEW_CLUSTERS = 200  # so few are scanned too quickly for repacking to pay
 
 
 class _Chain(NamedTuple):
@@ -41,6 +39,7 @@ class _LazyMatrix(NamedTuple):
     merges_applied: Indices  # how many merges each row of `distances` reflects
     kept_share: Floats  # for each merge, the fraction of its rows that the kept cluster had
     complete: bool
+    weighted: bool = False  # the two parts of a cluster count equally, whatever their sizes
 
 
 _NO_PANELS, _NO_SLOTS = np.empty((0, 0, 0)), np.empty(0, np.int64)
@@ -49,22 +48,16 @@ _NO_MATRIX = _LazyMatrix(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), c
 
 
 def ward(values: Matrix) -> Edges:
-    origin, _ = origin_and_scales(as_rows(values))
-    with np.errstate(over="ignore"):
-        cells = values - origin
-    if not (largest := np.abs(cells).max()) < 1e300:
-        raise DataError("The values are too large: their differences would overflow float64.")
-    exponent = _MAX_EXPONENT - math.frexp(largest)[1]
-    centroids = Centroids.of_rows(np.ldexp(cells, exponent, out=cells))
+    centroids, exponent = scaled_centroids(values)
     edges = _agglomerate(len(values), values.shape[1], centroids, _NO_MATRIX)
     return Edges(edges.rows, np.ldexp(np.sqrt(2 * edges.heights), -exponent))
 
 
-def matrix_linkage(distances: Floats, complete: bool) -> Edges:
-    """Run average or complete linkage, overwriting `distances`."""
+def matrix_linkage(distances: Floats, complete: bool, weighted: bool = False) -> Edges:
+    """Run average, weighted or complete linkage, overwriting `distances`."""
     count = len(distances)
     np.fill_diagonal(distances, np.inf)
-    matrix = _LazyMatrix(distances, np.zeros(count, np.int64), np.empty(count), complete)
+    matrix = _LazyMatrix(distances, np.zeros(count, np.int64), np.empty(count), complete, weighted)
     return _agglomerate(count, 8, _NO_CENTROIDS, matrix)  # the width only paces progress reports
 
 
@@ -78,8 +71,7 @@ def _agglomerate(count: int, width: int, centroids: Centroids, matrix: _LazyMatr
         counts=np.zeros(2, np.int64),
     )
     while (live := count - chain.counts[1]) > 1:
-        if live > _FEW_CLUSTERS and live < _MIN_OCCUPANCY * len(centroids.cluster_at):
-            centroids = centroids.compacted()
+        centroids = centroids.compacted(live)
         steps = int(min(_WORK_BETWEEN_REPORTS // (live * width), live // 8)) + _MIN_MERGES
         last = min(chain.counts[1] + steps, count - 1)
         while chain.counts[1] < last:  # a merge takes 3 searches on average, but may take many
@@ -118,7 +110,7 @@ def _extend_chain(
             live = len(edges.heights) - merges
             merge_centroids(centroids, kept, absorbed, share, chain.sizes[kept], live)
         else:
-            _merge_rows(matrix, edges, kept, absorbed, share, merges)
+            _merge_rows(matrix, edges, kept, absorbed, 0.5 if matrix.weighted else share, merges)
         chain.linked[kept] = chain.linked[absorbed] = False
         depth, merges = depth - 2, merges + 1
     chain.counts[0], chain.counts[1] = depth, merges
