@@ -50,7 +50,7 @@ def clusters_under(merges: Floats, is_cluster: Flags) -> Labels:
 
 
 @inlined
-def find_root(parents: Indices, node: int) -> int:
+def find_root(parents: Indices | Labels, node: int) -> int:
     """Return a node's root in a union-find forest, halving its path on the way."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]

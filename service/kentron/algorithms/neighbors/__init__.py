@@ -9,6 +9,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats, Indices
 from kentron.algorithms.distances.metric_kernel import SQUARES
 from kentron.algorithms.distances.spaces import Distances, RowDistances
+from kentron.algorithms.distances.sphere import to_arcs
 from kentron.algorithms.neighbors import heap as heaps
 from kentron.algorithms.neighbors.heap import NO_NEIGHBOR, Heap, empty_heap, heap_work
 from kentron.algorithms.neighbors.kd_tree import KdTree
@@ -32,6 +33,9 @@ def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tupl
     The nearest comes first, and ties go to the lower index. If too few distances are defined, the
     remaining entries are NO_NEIGHBOR, at infinity.
     """
+    if isinstance(distances, RowDistances) and distances.are_arcs:
+        neighbors, chords = nearest_neighbors(distances.as_chords(), count, skip_self)
+        return neighbors, to_arcs(chords)
     if index := best_index(distances, count):
         queries = np.arange(distances.height)
         groups = queries if skip_self else np.full(distances.height, NO_NEIGHBOR)
@@ -48,10 +52,13 @@ def nearest_neighbors(distances: Distances, count: int, skip_self: bool) -> tupl
     return neighbors, dists
 
 
-def best_index(distances: Distances, count: int, searches: float = 1) -> Index | None:
+def best_index(
+    distances: Distances, count: int, searches: float = 1, is_sorted: bool = False
+) -> Index | None:
     """Return the fastest index for `count` neighbours, or None if brute force is as fast.
 
-    An index must search so many times for each query where brute force makes one pass.
+    An index must search so many times for each query where brute force makes one pass. `is_sorted`
+    says that the targets are already in the order of a k-d tree.
     """
     if not isinstance(distances, RowDistances) or not distances.is_indexable:
         return None
@@ -62,7 +69,7 @@ def best_index(distances: Distances, count: int, searches: float = 1) -> Index |
     if distances.params.kind != SQUARES or not distances.params.plain:
         screening = np.inf
     if distances.targets.shape[1] <= _MAX_TREE_COLUMNS:
-        tree = KdTree(distances)
+        tree = KdTree(distances, is_sorted)
         if _trial_work(tree, count) < min(brute_force, screening):
             return tree
     if screening < brute_force and _trial_work(screen := Screen(distances), count) < brute_force:

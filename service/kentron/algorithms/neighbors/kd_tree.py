@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, RowList
-from kentron.algorithms.distances.bounds import Box, box_bounds, total_bound
+from kentron.algorithms.distances.bounds import Box, box_bounds, box_totals, total_bound
 from kentron.algorithms.distances.metric_kernel import as_distance
 from kentron.algorithms.distances.spaces import RowDistances, pack_panels
 from kentron.algorithms.matrix.rows import aligned_zeros
@@ -31,7 +31,7 @@ _ALL_WIDE_LANES = (1 << WIDE_LANES) - 1
 _WEIGHED_COLUMN_WORK = 6  # cycles per column of a visit: it takes about twice the plain operations
 
 
-class _Nodes(NamedTuple):
+class Nodes(NamedTuple):
     """Box b is lane b % 16 of node b // 16. The leaves' boxes come first, and the root is last."""
 
     lows: Floats  # (nodes, columns, 16): these three are the fields of `Box`
@@ -40,6 +40,7 @@ class _Nodes(NamedTuple):
     min_rows: Labels  # (nodes, 16): the lowest row index in the box, for breaking ties
     children: Labels  # (nodes, 16): a panel for a leaf, otherwise a node; -1 for an unused lane
     groups: Labels  # (nodes, 16): the group of all the rows in the box, or _MIXED
+    floors: Floats  # (nodes, 16): the lowest of their `Targets.floors`
 
 
 class QueryBatch(NamedTuple):
@@ -56,30 +57,44 @@ class QueryBatch(NamedTuple):
 
 
 class KdTree:
-    def __init__(self, distances: RowDistances) -> None:
+    def __init__(self, distances: RowDistances, is_sorted: bool = False) -> None:
+        """`is_sorted` keeps the targets' order, which should be that of `stratified_order`."""
         self.distances, self.work = distances, 0.0
-        self._order = stratified_order(distances.targets, distances.params)
-        self._panels = pack_panels(distances.targets.take(self._order, axis=0))
-        self._indices = pad_to_panels(self._order, self._order[-1])
-        children = _children(len(self._panels))
-        lows, highs, missing = aligned_zeros(
-            (3, len(children), *self._panels.shape[1:]), np.float64
-        )
-        self._nodes = _Nodes(lows, highs, missing, np.zeros_like(children), children, children)
-        _compute_boxes(self._panels, self._indices, self._nodes)
-        self.query_order = self._order
+        if is_sorted:
+            order, panels = np.arange(distances.width), distances.panels
+        else:
+            order = stratified_order(distances.targets, distances.params)
+            panels = pack_panels(distances.targets.take(order, axis=0))
+        indices, children = pad_to_panels(order, order[-1]), _children(len(panels))
+        self._targets = Targets(panels, indices, indices)
+        if distances.row_ids:
+            self._targets = self._targets._replace(ids=distances.row_ids[1].take(indices))
+        lows, highs, missing = aligned_zeros((3, len(children), *panels.shape[1:]), np.float64)
+        min_rows, floors = np.zeros_like(children), np.zeros(children.shape)
+        self.nodes = Nodes(lows, highs, missing, min_rows, children, children, floors)
+        _compute_boxes(panels, indices, self.nodes)
+        self.query_order = order
         if distances.queries is not distances.targets:
             self.query_order = stratified_order(distances.queries, distances.params)
+
+    def set_floors(self, floors: Floats) -> None:
+        """From now on, no distance to a target counts as less than its floor."""
+        level = floors.take(self._targets.indices)
+        self._targets, first = self._targets._replace(floors=level), 0
+        while first < len(self.nodes.floors):
+            lowest, nodes = level.min(axis=1), -(-len(level) // LANES)
+            level = self.nodes.floors[first : first + nodes]
+            level[:] = np.inf
+            level.reshape(-1)[: len(lowest)] = lowest
+            first += nodes
 
     def run(self, search: Search, positions: Indices, groups: Labels) -> float:
         """Answer the queries at the ascending `positions` in `query_order`, given the targets'
         `groups`. Return the estimated cycles per query.
         """
-        targets = Targets(self._panels, self._indices, groups.take(self._indices))
-        if row_ids := self.distances.row_ids:
-            targets = targets._replace(ids=row_ids[1].take(self._indices))
-        nodes = self._nodes._replace(groups=np.empty_like(self._nodes.children))
-        _mark_groups(targets, nodes)
+        targets = self._targets._replace(groups=np.empty_like(self._targets.indices))
+        nodes = self.nodes._replace(groups=np.empty_like(self.nodes.children))
+        _mark_groups(groups, targets, nodes)
         count, width, visits = len(search.dists[0]), len(search.queries[0]), list[int]()
 
         def run_range(start: int, stop: int) -> None:
@@ -108,7 +123,7 @@ def _children(leaves: int) -> Labels:
 
 
 @kernel
-def _compute_boxes(panels: Floats, indices: Labels, nodes: _Nodes) -> None:
+def _compute_boxes(panels: Floats, indices: Labels, nodes: Nodes) -> None:
     for box in range(nodes.children.size):
         node, lane = divmod(box, LANES)
         child, is_leaf = nodes.children[node, lane], box < len(panels)
@@ -117,7 +132,7 @@ def _compute_boxes(panels: Floats, indices: Labels, nodes: _Nodes) -> None:
             nodes.min_rows[node, lane] = np.iinfo(np.int32).max
             continue
         lows, highs = (panels, panels) if is_leaf else (nodes.lows, nodes.highs)
-        low, high, missing = _box_at(nodes, node, lane)
+        low, high, missing = box_at(nodes, node, lane)
         set_bounds(lows[child], highs[child], low, high)
         for column in range(len(low)):
             for half in (0, WIDE_LANES):
@@ -133,13 +148,45 @@ def _compute_boxes(panels: Floats, indices: Labels, nodes: _Nodes) -> None:
 
 
 @inlined
-def _box_at(nodes: _Nodes, node: int, lane: int) -> Box:
+def box_at(nodes: Nodes, node: int, lane: int) -> Box:
     return Box(nodes.lows[node, :, lane], nodes.highs[node, :, lane], nodes.missing[node, :, lane])
 
 
+@inlined
+def leaves_near(
+    nodes: Nodes, leaves: int, leaf: int, kind: int, limit: float, near: Indices
+) -> int:
+    """List the leaves whose plain total from the box of `leaf` is at most `limit`. Return how many
+    there are, or -1 if `near` is too short.
+    """
+    box, stack = box_at(nodes, leaf // LANES, leaf % LANES), simd.scratch(_PATH_BOXES, np.uint32)
+    stack[0], depth, count = len(nodes.lows) - 1, 1, 0
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        left, right = box_totals(box.low, box.high, nodes.lows[node], nodes.highs[node], kind)
+        lanes = simd.bits(left <= limit) | simd.bits(right <= limit) << WIDE_LANES
+        while lanes:
+            child = nodes.children[node, simd.lowest_bit(lanes)]
+            lanes &= lanes - 1
+            if node * LANES >= leaves:
+                stack[depth], depth = child, depth + 1
+            elif count == len(near):
+                return -1
+            else:
+                near[count], count = child, count + 1
+    return count
+
+
 @kernel
-def _mark_groups(targets: Targets, nodes: _Nodes) -> None:
+def _mark_groups(row_groups: Labels, targets: Targets, nodes: Nodes) -> None:
     """Set each box's group. An unused lane repeats the group before it, so it mixes nothing."""
+    for panel in range(len(targets.panels)):
+        simd.store(
+            targets.groups,
+            (panel, 0),
+            simd.gather(row_groups, simd.load(targets.indices, (panel, 0))),
+        )
     group = _MIXED
     for box in range(nodes.children.size):
         node, lane = divmod(box, LANES)
@@ -158,22 +205,21 @@ def _search_batches(
     order: Indices,
     positions: Indices,
     targets: Targets,
-    nodes: _Nodes,
+    nodes: Nodes,
     batch: QueryBatch,
 ) -> int:
     """Return the number of box and leaf visits, as a measure of the work done."""
     visits = size = 0
     for i in range(len(positions)):
         batch.rows[size] = row = order[unsigned(positions[i])]
-        simd.prefetch(search.neighbors, (row, 0))
-        simd.prefetch(search.dists, (row, 0))
+        simd.prefetch(search.neighbors, (row - search.first, 0))
+        simd.prefetch(search.dists, (row - search.first, 0))
         size += 1
         if i + 1 == len(positions) or positions[i + 1] // LANES != positions[i] // LANES:
             group = _load_batch(search, batch, size)
             visits += _descend(search, targets, nodes, batch, group)
             for query in range(size):
-                row, heap = batch.rows[query], heap_at(batch.heaps, query)
-                heaps.drain(heap, search.neighbors[row], search.dists[row])
+                searching.write_answer(search, batch.rows[query], heap_at(batch.heaps, query))
             size = 0
     return visits
 
@@ -200,7 +246,7 @@ def _load_batch(search: Search, batch: QueryBatch, size: int) -> int:
 
 
 @inlined
-def _descend(search: Search, targets: Targets, nodes: _Nodes, batch: QueryBatch, group: int) -> int:
+def _descend(search: Search, targets: Targets, nodes: Nodes, batch: QueryBatch, group: int) -> int:
     """Search depth first. Each level has a node in `path`, and a mask of its `pending` boxes."""
     path, pending = simd.scratch(_MAX_DEPTH, np.uint32), simd.scratch(_MAX_DEPTH, np.int64)
     bounds, totals = simd.scratch(_PATH_BOXES, np.float64), simd.scratch(LANES, np.float64)
@@ -255,14 +301,15 @@ def _nearest_box(bounds: Floats, min_rows: Labels, pending: int, limit: float) -
 
 
 @inlined
-def _active_queries(search: Search, batch: QueryBatch, nodes: _Nodes, node: int, lane: int) -> int:
+def _active_queries(search: Search, batch: QueryBatch, nodes: Nodes, node: int, lane: int) -> int:
     """Return a bit mask of the queries that may find a neighbour in the box."""
-    box, points = _box_at(nodes, node, unsigned(lane)), Box(batch.panel, batch.panel, batch.missing)
+    box, points = box_at(nodes, node, unsigned(lane)), Box(batch.panel, batch.panel, batch.missing)
     left, right = box_bounds(box, points, search.params)
-    min_row, queries = nodes.min_rows[node, unsigned(lane)], 0
+    min_row, floor = nodes.min_rows[node, unsigned(lane)], nodes.floors[node, unsigned(lane)]
+    queries = 0
     for half, totals in ((0, left), (WIDE_LANES, right)):
         dists, rows = simd.load(batch.worst_dists, half), simd.load(batch.worst_rows, half)
-        box_dists = as_distance(totals, search.params)
+        box_dists = simd.maximum(as_distance(totals, search.params), floor)
         queries |= simd.bits(ranks_after(dists, rows, box_dists, min_row)) << half
     other_group: int = simd.bits(simd.load(batch.groups, 0) != nodes.groups[node, unsigned(lane)])
     return queries & other_group

@@ -8,7 +8,7 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.bounds import panel_totals, total_bound, weighed_panel_totals
 from kentron.algorithms.distances.metric_kernel import KernelParams, as_distance
 from kentron.algorithms.distances.spaces import RowDistances
-from kentron.algorithms.neighbors.heap import Heap, push
+from kentron.algorithms.neighbors.heap import Heap, drain, push
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, signed, unsigned
 from kentron.algorithms.runtime.simd import LANES, WIDE_LANES, Vector
@@ -24,6 +24,7 @@ class Search(NamedTuple):
     limits: Floats  # (groups,), or empty for no limits
     neighbors: Indices  # (queries, count): the output, with `dists`
     dists: Floats
+    first: int = 0  # the query whose answer is row 0 of the output
 
 
 class Targets(NamedTuple):
@@ -33,10 +34,14 @@ class Targets(NamedTuple):
     indices: Labels  # (panels, 16): the row in each lane
     groups: Labels
     ids: Labels = np.empty((0, LANES), np.int32)  # see `Search.ids`
+    floors: Floats = np.empty((0, LANES))  # no distance to a row counts as less; empty for none
 
 
-def empty_search(distances: RowDistances, count: int, groups: Labels) -> Search:
-    shape = distances.height, count
+def empty_search(
+    distances: RowDistances, count: int, groups: Labels, height: int | None = None
+) -> Search:
+    """The output has room for `height` consecutive queries, by default for all."""
+    shape = height or distances.height, count
     found = np.empty(shape, np.int64), np.empty(shape)
     ids = distances.row_ids[0] if distances.row_ids else np.empty(0, np.int32)
     return Search(distances.queries, ids, distances.params, groups, np.empty(0), *found)
@@ -46,6 +51,12 @@ def pad_to_panels(values: Indices | Labels, padding: int = 0, lanes: int = LANES
     padded = np.full(-(-len(values) // lanes) * lanes, padding, np.int32)
     padded[: len(values)] = values
     return padded.reshape(-1, LANES)
+
+
+@inlined
+def write_answer(search: Search, row: int, heap: Heap) -> None:
+    slot = unsigned(row - search.first)
+    drain(heap, search.neighbors[slot], search.dists[slot])
 
 
 @inlined
@@ -64,7 +75,12 @@ def scan_panel(
     simd.store(totals, WIDE_LANES, right)
     other_group = simd.bits(simd.load(targets.groups, (panel, 0)) != search.groups[row])
     lanes = other_group & lanes_below(left, right, total_bound(heap.dists[0], params))
-    if heap.size == 1 and lanes:  # only the nearest row, and any that tie with it, can stay
+    has_floors = len(targets.floors) > 0
+    if has_floors:
+        low = simd.bits(simd.load(targets.floors, (panel, 0)) <= heap.dists[0])
+        high = simd.bits(simd.load(targets.floors, (panel, WIDE_LANES)) <= heap.dists[0])
+        lanes &= low | high << WIDE_LANES
+    elif heap.size == 1 and lanes:  # only the nearest row, and any that tie with it, can stay
         nearest = as_distance(masked_minimum(left, right, lanes), params)
         lanes &= lanes_below(left, right, total_bound(nearest, params))
     if heap.dists[0] == 0:  # the heap is full of duplicates, so only a lower index can enter
@@ -72,7 +88,9 @@ def scan_panel(
     while lanes:
         lane = unsigned(simd.lowest_bit(lanes))
         lanes &= lanes - 1
-        push(heap, signed(targets.indices[panel, lane]), as_distance(totals[lane], params))
+        floor = targets.floors[panel, lane] if has_floors else 0.0
+        dist = max(as_distance(totals[lane], params), floor)
+        push(heap, signed(targets.indices[panel, lane]), dist)
 
 
 @inlined
