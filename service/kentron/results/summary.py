@@ -26,7 +26,10 @@ _INHERITED = {"types", "column_weights", "impute_neighbors", "transform", "compo
 
 
 class Clustering(NamedTuple):
-    """What a method found. Per-row arrays omit the rows that were dropped. No cluster is empty."""
+    """What a method found. Per-row arrays omit the rows that were dropped. No cluster is empty.
+
+    Noise has the label -1. A method that finds noise gives `typical`, and may find no cluster.
+    """
 
     labels: Labels | None  # None: each partition labels its own rows with the assigner
     distances: Floats | None  # from each row to its cluster; None if `labels` is None
@@ -50,6 +53,8 @@ def summarize[Result: ClusteringResult](
     assert assigner is not None
     answers = prepared.map(_summarize_partition, clustering, len(centers), replay=True)
     arrays = prepared.source.join([stored for stored, _ in answers])
+    if not len(centers):
+        return _summarize_noise(prepared, assigner, arrays, schema, extra)
     stats = reduce(merged_cluster_stats, (stats for _, stats in answers if stats))
     *_, typical_rows, typical_names = zip(*stats.typical, strict=True)
     result = schema(
@@ -85,12 +90,39 @@ def _summarize_partition(
         assert clustering.assigner is not None
         labels, distances = assign(clustering.assigner, rows.values)
         keep_sorted(partition, [distances])  # for `_unusual_threshold`
-    stats = None
-    if len(labels):
-        known = clustering.typical, clustering.means
-        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known)
     arrays = rows.assignments(labels, distances)
+    stats, typical = None, clustering.typical
+    if typical is not None and labels.min(initial=0) < 0:  # noise describes no cluster
+        members = np.flatnonzero(labels >= 0)
+        rows, labels, distances = rows.subset(members), labels[members], distances[members]
+        typical = members.searchsorted(typical)
+    if len(labels):
+        known = typical, clustering.means
+        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known)
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
+
+
+def _summarize_noise[Result: ClusteringResult](
+    prepared: Prepared,
+    assigner: Assigner,
+    arrays: dict[str, Any],
+    schema: type[Result],
+    extra: dict[str, Any],
+) -> Output[Result]:
+    """For a clustering that has no cluster."""
+    result = schema(
+        columns=prepared.resolved["columns"],
+        ignored=prepared.ignored,
+        notices=prepared.notices,
+        row_names=arrays.get("row_names"),
+        k=0,
+        labels=arrays["labels"],
+        sizes=np.empty(0, np.int64),
+        profile=[],
+        **extra,
+    )
+    model = Model(prepared.preprocessor, assigner, 0.0, _inherited_options(prepared), [])
+    return Output(result, prepared.resolved, model, arrays["distances"])
 
 
 def _unusual_threshold(prepared: Prepared, clustering: Clustering, stats: ClusterStats) -> float:
@@ -120,7 +152,8 @@ def _summarize_proximity_input[Result: ClusteringResult](
 ) -> Output[Result]:
     assert clustering.labels is not None
     assert clustering.typical is not None
-    sizes, typical = np.bincount(clustering.labels), clustering.typical.tolist()
+    sizes = np.bincount(clustering.labels[clustering.labels >= 0])
+    typical = clustering.typical.tolist()
     k, typical_names = len(typical), prepared.names and [prepared.names[row] for row in typical]
     result = schema(
         columns=[],
