@@ -10,7 +10,7 @@ from kentron.estimators.base import Clusterer, total
 _ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
 
 
-class _MetricClusterer(Clusterer):
+class MetricClusterer(Clusterer):
     metric: str
     p: float | None  # Minkowski's order
 
@@ -24,7 +24,7 @@ class _MetricClusterer(Clusterer):
         return {"metric": _ALIASES.get(self.metric, self.metric), "r": order}
 
 
-class KMedoids(_MetricClusterer):
+class KMedoids(MetricClusterer):
     """k-medoids by FasterPAM. Fitting adds `medoid_indices_` and `inertia_`."""
 
     def __init__(
@@ -53,7 +53,7 @@ class KMedoids(_MetricClusterer):
         return -total(self._assign(X).distances, sample_weight)
 
 
-class AgglomerativeClustering(_MetricClusterer):
+class AgglomerativeClustering(MetricClusterer):
     """Hierarchical clustering, cut at `n_clusters`, below `distance_threshold`, or by silhouette.
 
     `linkage` is by default Ward's for Euclidean rows, and otherwise average. Fitting adds
@@ -86,7 +86,7 @@ class AgglomerativeClustering(_MetricClusterer):
         return self
 
 
-class SpectralClustering(_MetricClusterer):
+class SpectralClustering(MetricClusterer):
     """Spectral clustering on a nearest-neighbour graph. Fitting adds `eigenvalues_`.
 
     With affinity="precomputed", `X` holds similarities; with metric="precomputed", distances.

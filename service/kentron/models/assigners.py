@@ -1,9 +1,12 @@
 """Assigners: the part of a model that labels prepared rows."""
 
+from functools import cached_property
+
 import msgspec
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.density.regions import NOISE
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.hierarchy.bayesian import likeliest_clusters
@@ -30,7 +33,7 @@ class NearestCenter(msgspec.Struct):
         return np.divide(squares, 2, out=squares) if self.cosine else np.sqrt(squares, out=squares)
 
 
-class NearestRow(msgspec.Struct):
+class NearestRow(msgspec.Struct, dict=True):
     """A new row takes the label of the nearest of `rows`: the medoids, or all training rows."""
 
     rows: Matrix
@@ -38,9 +41,23 @@ class NearestRow(msgspec.Struct):
     metric: Metric
 
     def assign(self, values: Matrix) -> tuple[Labels, Floats]:
-        distances = RowSpace(self.rows, self.metric, values).from_queries()
-        nearest, lengths = nearest_neighbors(distances, 1, skip_self=False)
+        nearest, lengths = nearest_neighbors(self._space.from_new_rows(values), 1, skip_self=False)
         return self.labels[nearest[:, 0]], lengths[:, 0]
+
+    @cached_property
+    def _space(self) -> RowSpace:
+        return RowSpace(self.rows, self.metric)
+
+
+class WithinReach(NearestRow):
+    """As `NearestRow`, but a row beyond its cluster's reach is noise. So may `rows` be."""
+
+    reaches: Floats  # (k,)
+
+    def assign(self, values: Matrix) -> tuple[Labels, Floats]:
+        labels, lengths = super().assign(values)
+        labels[lengths > np.append(self.reaches, np.inf)[labels]] = NOISE
+        return labels, lengths
 
 
 class HighestPosterior(msgspec.Struct):
@@ -73,7 +90,7 @@ class HighestPredictive(msgspec.Struct):
         return likeliest_clusters(rows.clip(low, high), self.clusters, self.prior)
 
 
-Assigner = NearestCenter | NearestRow | HighestPosterior | HighestPredictive
+Assigner = NearestCenter | NearestRow | WithinReach | HighestPosterior | HighestPredictive
 
 
 def assign(assigner: Assigner, values: Matrix) -> tuple[Labels, Floats]:

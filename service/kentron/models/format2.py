@@ -47,6 +47,13 @@ class Mapping(Struct):
     ordinary: Array | None = None
 
 
+class WithinReach(Struct, tag=True):
+    rows: Array
+    labels: Array
+    metric: format1.Metric
+    reaches: Array
+
+
 class Model(Struct):
     mapping: Mapping
     rule: (
@@ -54,6 +61,7 @@ class Model(Struct):
         | format1.NearestRow
         | format1.HighestPosterior
         | format1.HighestPredictive
+        | WithinReach
     )
     usual_distance: float
     options: dict[str, Any]

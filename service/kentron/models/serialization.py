@@ -37,6 +37,7 @@ STORED_AS: dict[type, type[msgspec.Struct]] = {
     Prior: format1.Prior,
     assigners.NearestCenter: format1.NearestCenter,
     assigners.NearestRow: format1.NearestRow,
+    assigners.WithinReach: format2.WithinReach,
     assigners.HighestPosterior: format1.HighestPosterior,
     assigners.HighestPredictive: format1.HighestPredictive,
 }

@@ -1,0 +1,1 @@
+"""Clusters as regions of high density, with the other rows as noise: HDBSCAN and DBSCAN."""
