@@ -8,7 +8,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
-from kentron.report.scene import PALETTE
+from kentron.report.scene import NOISE_COLOUR, PALETTE
 from kentron.schemas.registry import TASKS
 from tests.report.svg import read_axes
 
@@ -28,6 +28,12 @@ JOBS = {
     "mixed": ("hierarchical", {"data": TABLE, "metric": "gower"}),
     "condensed input": ("kmedoids", {"data": [1, 7, 8, 6, 9, 2], "input": "dissimilarity", "k": 2}),
     "condensed output": ("proximity", {"data": TABLE, "form": "condensed"}),
+    "only noise": ("density", {"data": TABLE, "eps": 0.001}),
+    "noise in one column": (
+        "density",
+        {"data": [1, 1, 2, 2, 50, None], "eps": 1, "min_samples": 2},
+    ),
+    "noise in a matrix": ("density", {"data": [1, 7, 8], "input": "dissimilarity", "eps": 2}),
     "no pairs": ("proximity", {"data": [[1, 2]], "form": "condensed"}),
 }
 
@@ -54,6 +60,20 @@ def test_the_scatter_plot_shows_each_row_in_the_colour_of_its_cluster(server, km
     points, colours = axes.points()
     np.testing.assert_allclose(points, ROWS, atol=1e-4)
     assert colours == colours_of(kmeans_job["result"]["labels"])
+
+
+def test_noise_is_grey_and_is_told_apart_from_a_row_left_out(server):
+    job = server.job("density", data=[[None, None], [30, 30], *ROWS.tolist()], eps=3)
+    (axes,) = plot_of(server, job, "clusters")
+    points, colours = axes.points()
+    np.testing.assert_allclose(points, [[30, 30], *ROWS], atol=1e-4)
+    assert colours == [NOISE_COLOUR.lower(), *colours_of(job["result"]["labels"][2:])]
+    header, *rows = server.http.get(f"{job['links']['self']}/table.csv").text.splitlines()
+    assert header.endswith("cluster,distance,strength,outlier_score,noise")
+    assert [row.split(",")[-1] for row in rows[:3]] == ["", "true", "false"]
+    page = server.http.get(job["links"]["report"]).text
+    assert "3 clusters in 22 rows" in page
+    assert "left out 1" in page
 
 
 def test_places_are_drawn_as_on_a_map_without_a_seam(server):

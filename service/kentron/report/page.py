@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from kentron.report.drawing import draw
-from kentron.report.scene import Scene
+from kentron.report.scene import NOISE_COLOUR, Scene
 from kentron.schemas.plots import PlotName
 from kentron.schemas.registry import TASKS
 
@@ -41,6 +41,7 @@ def render_page(scene: Scene, plots: list[PlotName], centers: list[list[Any]] | 
         scene=scene,
         result=result,
         centers=centers,
+        noise_colour=NOISE_COLOUR,
         scores={title: result[name] for name, title in _SCORE_TITLES.items() if name in result},
         plots={name: base64.b64encode(draw(scene, name, "svg")).decode() for name in plots},
     )

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.silhouette import silhouettes
-from kentron.errors import printable
-from kentron.report.scene import PALETTE, Scene
+from kentron.errors import counted, printable
+from kentron.report.scene import NOISE_COLOUR, PALETTE, Scene
 
 HEAT_MAP_ROWS = 400  # leaves each row of the heat map about two pixels
 _MAX_NUMBERED = 120  # clusters; more badges would hide the points
@@ -65,17 +65,20 @@ def elbow(figure: Figure, scene: Scene) -> None:
 
 def clusters(figure: Figure, scene: Scene) -> None:
     axes, view = figure.subplots(), scene.view
-    axes.set_title(f"{scene.k} cluster{'s' * (scene.k > 1)}{scene.sample_note(len(view))}")
+    shown, noise = len(view) + len(scene.noise), ", and noise in grey" * bool(len(scene.noise))
+    axes.set_title(f"{counted(scene.k, 'cluster')}{noise}{scene.sample_note(shown)}")
     axes.set_xlabel(_column_caption(scene.axes[0], 70))
     if view.shape[1] == 1:
         _histogram(axes, scene)
         return
     axes.set_ylabel(_column_caption(scene.axes[1], 70))
-    size = float(np.clip(6000 / len(view), 3, 36))  # in points²: markers shrink as rows are added
-    colours = to_rgba_array(scene.colours, alpha=0.8)[scene.labels]
-    axes.scatter(view[:, 0], view[:, 1], size, colours, linewidths=0, rasterized=len(view) > 1000)
-    if scene.names and len(view) <= _MAX_NAMED:
-        for name, (x, y) in zip(scene.names, view, strict=True):
+    size = float(np.clip(6000 / shown, 3, 36))  # in points²: markers shrink as rows are added
+    view = np.vstack([scene.noise, view])  # noise is drawn first, so that it hides no cluster
+    labels = np.r_[np.full(len(scene.noise), -1), scene.labels]
+    colours = to_rgba_array([*scene.colours, NOISE_COLOUR], alpha=0.8)[labels]
+    axes.scatter(view[:, 0], view[:, 1], size, colours, linewidths=0, rasterized=shown > 1000)
+    if (names := [*(scene.noise_names or ()), *(scene.names or ())]) and shown <= _MAX_NAMED:
+        for name, (x, y) in zip(names, view, strict=True):
             caption = truncate(name, 20)
             axes.annotate(caption, (x, y), (4, 3), textcoords="offset points", fontsize=7)
     if scene.k <= _MAX_NUMBERED:
@@ -87,14 +90,15 @@ def clusters(figure: Figure, scene: Scene) -> None:
 
 def _histogram(axes: Axes, scene: Scene) -> None:
     """Draw data of one column as a histogram, stacked by cluster."""
-    values = scene.view[:, 0]
+    values = np.r_[scene.view[:, 0], scene.noise[:, 0]]
+    labels, colours = np.r_[scene.labels, np.full(len(scene.noise), -1)], scene.colours
     is_constant = np.ptp(values) <= 1e-13 * np.abs(values).max()  # up to rounding error
     pad = 0.5 * max(abs(values[0]), 1) if is_constant else 0
     bins = int(np.clip(len(values) ** 0.5 * 2, 12, 120))  # twice the square-root rule
     edges, baseline = np.linspace(values.min() - pad, values.max() + pad, bins), np.zeros(bins - 1)
-    for cluster in np.unique(scene.labels)[:_MAX_BANDS]:
-        counts = np.histogram(values[scene.labels == cluster], edges)[0] + baseline
-        _add_steps(axes, counts, edges, baseline, scene.colours[cluster])
+    for cluster in np.unique(labels)[:_MAX_BANDS]:
+        counts = np.histogram(values[labels == cluster], edges)[0] + baseline
+        _add_steps(axes, counts, edges, baseline, NOISE_COLOUR if cluster < 0 else colours[cluster])
         baseline = counts
     axes.update_datalim([(edges[0], 0), (edges[-1], baseline.max())])
     axes.autoscale_view()

@@ -11,6 +11,7 @@ from kentron.algorithms.distances.spaces import Space
 
 # Okabe and Ito's colours stay distinguishable under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")
+NOISE_COLOUR = "#BBBBBB"
 
 
 class Tree(NamedTuple):
@@ -25,7 +26,7 @@ class Scene:
     task: str
     result: dict[str, Any]
     options: dict[str, Any]
-    population: int = 0  # how many rows were clustered; the sample has n of them
+    population: int = 0  # how many rows were used; the sample has n of those in clusters
     labels: Labels = field(default_factory=lambda: np.empty(0, np.int32))  # (n,)
     space: Space | None = None  # the distances between the sampled rows
     names: list[str] | None = None  # (n,)
@@ -34,6 +35,8 @@ class Scene:
     centers: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (k, 1 or 2), like `view`
     breaks: Floats | None = None  # (k + 1,) the clusters' bounds, if the data has one column
     z_scores: dict[str, Floats] = field(default_factory=dict)  # (k,) z-scores for each column
+    noise: Floats = field(default_factory=lambda: np.empty((0, 2)))  # like `view`, for noise
+    noise_names: list[str] | None = None
     tree: Tree | None = None
     matrix: Floats | None = None  # a sample of the matrix that a proximity job computed
 
@@ -44,16 +47,17 @@ class Scene:
     @cached_property
     def colours(self) -> list[str]:
         """Each cluster's colour. Once the palette runs out, the one used farthest away repeats."""
-        chosen = list(range(min(self.k, len(PALETTE))))
+        palette = PALETTE[:-1] if "noise" in self.result else PALETTE  # grey then means noise
+        chosen = list(range(min(self.k, len(palette))))
         centers = self.centers
         if self.k:
             centers = np.nan_to_num(centers / (np.ptp(self.view, axis=0) + 1e-300))
         for cluster in range(len(chosen), self.k):
-            nearest = np.full(len(PALETTE), np.inf)
+            nearest = np.full(len(palette), np.inf)
             np.minimum.at(nearest, chosen, np.abs(centers[:cluster] - centers[cluster]).sum(axis=1))
             nearest[chosen[-1]] = -1  # consecutive clusters are neighbours in other plots
             chosen.append(int(nearest.argmax()))
-        return [PALETTE[index] for index in chosen]
+        return [palette[index] for index in chosen]
 
     def sample_note(self, shown: int) -> str:
         return f" ({shown:,} of {self.population:,} rows)" if shown < self.population else ""

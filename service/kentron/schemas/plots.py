@@ -11,7 +11,7 @@ def plots_of(task: str, shapes: Mapping[str, tuple[int, ...]]) -> list[PlotName]
     (k,) = shapes.get("sizes", (0,))
     offered: dict[PlotName, bool] = {
         "elbow": task == "elbow",
-        "clusters": k > 0,
+        "clusters": "sizes" in shapes,
         "profile": "centers" in shapes,
         "silhouette": k > 1,
         "dendrogram": shapes.get("merges", (0,))[0] > 0,

@@ -1,10 +1,11 @@
 """From a finished job to what its plots show."""
 
 import math
-from functools import partial
+from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
@@ -45,16 +46,18 @@ def plot_data(context: CallContext) -> Scene:
     if "arrays/sizes" not in files.parts:
         return scene
 
-    k, scene.population = scene.result["k"], int(files.read_array("arrays/sizes").sum())
+    scene.population = int(files.read_array("arrays/sizes").sum()) + result.get("noise", 0)
     preprocessor = files.read_model("").preprocessor if "model/model.json" in files.parts else None
     width = sum(preprocessor.widths()) if preprocessor else 0
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // width) if width else _MATRIX_ROWS
     rows, scene.labels = _sample_rows(files, scene, shapes["labels"][0], size)
     scene.names = _names_of(rows, names)
+    k = max(result["k"], int(scene.labels.max()) + 1)  # noise is laid out as one more cluster
     if preprocessor:
         _view_rows(scene, context, preprocessor, rows, k)
     else:
         _view_proximities(scene, context.read_table(), rows, k)
+    _set_noise_apart(scene, result["k"])
     if "arrays/merges" in files.parts:
         labels = files.read_array("arrays/labels")
         is_sampled = "arrays/tree_rows" in files.parts
@@ -69,15 +72,33 @@ def _names_of(rows: Indices, names: list[str] | None) -> list[str] | None:
 
 
 def _sample_rows(files: CallFiles, scene: Scene, height: int, size: int) -> tuple[Indices, Labels]:
-    """About `size` of the rows that have a cluster, and their labels."""
+    """About `size` of the rows that were used, and their labels, with k for noise."""
     # Each cluster's typical row is always drawn, so that a small cluster still appears.
     typical = [cluster["typical_row"] for cluster in scene.result["profile"][:_SAMPLE_ROWS]]
     draws = min(height, size * height // scene.population)
-    rows = np.union1d(typical, np.random.default_rng(0).choice(height, draws, replace=False))
+    drawn = np.random.default_rng(0).choice(height, draws, replace=False)
+    rows = np.union1d(np.array(typical, np.int64), drawn)
     blocks = np.split(rows, np.flatnonzero(np.diff(rows // _BLOCK_LABELS)) + 1)
-    read = partial(files.read_rows, "arrays/labels")
-    labels = np.concatenate([read(range(b[0], b[-1] + 1))[b - b[0]] for b in blocks])
+
+    def read(name: str) -> NDArray[Any]:
+        parts = [files.read_rows(name, range(b[0], b[-1] + 1))[b - b[0]] for b in blocks]
+        return np.concatenate(parts)
+
+    labels = read("arrays/labels")
+    if scene.result.get("noise"):
+        labels[(labels < 0) & ~np.isnan(read("arrays/outlier_scores"))] = scene.result["k"]
     return rows[labels >= 0], labels[labels >= 0]
+
+
+def _set_noise_apart(scene: Scene, k: int) -> None:
+    """Only the plot of the clusters shows noise. The others are about the clusters' rows."""
+    members, noise = np.flatnonzero(scene.labels < k), np.flatnonzero(scene.labels == k)
+    scene.noise, scene.noise_names = scene.view[noise], _names_of(noise, scene.names)
+    if len(noise):
+        scene.view, scene.labels = scene.view[members], scene.labels[members]
+        scene.names, scene.centers = _names_of(members, scene.names), scene.centers[:k]
+        scene.space = scene.space.subset(members) if scene.space and k else None
+        scene.z_scores = {name: scores[:k] for name, scores in scene.z_scores.items()}
 
 
 def _view_rows(
@@ -110,8 +131,9 @@ def _view_rows(
         landmarks = np.arange(0, len(values), len(values) // HEAT_MAP_ROWS + 1)
         scene.view = _landmark_mds(scene.space.between(None, landmarks).matrix(), landmarks)
         scene.axes = _MAP_AXES
+    has_centers = is_as_given and "arrays/centers" in files.parts
     scene.centers = (
-        files.read_array("arrays/centers") if is_as_given else _means(scene.view, scene.labels, k)
+        files.read_array("arrays/centers") if has_centers else _means(scene.view, scene.labels, k)
     )
     if is_as_given and preprocessor.places:
         _orient_as_map(scene, preprocessor.places[0])
