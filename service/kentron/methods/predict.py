@@ -74,7 +74,11 @@ def _predict_partition(partition: Partition, model: Model, columns: list[int]) -
     leave_out_overflowing(rows)
     labels, distances = assign(model.assigner, rows.values)
     arrays = rows.assignments(labels, distances)
-    arrays["unusual"] = rows.for_every_row(distances > model.usual_distance, False)
+    if noise := int((labels < 0).sum()):
+        template = "Found {} in no cluster's reach: noise has the label -1, and keeps its distance."
+        rows.notices.add_row_count("noise", noise, template, "noise")
+    is_unusual = (distances > model.usual_distance) | (labels < 0)
+    arrays["unusual"] = rows.for_every_row(is_unusual, False)
     stored, missing = partition.store(arrays), rows.raw_stats.missing
     return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices))
 

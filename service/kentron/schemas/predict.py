@@ -18,9 +18,10 @@ class PredictOptions(JobOptions):
 
 class PredictResult(Result):
     labels: RowIntegers = None
+    """-1 for a row left out, whose distance is null, and for noise, which has a distance."""
     distances: RowNumbers = None
     """To the cluster, in the prepared space."""
     unusual: RowFlags = None
-    """Whether a row is farther than 99% of the training rows."""
+    """Whether a row is farther than 99% of the training rows, or is noise."""
     unseen_categories: dict[str, list[str]]
     """Values that training never saw, by column. They count as gaps."""

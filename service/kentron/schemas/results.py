@@ -66,7 +66,7 @@ class ClusterProfile(Schema):
 class ClusteringResult(Result):
     k: int
     labels: RowIntegers = None
-    """One for each input row, in order; -1 for a row left out."""
+    """One for each input row, in order; -1 for a row left out or, in `density`, for noise."""
     sizes: Integers = None
     centers: Cells = None
     """In the user's units, one value for each of `columns`. A category shows its commonest level.

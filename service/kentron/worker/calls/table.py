@@ -74,23 +74,28 @@ def _export_partition(partition: FilePartition, notation: _Notation) -> Part:
 def _write(files: CallFiles, table: Table, rows: range, notation: _Notation) -> None:
     original, file = export.original_of(table), io.BytesIO()
     stored = "rows/distances" if "rows/distances" in files.parts else "arrays/distances"
-    labels, distances = (
-        export.in_place(pl.Series(files.read_rows(name, rows), nan_to_null=True), original)
-        for name in ("arrays/labels", stored)
-    )
+    arrays = {"cluster": "arrays/labels", "distance": stored}
+    if has_noise := "arrays/outlier_scores" in files.parts:
+        arrays |= {"strength": "arrays/strengths", "outlier_score": "arrays/outlier_scores"}
+    added = {
+        title: export.in_place(pl.Series(files.read_rows(name, rows), nan_to_null=True), original)
+        for title, name in arrays.items()
+    }
+    if has_noise:  # a row that was left out has the same label, but no score
+        added["noise"] = (added["cluster"] < 0).set(added["outlier_score"].is_null(), None)
     given = original.names or list(map(str, range(len(original.columns))))
-    names = unique_names([*(name or str(i) for i, name in enumerate(given)), "cluster", "distance"])
+    names = unique_names([*(name or str(i) for i, name in enumerate(given)), *added])
     if notation.types is not None:
-        write_parquet(
-            [*export.typed_cells(original, notation.types), labels, distances], names, file
-        )
+        write_parquet([*export.typed_cells(original, notation.types), *added.values()], names, file)
     else:
         style = original.style or TextStyle()
         if original.style and notation.decimal == ",":
             style = style._replace(delimiter=style.delimiter or ";")
-            distances = distances.cast(pl.String).str.replace(".", ",", literal=True)
-        header = None if rows.start else [*given, *names[-2:]]
-        write_csv([*export.original_cells(original), labels, distances], header, file, style)
+            for title, cells in added.items():
+                if cells.dtype.is_float():
+                    added[title] = cells.cast(pl.String).str.replace(".", ",", literal=True)
+        header = None if rows.start else [*given, *names[len(given) :]]
+        write_csv([*export.original_cells(original), *added.values()], header, file, style)
     files.write("file", file.getbuffer())
 
 
