@@ -18,6 +18,7 @@ SUITES = [
     "optima",
     "choice",
     "shapes",
+    "density",
     "interfaces",
     "peak",
     "small_jobs",

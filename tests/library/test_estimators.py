@@ -36,7 +36,9 @@ def test_scikit_learns_own_checks(estimator, check):
 @pytest.mark.parametrize("kind", ALL)
 def test_in_a_pipeline_that_is_cloned_and_pickled(kind):
     pipeline = clone(make_pipeline(StandardScaler(), kind()))
-    assert same_groups(labels := pipeline.fit_predict(ROWS), TRUTH)
+    labels = pipeline.fit_predict(ROWS)
+    assert (is_member := labels >= 0).mean() > 0.95  # the density methods find a little noise
+    assert same_groups(labels[is_member], TRUTH[is_member])
     assert (pickle.loads(pickle.dumps(pipeline)).predict(ROWS) == labels).all()
 
 

@@ -18,6 +18,7 @@ def print_summary(job: dict[str, Any]) -> None:
         console.print(printable(text), style=style)
 
     heading = [job["task"], f"k = {result['k']}"] if "k" in result else [job["task"]]
+    heading += [f"noise {result['noise']:,}"] if "noise" in result else []
     heading += [f"structure {result['structure']}"] if result.get("structure") else []
     heading += [
         f"{name.replace('_', ' ')} {result[name]:.6g}" for name in _FIGURES if name in result

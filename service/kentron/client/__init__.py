@@ -8,6 +8,7 @@ from urllib.parse import quote
 from kentron.client.connection import Connection
 from kentron.client.jobs import Job
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.density import DensityOptions, DensityResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.jobs import Dataset, DatasetOptions, DatasetPage
@@ -69,6 +70,7 @@ class Client:
         self.kmedoids = Task(link, KMedoidsOptions, KMedoidsResult)
         self.hierarchical = Task(link, HierarchicalOptions, HierarchicalResult)
         self.spectral = Task(link, SpectralOptions, SpectralResult)
+        self.density = Task(link, DensityOptions, DensityResult)
         self.mixture = Task(link, MixtureOptions, MixtureResult)
         self.bhc = Task(link, BhcOptions, BhcResult)
         self.proximity = Task(link, ProximityOptions, ProximityResult)

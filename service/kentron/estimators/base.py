@@ -27,6 +27,7 @@ _PARAMETERS = {
     "height": "distance_threshold",
     "seed": "random_state",
     "weights": "sample_weight",
+    "selection": "cluster_selection_method",
     "covariance": "covariance_type",
 }
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from kentron.library.running import plain_result, run_task
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.density import DensityOptions, DensityResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
@@ -55,6 +56,7 @@ elbow = Task(ElbowOptions, ElbowResult)
 kmedoids = Task(KMedoidsOptions, KMedoidsResult)
 hierarchical = Task(HierarchicalOptions, HierarchicalResult)
 spectral = Task(SpectralOptions, SpectralResult)
+density = Task(DensityOptions, DensityResult)
 mixture = Task(MixtureOptions, MixtureResult)
 bhc = Task(BhcOptions, BhcResult)
 proximity = Task(_ProximityKeywords, ProximityResult)

@@ -62,7 +62,7 @@ def refuse_if_proximity_matrix(table: Table) -> None:
             form = "similarity" if _is_adjacency(matrix) else form
             raise OptionError(
                 f"The table looks like a {form} matrix. If it is, set input={form} and use "
-                "`kmedoids`, `hierarchical` or `spectral`. "
+                "`kmedoids`, `hierarchical`, `spectral` or `density`. "
                 "If its columns are features, set input=pattern."
             )
 

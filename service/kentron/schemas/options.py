@@ -145,8 +145,8 @@ class PatternOptions(TableOptions):
     def _needs_coordinates(self) -> Self:
         if self.input not in (None, "pattern"):
             raise ValueError(
-                "This task needs rows, not a proximity matrix: use `kmedoids`, `hierarchical` or "
-                "`spectral`"
+                "This task needs rows, not a proximity matrix: use `kmedoids`, `hierarchical`, "
+                "`spectral` or `density`"
             )
         return self
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.density import DensityOptions, DensityResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
@@ -37,6 +38,7 @@ TASKS = {
     "kmedoids": _task("k-medoids", KMedoidsOptions, KMedoidsResult, k=3, metric="manhattan"),
     "hierarchical": _task("Agglomerative clustering", HierarchicalOptions, HierarchicalResult, k=3),
     "spectral": _task("Spectral clustering", SpectralOptions, SpectralResult, k=3),
+    "density": _task("Density clustering", DensityOptions, DensityResult, min_cluster_size=3),
     "mixture": _task("A Gaussian mixture", MixtureOptions, MixtureResult, k=3),
     "bhc": _task("Bayesian hierarchical clustering", BhcOptions, BhcResult),
     "proximity": _task(

@@ -41,6 +41,8 @@ _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("kmedoids", {"data": _INCOMPLETE}),
     ("hierarchical", {"data": _ROWS}),
     ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
+    ("hierarchical", {"data": _ROWS, "linkage": "centroid", "k": 2}),
+    ("density", {"data": _ROWS * 2}),
     ("mixture", {"data": _ROWS, "k": 2}),
     ("bhc", {"data": _ROWS}),
 ]
@@ -73,6 +75,7 @@ def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
     """Jobs that reach the kernels which are used only on many rows."""
     random = np.random.default_rng(0).random
     yield "hierarchical", {"data": random((2000, 2)).tolist(), "linkage": "single", "k": 2}
+    yield "density", {"data": random((2000, 2)).tolist(), "eps": 0.03}
     yield "proximity", {"data": random((1000, 40)).tolist(), "nearest": 1}
     yield "spectral", {"data": random((300, 2)).tolist(), "k": 2}
     yield "spectral", {"data": (random((3000, 2)) * [300, 1]).tolist(), "k": 2}  # a thin graph
