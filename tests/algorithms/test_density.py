@@ -44,6 +44,7 @@ def spaces(draw, index, most):
     return RowSpace(rows, metric)
 
 
+@pytest.mark.slow
 @FEWER
 @given(data=st.data(), min_samples=st.integers(1, 20))
 def test_the_spanning_tree_has_the_least_lengths(index, data, min_samples):
