@@ -7,6 +7,7 @@ from kentron.library.models import load_model as load_model
 from kentron.library.models import save_model as save_model
 from kentron.library.running import plain_result, run_task
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.density import DensityOptions, DensityResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
@@ -57,6 +58,7 @@ elbow = Task(ElbowOptions, ElbowResult)
 kmedoids = Task(KMedoidsOptions, KMedoidsResult)
 hierarchical = Task(HierarchicalOptions, HierarchicalResult)
 spectral = Task(SpectralOptions, SpectralResult)
+density = Task(DensityOptions, DensityResult)
 mixture = Task(MixtureOptions, MixtureResult)
 bhc = Task(BhcOptions, BhcResult)
 proximity = Task(_ProximityKeywords, ProximityResult)

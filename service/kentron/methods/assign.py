@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from kentron.algorithms.arrays import Floats
 from kentron.errors import TooLargeError
-from kentron.methods.predict import label_rows, row_fields
+from kentron.methods.predict import count_noise, label_rows, row_fields
 from kentron.models.model import Model
 from kentron.preprocessing.missing import explain_missing
 from kentron.preprocessing.plain_rows import PlainRows
@@ -68,8 +68,9 @@ class ReadyModel:
             values, has_direction = steps.project_and_normalise(values)
             if has_direction is not None and not has_direction.all():
                 return None
-        fields = row_fields(self.model, *self.model.assigner.assign(values))
-        return fields | {"notices": _as_fields(notices)}
+        labels, distances = self.model.assigner.assign(values)
+        count_noise(labels, notices)
+        return row_fields(self.model, labels, distances) | {"notices": _as_fields(notices)}
 
     def _check_height(self, height: int) -> None:
         if height > self._max_rows:

@@ -19,16 +19,20 @@ _UNUSUAL_FACTOR = 2
 _MAX_LISTED = 3  # clusters in a notice
 
 
-def describe_drift(model: Model, sizes: Indices, unusual: int, notices: Notices) -> dict[str, Any]:
+def describe_drift(
+    model: Model, sizes: Indices, noise: int, unusual: int, notices: Notices
+) -> dict[str, Any]:
     """Add the notices about a batch with these cluster sizes, and return its result's fields."""
-    count, training = int(sizes.sum()), sum(model.sizes)
-    if count and _has_more_unusual(unusual, count, training):
+    count, training = int(sizes.sum()) + noise, sum(model.sizes) + model.noise
+    noise_share = model.noise / training if training else 0
+    if count and _has_more_unusual(unusual, count, training, noise_share):
+        before = noise_share + UNUSUAL_SHARE * (1 - noise_share)
         notices.add(
             "many_unusual",
-            f"{unusual / count:.1%} of the rows are unusual, against {UNUSUAL_SHARE:.0%} in "
+            f"{unusual / count:.1%} of the rows are unusual, against {before:.0%} in "
             "training. Check the columns' units, or refit the model.",
         )
-    if count and (moved := _moved_clusters(sizes.tolist(), model.sizes)):
+    if count and (moved := _moved_clusters(sizes.tolist(), count, model.sizes, training)):
         names = list(map(quoted, model.cluster_names)) if model.cluster_names else range(len(sizes))
         changes = ", ".join(
             f"{names[at]} from {model.sizes[at] / training:.1%} to {sizes[at] / count:.1%}"
@@ -43,21 +47,23 @@ def describe_drift(model: Model, sizes: Indices, unusual: int, notices: Notices)
     }
 
 
-def _has_more_unusual(unusual: int, count: int, training: int) -> bool:
+def _has_more_unusual(unusual: int, count: int, training: int, noise_share: float) -> bool:
     training = training or 1000 * count  # if its size is unknown, the share is taken as exact
-    expected = max(_UNUSUAL_FACTOR * UNUSUAL_SHARE * training, 1)
+    share = _UNUSUAL_FACTOR * UNUSUAL_SHARE + (1 + _MIN_CHANGE) * noise_share
+    expected = max(min(share, 1) * training, 1)
     return _score(unusual, count, expected, training) > -NormalDist().inv_cdf(_CHANCE)
 
 
-def _moved_clusters(sizes: list[int], training_sizes: list[int]) -> list[int]:
+def _moved_clusters(
+    sizes: list[int], count: int, training_sizes: list[int], training: int
+) -> list[int]:
     """The clusters whose shares differ surely, by Bonferroni's correction, the surest first."""
-    count, training = sum(sizes), sum(training_sizes)
     scores = {
         cluster: abs(_score(size, count, before, training))
         for cluster, (size, before) in enumerate(zip(sizes, training_sizes, strict=False))
         if abs(size / count - before / training) > _MIN_CHANGE * before / training
     }
-    limit = -NormalDist().inv_cdf(_CHANCE / 2 / len(sizes))
+    limit = -NormalDist().inv_cdf(_CHANCE / 2 / max(len(sizes), 1))
     return sorted((each for each in scores if scores[each] > limit), key=scores.__getitem__)[::-1]
 
 

@@ -14,4 +14,5 @@ class Model:
     usual_distance: float  # 99% of the training rows are within this distance of their cluster
     options: dict[str, Any]  # the preparation's options, which a refit inherits
     sizes: list[int]  # each cluster's training rows; empty if the stored format did not keep them
+    noise: int = 0  # the training rows that are in no cluster
     cluster_names: list[str] | None = None  # a named model's, which are stored beside it

@@ -11,12 +11,13 @@ import numpy as np
 
 from kentron.algorithms.arrays import Indices, Matrix
 from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.sphere import EARTH_RADIUS
 from kentron.errors import OptionError, counted, listed, quoted
 from kentron.models import sql_cells
 from kentron.models.assigners import NearestCenter, NearestRow
 from kentron.models.model import Model
 from kentron.preprocessing.batches import codes_for_no_value
-from kentron.preprocessing.places import EARTH_RADIUS, MAX_DEGREES, Place
+from kentron.preprocessing.places import MAX_DEGREES, Place
 from kentron.preprocessing.preprocessor import Preprocessor
 from kentron.sql import identifier, literal, number
 
@@ -79,7 +80,7 @@ def _centers_of(model: Model) -> _Centers:
     if isinstance(assigner, NearestCenter):
         order = np.lexsort(assigner.centers.T[::-1])
         return _Centers(assigner.centers[order], order, Metric(model.preprocessor.metric_name))
-    if not isinstance(assigner, NearestRow) or len(set(assigner.labels)) < len(assigner.labels):
+    if type(assigner) is not NearestRow or len(set(assigner.labels)) < len(assigner.labels):
         raise _refusal("it does not assign by center. Use `kmeans`, `elbow` or `kmedoids`")
     if assigner.metric.name not in _METRICS:
         raise _refusal(f"its metric is {assigner.metric.name}. Use one of {', '.join(_METRICS)}")

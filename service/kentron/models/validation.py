@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from kentron.algorithms.density.regions import NOISE
 from kentron.algorithms.distances.metrics import METRICS, Metric
 from kentron.algorithms.hierarchy.evidence import BERNOULLI, DIAGONAL, FULL
 from kentron.models import assigners
@@ -32,6 +33,7 @@ def check_model(model: Model) -> int:
     _require(math.isfinite(model.usual_distance), "`usual_distance` is not a finite number")
     has_sizes = len(model.sizes) == k and all(0 < size < 2**53 for size in model.sizes)
     _require(has_sizes or not model.sizes, "`sizes` does not count each cluster's rows")
+    _require(0 <= model.noise < 2**53, "`noise` is not a count of rows")
     has_names = not model.cluster_names or len(model.cluster_names) == k
     _require(has_names, f"`cluster_names` needs one name for each of {k:,} clusters")
     return k
@@ -86,6 +88,8 @@ def _check_preprocessor(steps: Preprocessor) -> int:
     if steps.imputer:
         _check_imputer(steps.imputer, steps.features)
     width = sum(steps.widths())
+    is_place = width == 3 and len(steps.places) == 1 and not steps.components
+    _require(is_place or not steps.metric_type.great_circle, "haversine needs one place alone")
     if not (pca := steps.components):
         return width
     _require(not steps.metric_type.on_codes, "`components` does not suit the metric")
@@ -151,7 +155,7 @@ def _check_covariances(covariances: NDArray[Any]) -> None:
 def _check_assigner(assigner: assigners.Assigner, steps: Preprocessor, width: int) -> int:
     if isinstance(assigner, assigners.NearestRow):
         return _check_rows(assigner, steps, width)
-    _require(not steps.metric_type.on_codes, "`rule` does not suit the metric")
+    _require(steps.metric_name in ("euclidean", "cosine"), "`rule` does not suit the metric")
     match assigner:
         case assigners.NearestCenter(centers, cosine):
             _require(cosine == steps.metric_type.unit_rows, "`cosine` does not suit the metric")
@@ -175,9 +179,13 @@ def _check_assigner(assigner: assigners.Assigner, steps: Preprocessor, width: in
 def _check_rows(assigner: assigners.NearestRow, steps: Preprocessor, width: int) -> int:
     count = len(_array("rows", assigner.rows, None, width, types="f8 f4", gaps=True))
     labels = np.unique(_array("labels", assigner.labels, count, types="i4"))
-    _require(labels[0] == 0 and labels[-1] == len(labels) - 1, "`labels` skips a cluster")
+    k = len(labels)
+    if isinstance(assigner, assigners.WithinReach):
+        k = len(labels := labels[labels != NOISE])
+        _require((_array("reaches", assigner.reaches, k) >= 0).all(), "a reach is negative")
+    _require(np.array_equal(labels, np.arange(k)), "`labels` skips a cluster")
     _check_metric(assigner.metric, steps, width)
-    return len(labels)
+    return k
 
 
 def _check_metric(metric: Metric, steps: Preprocessor, width: int) -> None:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Matrix
+from kentron.algorithms.distances.sphere import EARTH_RADIUS
 from kentron.algorithms.matrix.scaling import rescaled
 from kentron.algorithms.one_hot import one_hot
 from kentron.algorithms.runtime.memory import require_memory
-from kentron.preprocessing.places import EARTH_RADIUS, Place, map_to_vectors
+from kentron.preprocessing.places import Place, map_to_vectors
 
 _ONE_HOT_BYTES = 20  # for each one-hot cell: its float64, a method's copy, and a float32 sketch
 
