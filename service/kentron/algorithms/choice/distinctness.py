@@ -1,0 +1,73 @@
+"""Whether each cluster of a given clustering is a group of its own, or a piece of a larger cloud.
+
+Refits cannot tell: k-means cuts a long Gaussian at the same places every time. A group must also
+have a valley of density between it and the others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from kentron.algorithms.arrays import Flags, Floats, Labels
+from kentron.algorithms.choice.candidates import group_labels, measure
+from kentron.algorithms.choice.policy import Chooser
+from kentron.algorithms.choice.screening import ScreenedRows
+from kentron.algorithms.distances.metrics import Metric
+from kentron.algorithms.distances.spaces import RowSpace
+from kentron.algorithms.neighbors import nearest_neighbors
+from kentron.algorithms.runtime.execution import check_cancelled
+
+# Evidence of a valley, in standard deviations. More is asked if the rows do not beat noise, since
+# a method that seeks valleys finds the deepest that chance has left.
+_EVIDENCE, _EVIDENCE_ALONE = 2, 3.5
+# A row is in a valley if a ball that usually holds the first number of rows has under the second.
+# Where the density is even, that happens to three rows in a million.
+_NEIGHBORS, _VALLEY_NEIGHBORS = 20, 4
+
+
+class Distinctness(NamedTuple):
+    is_judged: Flags  # (k,): whether the cluster has enough rows to be a group
+    is_parted: Flags  # (k,): whether a valley parts it from all the others
+    beats_noise: bool  # whether the rows as a whole are more clustered than noise
+
+
+def distinctness(screened: ScreenedRows, labels: Labels, k: int, may_bend: bool) -> Distinctness:
+    """`labels` are those of the screened rows, with -1 for noise."""
+    chooser, groups, is_clustered = Chooser(screened), labels.copy(), labels >= 0
+    if is_clustered.any():
+        groups[is_clustered] = group_labels(labels[is_clustered])
+    clusters = np.unique(labels[groups >= 0])
+    is_judged, is_parted = np.isin(np.arange(k), clusters), np.zeros(k, bool)
+    if groups.max() > 0:
+        evidence = measure(k, chooser.rows, screened.weights, groups).evidence
+        is_parted[clusters] = evidence > (_EVIDENCE if chooser.lead else _EVIDENCE_ALONE)
+        if may_bend and chooser.rows.shape[1] > 1 and not is_parted[clusters].all():
+            is_parted[clusters] |= _are_islands(chooser.rows, groups)
+    return Distinctness(is_judged, is_parted, chooser.lead > 0)
+
+
+def _are_islands(rows: Floats, groups: Labels) -> Flags:
+    """Mark the groups that no path of neighbours joins to another without crossing a valley.
+
+    This finds the valleys around rings and crescents, which are not on a line between two means.
+    """
+    sizes = np.bincount(groups + 1)[1:]
+    is_island = sizes > _NEIGHBORS
+    if np.count_nonzero(is_island) < 2:
+        return np.zeros(len(sizes), bool)
+    space = RowSpace(rows, Metric())
+    neighbors, distances = nearest_neighbors(space.between(), _NEIGHBORS, skip_self=True)
+    for group in np.flatnonzero(is_island):
+        check_cancelled()
+        is_member = groups == group
+        is_dense = distances[:, _VALLEY_NEIGHBORS - 1] <= np.median(distances[is_member, -1])
+        starts, ranks = np.nonzero(is_dense[:, None] & is_dense[neighbors])
+        edges = np.ones(len(starts)), (starts, neighbors[starts, ranks])
+        _, pieces = connected_components(coo_array(edges, (len(rows),) * 2), directed=False)
+        in_reach = np.isin(pieces, pieces[is_member & is_dense])
+        is_joined = 2 * np.bincount(groups[in_reach] + 1, minlength=len(sizes) + 1)[1:] > sizes
+        if np.delete(is_joined, group).any():
+            is_island[is_joined] = is_island[group] = False
+    return is_island

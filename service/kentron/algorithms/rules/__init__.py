@@ -1,0 +1,1 @@
+"""A small decision tree that reproduces the labels of a clustering."""
