@@ -18,6 +18,7 @@ SUITES = [
     "optima",
     "choice",
     "shapes",
+    "explaining",
     "interfaces",
     "peak",
     "small_jobs",

@@ -41,6 +41,7 @@ class CheckedOptions(NamedTuple):
     dataset: str | None
     second_dataset: str | None
     source_job: str | None
+    earlier_jobs: dict[str, str]
 
 
 async def check_options(schema: type[JobOptions], raw: RawOptions) -> CheckedOptions:
@@ -63,7 +64,7 @@ def _check(schema: type[JobOptions], raw: RawOptions) -> CheckedOptions:
     if len(given) > _MAX_SHOWN_BYTES:
         shown = {name: _abridged(value) for name, value in shown.items()}
     inputs = options.dataset, options.second_dataset(), options.source_job()
-    return CheckedOptions(given, shown, *inputs)
+    return CheckedOptions(given, shown, *inputs, options.earlier_jobs())
 
 
 def _abridged(value: Any) -> Any:

@@ -41,7 +41,7 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
             if show_rows is None:
                 raise OptionError("`inline` must be true or false.")
             options = await check_options(TASKS[task].options, upload.raw_options)
-            shared = _shared_inputs(options)
+            shared = _shared_inputs(options, upload)
             shared_parts = await service.find_shared(owner_of(request), shared)
             size = _input_bytes(options, upload, shared_parts)
             job = _new_job(service, task, options, owner_of(request), size)
@@ -61,10 +61,13 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
     return start
 
 
-def _shared_inputs(options: CheckedOptions) -> store.SharedInputs:
+def _shared_inputs(options: CheckedOptions, upload: Upload) -> store.SharedInputs:
     datasets = {"input": options.dataset, "second": options.second_dataset}
     dataset_ids = {name: id_ for name, id_ in datasets.items() if id_}
-    return store.SharedInputs(dataset_ids, options.source_job)
+    # A model that is given data needs nothing more of its job, whose input is then not kept alive.
+    is_applied = options.source_job and (upload.data or options.dataset)
+    earlier_jobs = None if is_applied else options.earlier_jobs
+    return store.SharedInputs(dataset_ids, options.source_job, earlier_jobs)
 
 
 def _input_bytes(options: CheckedOptions, upload: Upload, shared_parts: Parts) -> int:
@@ -72,6 +75,8 @@ def _input_bytes(options: CheckedOptions, upload: Upload, shared_parts: Parts) -
         raise OptionError("Send either data or a `dataset` id, not both.")
     if options.dataset:
         return shared_parts["input"].size if shared_parts else 0
+    if options.earlier_jobs and not upload.data:
+        return sum(part.size for part in shared_parts.values())
     if not upload.data:
         advice = "Send `data` in a JSON body, a multipart `file`, or a `dataset` id."
         raise OptionError(f"There is no data. {advice}")

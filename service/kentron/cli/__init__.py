@@ -56,11 +56,9 @@ def run(
     context: typer.Context,
     task: Annotated[str, typer.Argument(help="kmeans, elbow, hierarchical, ...")],
     file: Annotated[
-        Path,
-        typer.Argument(
-            exists=True, dir_okay=False, allow_dash=True, help="The table, or - for standard input"
-        ),
-    ],
+        str | None,
+        typer.Argument(help="The table, or - for standard input. explain and compare need none"),
+    ] = None,
     url: Annotated[
         str | None, typer.Option(envvar="KENTRON_URL", help="Without it, no server is needed")
     ] = None,
@@ -83,6 +81,8 @@ def run(
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     words = context.args
+    if file and file.startswith("--"):  # the task's first option stands where FILE was left out
+        words, file = [file, *words], None
     if str(output) in ("similarity", "dissimilarity"):
         words, output = [*words, "--output", str(output)], None  # proximity's own option
     try:
@@ -96,8 +96,9 @@ def run(
 
             options = running.parse_options(task, words)
             running.check_output(task, output)
+            table = running.check_file(task, file, options)
             server = private.start() if private else (url, api_key) if url else None
-            job = running.start_job(stack, task, file, options, server)
+            job = running.start_job(stack, task, table, options, server)
             running.finish_job(job, output, report, as_json)
     except (KentronError, SetupError, OSError) as error:
         typer.echo(f"kentron: {printable(str(error))}", err=True)

@@ -31,7 +31,12 @@ class LocalJob:
     def __init__(self, task: str, data: bytes, options: dict[str, Any], folder: Path) -> None:
         """The result's arrays go to `folder`, so that a large matrix is never held in memory."""
         parsed = TASKS[task].options.parse(options)
-        if parsed.dataset or parsed.source_job() or parsed.second_dataset():
+        if (
+            parsed.dataset
+            or parsed.source_job()
+            or parsed.second_dataset()
+            or parsed.earlier_jobs()
+        ):
             raise OptionError("Only a server knows an id. Give --url or --data-dir.")
         self._task, self._data, self._options, self._blobs = task, data, options, Blobs(folder)
         self._parts = {"input": inline(data), "options": inline(orjson.dumps(options))}

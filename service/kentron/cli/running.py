@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from kentron.client.jobs import Job
 
 _TABLES, _ARRAYS = (".csv", ".parquet"), (".csv", ".parquet", ".npy", ".json")
-_OUTPUTS = {"preprocess": "arrays/data", "proximity": "arrays/matrix"}  # the others' is the table
+_OUTPUTS = {  # the others' is the table
+    "preprocess": "arrays/data",
+    "proximity": "arrays/matrix",
+    "compare": "arrays/contingency",
+}
 
 
 def parse_options(task: str, words: list[str]) -> dict[str, Any]:
@@ -36,7 +40,19 @@ def parse_options(task: str, words: list[str]) -> dict[str, Any]:
     return TASKS[task].options.parse(options_from_text(fields)).model_dump(exclude_unset=True)
 
 
+def check_file(task: str, file: str | None, options: dict[str, Any]) -> Path | None:
+    if file is None:
+        if options.get("dataset") or TASKS[task].options.parse(options).earlier_jobs():
+            return None
+        raise OptionError("FILE is missing. Name the table, or - for standard input.")
+    if file != "-" and (Path(file).is_dir() or not Path(file).exists()):
+        raise OptionError(f"There is no file {quoted(file)}.")
+    return Path(file)
+
+
 def check_output(task: str, output: Path | None) -> None:
+    if output and task == "explain":
+        raise OptionError("`explain` has no table for --output. --json prints its result.")
     formats = _TABLES if "labels" in TASKS[task].result.model_fields else _ARRAYS
     if output and output.suffix.lower() not in formats:
         raise OptionError(f"--output must end in {' or '.join(formats)}.")
@@ -45,7 +61,7 @@ def check_output(task: str, output: Path | None) -> None:
 def start_job(
     stack: ExitStack,
     task: str,
-    file: Path,
+    file: Path | None,
     options: dict[str, Any],
     server: tuple[str, str | None] | None,
 ) -> Job[Any] | LocalJob:
@@ -60,7 +76,9 @@ def start_job(
     from kentron.cli.local import LocalJob
 
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kentron-")))
-    return LocalJob(task, file.read_bytes() if stdin is None else stdin, options, folder)
+    return LocalJob(
+        task, file.read_bytes() if file and stdin is None else stdin or b"", options, folder
+    )
 
 
 def finish_job(

@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from kentron.cli.explanations import SUMMARIES
 from kentron.errors import listed, printable
 
 _FIGURES = ("cost", "explained", "log_likelihood", "bic", "log_evidence")
@@ -33,9 +34,12 @@ def print_summary(job: dict[str, Any]) -> None:
             size, share = f"{cluster['size']:,}", f"{cluster['share']:.0%}"
             table.add_row(str(cluster["cluster"]), size, share, printable(cluster["description"]))
         console.print(table)
+    if summary := SUMMARIES.get(job["task"]):
+        console.print(*summary(result), sep="\n")
     if result.get("alternatives"):
         say(f"Also worth a look: k = {', '.join(map(str, result['alternatives']))}.")
     for notice in result["notices"]:
         say(f"Note: {notice['message']}", "yellow")
     hint = "--output saves the rows, --report a page, and --json prints everything."
+    hint = "--json prints everything." if summary else hint
     say(f"Job {job['id']}. {hint}" if job["links"] else hint, "dim")  # only a stored job has links

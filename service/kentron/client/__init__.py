@@ -8,7 +8,9 @@ from urllib.parse import quote
 from kentron.client.connection import Connection
 from kentron.client.jobs import Job
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.compare import CompareOptions, CompareResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.explain import ExplainOptions, ExplainResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.jobs import Dataset, DatasetOptions, DatasetPage
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
@@ -34,12 +36,12 @@ class Task[**Options, Outcome: Result]:
         self._name = next(name for name, task in TASKS.items() if task.result is result)
 
     def __call__(
-        self, data: Data | Dataset, /, *args: Options.args, **options: Options.kwargs
+        self, data: Data | Dataset = None, /, *args: Options.args, **options: Options.kwargs
     ) -> Outcome:
         return self._start(data, args, options, wait=True).result()
 
     def submit(
-        self, data: Data | Dataset, /, *args: Options.args, **options: Options.kwargs
+        self, data: Data | Dataset = None, /, *args: Options.args, **options: Options.kwargs
     ) -> Job[Outcome]:
         return self._start(data, args, options, wait=False)
 
@@ -51,7 +53,7 @@ class Task[**Options, Outcome: Result]:
         if isinstance(data, Dataset):
             options = options | {"dataset": data.id}
         fields = form_fields(TASKS[self._name].options, options)
-        content = None if isinstance(data, Dataset) else payload(data)
+        content = None if data is None or isinstance(data, Dataset) else payload(data)
         record = self._connection.upload(f"/v1/{self._name}?inline=false", content, fields, wait)
         return Job(self._connection, record)
 
@@ -74,6 +76,8 @@ class Client:
         self.proximity = Task(link, ProximityOptions, ProximityResult)
         self.preprocess = Task(link, PreprocessOptions, PreprocessResult)
         self.predict = Task(link, PredictOptions, PredictResult)
+        self.explain = Task(link, ExplainOptions, ExplainResult)
+        self.compare = Task(link, CompareOptions, CompareResult)
 
     def job(self, job_id: str) -> Job[Any]:
         path = f"/v1/jobs/{quote(job_id, safe='')}?inline=false"

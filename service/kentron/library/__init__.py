@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from kentron.library.running import plain_result, run_task
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.compare import CompareOptions, CompareResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.explain import ExplainOptions, ExplainResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
@@ -27,7 +29,9 @@ class Task[**Options, Outcome: Result]:
         task = TASKS[self.__name__]
         self.__doc__ = f"{task.summary}. Options: {', '.join(task.options.model_fields)}."
 
-    def __call__(self, data: Data, /, *args: Options.args, **options: Options.kwargs) -> Outcome:
+    def __call__(
+        self, data: Data = None, /, *args: Options.args, **options: Options.kwargs
+    ) -> Outcome:
         if args:
             raise TypeError("Options are given by name, as in kmeans(data, k=3).")
         result: Outcome = run_task(self.__name__, data, options, plain_result)
@@ -50,6 +54,17 @@ class _PredictKeywords(PredictOptions):
         job: ClusteringResult | Literal["example"]  # type: ignore[assignment]
 
 
+class _ExplainKeywords(ExplainOptions):
+    if TYPE_CHECKING:
+        job: ClusteringResult | Literal["example"]  # type: ignore[assignment]
+
+
+class _CompareKeywords(CompareOptions):
+    if TYPE_CHECKING:
+        job: ClusteringResult | PredictResult | Literal["example"]  # type: ignore[assignment]
+        other: ClusteringResult | PredictResult | None = None  # type: ignore[assignment]
+
+
 kmeans = Task(_KMeansKeywords, KMeansResult)
 elbow = Task(ElbowOptions, ElbowResult)
 kmedoids = Task(KMedoidsOptions, KMedoidsResult)
@@ -60,3 +75,5 @@ bhc = Task(BhcOptions, BhcResult)
 proximity = Task(_ProximityKeywords, ProximityResult)
 preprocess = Task(PreprocessOptions, PreprocessResult)
 predict = Task(_PredictKeywords, PredictResult)
+explain = Task(_ExplainKeywords, ExplainResult)
+compare = Task(_CompareKeywords, CompareResult)

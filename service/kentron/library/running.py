@@ -11,6 +11,7 @@ from kentron.errors import JobStateError, OptionError
 from kentron.library.limits import limited
 from kentron.library.reading import read_data
 from kentron.methods import method_of
+from kentron.methods.earlier_job import EarlierJob
 from kentron.models.model import Model
 from kentron.models.serialization import decode_model, encode_model
 from kentron.results.output import LazyArray, Output
@@ -20,7 +21,7 @@ from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
 from kentron.tables.source import MemorySource
 
-_MODELS = {"init", "job"}  # the options that may take an earlier result
+_MODELS = {"init", "job", "other"}  # the options that may take an earlier result
 _PLACEHOLDER_ID = "0" * 32  # satisfies a schema where the caller gave the object itself
 
 
@@ -42,12 +43,13 @@ def run_task[Answer](
         raise OptionError("`dataset` names data on a server. Pass the data itself.")
     if stray := earlier.keys() - _MODELS:
         raise OptionError(f"`{stray.pop()}` does not take an earlier result.")
-    models, method = list(map(model_of, earlier.values())), method_of(task)
+    models = list(map(model_of, earlier.values())) if options.source_job() else []
+    jobs, method = [_as_job(earlier[name]) for name in options.earlier_jobs()], method_of(task)
     with limited(task, options.timeout, on_progress):
         known = models[0].preprocessor.known_table() if models else None
-        source = MemorySource(read_data(data, options, known))
+        source = None if data is None and jobs else MemorySource(read_data(data, options, known))
         tables = [] if against is None else [read_data(against, options)]
-        return finish(method(source, options, *models, *tables))
+        return finish(method(source, options, *models, *tables, *jobs))
 
 
 def plain_result(output: Output[Any]) -> Any:
@@ -57,6 +59,7 @@ def plain_result(output: Output[Any]) -> Any:
     fields = orjson.loads(output.result.model_dump_json(exclude=set(names)))
     fields |= {name: _owned(getattr(output.result, name)) for name in names}
     result = schema.model_validate(fields)
+    result._id_column = output.resolved.get("id_column")
     if output.model:
         # The stored format shares nothing with the caller's arrays, and unpickles in any release.
         document, arrays = encode_model(output.model)
@@ -73,6 +76,13 @@ def model_of(result: Result) -> Model:
         )
     document, arrays = result._model
     return decode_model(document, arrays.__getitem__)
+
+
+def _as_job(result: Result) -> EarlierJob:
+    if (labels := getattr(result, "labels", None)) is None:
+        raise JobStateError("That result has no labels. Pass a clustering or a prediction.")
+    options = {"id_column": getattr(result, "_id_column", None)}
+    return EarlierJob(np.asarray(labels, np.int32), options, lambda: result.row_names)
 
 
 def _owned(values: Any) -> Any:

@@ -58,6 +58,7 @@ class Model(Struct):
     usual_distance: float
     options: dict[str, Any]
     sizes: list[int] = []
+    fitting: dict[str, Any] = {}
     format: int = 2
 
 

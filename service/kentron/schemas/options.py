@@ -86,6 +86,10 @@ class JobOptions(ReadOptions):
         """The job whose model this one needs."""
         return None
 
+    def earlier_jobs(self) -> dict[str, str]:
+        """The jobs whose labels and input this one needs, by option. It may then have no data."""
+        return {}
+
     def second_dataset(self) -> str | None:
         return None
 

@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.compare import CompareOptions, CompareResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.explain import ExplainOptions, ExplainResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
@@ -47,5 +49,14 @@ TASKS = {
     ),
     "predict": _task(
         "Labels for new rows", PredictOptions, PredictResult, data=[[2, 2]], job="example"
+    ),
+    "explain": _task("Rules and stability", ExplainOptions, ExplainResult, job="example"),
+    "compare": _task(
+        "Two clusterings, or one and known classes",
+        CompareOptions,
+        CompareResult,
+        data=[{"kind": kind} for kind in "aaabbbbcc"],
+        job="example",
+        classes="kind",
     ),
 }

@@ -24,8 +24,9 @@ class Result(Schema):
     notices: list[Notice]
     row_names: RowTexts = None
 
-    _job_id: str  # these two have no defaults, which pydantic would copy for every result
+    _job_id: str  # these have no defaults, which pydantic would copy for every result
     _model: Any  # in the library: the fitted model, in its stored format
+    _id_column: str | None  # in the library: the column of `row_names`
 
     @property
     def job_id(self) -> str:

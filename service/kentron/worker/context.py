@@ -22,7 +22,7 @@ class CallContext:
     max_unpacked_bytes: int
     cluster: Cluster | None = None
     partition_bytes: float = math.inf  # if a larger input is read whole, the user is told why
-    obstacle: str = "only `kmeans`, `elbow` and `predict` run in partitions"
+    obstacle: str = "only `kmeans`, `elbow`, `predict` and `explain` run in partitions"
     why_whole: str | None = None  # set once such an input is read whole
 
     def with_source[Answer](self, job: Callable[[TableSource], Answer], may_split: bool) -> Answer:

@@ -48,6 +48,12 @@ class CallFiles:
         self._handed_over: list[Part] = []
         self._source_model: Model | None = None
 
+    def under(self, prefix: str) -> CallFiles:
+        """The parts of an earlier job, by the names that they have in that job."""
+        own = (name for name in self.parts if name.startswith(prefix))
+        parts = {name.removeprefix(prefix): self.parts[name] for name in own}
+        return CallFiles(parts, self._blobs, self._blob_prefix, self.spill_folder)
+
     def read(self, name: str) -> memoryview:
         if len(stored := segments(self.parts, name)) == 1:
             return self._blobs.read(stored[0])
@@ -80,7 +86,8 @@ class CallFiles:
         return decode_model(document, lambda name: self.read_array(prefix + name))
 
     def stored_file(self, part: Part | None = None) -> StoredFile:
-        part = part or self.parts["input"]
+        """By default this is the input. A job that was sent none has that of its option `job`."""
+        part = part or self.parts.get("input") or self.parts["job/input"]
         address = self._blobs.address(part.blob) if part.blob else part.content or b""
         return StoredFile(part.size, partial(self._blobs.read, part), address, self._blobs.is_local)
 

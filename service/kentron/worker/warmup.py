@@ -43,6 +43,8 @@ _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
     ("mixture", {"data": _ROWS, "k": 2}),
     ("bhc", {"data": _ROWS}),
+    ("explain", {"data": _ROWS, "job": "example", "refits": 1}),
+    ("compare", {"data": _ROWS[:9], "job": "example", "classes": 0}),
 ]
 ALL_COMPILED = CACHE_FOLDER / "all"
 

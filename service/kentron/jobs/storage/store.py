@@ -9,14 +9,17 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import orjson
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from kentron.errors import JobStateError, NotFoundError, OptionError, quoted
-from kentron.jobs.storage.blobs import Part, Parts
+from kentron.jobs.storage.blobs import Part, Parts, inline
 from kentron.jobs.storage.schema import UNFINISHED, Dataset, Job, datasets, jobs, parts
 
 _MAY_BE_GONE = "It may have expired or been deleted."
+# Of an earlier job: its labels and ids, and all that reading its input again depends on.
+_EARLIER_PARTS = ("input", "options", "model/", "source/", "arrays/labels", "arrays/row_names")
 
 
 class SharedInputs(NamedTuple):
@@ -24,6 +27,7 @@ class SharedInputs(NamedTuple):
 
     datasets: dict[str, str]  # dataset ids, by the part name that each gets in the job
     model_of: str | None  # the id of the job whose model is needed
+    earlier_jobs: dict[str, str] | None = None  # the ids of those whose labels are, by option
 
 
 def new_id() -> str:
@@ -84,7 +88,23 @@ def shared_parts(
                 "Name a job that has succeeded in clustering rows, not a proximity matrix."
             )
         found |= {f"source/{name}": part for name, part in model.items()}
+    # Jobs are locked in one order, so that two requests that name the same pair cannot deadlock.
+    for option, job_id in sorted((shared.earlier_jobs or {}).items(), key=lambda each: each[1]):
+        earlier = _labelled_parts(connection, find_job(connection, owner, job_id, lock))
+        found |= {f"{option}/{name}": part for name, part in earlier.items()}
     return found
+
+
+def _labelled_parts(connection: sa.Connection, job: Job) -> Parts:
+    stored = parts_of(connection, job.id)
+    if "arrays/labels" not in stored:
+        raise JobStateError(
+            f"Job {job.id} ({job.task}, {job.status}) has no labels. "
+            "Name a clustering or a prediction that has succeeded."
+        )
+    record = inline(orjson.dumps({"options": job.options, "arrays": job.arrays}))
+    shared = {name: part for name, part in stored.items() if name.startswith(_EARLIER_PARTS)}
+    return shared | {"record": record}
 
 
 def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) -> bool:
