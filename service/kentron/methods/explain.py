@@ -4,12 +4,15 @@ import numpy as np
 
 from kentron.algorithms.arrays import Labels, Matrix
 from kentron.algorithms.importance import column_importance
-from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.runtime.execution import current_control, stage
+from kentron.algorithms.runtime.memory import require_memory
+from kentron.algorithms.runtime.side_by_side import side_by_side
 from kentron.errors import DataError, TooLargeError, listed
 from kentron.methods.earlier_job import EarlierJob, example_output
-from kentron.methods.explanation.rows import ExplainedRows, rows_for_model, rows_of_job
+from kentron.methods.explanation.refits import refitting_task
+from kentron.methods.explanation.rows import CELL_BYTES, ExplainedRows, rows_for_model, rows_of_job
 from kentron.methods.explanation.rules import case_expression, find_rules
-from kentron.methods.explanation.stability import find_stability
+from kentron.methods.explanation.stability import StabilityTest
 from kentron.models.assigners import assign
 from kentron.models.model import Model
 from kentron.results.output import Output
@@ -17,6 +20,8 @@ from kentron.schemas.explain import MAX_RULES, ExplainOptions, ExplainResult, Ru
 from kentron.tables.source import TableSource
 
 _MIN_AGREEMENT = 0.8  # below this, rules that are taken for the clusters would mislead
+_MAX_LANES = 4  # more would only wait for the interpreter's lock
+_LANE_CELL_BYTES = 20  # a resample's cells, their scaled copy and its sketch
 
 
 def explain(
@@ -37,15 +42,20 @@ def explain(
     _check_cluster_count(k := max(len(model.sizes), int(rows.labels.max()) + 1))
     for_importance, for_refits = np.random.default_rng(options.seed).spawn(2)
 
-    with stage("finding rules", 0.1, 0.25):
-        rules, agreement = find_rules(rows, options.max_rules)
+    test = StabilityTest(rows, model, k, options.refits, for_refits)
+    calls = [
+        partial(find_rules, rows, options.max_rules),
+        partial(column_importance, rows.prepared.codes, partial(_label, model), for_importance),
+        *test.calls,
+    ]
+    # Other methods may hold far more than their rows, and make good use of the threads themselves.
+    lanes = min(current_control().threads, _MAX_LANES) if refitting_task(model) == "kmeans" else 1
+    size = (CELL_BYTES + _LANE_CELL_BYTES * (lanes - 1)) * rows.prepared.values.size
+    require_memory(size, "Explaining these rows", "Send fewer of them.")
+    with stage("explaining", 0.1, 1):
+        (rules, agreement), shares, *answers = side_by_side(calls, lanes)
     _note_shortcomings(rows, rules, agreement)
-    with stage("weighing columns", 0.25, 0.3):
-        shares = column_importance(rows.prepared.codes, partial(_label, model), for_importance)
-    stability = None
-    if options.refits:
-        with stage("refitting", 0.3, 1):
-            stability = find_stability(rows, model, k, options.refits, for_refits)
+    stability = test.verdicts(answers)
 
     names, used = [each.name for each in rows.table.columns], rows.prepared.args.columns
     result = ExplainResult(
@@ -77,7 +87,9 @@ def _label(model: Model, codes: Matrix) -> Labels:
 
 
 def _note_shortcomings(rows: ExplainedRows, rules: list[Rule], agreement: float) -> None:
-    if unruled := sorted(set(np.unique(rows.labels).tolist()) - {each.cluster for each in rules}):
+    if unruled := np.setdiff1d(
+        np.flatnonzero(rows.sizes()) - 1, [r.cluster for r in rules]
+    ).tolist():
         rows.notices.add("no_rule", f"No rule gives cluster {listed(unruled)}. Raise `max_rules`.")
     if agreement < _MIN_AGREEMENT:
         message = f"The rules give only {agreement:.0%} of the rows their cluster."

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from kentron.algorithms.arrays import Flags, Floats, Labels
 from kentron.algorithms.choice.candidates import group_labels, measure
-from kentron.algorithms.choice.policy import Chooser
+from kentron.algorithms.choice.noise import lead_over_noise
 from kentron.algorithms.choice.screening import ScreenedRows
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
@@ -30,22 +30,30 @@ _NEIGHBORS, _VALLEY_NEIGHBORS = 20, 4
 class Distinctness(NamedTuple):
     is_judged: Flags  # (k,): whether the cluster has enough rows to be a group
     is_parted: Flags  # (k,): whether a valley parts it from all the others
-    beats_noise: bool  # whether the rows as a whole are more clustered than noise
+    has_structure: bool  # whether the rows have a valley, or are more clustered than noise
 
 
 def distinctness(screened: ScreenedRows, labels: Labels, k: int, may_bend: bool) -> Distinctness:
     """`labels` are those of the screened rows, with -1 for noise."""
-    chooser, groups, is_clustered = Chooser(screened), labels.copy(), labels >= 0
+    groups, is_clustered = labels.copy(), labels >= 0
     if is_clustered.any():
         groups[is_clustered] = group_labels(labels[is_clustered])
     clusters = np.unique(labels[groups >= 0])
     is_judged, is_parted = np.isin(np.arange(k), clusters), np.zeros(k, bool)
-    if groups.max() > 0:
-        evidence = measure(k, chooser.rows, screened.weights, groups).evidence
-        is_parted[clusters] = evidence > (_EVIDENCE if chooser.lead else _EVIDENCE_ALONE)
-        if may_bend and chooser.rows.shape[1] > 1 and not is_parted[clusters].all():
-            is_parted[clusters] |= _are_islands(chooser.rows, groups)
-    return Distinctness(is_judged, is_parted, chooser.lead > 0)
+
+    def find_valleys(rows: Floats, least: float) -> None:
+        if groups.max() > 0:
+            is_parted[clusters] |= measure(k, rows, screened.weights, groups).evidence > least
+
+    # Any category parts the rows, so it counts only if the rows are more than noise.
+    find_valleys(rows := screened.jittered(keep_categories=False), _EVIDENCE_ALONE)
+    if is_parted.any() and is_parted[clusters].all():  # which spares the costly test against noise
+        return Distinctness(is_judged, is_parted, True)
+    if beats_noise := lead_over_noise(screened) > 0:
+        find_valleys(rows := screened.jittered(keep_categories=True), _EVIDENCE)
+    if may_bend and groups.max() > 0 and rows.shape[1] > 1 and not is_parted[clusters].all():
+        is_parted[clusters] |= _are_islands(rows, groups)
+    return Distinctness(is_judged, is_parted, beats_noise or bool(is_parted.any()))
 
 
 def _are_islands(rows: Floats, groups: Labels) -> Flags:

@@ -1,7 +1,6 @@
 """Cuts a column into bins whose edges are round, so that every threshold of a tree is round."""
 
 from collections.abc import Callable
-from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ GAP = 0  # the bin of missing values; the others count from 1
 MAX_BINS = 1024  # a small table gets an edge between all its values, since each row counts
 _FEW_ROWS = 4096  # among more, a row counts for little, and the quantiles of this many are close
 _COARSE_BINS = 256  # for those; a threshold is then off by at most 0.4% of the rows
+_DIGITS, _TINY = 13, 1e-290  # these survive a division, whose divisor must not underflow
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms")
 
 
@@ -46,8 +46,10 @@ def round_times(low: Floats, high: Floats) -> Floats:
 
 def number_roundness(numbers: Floats) -> Floats:
     """Return the place of each number's last digit that is not 0, and a half more if it is a 5."""
-    forms = [Decimal(repr(number)).normalize().as_tuple() for number in numbers.tolist()]
-    places = [int(form.exponent) + (form.digits[-1] == 5) / 2 for form in forms]
+    places = np.floor(np.log10(np.abs(numbers).clip(_TINY))) - _DIGITS
+    digits = np.rint(np.abs(numbers) / 10**places).astype(np.int64)
+    for step in (1, 2):  # a number ends in 5 if twice it has one more zero at its end
+        places += (step * digits[:, None] % 10 ** np.arange(1, _DIGITS + 2) == 0).sum(axis=1) / 2
     return np.where(numbers == 0, np.inf, places)
 
 

@@ -44,7 +44,7 @@ class Splits(NamedTuple):
 class _Problem(NamedTuple):
     rows: RowList
     classes: Labels  # (rows,): numbered from the commonest
-    totals: Floats  # (classes,)
+    totals: Indices  # (classes,)
     by_gini: bool
 
 
@@ -52,7 +52,7 @@ class _Scratch(NamedTuple):
     counts: NDArray[np.int32]  # (bins, classes); all zeros between columns
     sizes: Floats  # (bins,)
     order: Indices  # the bins that have rows, in the order in which they are swept
-    left: Floats  # (classes,)
+    left: Indices  # (classes,)
 
 
 def find_splits(table: BinnedTable, rows: RowList, classes: Labels, by_gini: bool) -> Splits:
@@ -63,14 +63,14 @@ def find_splits(table: BinnedTable, rows: RowList, classes: Labels, by_gini: boo
     """
     totals = np.bincount(classes)
     order = np.argsort(-totals, kind="stable")
-    present = totals[order[: np.count_nonzero(totals)]].astype(np.float64)
+    present = totals[order[: np.count_nonzero(totals)]]
     problem = _Problem(rows, order.argsort().astype(np.int32)[classes], present, by_gini)
     width, size = len(table.sizes), int(table.sizes.max())
     found = Splits(np.full(width, -np.inf), np.zeros((width, size), bool))
 
     def search(start: int, stop: int) -> None:
         counts, order = np.zeros((size, len(present)), np.int32), np.empty(size, np.int64)
-        scratch = _Scratch(counts, np.empty(size), order, np.empty(len(present)))
+        scratch = _Scratch(counts, np.empty(size), order, np.empty_like(present))
         _search_columns(table, problem, scratch, found, start, stop)
 
     parallel_for(search, width, _CELL_CYCLES * width * len(rows))
@@ -82,14 +82,18 @@ def _search_columns(
     table: BinnedTable, problem: _Problem, scratch: _Scratch, found: Splits, start: int, stop: int
 ) -> None:
     counts, sizes, order = scratch.counts, scratch.sizes, scratch.order
+    rows, classes = problem.rows, problem.classes
     for column in range(start, stop):
         bins, size, is_nominal = table.bins[column], table.sizes[column], table.nominal[column]
-        for index in range(len(problem.rows)):
-            counts[bins[problem.rows[index]], unsigned(problem.classes[index])] += 1
+        for index in range(len(rows)):
+            counts[bins[rows[index]], unsigned(classes[index])] += 1
         filled = 0
         for bin_ in range(size):
-            sizes[bin_], order[filled] = counts[bin_].sum(), bin_
-            filled += sizes[bin_] > 0
+            total = 0
+            for class_ in range(counts.shape[1]):
+                total += counts[bin_, class_]
+            sizes[bin_], order[filled] = total, bin_
+            filled += total > 0
 
         # For two classes the best subset of levels is a prefix in the order of one class's share
         # (Breiman et al. 1984). The gaps of an ordered column go before its bins, or after them.
@@ -105,7 +109,8 @@ def _search_columns(
                 found.scores[column] = score
                 _mark_sides(scratch, filled, cut, is_nominal, found.goes_left[column])
         for index in range(filled):
-            counts[order[index]] = 0
+            for class_ in range(counts.shape[1]):
+                counts[unsigned(order[index]), class_] = 0
 
 
 @inlined
@@ -123,15 +128,16 @@ def _sort_by_share(scratch: _Scratch, filled: int, class_: int) -> None:
 @inlined
 def _best_cut(problem: _Problem, scratch: _Scratch, filled: int) -> tuple[float, int]:
     """Return the best score, and how many bins of the order go left for it."""
-    left, best, cut, size = scratch.left, -np.inf, 0, 0.0
+    counts, left, totals = scratch.counts, scratch.left, problem.totals
+    best, cut, size = -np.inf, 0, 0.0
     left[:] = 0
     for index in range(filled - 1):
-        counts = scratch.counts[scratch.order[index]]
-        size += scratch.sizes[scratch.order[index]]
-        one = other = 0.0
+        bin_ = unsigned(scratch.order[index])
+        size += scratch.sizes[bin_]
+        one = other = 0
         for class_ in range(len(left)):
-            left[class_] += counts[class_]
-            here, there = left[class_], problem.totals[class_] - left[class_]
+            left[class_] += counts[bin_, class_]
+            here, there = left[class_], totals[class_] - left[class_]
             if problem.by_gini:
                 one, other = one + here * here, other + there * there
             else:

@@ -19,12 +19,15 @@ from kentron.algorithms.rules.binning import GAP
 from kentron.algorithms.rules.splits import BinnedTable, Split, find_splits
 from kentron.algorithms.runtime.execution import check_cancelled, report
 
+ANY_ROW = 0.5  # the price at which a leaf pays if it puts one row right
+
 _MAX_DEPTH = 100  # keeps the recursion within Python's limit
 _OVERGROWTH = 2  # times the leaves allowed, so that pruning can keep a split that pays only later
 _SEARCH_ROWS, _SEARCH_ROWS_PER_LEAF = 8192, 100  # enough to find the shape of the tree
-_MAX_ROUNDS = 4  # later ones seldom gain a row
+_MIN_THINNING = 4  # a larger sample saves too little time for the rows that it gets wrong
+_MAX_ROUNDS, _MIN_GAIN = 4, 0.002  # after a round that gains a smaller share, few gain anything
 _MAX_STARTS, _STARTS_WORK = 6, 4e6  # in cells times leaves, which is about 0.1 s
-_ROUNDING_LOSS = 2e-4  # the share of the rows that a rounder threshold may cost
+_ROUNDING_LOSS = 0.004  # the share of the rows that all rounder thresholds together may cost
 
 
 @dataclass(eq=False)
@@ -57,7 +60,7 @@ def fit_tree(
     `roundness(column)` rates the edges between a column's bins, or is None if they have none.
     """
     rows = sample = np.arange(len(labels), dtype=np.uint32)
-    if len(rows) > (size := max(_SEARCH_ROWS, _SEARCH_ROWS_PER_LEAF * max_leaves)):
+    if len(rows) > _MIN_THINNING * (size := max(_SEARCH_ROWS, _SEARCH_ROWS_PER_LEAF * max_leaves)):
         sample = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
     search = _Search(table, labels, max_leaves, prices * len(sample) / len(rows))
     starts, found = search.starts(sample), []
@@ -68,10 +71,25 @@ def fit_tree(
 
     report(0.7)
     search = _Search(table, labels, max_leaves, prices)
-    if len(sample) < len(rows):
-        tree = search.improve(tree, rows).tree
-    search.round_off(tree, rows, roundness)
+    if prices.min() < prices.max():  # some classes are small
+        if len(sample) < len(rows):  # it may have missed them
+            tree = search.improve(tree, rows).tree
+        tree = _no_worse_than_cart(table, labels, tree, rows)
+    search.round_off(tree, rows, roundness, _ROUNDING_LOSS * len(rows) / max_leaves)
+    # Only a leaf that rounding has left without any use is dropped now.
+    search = _Search(table, labels, max_leaves, np.minimum(prices, ANY_ROW))
     return list(_leaves(table, search.pruned(tree, rows).tree, rows, {}))
+
+
+def _no_worse_than_cart(table: BinnedTable, labels: Labels, tree: Node, rows: RowList) -> Node:
+    """A small class's cheap leaf may have taken the place of one that gets more rows right."""
+    leaves = list(_leaves(table, tree, rows, {}))
+    search = _Search(table, labels, len(leaves), np.full(labels.max() + 1, ANY_ROW))
+    search.grow(cart := Node(), rows, len(leaves))
+    if search.pruned(tree, rows).cost <= search.pruned(cart, rows).cost:
+        return tree
+    found = [search.descend(start, rows) for start in (tree, cart)]
+    return min(found, key=lambda each: each.cost).tree
 
 
 def _leaves(
@@ -104,13 +122,13 @@ class _Search:
         best = self.improve(tree, rows)
         for _ in range(_MAX_ROUNDS - 1):
             earlier, best = best, self.improve(best.tree, rows)
-            if best.cost >= earlier.cost:
+            if best.cost >= earlier.cost - _MIN_GAIN * len(rows):
                 break
         return best
 
     def improve(self, tree: Node, rows: RowList) -> _Priced:
         """One round. It uses up `tree`."""
-        self._grow(tree, rows)
+        self.grow(tree, rows, _OVERGROWTH * self.max_leaves)
         tree = self.pruned(tree, rows).tree
         self._refit_splits(tree, rows)
         return self.pruned(tree, rows)
@@ -120,9 +138,9 @@ class _Search:
         return min(self._subtrees(tree, rows)[1].values(), key=lambda each: each.cost)
 
     def round_off(
-        self, node: Node, rows: RowList, roundness: Callable[[int], Floats | None]
+        self, node: Node, rows: RowList, roundness: Callable[[int], Floats | None], loss: float
     ) -> None:
-        """Move each threshold to the roundest edge that does about as well."""
+        """Move each threshold to the roundest edge that is within `loss` rows of the best."""
         if not node.split:
             return
         column, goes_left = node.split
@@ -132,18 +150,19 @@ class _Search:
             signs = np.where(wants_left == goes_left[1], 1, -1)
             gains = np.bincount(self.table.bins[column][contested], signs, size)[1:-1].cumsum()
             current = np.count_nonzero(goes_left[1:size] == goes_left[1]) - 1
-            edges = np.flatnonzero(gains >= gains[current] - _ROUNDING_LOSS * len(self.labels))
+            edges = np.flatnonzero(gains >= gains.max() - loss)
             edge = edges[np.lexsort((np.abs(edges - current), -gains[edges], -ratings[edges]))[0]]
             moved = (np.arange(len(goes_left)) <= edge + 1) == goes_left[1]
             moved[GAP] = goes_left[GAP]
             node.split = Split(column, moved)
         for child, own in self._branches(node, rows):
-            self.round_off(child, own, roundness)
+            self.round_off(child, own, roundness, loss)
 
     def _branches(self, node: Node, rows: RowList) -> Iterator[tuple[Node, RowList]]:
-        return zip(node.children, node.split.divide(self.table, rows) if node.split else ())  # noqa: B905
+        parts = node.split.divide(self.table, rows) if node.split else ()
+        return zip(node.children, parts, strict=True)
 
-    def _grow(self, tree: Node, rows: RowList) -> None:
+    def grow(self, tree: Node, rows: RowList, leaves: int) -> None:
         """Split the leaf that lowers the impurity most, again and again."""
         waiting: list[tuple[float, int, Node, Split, RowList, int]] = []
         arrivals = count()
@@ -163,7 +182,7 @@ class _Search:
                     )
             return 1
 
-        for _ in range(_OVERGROWTH * self.max_leaves - offer(tree, rows, 0)):
+        for _ in range(leaves - offer(tree, rows, 0)):
             if waiting:
                 *_, node, split, own, depth = heapq.heappop(waiting)
                 node.split, node.children = split, (Node(), Node())

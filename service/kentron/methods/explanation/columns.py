@@ -19,28 +19,30 @@ _MILLISECONDS_PER_DAY = 86_400_000
 
 
 class _Binned:
-    def __init__(self, name: str, bins: Bins, size: int, is_nominal: bool = False) -> None:
-        self.name, self.bins, self.size, self.is_nominal = name, bins, size, is_nominal
+    def __init__(self, column: Column, bins: Bins, size: int, is_nominal: bool = False) -> None:
+        self.bins, self.size, self.is_nominal = bins, size, is_nominal
+        self._name = column.name
+        self._title = column.name if column.named else f"column {column.name}"
         self._has_gaps = bool(bins.min() == GAP)
 
     def _worded(self, allowed: Flags, text: str | None, **tests: Any) -> tuple[Condition, str]:
         """`text` describes the values that pass the `tests`, or is None if all of them do."""
         or_missing = self._has_gaps and bool(allowed[GAP])
         if not allowed[1:].any():
-            tests, text = {"one_of": []}, f"{self.name} is missing"
+            tests, text = {"one_of": []}, f"{self._title} is missing"
         elif text is None:
-            tests, text = {}, f"{self.name} is not missing"
+            tests, text = {}, f"{self._title} is not missing"
         elif or_missing:
             text = f"({text} or missing)"
-        return Condition(column=self.name, or_missing=or_missing, **tests), text
+        return Condition(column=self._name, or_missing=or_missing, **tests), text
 
 
 class Measurements(_Binned):
-    def __init__(self, name: str, values: Matrix, are_times: bool = False) -> None:
+    def __init__(self, column: Column, values: Matrix, are_times: bool = False) -> None:
         values, self._are_times = np.ascontiguousarray(values), are_times
         rounding = binning.round_times if are_times else binning.round_numbers
         self._edges = binning.bin_edges(values, rounding)
-        super().__init__(name, binning.binned(values, self._edges), len(self._edges) + 2)
+        super().__init__(column, binning.binned(values, self._edges), len(self._edges) + 2)
 
     def roundness(self) -> Floats:
         rate = binning.time_roundness if self._are_times else binning.number_roundness
@@ -52,9 +54,9 @@ class Measurements(_Binned):
         low, high = self._threshold(inside[0] - 1), self._threshold(inside[-1])
         first, last = (f"{end:,}" if isinstance(end, int | float) else end for end in (low, high))
         if first and last:
-            text: str | None = f"{first} ≤ {self.name} < {last}"
+            text: str | None = f"{first} ≤ {self._title} < {last}"
         else:
-            text = f"{self.name} ≥ {first}" if first else last and f"{self.name} < {last}"
+            text = f"{self._title} ≥ {first}" if first else last and f"{self._title} < {last}"
         return self._worded(allowed, text, at_least=low, below=high)
 
     def _threshold(self, edge: int) -> float | str | None:
@@ -82,7 +84,7 @@ class Levels(_Binned):
         keys = -np.bincount(codes[present]) if len(rows) >= MAX_BINS else ranks
         self._order = np.argsort(keys, kind="stable")
         bin_of = np.append(np.minimum(self._order.argsort() + 1, MAX_BINS), GAP).astype(np.uint16)
-        super().__init__(column.name, bin_of[codes], min(len(rows), MAX_BINS) + 1, is_nominal)
+        super().__init__(column, bin_of[codes], min(len(rows), MAX_BINS) + 1, is_nominal)
 
     def roundness(self) -> None:
         return None
@@ -95,19 +97,19 @@ class Levels(_Binned):
         values = [spelling for level in named for spelling in self._spellings[level]]
         *others, last = [self._levels[level] for level in named] or [""]
         words = f"{', '.join(others)} or {last}" if others else last
-        text = f"{self.name} is {'not ' if negated else ''}{words}" if named else None
+        text = f"{self._title} is {'not ' if negated else ''}{words}" if named else None
         return self._worded(allowed, text, **{"none_of" if negated else "one_of": values})
 
 
 def binned_column(feature: Feature, column: Column) -> Measurements | Levels:
     if feature.type == "date":
         times = np.rint(feature.encode(column)[0] * _MILLISECONDS_PER_DAY)
-        return Measurements(column.name, times, are_times=True)
+        return Measurements(column, times, are_times=True)
     has_levels = feature.type in ("nominal", "binary") or not _is_measured(column)
     if has_levels or (feature.type == "ordinal" and not feature.numeric_levels):
         return Levels(feature, column)
     assert column.numbers is not None
-    return Measurements(column.name, column.numbers)
+    return Measurements(column, column.numbers)
 
 
 def _is_measured(column: Column) -> bool:

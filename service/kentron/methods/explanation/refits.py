@@ -1,6 +1,7 @@
 """Clusters some of the explained rows again, with the method and the options of the model."""
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Refitter:
 
     def __init__(self, task: str, model: Model, rows: PreparedRows, k: int) -> None:
         self._task, self._training_rows = task, sum(model.sizes)
+        self._buffers = threading.local()
         self._cells = encode_columns(rows.table, model.preprocessor.features, rows.args.columns)[0]
         # A height would cut the tree of fewer rows elsewhere.
         given = model.fitting.get("options", {}) | _preparation(model) | {"k": k, "height": None}
@@ -62,7 +64,10 @@ class Refitter:
         for name, count in self._counts.items():
             rounded, least = _ROW_COUNTS[name]
             given[name] = max(rounded(count * clustered / self._training_rows), least)
-        source = MemorySource(Table.from_matrix(self._cells.take(rows, axis=0)))
+        if not hasattr(self._buffers, "cells"):  # fresh pages would cost more than the copying
+            self._buffers.cells = np.empty(self._cells.shape, self._cells.dtype)
+        cells = self._cells.take(rows, axis=0, out=self._buffers.cells[: len(rows)], mode="clip")
+        source = MemorySource(Table.from_matrix(cells))
         output = method_of(self._task)(source, TASKS[self._task].options.parse(given))
         return np.asarray(output.result.labels)
 

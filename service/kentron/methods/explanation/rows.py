@@ -22,7 +22,7 @@ from kentron.tables.table import Notices, Table, renumber_rows
 
 _MAX_ROWS, _MIN_ROWS = 1 << 17, 10_000  # the most give a share to within 0.003
 _MAX_CELLS = 1 << 23  # lowers the row limit beyond 64 columns, to bound the time and the memory
-_CELL_BYTES = 60  # the cells, their codes, values and bins, and a resample of each
+CELL_BYTES = 60  # the cells, their codes, values and bins, and a resample of each
 
 
 class ExplainedRows(NamedTuple):
@@ -30,6 +30,10 @@ class ExplainedRows(NamedTuple):
     prepared: PreparedRows  # of the same rows
     labels: Labels  # -1 for noise, since the rows that were left out are not here
     notices: Notices
+
+    def sizes(self) -> Indices:
+        """The rows of each label, from -1 on."""
+        return np.bincount(self.labels + 1)
 
 
 class _Sample(NamedTuple):
@@ -80,7 +84,7 @@ def _sample(model: Model, seed: int, source: TableSource) -> _Sample:
         check_features(preprocessor, first)
     width = sum(preprocessor.widths())
     size = min(source.height, _MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // width))
-    require_memory(_CELL_BYTES * size * width, "Explaining these rows", "Send fewer of them.")
+    require_memory(CELL_BYTES * size * width, "Explaining these rows", "Send fewer of them.")
     if size == source.height and not source.is_partitioned:
         return _Sample(first.table, np.arange(size), size)
     rows = np.sort(np.random.default_rng(seed).choice(source.height, size, replace=False))

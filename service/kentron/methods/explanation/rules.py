@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from kentron.algorithms.rules.splits import BinnedTable
-from kentron.algorithms.rules.tree import fit_tree
+from kentron.algorithms.rules.tree import ANY_ROW, fit_tree
 from kentron.algorithms.runtime.execution import report, stage
 from kentron.methods.explanation.columns import binned_column
 from kentron.methods.explanation.rows import ExplainedRows
@@ -16,7 +16,6 @@ _RULES_PER_CLUSTER = 3  # by default; a reader cannot keep more in mind
 # By default a rule must put right a share of all the rows, and more than one of them. For a small
 # cluster a share of its own rows will do, or it would get no rule.
 _MIN_SHARE, _MIN_ROWS, _MIN_CLUSTER_SHARE = 0.01, 1.5, 0.25
-_ANY_ROW = 0.5  # the price at which a rule pays if it puts one row right
 
 
 def find_rules(rows: ExplainedRows, max_rules: int | None) -> tuple[list[Rule], float]:
@@ -31,9 +30,10 @@ def find_rules(rows: ExplainedRows, max_rules: int | None) -> tuple[list[Rule], 
         np.array([column.size for column in columns]),
         np.array([column.is_nominal for column in columns]),
     )
-    clusters, classes, sizes = np.unique(rows.labels, return_inverse=True, return_counts=True)
+    clusters = np.flatnonzero(counts := rows.sizes()) - 1
+    sizes, classes = counts[clusters + 1], (np.cumsum(counts > 0) - 1)[rows.labels + 1]
     if max_rules:
-        prices = np.full(len(sizes), _ANY_ROW)
+        prices = np.full(len(sizes), ANY_ROW)
     else:
         prices = np.minimum(max(_MIN_SHARE * len(classes), _MIN_ROWS), _MIN_CLUSTER_SHARE * sizes)
         max_rules = min(_RULES_PER_CLUSTER * len(clusters), MAX_RULES)

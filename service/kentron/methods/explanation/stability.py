@@ -1,7 +1,8 @@
 """How far to trust each cluster: whether refits find it again, and whether it stands apart."""
 
-from contextlib import AbstractContextManager
-from contextvars import copy_context
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,9 @@ from kentron.algorithms.agreement import contingency, jaccard_overlaps
 from kentron.algorithms.arrays import Floats, Labels
 from kentron.algorithms.choice.distinctness import Distinctness, distinctness
 from kentron.algorithms.matrix.columns import column_stats
-from kentron.algorithms.runtime.execution import current_control, report, stage, supervised
 from kentron.errors import DataError, OptionError
 from kentron.methods.explanation.refits import Refitter, refitting_task
 from kentron.methods.explanation.rows import ExplainedRows
-from kentron.models.assigners import NearestCenter
 from kentron.models.model import Model
 from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.sampling import screened_rows
@@ -34,37 +33,63 @@ _TEXTS: dict[Verdict, str] = {
 _ALONE = "It is the only cluster of any size, so there is no other group to part it from."
 
 
-def find_stability(
-    rows: ExplainedRows, model: Model, k: int, refits: int, random: np.random.Generator
-) -> list[ClusterStability] | None:
-    if not (task := refitting_task(model)):
-        message = "The model does not say how it was fitted, so there are no refits. Fit it again."
-        rows.notices.add("no_refits", message)
-        return None
-    if not k:
-        return []
-    with stage("refitting", 0, 0.9):
-        refitter = Refitter(
-            task, model, rows.prepared, len(np.unique(rows.labels[rows.labels >= 0]))
-        )
-        if (overlaps := _mean_overlaps(rows, refitter, k, refits, random)) is None:
-            return None
-    with stage("seeking valleys", 0.9, 1):
+class StabilityTest:
+    """Its `calls` may run at the same time. `verdicts` takes their answers."""
+
+    def __init__(
+        self, rows: ExplainedRows, model: Model, k: int, refits: int, random: np.random.Generator
+    ) -> None:
+        self._rows, self._k = rows, k
+        self.calls: list[Callable[[], Any]] = []
+        if not refits or not (present := int(np.count_nonzero(rows.sizes()[1:]))):
+            return
+        if not (task := refitting_task(model)):
+            message = "The model does not say how it was fitted, so there are no refits."
+            rows.notices.add("no_refits", f"{message} Fit it again.")
+            return
+        self._refitter = Refitter(task, model, rows.prepared, present)
+        self._pool = np.arange(len(rows.labels))
+        if len(self._pool) > (size := self._refitter.max_rows):
+            self._pool = np.sort(random.choice(self._pool, int(size), replace=False))
+            message = f"The refits draw from a sample of {size:,} rows, which can lower `jaccard`."
+            rows.notices.add("sampled", message)
         # The clusters of k-means are convex, so a valley between two lies between their means.
-        found = _distinctness(rows, k, may_bend=not isinstance(model.assigner, NearestCenter))
-    judged = []
-    for cluster, overlap in enumerate(overlaps.tolist()):
-        verdict = _verdict(cluster, overlap, found)
-        is_alone = verdict in ("overlapping", "slice") and found.is_judged.sum() == 1
-        judged.append(
-            ClusterStability(
-                cluster=cluster,
-                jaccard=None if np.isnan(overlap) else overlap,
-                verdict=verdict,
-                text=_ALONE if is_alone else _TEXTS[verdict],
-            )
-        )
-    return judged
+        self.calls.append(partial(_distinctness, rows, k, may_bend=task != "kmeans"))
+        self.calls += [partial(self._overlaps, own) for own in random.spawn(refits)]
+
+    def verdicts(self, answers: list[Any]) -> list[ClusterStability] | None:
+        if not answers:
+            return None
+        found, *refits = answers
+        if errors := [each for each in refits if isinstance(each, str)]:
+            message = f"{len(errors)} of the {len(refits)} refits failed, and do not count."
+            self._rows.notices.add("failed_refits", f"{message} The first: {errors[0]}")
+        if not (overlaps := [each for each in refits if not isinstance(each, str)]):
+            return None
+        with np.errstate(invalid="ignore"):
+            means = np.nansum(overlaps, axis=0) / np.isfinite(overlaps).sum(axis=0)
+        return [_judged(cluster, mean, found) for cluster, mean in enumerate(means.tolist())]
+
+    def _overlaps(self, random: np.random.Generator) -> Floats | str:
+        """Refit a bootstrap sample with each row once, since copies would pass for tight clusters.
+
+        A refit that is refused, as for too few distinct rows, gives the reason.
+        """
+        is_drawn = np.zeros(count := len(self._pool), bool)
+        is_drawn[random.integers(count, size=count)] = True
+        labels = self._rows.labels[drawn := self._pool[np.flatnonzero(is_drawn)]]
+        clustered, seed = int(np.count_nonzero(labels >= 0)), int(random.integers(2**32))
+        try:
+            return _best_overlaps(labels, self._refitter.labels(drawn, clustered, seed), self._k)
+        except (DataError, OptionError) as error:
+            return str(error)
+
+
+def _judged(cluster: int, overlap: float, found: Distinctness) -> ClusterStability:
+    verdict = _verdict(cluster, overlap, found)
+    is_alone = verdict in ("overlapping", "slice") and found.is_judged.sum() == 1
+    text, jaccard = _ALONE if is_alone else _TEXTS[verdict], None if np.isnan(overlap) else overlap
+    return ClusterStability(cluster=cluster, jaccard=jaccard, verdict=verdict, text=text)
 
 
 def _verdict(cluster: int, overlap: float, found: Distinctness) -> Verdict:
@@ -74,43 +99,7 @@ def _verdict(cluster: int, overlap: float, found: Distinctness) -> Verdict:
         return "unstable"
     if found.is_parted[cluster]:
         return "real"
-    return "overlapping" if found.beats_noise or found.is_parted.any() else "slice"
-
-
-def _mean_overlaps(
-    rows: ExplainedRows, refitter: Refitter, k: int, refits: int, random: np.random.Generator
-) -> Floats | None:
-    """Bootstrap samples, with each row once: copies would pass for tight clusters (Hennig 2007)."""
-    pool, overlaps, errors = np.arange(len(rows.labels)), [], []
-    if len(pool) > refitter.max_rows:
-        pool = np.sort(random.choice(pool, int(refitter.max_rows), replace=False))
-        message = f"The refits draw from a sample of {len(pool):,} rows, which can lower `jaccard`."
-        rows.notices.add("sampled", message)
-    for number in range(refits):
-        is_drawn = np.zeros(len(pool), bool)
-        is_drawn[random.integers(len(pool), size=len(pool))] = True
-        labels = rows.labels[drawn := pool[np.flatnonzero(is_drawn)]]
-        clustered, seed = int(np.count_nonzero(labels >= 0)), int(random.integers(2**32))
-        try:
-            with _as_one_stage(number / refits, (number + 1) / refits):
-                overlaps.append(_best_overlaps(labels, refitter.labels(drawn, clustered, seed), k))
-        except (DataError, OptionError) as error:  # such as too few distinct rows for k
-            errors.append(error)
-    if errors:
-        message = f"{len(errors)} of the {refits} refits failed, and do not count. The first:"
-        rows.notices.add("failed_refits", f"{message} {errors[0]}")
-    if not overlaps:
-        return None
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(overlaps, axis=0) / np.isfinite(overlaps).sum(axis=0))
-
-
-def _as_one_stage(start: float, stop: float) -> AbstractContextManager[None]:
-    """Report a refit's progress as part of the current stage, without the names of its own."""
-    outer = copy_context()
-    return supervised(
-        current_control(), lambda _, done: outer.run(report, start + done * (stop - start))
-    )
+    return "overlapping" if found.has_structure else "slice"
 
 
 def _best_overlaps(labels: Labels, refitted: Labels, k: int) -> Floats:
