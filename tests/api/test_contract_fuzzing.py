@@ -66,6 +66,8 @@ class CheckedApi:
         ids = {
             "kmeans": {"init": earlier_job_id},
             "predict": {"job": earlier_job_id},
+            "explain": {"job": earlier_job_id},
+            "compare": {"job": earlier_job_id, "classes": "x"},
             "proximity": {"against": dataset_id},
         }
         options = {name: value for name, value in TASKS[task].example.items() if name != "data"}

@@ -39,7 +39,7 @@ def assert_reproduced(server, task, data, **options):
     assert again["options"] == first["options"]
 
 
-@pytest.mark.parametrize("task", sorted(TASKS.keys() - {"predict"}))
+@pytest.mark.parametrize("task", sorted(TASKS.keys() - {"predict", "explain", "compare"}))
 @pytest.mark.parametrize(("data", "options"), PREPARATIONS)
 def test_every_task_and_preparation(server, task, data, options):
     if task == "bhc":  # it learns each column's weight
@@ -70,4 +70,5 @@ def test_the_options_of_one_task(server, task, data, options):
 def test_predict_and_a_refit(server, data, options):
     job = server.job("kmeans", data=data, k=3, **options)["id"]
     assert_reproduced(server, "predict", data, job=job)
+    assert_reproduced(server, "explain", data, job=job, refits=1)
     assert_reproduced(server, "kmeans", data, init=job)

@@ -58,7 +58,7 @@ def assert_same_through_both(client, task, data, **options):
 
 
 @pytest.mark.parametrize("kind", INPUTS)
-@pytest.mark.parametrize("task", [task for task in TASKS if task != "predict"])
+@pytest.mark.parametrize("task", [task for task in TASKS if "job" not in TASKS[task].example])
 def test_every_task_on_every_kind_of_data(client, task, kind):
     options = {"k": 3} if task in WITH_K else {"k_max": 4} if task == "elbow" else {}
     assert_same_through_both(client, task, INPUTS[kind], **options)
@@ -77,6 +77,8 @@ def test_every_task_on_every_kind_of_data(client, task, kind):
         ("proximity", ROWS, {"nearest": 3, "output": "similarity"}),
         ("preprocess", ROWS.astype(np.float32), {"components": 0.9}),
         ("predict", [[2, 2]], {"job": "example"}),
+        ("explain", ROWS[:, :2], {"job": "example", "refits": 3}),
+        ("compare", [1, 1, 1, 2, 2, 2, 2, 3, 3], {"job": "example", "classes": 0}),
     ],
 )
 def test_options(client, task, data, options):

@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +45,7 @@ def explain(
     for_importance, for_refits = np.random.default_rng(options.seed).spawn(2)
 
     test = StabilityTest(rows, model, k, options.refits, for_refits)
-    calls = [
+    calls: list[Callable[[], Any]] = [
         partial(find_rules, rows, options.max_rules),
         partial(column_importance, rows.prepared.codes, partial(_label, model), for_importance),
         *test.calls,

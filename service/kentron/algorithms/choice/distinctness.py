@@ -11,9 +11,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from kentron.algorithms.arrays import Flags, Floats, Labels
-from kentron.algorithms.choice.candidates import group_labels, measure
+from kentron.algorithms.choice.candidates import measure
 from kentron.algorithms.choice.noise import lead_over_noise
-from kentron.algorithms.choice.screening import ScreenedRows
+from kentron.algorithms.choice.screening import MIN_GROUP_ROWS, ScreenedRows
 from kentron.algorithms.distances.metrics import Metric
 from kentron.algorithms.distances.spaces import RowSpace
 from kentron.algorithms.neighbors import nearest_neighbors
@@ -35,11 +35,10 @@ class Distinctness(NamedTuple):
 
 def distinctness(screened: ScreenedRows, labels: Labels, k: int, may_bend: bool) -> Distinctness:
     """`labels` are those of the screened rows, with -1 for noise."""
-    groups, is_clustered = labels.copy(), labels >= 0
-    if is_clustered.any():
-        groups[is_clustered] = group_labels(labels[is_clustered])
-    clusters = np.unique(labels[groups >= 0])
-    is_judged, is_parted = np.isin(np.arange(k), clusters), np.zeros(k, bool)
+    is_judged = np.bincount(labels + 1, minlength=k + 1)[1:] >= MIN_GROUP_ROWS
+    clusters, is_parted = np.flatnonzero(is_judged), np.zeros(k, bool)
+    numbers = np.where(is_judged, is_judged.cumsum() - 1, -1)
+    groups = np.append(numbers, -1).astype(np.int32)[labels]
 
     def find_valleys(rows: Floats, least: float) -> None:
         if groups.max() > 0:

@@ -176,7 +176,7 @@ class _Search:
             # A split adds a leaf, which cannot pay if the wrong rows are too few for any price.
             if depth < _MAX_DEPTH and len(rows) - totals.max() > self.prices.min():
                 splits = find_splits(self.table, rows, classes, True)
-                if (gain := splits.scores.max() - totals @ totals / len(rows)) > -np.inf:
+                if (gain := float(splits.scores.max() - totals @ totals / len(rows))) > -np.inf:
                     heapq.heappush(
                         waiting, (-gain, next(arrivals), node, splits.best(), rows, depth)
                     )

@@ -2,11 +2,12 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kentron.algorithms.arrays import Indices, Labels
+from kentron.algorithms.arrays import Flags, Indices, Labels
 from kentron.methods import method_of
 from kentron.models.assigners import NearestCenter
 from kentron.models.model import Model
@@ -20,8 +21,11 @@ from kentron.tables.table import Table
 # that grows faster than the rows.
 _MAX_ROWS, _USUAL_MAX_ROWS = {"kmeans": math.inf, "mixture": 20_000, "bhc": 1000}, 5000
 _MIN_ROWS_PER_CLUSTER = 30
+_FEW_ROWS = 10_000  # up to here a refit's time goes to the search, not to passes over the rows
+_FLOAT32_RANGE = 1e-15, 1e15  # of a spread whose square is an ordinary float32
+_MAX_SPREADS = 100  # from zero; float32 then rounds by under a 100,000th of the spread
 # The options that count rows, which shrink with the rows: how each is rounded, and its least value.
-_ROW_COUNTS = {
+_ROW_COUNTS: dict[str, tuple[Callable[[float], int], int]] = {
     "min_size": (math.floor, 1),
     "max_size": (math.ceil, 1),
     "min_cluster_size": (round, 2),
@@ -43,33 +47,49 @@ class Refitter:
     """
 
     def __init__(self, task: str, model: Model, rows: PreparedRows, k: int) -> None:
-        self._task, self._training_rows = task, sum(model.sizes)
-        self._buffers = threading.local()
-        self._cells = encode_columns(rows.table, model.preprocessor.features, rows.args.columns)[0]
+        self._task, self._training_rows = task, sum(model.sizes) or len(rows.codes)
+        self._weights = None if rows.weights is None else rows.weights / rows.weights.mean()
+        known = TASKS[task].options.model_fields
+        cells = encode_columns(rows.table, model.preprocessor.features, rows.args.columns)[0]
+        if task == "kmeans" and _fits_float32(rows):
+            cells = cells.astype(np.float32, copy=False)  # its time goes to reading the rows
         # A height would cut the tree of fewer rows elsewhere.
         given = model.fitting.get("options", {}) | _preparation(model) | {"k": k, "height": None}
-        if rows.weights is not None and "weights" in TASKS[task].options.model_fields:
-            given["weights"] = self._cells.shape[1]
-            self._cells = np.column_stack([self._cells, rows.weights])
-        known = TASKS[task].options.model_fields
+        if rows.weights is not None and "weights" in known:
+            given["weights"], cells = cells.shape[1], np.column_stack([cells, rows.weights])
+        self._cells, self._buffers = cells, threading.local()
         self._options = {name: value for name, value in given.items() if name in known}
         self._counts = {name: given[name] for name in _ROW_COUNTS if self._options.get(name)}
         # A count of a few rows has no counterpart in a much smaller sample.
         limit = math.inf if self._counts else _MAX_ROWS.get(task, _USUAL_MAX_ROWS)
         self.max_rows = max(limit, _MIN_ROWS_PER_CLUSTER * k)
 
-    def labels(self, rows: Indices, clustered: int, seed: int) -> Labels:
-        """`clustered` is how many of the `rows` the model has in a cluster."""
-        given = self._options | {"seed": seed}
+    def labels(self, rows: Indices, is_clustered: Flags, seed: int) -> Labels:
+        """`is_clustered` marks those of the `rows` that the model has in a cluster."""
+        given, weights = self._options | {"seed": seed}, self._weights
         for name, count in self._counts.items():
-            rounded, least = _ROW_COUNTS[name]
-            given[name] = max(rounded(count * clustered / self._training_rows), least)
+            if weights is None:
+                rounded, least = _ROW_COUNTS[name]
+                scaled = count * np.count_nonzero(is_clustered) / self._training_rows
+                given[name] = max(rounded(float(scaled)), least)
+            else:  # it limits a total weight
+                given[name] = count * float(weights[rows].sum()) / self._training_rows
         if not hasattr(self._buffers, "cells"):  # fresh pages would cost more than the copying
             self._buffers.cells = np.empty(self._cells.shape, self._cells.dtype)
         cells = self._cells.take(rows, axis=0, out=self._buffers.cells[: len(rows)], mode="clip")
         source = MemorySource(Table.from_matrix(cells))
         output = method_of(self._task)(source, TASKS[self._task].options.parse(given))
         return np.asarray(output.result.labels)
+
+
+def _fits_float32(rows: PreparedRows) -> bool:
+    """Whether the rows are many, and rounding them would move none by much of a column's spread."""
+    stats = rows.raw_stats
+    largest, spreads = np.maximum(stats.high, -stats.low), stats.deviation
+    is_in_range = (_FLOAT32_RANGE[0] < spreads) & (spreads < _FLOAT32_RANGE[1])
+    return len(rows.codes) > _FEW_ROWS and bool(
+        (is_in_range & (largest < _MAX_SPREADS * spreads)).all()
+    )
 
 
 def _preparation(model: Model) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from kentron.algorithms.rules.splits import BinnedTable
 from kentron.algorithms.rules.tree import ANY_ROW, fit_tree
 from kentron.algorithms.runtime.execution import report, stage
-from kentron.methods.explanation.columns import binned_column
+from kentron.methods.explanation.columns import Levels, Measurements, binned_column
 from kentron.methods.explanation.rows import ExplainedRows
 from kentron.schemas.explain import MAX_RULES, Condition, Rule
 from kentron.sql import identifier, literal
@@ -21,7 +21,7 @@ _MIN_SHARE, _MIN_ROWS, _MIN_CLUSTER_SHARE = 0.01, 1.5, 0.25
 def find_rules(rows: ExplainedRows, max_rules: int | None) -> tuple[list[Rule], float]:
     """Return the rules, by cluster and the largest first, and their agreement."""
     features, positions = rows.prepared.args.preprocessor.features, rows.prepared.args.columns
-    columns = []
+    columns: list[Measurements | Levels] = []
     for feature, position in zip(features, positions, strict=True):
         report(0.2 * len(columns) / len(features))
         columns.append(binned_column(feature, rows.table.columns[position]))

@@ -78,9 +78,9 @@ class StabilityTest:
         is_drawn = np.zeros(count := len(self._pool), bool)
         is_drawn[random.integers(count, size=count)] = True
         labels = self._rows.labels[drawn := self._pool[np.flatnonzero(is_drawn)]]
-        clustered, seed = int(np.count_nonzero(labels >= 0)), int(random.integers(2**32))
+        seed = int(random.integers(2**32))
         try:
-            return _best_overlaps(labels, self._refitter.labels(drawn, clustered, seed), self._k)
+            return _best_overlaps(labels, self._refitter.labels(drawn, labels >= 0, seed), self._k)
         except (DataError, OptionError) as error:
             return str(error)
 
