@@ -25,6 +25,7 @@ _EVIDENCE, _EVIDENCE_ALONE = 2, 3.5
 # A row is in a valley if a ball that usually holds the first number of rows has under the second.
 # Where the density is even, that happens to three rows in a million.
 _NEIGHBORS, _VALLEY_NEIGHBORS = 20, 4
+_LINKS = 10  # of each row; more bridge narrow valleys, and with fewer a thin cloud breaks by chance
 
 
 class Distinctness(NamedTuple):
@@ -70,7 +71,7 @@ def _are_islands(rows: Floats, groups: Labels) -> Flags:
         check_cancelled()
         is_member = groups == group
         is_dense = distances[:, _VALLEY_NEIGHBORS - 1] <= np.median(distances[is_member, -1])
-        starts, ranks = np.nonzero(is_dense[:, None] & is_dense[neighbors])
+        starts, ranks = np.nonzero(is_dense[:, None] & is_dense[neighbors[:, :_LINKS]])
         edges = np.ones(len(starts)), (starts, neighbors[starts, ranks])
         _, pieces = connected_components(coo_array(edges, (len(rows),) * 2), directed=False)
         in_reach = np.isin(pieces, pieces[is_member & is_dense])

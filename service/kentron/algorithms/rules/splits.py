@@ -50,7 +50,7 @@ class _Problem(NamedTuple):
 
 class _Scratch(NamedTuple):
     counts: NDArray[np.int32]  # (bins, classes); all zeros between columns
-    sizes: Floats  # (bins,)
+    sizes: Indices  # (bins,)
     order: Indices  # the bins that have rows, in the order in which they are swept
     left: Indices  # (classes,)
 
@@ -70,10 +70,11 @@ def find_splits(table: BinnedTable, rows: RowList, classes: Labels, by_gini: boo
 
     def search(start: int, stop: int) -> None:
         counts, order = np.zeros((size, len(present)), np.int32), np.empty(size, np.int64)
-        scratch = _Scratch(counts, np.empty(size), order, np.empty_like(present))
+        scratch = _Scratch(counts, np.empty_like(order), order, np.empty_like(present))
         _search_columns(table, problem, scratch, found, start, stop)
 
-    parallel_for(search, width, _CELL_CYCLES * width * len(rows))
+    cells = len(rows) + min(len(rows), size) * len(present)  # counted, and then swept
+    parallel_for(search, width, _CELL_CYCLES * width * cells)
     return found
 
 
@@ -87,13 +88,7 @@ def _search_columns(
         bins, size, is_nominal = table.bins[column], table.sizes[column], table.nominal[column]
         for index in range(len(rows)):
             counts[bins[rows[index]], unsigned(classes[index])] += 1
-        filled = 0
-        for bin_ in range(size):
-            total = 0
-            for class_ in range(counts.shape[1]):
-                total += counts[bin_, class_]
-            sizes[bin_], order[filled] = total, bin_
-            filled += total > 0
+        filled = _list_filled(bins, rows, size, scratch)
 
         # For two classes the best subset of levels is a prefix in the order of one class's share
         # (Breiman et al. 1984). The gaps of an ordered column go before its bins, or after them.
@@ -111,6 +106,24 @@ def _search_columns(
         for index in range(filled):
             for class_ in range(counts.shape[1]):
                 counts[unsigned(order[index]), class_] = 0
+
+
+@inlined
+def _list_filled(bins: Bins, rows: RowList, size: int, scratch: _Scratch) -> int:
+    """Count each bin's rows, from the rows or from their histogram, whichever is shorter."""
+    counts, sizes, filled = scratch.counts, scratch.sizes, 0
+    sizes[:size] = 0
+    if len(rows) < size * counts.shape[1]:
+        for row in rows:
+            sizes[bins[row]] += 1
+    else:
+        for bin_ in range(size):
+            for class_ in range(counts.shape[1]):
+                sizes[bin_] += counts[bin_, class_]
+    for bin_ in range(size):
+        scratch.order[filled] = bin_
+        filled += sizes[bin_] > 0
+    return filled
 
 
 @inlined

@@ -1,5 +1,6 @@
 """How far to trust each cluster: whether refits find it again, and whether it stands apart."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,6 +22,7 @@ from kentron.schemas.options import TableOptions
 from kentron.tables.source import MemorySource
 
 _STABLE = 0.75  # the mean overlap that Hennig (2007) takes for a good recovery
+_DRAWN = 1 - 1 / math.e  # the chance that a bootstrap sample holds a given row
 _TEXTS: dict[Verdict, str] = {
     "real": "A real group: refits find it again, and a valley of density parts it from the rest.",
     "overlapping": "Refits find it again, but no valley parts it from its neighbours. It may be a "
@@ -75,9 +77,8 @@ class StabilityTest:
 
         A refit that is refused, as for too few distinct rows, gives the reason.
         """
-        is_drawn = np.zeros(count := len(self._pool), bool)
-        is_drawn[random.integers(count, size=count)] = True
-        labels = self._rows.labels[drawn := self._pool[np.flatnonzero(is_drawn)]]
+        drawn = self._pool.compress(random.random(len(self._pool), np.float32) < _DRAWN)
+        labels = self._rows.labels.take(drawn)
         seed = int(random.integers(2**32))
         try:
             return _best_overlaps(labels, self._refitter.labels(drawn, labels >= 0, seed), self._k)
