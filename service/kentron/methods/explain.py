@@ -9,7 +9,7 @@ from kentron.algorithms.importance import column_importance
 from kentron.algorithms.runtime.execution import current_control, stage
 from kentron.algorithms.runtime.memory import require_memory
 from kentron.algorithms.runtime.side_by_side import side_by_side
-from kentron.errors import DataError, TooLargeError, listed
+from kentron.errors import DataError, TooLargeError
 from kentron.methods.earlier_job import EarlierJob, example_output
 from kentron.methods.explanation.refits import refitting_task
 from kentron.methods.explanation.rows import CELL_BYTES, ExplainedRows, rows_for_model, rows_of_job
@@ -92,7 +92,8 @@ def _note_shortcomings(rows: ExplainedRows, rules: list[Rule], agreement: float)
     if unruled := np.setdiff1d(
         np.flatnonzero(rows.sizes()) - 1, [r.cluster for r in rules]
     ).tolist():
-        rows.notices.add("no_rule", f"No rule gives cluster {listed(unruled)}. Raise `max_rules`.")
+        message = f"No rule gives the label {', '.join(map(str, unruled))}. Raise `max_rules`."
+        rows.notices.add("no_rule", message)
     if agreement < _MIN_AGREEMENT:
         message = f"The rules give only {agreement:.0%} of the rows their cluster."
         advice = "Raise `max_rules`, or label rows with `predict`."

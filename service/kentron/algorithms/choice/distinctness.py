@@ -26,6 +26,7 @@ _EVIDENCE, _EVIDENCE_ALONE = 2, 3.5
 # Where the density is even, that happens to three rows in a million.
 _NEIGHBORS, _VALLEY_NEIGHBORS = 20, 4
 _LINKS = 10  # of each row; more bridge narrow valleys, and with fewer a thin cloud breaks by chance
+_JOINED_SHARE = 0.25  # of another group's rows; a few may only be on the wrong side of a border
 
 
 class Distinctness(NamedTuple):
@@ -75,7 +76,7 @@ def _are_islands(rows: Floats, groups: Labels) -> Flags:
         edges = np.ones(len(starts)), (starts, neighbors[starts, ranks])
         _, pieces = connected_components(coo_array(edges, (len(rows),) * 2), directed=False)
         in_reach = np.isin(pieces, pieces[is_member & is_dense])
-        is_joined = 2 * np.bincount(groups[in_reach] + 1, minlength=len(sizes) + 1)[1:] > sizes
-        if np.delete(is_joined, group).any():
-            is_island[is_joined] = is_island[group] = False
-    return is_island
+        reached = np.bincount(groups[in_reach] + 1, minlength=len(sizes) + 1)[1:] / sizes
+        is_island[group] = np.delete(reached, group).max() < _JOINED_SHARE
+    # The core of one cloud does not reach its far tails either, but a valley has two sides.
+    return is_island & (np.count_nonzero(is_island) > 1)

@@ -25,7 +25,7 @@ _MAX_DEPTH = 100  # keeps the recursion within Python's limit
 _OVERGROWTH = 2  # times the leaves allowed, so that pruning can keep a split that pays only later
 _SEARCH_ROWS, _SEARCH_ROWS_PER_LEAF = 8192, 100  # enough to find the shape of the tree
 _MIN_THINNING = 4  # a larger sample saves too little time for the rows that it gets wrong
-_MAX_ROUNDS, _MIN_GAIN = 4, 0.005  # after a round that gains a smaller share, few gain anything
+_MAX_ROUNDS, _MIN_GAIN = 4, 0.002  # after a round that gains a smaller share, few gain anything
 _MAX_STARTS, _STARTS_WORK = 6, 4e6  # in cells times leaves, which is about 0.1 s
 _ROUNDING_LOSS = 0.004  # the share of the rows that all rounder thresholds together may cost
 

@@ -28,7 +28,7 @@ _TEXTS: dict[Verdict, str] = {
     "overlapping": "Refits find it again, but no valley parts it from its neighbours. It may be a "
     "piece of a larger group.",
     "slice": "Refits find it again, but no valley parts it from its neighbours, and the rows are "
-    "no more clustered than noise. It is a slice of one cloud.",
+    "no more clustered than noise. It is probably a slice of one cloud.",
     "unstable": "Refits often divide its rows otherwise. Do not rely on it.",
     "too_small": "It has too few rows to be judged.",
 }
