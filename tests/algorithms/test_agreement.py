@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
@@ -9,7 +9,8 @@ from kentron.algorithms.transitions import transitions
 from tests.samples import seeds
 
 
-@given(seeds, st.sampled_from([1, 2, 7, 300, 5000]), st.sampled_from([0, 0.3, 1]))
+@settings(max_examples=settings().max_examples // 2)  # scikit-learn takes the time
+@given(seeds, st.sampled_from([1, 2, 7, 60, 1000]), st.sampled_from([0, 0.3, 1]))
 def test_the_scores_are_scikit_learns(random, count, changed):
     shape = tuple(random.choice([1, 2, 3, 40], 2))
     first = (random.random(count) ** 3 * shape[0]).astype(np.int32)

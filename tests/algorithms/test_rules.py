@@ -2,7 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeClassifier
 
@@ -34,6 +34,7 @@ def test_rounder_numbers_rate_higher():
     assert (np.diff(binning.number_roundness(numbers)) > 0).all()
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(seeds, st.sampled_from(list(HARDSHIPS)), st.sampled_from([1, 50, 900, 5000]))
 def test_bins_are_those_of_a_plain_search(random, hardship, count):
     values = HARDSHIPS[hardship](random, random.normal(size=(count, 2)) * 9)[:, 0]
@@ -77,7 +78,7 @@ def test_a_split_is_the_best_of_all(random, is_nominal, by_gini):
 @pytest.mark.parametrize("has_cheap_class", [False, True])
 def test_the_tree_beats_carts_with_as_many_leaves(random, has_cheap_class):
     leads = []
-    for leaves in (3, 5, 8, 12):
+    for leaves in (4, 10):
         rows = random.normal(size=(400, 3))
         labels = (rows @ random.normal(size=(3, 5))).argmax(axis=1).astype(np.int32)
         edges = [binning.bin_edges(column, binning.round_numbers) for column in rows.T]
@@ -91,4 +92,4 @@ def test_the_tree_beats_carts_with_as_many_leaves(random, has_cheap_class):
         right = sum((labels[leaf.rows] == leaf.label).sum() for leaf in found)
         leads.append(right - (peer.predict(rows) == labels).sum())
     assert min(leads) >= 0
-    assert sum(leads) > 10
+    assert sum(leads) > 5

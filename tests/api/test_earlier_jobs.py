@@ -22,6 +22,7 @@ def client(server):
         yield client
 
 
+@pytest.mark.slow
 def test_a_job_is_explained_from_its_own_input_after_its_dataset_is_gone(client):
     text = pl.read_csv(CUSTOMERS).write_csv(separator="~", null_value="-").encode()
     dataset = client.upload(text, delimiter="~")

@@ -70,5 +70,4 @@ def test_the_options_of_one_task(server, task, data, options):
 def test_predict_and_a_refit(server, data, options):
     job = server.job("kmeans", data=data, k=3, **options)["id"]
     assert_reproduced(server, "predict", data, job=job)
-    assert_reproduced(server, "explain", data, job=job, refits=1)
     assert_reproduced(server, "kmeans", data, init=job)

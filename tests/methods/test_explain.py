@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 
 import kentron
 from kentron import KentronError
+from kentron.algorithms.choice.distinctness import distinctness
+from kentron.algorithms.choice.screening import ScreenedRows
 from kentron.algorithms.runtime.execution import Control, supervised
 from kentron.library.reading import read_data
 from kentron.library.running import model_of
@@ -39,6 +42,7 @@ AWKWARD = pl.DataFrame(
     [each.scatter(np.unique(_random.integers(400, size=60)), None) for each in AWKWARD]
 )
 TYPES = ["DOUBLE PRECISION", "TEXT", "BOOLEAN", "TEXT", "DATE"]
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def meets(condition, value):
@@ -110,7 +114,7 @@ def assert_sql_follows_the_rules(found, connection, mark):
     assert [label for (label,) in labels] == labels_by_rules(found, frame).tolist()
 
 
-@pytest.mark.parametrize("engine", [sqlite3, duckdb])
+@pytest.mark.parametrize("engine", [sqlite3, slow(duckdb)])
 def test_sql(awkward, engine):
     with closing(engine.connect(":memory:")) as connection:
         assert_sql_follows_the_rules(awkward[1], connection, "?")
@@ -138,6 +142,7 @@ def test_thresholds_are_round_and_in_the_tables_units(random):
     assert found.importance == {"income": 1, "age": 0}
 
 
+@pytest.mark.slow
 def test_a_small_cluster_gets_a_rule():
     rows = np.r_[np.tile(ROWS, (5, 1)), ROWS[:3] + 500]
     found = kentron.explain(rows, job=kentron.kmeans(rows, k=4), refits=2)
@@ -154,6 +159,7 @@ def test_columns_that_say_the_same_share_the_credit(random):
     assert [shares[name] for name in "012345"] == pytest.approx([0.2] * 5 + [0], abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task", ["kmeans", "elbow", "kmedoids", "hierarchical", "spectral", "mixture", "bhc"]
 )
@@ -164,7 +170,7 @@ def test_every_method_finds_plain_groups_real(task):
     assert min(each.jaccard for each in found.stability) > 0.95
 
 
-@pytest.mark.parametrize("task", ["kmeans", "mixture", "hierarchical"])
+@pytest.mark.parametrize("task", ["kmeans", slow("mixture"), slow("hierarchical")])
 def test_slices_of_one_gaussian_are_not_real(task, random):
     rows = random.normal(size=(600, 2)) * [6, 1]
     found = kentron.explain(rows, job=getattr(kentron, task)(rows, k=2), refits=4)
@@ -179,6 +185,7 @@ def test_slices_beside_a_real_group_are_not_real(random):
     assert verdicts(found) == ["overlapping", "overlapping", "real"]
 
 
+@pytest.mark.slow
 def test_a_round_cloud_cut_in_three_is_unstable(random):
     rows = random.normal(size=(300, 8))
     found = kentron.explain(rows, job=kentron.kmeans(rows, k=3), refits=5)
@@ -190,11 +197,22 @@ def rings(random):
     return np.c_[radii * np.cos(angles), radii * np.sin(angles), random.normal(0, 0.01, 600)]
 
 
+@pytest.mark.slow
 def test_rings_are_real_though_their_means_coincide(random):
     fit = kentron.hierarchical(rows := rings(random), k=2, linkage="single")
     found = kentron.explain(rows, job=fit, refits=2)
     assert verdicts(found) == ["real", "real"]
     assert found.importance["2"] < 0.01
+
+
+@pytest.mark.slow
+def test_a_thin_bridge_does_not_make_rings_one_cloud(random):
+    rows = np.concatenate([rings(random) for _ in range(4)])
+    labels = (np.hypot(rows[:, 0], rows[:, 1]) > 2.5).astype(np.int32)
+    bridge = np.linspace([1, 0, 0], [4, 0, 0], 30)
+    screened = ScreenedRows(np.r_[rows, bridge])
+    labels = np.r_[labels, np.full(30, -1, np.int32)][screened.kept]
+    assert distinctness(screened, labels, 2, may_bend=True).is_parted.all()
 
 
 def test_noise_gets_rules_and_no_verdict(random):
@@ -222,6 +240,7 @@ PEOPLE = pl.read_csv(CUSTOMERS).with_columns(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "options"),
     [
@@ -271,6 +290,7 @@ def test_the_thread_count_changes_nothing():
     assert answers[0] == answers[1]
 
 
+@pytest.mark.slow
 def test_refusals():
     fit = kentron.kmeans(ROWS, k=3)
     with pytest.raises(KentronError, match="does not keep its rows"):

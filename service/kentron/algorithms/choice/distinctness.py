@@ -23,8 +23,9 @@ from kentron.algorithms.runtime.execution import check_cancelled
 # a method that seeks valleys finds the deepest that chance has left.
 _EVIDENCE, _EVIDENCE_ALONE = 2, 3.5
 # A row is in a valley if a ball that usually holds the first number of rows has under the second.
-# Where the density is even, that happens to three rows in a million.
-_NEIGHBORS, _VALLEY_NEIGHBORS = 20, 4
+# Where the density is even, that happens to at most three rows in a million. The small ball finds
+# narrow valleys, and the large one those that are shallow, or have a thin bridge.
+_BALLS = (20, 4), (80, 40)
 _LINKS = 10  # of each row; more bridge narrow valleys, and with fewer a thin cloud breaks by chance
 _JOINED_SHARE = 0.25  # of another group's rows; a few may only be on the wrong side of a border
 
@@ -53,25 +54,26 @@ def distinctness(screened: ScreenedRows, labels: Labels, k: int, may_bend: bool)
     if beats_noise := lead_over_noise(screened) > 0:
         find_valleys(rows := screened.jittered(keep_categories=True), _EVIDENCE)
     if may_bend and groups.max() > 0 and rows.shape[1] > 1 and not is_parted[clusters].all():
-        is_parted[clusters] |= _are_islands(rows, groups)
+        for usual, fewest in _BALLS:
+            is_parted[clusters] |= _are_islands(rows, groups, usual, fewest)
     return Distinctness(is_judged, is_parted, beats_noise or bool(is_parted.any()))
 
 
-def _are_islands(rows: Floats, groups: Labels) -> Flags:
+def _are_islands(rows: Floats, groups: Labels, usual: int, fewest: int) -> Flags:
     """Mark the groups that no path of neighbours joins to another without crossing a valley.
 
     This finds the valleys around rings and crescents, which are not on a line between two means.
     """
     sizes = np.bincount(groups + 1)[1:]
-    is_island = sizes > _NEIGHBORS
+    is_island = sizes > usual
     if np.count_nonzero(is_island) < 2:
         return np.zeros(len(sizes), bool)
     space = RowSpace(rows, Metric())
-    neighbors, distances = nearest_neighbors(space.between(), _NEIGHBORS, skip_self=True)
+    neighbors, distances = nearest_neighbors(space.between(), usual, skip_self=True)
     for group in np.flatnonzero(is_island):
         check_cancelled()
         is_member = groups == group
-        is_dense = distances[:, _VALLEY_NEIGHBORS - 1] <= np.median(distances[is_member, -1])
+        is_dense = distances[:, fewest - 1] <= np.median(distances[is_member, -1])
         starts, ranks = np.nonzero(is_dense[:, None] & is_dense[neighbors[:, :_LINKS]])
         edges = np.ones(len(starts)), (starts, neighbors[starts, ranks])
         _, pieces = connected_components(coo_array(edges, (len(rows),) * 2), directed=False)
