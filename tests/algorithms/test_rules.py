@@ -78,7 +78,7 @@ def test_a_split_is_the_best_of_all(random, is_nominal, by_gini):
 @pytest.mark.parametrize("has_cheap_class", [False, True])
 def test_the_tree_beats_carts_with_as_many_leaves(random, has_cheap_class):
     leads = []
-    for leaves in (4, 10):
+    for leaves in (3, 5, 8, 12):
         rows = random.normal(size=(400, 3))
         labels = (rows @ random.normal(size=(3, 5))).argmax(axis=1).astype(np.int32)
         edges = [binning.bin_edges(column, binning.round_numbers) for column in rows.T]
@@ -92,4 +92,4 @@ def test_the_tree_beats_carts_with_as_many_leaves(random, has_cheap_class):
         right = sum((labels[leaf.rows] == leaf.label).sum() for leaf in found)
         leads.append(right - (peer.predict(rows) == labels).sum())
     assert min(leads) >= 0
-    assert sum(leads) > 5
+    assert sum(leads) > 10
