@@ -19,6 +19,7 @@ SUITES = [
     "choice",
     "shapes",
     "density",
+    "explaining",
     "interfaces",
     "peak",
     "small_jobs",

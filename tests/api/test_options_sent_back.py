@@ -39,7 +39,7 @@ def assert_reproduced(server, task, data, **options):
     assert again["options"] == first["options"]
 
 
-@pytest.mark.parametrize("task", sorted(TASKS.keys() - {"predict"}))
+@pytest.mark.parametrize("task", sorted(TASKS.keys() - {"predict", "explain", "compare"}))
 @pytest.mark.parametrize(("data", "options"), PREPARATIONS)
 def test_every_task_and_preparation(server, task, data, options):
     if task == "bhc":  # it learns each column's weight

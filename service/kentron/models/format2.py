@@ -67,6 +67,7 @@ class Model(Struct):
     options: dict[str, Any]
     sizes: list[int] = []
     noise: int = 0
+    fitting: dict[str, Any] = {}
     format: int = 2
 
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kentron.models.assigners import Assigner
@@ -16,3 +16,4 @@ class Model:
     sizes: list[int]  # each cluster's training rows; empty if the stored format did not keep them
     noise: int = 0  # the training rows that are in no cluster
     cluster_names: list[str] | None = None  # a named model's, which are stored beside it
+    fitting: dict[str, Any] = field(default_factory=dict)  # its task and options, if they are known

@@ -46,6 +46,8 @@ _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("density", {"data": _ROWS * 2}),
     ("mixture", {"data": _ROWS, "k": 2}),
     ("bhc", {"data": _ROWS}),
+    ("explain", {"data": _ROWS, "job": "example", "refits": 1}),
+    ("compare", {"data": _ROWS[:9], "job": "example", "classes": 0}),
 ]
 ALL_COMPILED = CACHE_FOLDER / "all"
 
