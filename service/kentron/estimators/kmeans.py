@@ -19,6 +19,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     `init` may be an array of centers. `effort` takes the place of scikit-learn's `n_init`, and
     `tol` is a share of the cost. Fitting adds `inertia_` and `n_iter_`.
+
+    `min_size` and `max_size` limit each cluster's rows in `labels_`, or their `sample_weight`.
+    They do not bind `predict`, which gives the nearest center.
     """
 
     def __init__(
@@ -30,10 +33,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         metric: str = "euclidean",
         max_iter: int = 300,
         tol: float | None = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters, self.init, self.effort, self.metric = n_clusters, init, effort, metric
         self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
+        self.min_size, self.max_size = min_size, max_size
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if isinstance(self.init, str) and self.init != "k-means++":
@@ -48,6 +54,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             metric=self.metric,
             max_iter=self.max_iter,
             tol=self.tol,
+            min_size=self.min_size,
+            max_size=self.max_size,
         )
         self.inertia_, self._n_features_out = result.cost, result.k
         self.n_iter_ = max(result.iterations, 1)  # an exact solution counts as one

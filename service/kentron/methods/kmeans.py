@@ -1,15 +1,17 @@
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from kentron.algorithms.arrays import Matrix
 from kentron.algorithms.choice.policy import MAX_AUTO_K
-from kentron.algorithms.kmeans.fit import Fit
+from kentron.algorithms.kmeans.fit import Fit, KMeans
 from kentron.algorithms.kmeans.search import Stopping
 from kentron.algorithms.runtime.execution import stage
-from kentron.errors import DataError, OptionError, counted, listed, quoted
+from kentron.errors import DataError, IndivisibleError, OptionError, counted, listed, quoted
 from kentron.methods.centroids import choose_k, prepare_kmeans, summarize_fit
 from kentron.methods.choice_of_k import report_choice
+from kentron.methods.size_limits import fit_within_limits
 from kentron.models.assigners import NearestCenter
 from kentron.models.model import Model
 from kentron.preprocessing.preprocessor import Preprocessor
@@ -25,22 +27,30 @@ def kmeans(
     """`init` is the earlier model to start from, if the option of that name refers to one."""
     if init:
         options = KMeansOptions.parse(init.options | options.model_dump(exclude_unset=True))
+    if options.has_size_limits and source.is_partitioned:
+        raise IndivisibleError("size limits tie each row's label to all the other rows")
     centers = options.init if isinstance(options.init, list) else None
     max_k = options.k or len(centers or ()) or MAX_AUTO_K
     earlier = init.preprocessor if init else None
     prepared, fitter = prepare_kmeans(source, options, max_k, centers is None, earlier)
-    stopping, fields = Stopping(options.max_iter, options.tol), {}
+    stopping, start = Stopping(options.max_iter, options.tol), None
+    if init:
+        start = _model_start(init, prepared.preprocessor, options.k)
+        prepared.resolved = options.model_dump(include=set(init.options)) | prepared.resolved
+    elif centers:
+        start = _given_start(centers, prepared.preprocessor)
+    fields: dict[str, Any] = {}
 
     @cache
     def fit_for(k: int) -> Fit:
         return fitter.fit(k, options.effort, stopping, options.seed)
 
     with stage("clustering", 0.1, 0.95):
-        if init:
-            fit = fitter.fit_from(_model_start(init, prepared.preprocessor, options.k), stopping)
-            prepared.resolved = options.model_dump(include=set(init.options)) | prepared.resolved
-        elif centers:
-            fit = fitter.fit_from(_given_start(centers, prepared.preprocessor), stopping)
+        if options.has_size_limits:
+            assert isinstance(fitter, KMeans)
+            fit, fields = fit_within_limits(prepared, fitter, options, start, fit_for)
+        elif start is not None:
+            fit = fitter.fit_from(start, stopping)
         elif options.k:
             fit = fit_for(options.k)
         else:

@@ -9,6 +9,7 @@ from kentron.schemas.fields import (
     Count,
     FailFast,
     Identifier,
+    NotBoolean,
     Numbers,
 )
 from kentron.schemas.options import PatternOptions, WeightedOptions
@@ -43,6 +44,14 @@ class KMeansOptions(CentroidOptions):
     max_iter: Count = 300
     tol: Amount | None = None
     """Stop when a step saves less than this share of the cost. Default: 0 up to 32,768 rows."""
+    min_size: Annotated[Amount, NotBoolean] | None = None
+    """The fewest rows in a cluster or, with `weights`, its least total weight."""
+    max_size: Annotated[float, Field(gt=0), NotBoolean] | None = None
+    """The most rows in a cluster or, with `weights`, its greatest total weight."""
+
+    @property
+    def has_size_limits(self) -> bool:
+        return bool(self.min_size or self.max_size)
 
     def source_job(self) -> str | None:
         return self.init if isinstance(self.init, str) else None
@@ -55,6 +64,14 @@ class KMeansOptions(CentroidOptions):
             )
         if self.init and self.effort == "best":
             raise ValueError("`init` runs plain Lloyd, so effort=best does not apply: drop one")
+        return self
+
+    @model_validator(mode="after")
+    def _sizes_are_in_order(self) -> Self:
+        if self.min_size and self.max_size and self.min_size > self.max_size:
+            raise ValueError(
+                f"`min_size` ({self.min_size:.12g}) is above `max_size` ({self.max_size:.12g})"
+            )
         return self
 
 

@@ -15,12 +15,16 @@ from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.one_column import Segmentation, SortedValues
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.search import Effort, Stopping, search, search_each_k
-from kentron.algorithms.matrix.labels import relabel
+from kentron.algorithms.matrix.labels import cluster_weights, relabel
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, nonzero_weight_rows
 from kentron.algorithms.matrix.totals import Totals, explained_cost
+from kentron.algorithms.runtime.execution import stage
+from kentron.algorithms.size_limits.limits import SizeRule
+from kentron.algorithms.size_limits.search import LimitedSearch
 from kentron.errors import TooFewRowsError, too_few_distinct
 
 TINY_MAGNITUDE = 1e-100  # data below this is scaled up, well before its squares underflow at 1e-154
+_EFFORTS: list[Effort] = ["fast", "balanced", "best"]
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,7 @@ class Fitter(ABC):
     def fit_from(self, centers: Matrix, stopping: Stopping = Stopping()) -> Fit:
         """Run plain Lloyd from (k, columns) `centers`, keeping their numbering."""
         points = self._data(len(centers))
-        start = np.ldexp(centers.astype(np.float64), self.exponent)
-        check_magnitude(float(np.abs(start / 2 - points.origin / 2).max()), points.count)
-        tol = stopping.tol_for(points)
+        start, tol = self._start(points, centers), stopping.tol_for(points)
         solution = Lloyd(points, start).solve(stopping.max_iter, tol)
         return self._to_fit(points, solution, tol, order=np.arange(len(centers)))
 
@@ -103,6 +105,11 @@ class Fitter(ABC):
         yield next(fits)
         with suppress(TooFewRowsError):
             yield from fits
+
+    def _start(self, points: KMeansData[Any], centers: Matrix) -> Floats:
+        start: Floats = np.ldexp(centers.astype(np.float64, order="C"), self.exponent)
+        check_magnitude(float(np.abs(start / 2 - points.origin / 2).max()), points.count)
+        return start
 
     def _to_fit(
         self, points: KMeansData[Any], solution: Solution, tol: float, order: Indices | None = None
@@ -165,6 +172,39 @@ class KMeans(Fitter):
         column = self._sorted_column(first_k)
         ks = range(first_k, len(column.values) + 1)
         return (self._exact_fit(column, column.optimum(k)) for k in ks)
+
+    def fit_within(
+        self, rule: SizeRule, k: int, effort: Effort, stopping: Stopping, seed: int
+    ) -> Fit:
+        """As `fit`, within size limits. A row's label need not be its nearest center."""
+        limits, points, limited = rule.limits_for(k), self._data(k), None
+        efforts, fits = _EFFORTS[: _EFFORTS.index(effort) + 1], []
+        for number, each in enumerate(efforts):
+            start, span = (number / len(efforts)) ** 2, (2 * number + 1) / len(efforts) ** 2
+            with stage("clustering", start, start + span / 10):
+                free = self.fit(k, each, stopping, seed)
+            if k == 1 or limits.admit(cluster_weights(free.label_rows(), self.weights, k)):
+                fits.append(free)
+                continue
+            centers = np.ldexp(free.centers, self.exponent)
+            limited = limited or LimitedSearch(points, limits, centers, seed)
+            with stage("clustering", start + span / 10, start + span):
+                if solution := limited.search(centers, each, stopping):
+                    fits.append(self._to_fit(points, solution, stopping.tol_for(points, each)))
+        if not fits:
+            raise rule.not_found(k)
+        return min(reversed(fits), key=lambda fit: fit.cost)
+
+    def fit_from_within(self, rule: SizeRule, centers: Matrix, stopping: Stopping) -> Fit:
+        """As `fit_from`, within size limits."""
+        limits, points = rule.limits_for(k := len(centers)), self._data(len(centers))
+        if k == 1:
+            return self.fit_from(centers, stopping)
+        start, tol = self._start(points, centers), stopping.tol_for(points)
+        limited = LimitedSearch(points, limits, start, seed=0)
+        if not (solution := limited.descend(start, stopping.max_iter, tol)):
+            raise rule.not_found(k)
+        return self._to_fit(points, solution, tol, order=np.arange(k))
 
     def rows_at(self, positions: Indices) -> Sample:
         return sample_of(self._rows, nonzero_weight_rows(self.weights, positions))

@@ -114,6 +114,37 @@ class RunningTotals:
         self.update(labels, centers)
 
 
+def totals_of_shares(
+    rows: Rows, chosen: Labels, labels: Labels, amounts: Floats, centers: Floats, has_missing: bool
+) -> Totals:
+    """Sum the `chosen` rows, each with an amount in place of its weight. A row may recur."""
+    k, padded = len(centers), -(-rows.width // WIDE_LANES) * WIDE_LANES
+    deltas = np.zeros((1, k, _SUMS + padded * (1 + has_missing)))
+    unweighted, totals = (
+        rows._replace(weights=rows.weights[:0]),
+        Totals.zeros(k, rows.width, has_missing),
+    )
+    _add_shares(unweighted, chosen, labels, amounts, centers, deltas[0], has_missing)
+    _collect(deltas, np.zeros(1, np.int64), totals)
+    return totals
+
+
+@kernel
+def _add_shares(
+    rows: Rows,
+    chosen: Labels,
+    labels: Labels,
+    amounts: Floats,
+    centers: Floats,
+    deltas: Floats,
+    has_missing: bool,
+) -> None:
+    for entry, label in enumerate(labels):
+        if label >= 0:
+            row, amount = unsigned(chosen[entry]), amounts[entry]
+            _add_row(rows, row, amount, centers, unsigned(label), deltas, has_missing)
+
+
 @kernel
 def _add_moves(
     rows: Rows,

@@ -1,0 +1,1 @@
+"""k-means with a least and a greatest size for each cluster."""
