@@ -140,7 +140,7 @@ def _keeps_squares(count: int, width: int, k: int) -> bool:
 
 
 def _frontier_size(count: int, k: int) -> int:
-    """A sample's noise moves about the square root of a cluster's rows; this is a few times that."""
+    """Several times the rows that a sample's prices misplace, about the root of a cluster's."""
     affordable = max(_MAX_CELLS, _LOSSES_PER_ROW * count) / (2 * k * k)
     return int(min(_FRONTIER_FACTOR * (count / k) ** 0.5, count / k, affordable)) + 1
 
@@ -424,6 +424,35 @@ def _move(
     return used
 
 
+@inlined
+def _capacity(
+    pieces: Pieces, arcs: _Arcs, flow: _Flow, search: _Search, source: int, end: int
+) -> float:
+    """Return the weight that the path can carry, once its needless stops are cut out.
+
+    A row that would enter a cluster and leave it again goes directly. Otherwise its piece there,
+    however small, would limit this path and be replaced to limit the next.
+    """
+    sink, amount, node = len(flow.quotas), min(flow.excess[source], -flow.excess[end]), end
+    while node != source:
+        parent = search.parents[node]
+        if node == sink:
+            amount = min(amount, flow.high - flow.quotas[parent])
+        elif parent == sink:
+            amount = min(amount, flow.quotas[node] - flow.low)
+        else:
+            head = arcs.heads[parent, node]
+            if parent != source and search.parents[parent] != sink:
+                earlier = search.parents[parent]
+                if pieces.rows[arcs.heads[earlier, parent]] == pieces.rows[head]:
+                    search.parents[node] = earlier
+                    arcs.heads[earlier, node] = arcs.heads[earlier, parent]
+                    continue
+            amount = min(amount, pieces.amounts[head])
+        node = parent
+    return float(amount)
+
+
 @kernel
 def _balance(
     market: _Market,
@@ -446,16 +475,7 @@ def _balance(
         if end < 0:
             flow.excess[source] = 0  # the limits can be met, so this was a rounding error
             continue
-        amount, node = min(flow.excess[source], -flow.excess[end]), end
-        while node != source:
-            parent = search.parents[node]
-            if node == sink:
-                amount = min(amount, flow.high - flow.quotas[parent])
-            elif parent == sink:
-                amount = min(amount, flow.quotas[node] - flow.low)
-            else:
-                amount = min(amount, pieces.amounts[arcs.heads[parent, node]])
-            node = parent
+        amount = _capacity(pieces, arcs, flow, search, source, end)
         flow.excess[source] -= amount
         flow.excess[end] += amount
         node = end
@@ -466,6 +486,9 @@ def _balance(
             elif parent == sink:
                 flow.quotas[node] -= amount
             else:
-                used = _move(market, pieces, arcs, arcs.heads[parent, node], node, amount, used)
+                head = arcs.heads[parent, node]
+                # A crumb of rounding must not split a piece, or it would block later paths too.
+                if amount > flow.negligible or amount == pieces.amounts[head]:
+                    used = _move(market, pieces, arcs, head, node, amount, used)
             node = parent
     return used
