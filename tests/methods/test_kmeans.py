@@ -85,7 +85,9 @@ def test_a_profile_lets_a_reader_name_each_cluster(run):
         (trait["column"], trait["center"], trait["overall"]) for trait in old["distinguishing"]
     ] == [("age", 62, 42)]
     assert old["categories"] == {"plan": [{"value": "pro", "share": 1, "overall_share": 0.5}]}
-    assert old["description"] == "high age, 100% plan = pro"
+    assert old["description"] == (
+        "age about 62, against 42 overall; 100% plan = pro, against 50% overall"
+    )
 
 
 def test_centers_come_back_in_the_users_units_and_words(run):

@@ -7,6 +7,7 @@ import numpy as np
 from kentron.algorithms.arrays import Floats
 from kentron.errors import DataError, OptionError, counted, listed, quoted
 from kentron.preprocessing.answers import answer_scale
+from kentron.schemas.fields import ColumnKey
 from kentron.schemas.options import ColumnType, TableOptions, WeightedOptions
 from kentron.tables.inference.identifiers import (
     DATES,
@@ -54,6 +55,9 @@ def select(
     for column, role in ((id_column, "names the rows"), (weight_column, "holds the row weights")):
         if column and column not in asked:
             reasons[column] = role
+    text = None if options.text is None else _text_column(table, options.text, [*asked, *types])
+    if text:
+        reasons[text] = "holds the text"
     if conflicts := [column.name for column in types if reasons.get(column) == "excluded"]:
         raise OptionError(f"{listed(conflicts)} is in both `exclude` and `types`. Choose one.")
     reasons |= {column: "its column weight is 0" for column in factors if not factors[column]}
@@ -71,7 +75,8 @@ def select(
     ignored = {column.name: reasons[column] for column in table.columns if column in reasons}
     if not used:
         causes = "; ".join(f"{quoted(name)}: {why}" for name, why in list(ignored.items())[:5])
-        raise DataError(f"No column is left to use. {causes}.")
+        advice = " Text only describes clusters: send its embeddings too." if text else ""
+        raise DataError(f"No column is left to use. {causes}.{advice}")
     if unused := [
         column.name for column, factor in factors.items() if factor and column not in used
     ]:
@@ -85,7 +90,7 @@ def select(
         table.notices.add("identifiers", f"{message} Name one in `columns` to use it.")
 
     first = table.columns[0]
-    is_spare = first not in used and first is not weight_column
+    is_spare = first not in used and first not in (weight_column, text)
     if id_column is None and is_spare and found.first_names_rows:
         id_column = first
         if first.kind == "text" and reasons[first] != "excluded":
@@ -94,6 +99,18 @@ def select(
         _drop_incomplete_columns(used, ignored, table.notices)
     given = weights if isinstance(weights, list) else weight_column
     return Selection(used, ignored, id_column, given, factors)
+
+
+def _text_column(table: Table, key: ColumnKey, features: list[Column]) -> Column:
+    column = table.find(key, "text")
+    if column in features:
+        raise OptionError(
+            f"`text` names {quoted(column.name)}, so it is no feature. Take it out of `columns` "
+            "and `types`."
+        )
+    if column.kind != "text":
+        raise OptionError(f"`text` names {quoted(column.name)}, which holds no text.")
+    return column
 
 
 def _drop_incomplete_columns(

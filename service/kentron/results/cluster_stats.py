@@ -18,9 +18,10 @@ from kentron.algorithms.matrix.labels import (
 from kentron.algorithms.matrix.rows import missing_counts
 from kentron.preprocessing.places import map_to_vectors, vectors_to_map
 from kentron.preprocessing.rows import PreparedRows
+from kentron.results.averages import AveragesPlan, PartAverages, part_averages
+from kentron.results.topics import PartTopics, TopicsPlan, part_topics
 from kentron.tables.table import Column, level_key
 
-_MAX_PROFILED_COLUMNS = 20  # bounds the time and the result's size on a table of many texts
 _MAX_LEVELS = 1000  # a column with more is free text
 _MAX_DISTINCT_SHARE = 0.7  # where more of the values are distinct, they are names
 
@@ -39,12 +40,21 @@ class CategoryCounts(NamedTuple):
     pairs: CodeCounts
 
 
+class ProfilePlan(NamedTuple):
+    """What is gathered from columns other than through their codes."""
+
+    averages: AveragesPlan | None
+    topics: TopicsPlan | None
+
+
 class ClusterStats(NamedTuple):
     sizes: Indices
     means: Means  # of the codes
     typical: list[TypicalRow]
     categories: dict[str, CategoryCounts]
     uncounted: set[str]  # the columns that have values, but are not in `categories`
+    averages: list[PartAverages]  # these two have an entry for each partition, if they are planned
+    topics: list[PartTopics]
 
 
 def cluster_stats(
@@ -55,6 +65,7 @@ def cluster_stats(
     k: int,
     typical: Indices | None,
     means: Means | None,
+    plan: ProfilePlan,
 ) -> ClusterStats:
     """Unless `typical` is given, each cluster's typical row is the one at the least distance."""
     scores, missing = distances, np.zeros(k)
@@ -68,12 +79,16 @@ def cluster_stats(
     in_table = rows.in_table(typical)
     names = rows.id_column.take(in_table).texts() if rows.id_column else [None] * k
     facts = missing.tolist(), distances[typical].tolist(), (in_table + first_row).tolist(), names
-    categories = {each.name: _count_categories(each, rows, labels) for each in _categorical(rows)}
+    counted = _categorical(rows, plan.topics.column if plan.topics else None)
+    categories = {each.name: _count_categories(each, rows, labels) for each in counted}
     uncounted = {each.name for each in rows.table.columns if each.kind != "empty"} - {*categories}
     means = means or mean_codes(rows, labels, first)
-    return ClusterStats(
-        sizes, means, list(map(TypicalRow, *facts, strict=True)), categories, uncounted
+    averages = (
+        [part_averages(plan.averages, rows, labels, sizes, first_row)] if plan.averages else []
     )
+    topics = [part_topics(plan.topics, rows, labels, scores, first_row)] if plan.topics else []
+    typical_rows = list(map(TypicalRow, *facts, strict=True))
+    return ClusterStats(sizes, means, typical_rows, categories, uncounted, averages, topics)
 
 
 def merged_cluster_stats(one: ClusterStats, other: ClusterStats) -> ClusterStats:
@@ -84,7 +99,8 @@ def merged_cluster_stats(one: ClusterStats, other: ClusterStats) -> ClusterStats
     rivals = zip(one.typical, other.typical, strict=True)
     typical = [min(pair, key=lambda candidate: candidate[:3]) for pair in rivals]
     means = merged_means(one.means, other.means)
-    return ClusterStats(one.sizes + other.sizes, means, typical, categories, uncounted)
+    parts = one.averages + other.averages, one.topics + other.topics
+    return ClusterStats(one.sizes + other.sizes, means, typical, categories, uncounted, *parts)
 
 
 def mean_codes(rows: PreparedRows, labels: Labels, members: Indices) -> Means:
@@ -111,13 +127,13 @@ def center_codes(rows: PreparedRows, labels: Labels, k: int) -> Floats:
     return centers
 
 
-def _categorical(rows: PreparedRows) -> list[Column]:
+def _categorical(rows: PreparedRows, text: int | None) -> list[Column]:
     """The columns whose top categories are shown, whether or not they were used."""
     features = rows.args.preprocessor.features
     coded = {feature.name for feature in features if feature.type in ("nominal", "ordinal")}
     columns = rows.table.columns
-    found = [c for c in columns if c.name in coded or (c is not rows.id_column and _repeats(c))]
-    return found[:_MAX_PROFILED_COLUMNS]
+    others = rows.id_column, None if text is None else columns[text]
+    return [c for c in columns if c.name in coded or (_repeats(c) and c not in others)]
 
 
 def _repeats(column: Column) -> bool:
@@ -129,7 +145,11 @@ def _repeats(column: Column) -> bool:
 
 
 def _count_categories(column: Column, rows: PreparedRows, labels: Labels) -> CategoryCounts:
-    codes, levels = column.categories
+    if column.kind == "boolean" and column.numbers is not None and not column.error:
+        # `categories` would sort the column to find these two levels.
+        codes, levels = np.fmax(column.numbers, -1).astype(np.int32), ["false", "true"]
+    else:
+        codes, levels = column.categories
     codes = codes if rows.kept is None else codes[rows.kept]
     seen = codes >= 0
     return CategoryCounts(levels, count_pairs(labels[seen], codes[seen]))

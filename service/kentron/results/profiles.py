@@ -5,117 +5,160 @@ from collections.abc import Sequence
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices
-from kentron.preprocessing.places import Place, offsets, position_text
 from kentron.preprocessing.prepared import Prepared
-from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.results.averages import TrueAverages, vector_entries
 from kentron.results.cluster_stats import ClusterStats
-from kentron.schemas.results import Category, ClusterProfile, Trait
+from kentron.results.topics import Topic
+from kentron.results.traits import MAX_VALUE_LENGTH, Contrast, contrast, share_phrase
+from kentron.schemas.results import Category, ClusterProfile
 
 # These counts keep a profile short enough to read at a glance.
-_MAX_TRAITS, _MAX_CATEGORIES, _MAX_PHRASES = 5, 3, 3
-_MIN_DEVIATION = 0.25  # in standard deviations; a smaller difference is hardly visible
-_LARGE_DEVIATION = 1.5  # about the outer 7% of a normal column, described as "very" high or low
+_MAX_CATEGORIES, _MAX_PHRASES, _MAX_WORDS = 3, 3, 5
 _MIN_LIFT = 0.15  # a category's share must exceed its overall share by this to be worth a phrase
-_MAX_VALUE_LENGTH = 200  # characters, so that one long cell cannot swell the result
+_MAX_LISTED = 20_000  # clusters times text columns, which keeps a result to a few MB
+_MIN_LISTED = 20  # text columns for each cluster, however many clusters there are
+_MIN_EMBEDDING = 50  # so many used columns beside a text are its embedding, and mean nothing singly
 
 
-class _PlaceTrait(Trait):
-    phrase: str  # says where the cluster is, since "high longitude" misleads around 180°
-
-
-def profiles(
-    sizes: Indices,
-    typical_rows: Sequence[int],
-    typical_names: Sequence[str | None] | None,
-    traits: list[list[Trait]],
-    categories: list[dict[str, list[Category]]],
+def table_profiles(
+    prepared: Prepared,
+    stats: ClusterStats,
+    centers: Floats,
+    averages: TrueAverages | None,
+    topics: list[Topic] | None,
 ) -> list[ClusterProfile]:
-    """Every argument has one entry for each cluster."""
-    total = int(sizes.sum())
-    return [
-        ClusterProfile(
+    compared = contrast(prepared, stats.means.values, centers, averages)
+    features, total = prepared.preprocessor.features, int(stats.sizes.sum())
+    silent = _embedding_columns(prepared) if topics else set()
+    categories, found = _top_categories(prepared, stats), []
+    for cluster, leading in enumerate(compared.leading()):
+        said = [at for at in leading if features[at].name not in silent]
+        phrases = _trait_phrases(compared, cluster, said)
+        if categories[cluster]:
+            covered = {features[at].name for at in said[:_MAX_PHRASES]}
+            phrases += _category_phrases(categories[cluster], covered)
+        words, texts = topics[cluster] if topics else ([], [])
+        phrases = [", ".join(words[:_MAX_WORDS]), *phrases] if words else phrases
+        size, typical = stats.sizes.item(cluster), stats.typical[cluster]
+        profile = ClusterProfile(
             cluster=cluster,
             size=size,
             share=size / total,
-            typical_row=typical_rows[cluster],
-            typical_name=typical_names[cluster] if typical_names else None,
-            distinguishing=traits[cluster],
+            typical_row=typical.row,
+            typical_name=typical.name,
+            distinguishing=[compared.trait(cluster, at) for at in leading],
             categories=categories[cluster],
-            description=_description(traits[cluster], categories[cluster])
-            or (f"like {typical_names[cluster]}" if typical_names else "near the overall average"),
+            means=averages.shown_means[cluster] if averages else {},
+            medians=averages.shown_medians[cluster] if averages else {},
+            words=words,
+            typical_texts=texts,
+            description="; ".join(phrases) or _likeness(texts[0] if texts else typical.name),
         )
-        for cluster, size in enumerate(sizes.tolist())
-    ]
-
-
-def distinguishing_traits(prepared: Prepared, means: Floats, centers: Floats) -> list[list[Trait]]:
-    """The features on which each cluster's mean code is farthest from the overall mean.
-
-    A place is described by `centers`, since its mean on the map is not its mean on the sphere.
-    """
-    preprocessor, stats = prepared.preprocessor, prepared.stats
-    features, shown = preprocessor.features, preprocessor.untransform(means)
-    overall = preprocessor.untransform(stats.mean[None])[0]
-    is_ordered = [feature.type != "nominal" for feature in features]
-    with np.errstate(all="ignore"):
-        deviations = (means - stats.mean) / (stats.deviation * is_ordered)
-        for place in preprocessor.places:
-            pair = place.columns
-            shown[:, pair] = place.to_degrees(centers[:, pair])
-            deviations[:, pair] = (
-                offsets(shown[:, pair], overall[pair]) / stats.deviation[pair].max()
-            )
-    deviations[~np.isfinite(deviations)] = 0
-    leading = (-np.abs(deviations)).argsort(kind="stable")[:, :_MAX_TRAITS]
-    place_of = {column: place for place in preprocessor.places for column in place.columns}
-    traits: list[list[Trait]] = [[] for _ in means]
-    for cluster, columns in enumerate(leading.tolist()):
-        for column in columns:
-            if abs(deviation := deviations.item(cluster, column)) >= _MIN_DEVIATION:
-                name, center = features[column].name, shown.item(cluster, column)
-                values = {"center": center, "overall": overall.item(column), "deviation": deviation}
-                trait = Trait(column=name, **values)
-                if column in place_of:
-                    phrase = _place_phrase(preprocessor, place_of[column], shown[cluster])
-                    trait = _PlaceTrait(phrase=phrase, **dict(trait))
-                traits[cluster].append(trait)
-    return traits
-
-
-def top_categories(prepared: Prepared, stats: ClusterStats) -> list[dict[str, list[Category]]]:
-    """Each cluster's commonest levels, by column in the table's order."""
-    found: list[dict[str, list[Category]]] = [{} for _ in stats.sizes]
-    for name in (each.name for each in prepared.sample.columns if each.name in stats.categories):
-        levels, pairs = stats.categories[name]
-        overall = np.bincount(pairs.codes, pairs.counts) / stats.sizes.sum()
-        for cluster, code, count in zip(*pairs.most_common(_MAX_CATEGORIES), strict=True):
-            value, share = levels[code][:_MAX_VALUE_LENGTH], count / stats.sizes[cluster]
-            category = Category(value=value, share=share, overall_share=overall[code])
-            found[cluster].setdefault(name, []).append(category)
+        found.append(profile)
+    _tell_apart(found, None if silent else compared)
     return found
 
 
-def _description(traits: list[Trait], categories: dict[str, list[Category]]) -> str:
-    majorities = [(name, top) for name, (top, *_) in categories.items() if top.share > 0.5]
-    majorities.sort(key=lambda entry: entry[1].overall_share - entry[1].share)
-    phrases = list(dict.fromkeys(map(_phrase, traits)))[:_MAX_PHRASES]
-    phrases += [
-        f"{top.share:.0%} {name} = {top.value}"
-        for name, top in majorities[:_MAX_PHRASES]
-        if top.share - top.overall_share > _MIN_LIFT
+def matrix_profiles(
+    sizes: Indices, typical_rows: Sequence[int], names: Sequence[str] | None
+) -> list[ClusterProfile]:
+    """For a proximity matrix, which has no columns to describe."""
+    found, total = [], int(sizes.sum())
+    for cluster, (size, row) in enumerate(zip(sizes.tolist(), typical_rows, strict=True)):
+        name = names[row] if names else None
+        profile = ClusterProfile(
+            cluster=cluster,
+            size=size,
+            share=size / total,
+            typical_row=row,
+            typical_name=name,
+            description=_likeness(name or f"row {row + 1:,}"),
+        )
+        found.append(profile)
+    _tell_apart(found, None)
+    return found
+
+
+def _likeness(name: str | None) -> str:
+    return f"like {name[:MAX_VALUE_LENGTH]}" if name else "near the overall average"
+
+
+def _embedding_columns(prepared: Prepared) -> set[str]:
+    names = {feature.name for feature in prepared.preprocessor.features}
+    entries = names & vector_entries(prepared.sample.vectors)
+    return names if len(names - entries) >= _MIN_EMBEDDING else entries
+
+
+def _trait_phrases(compared: Contrast, cluster: int, features: list[int]) -> list[str]:
+    phrases: list[str] = []
+    for at in features:  # a place's two columns have one phrase
+        if len(phrases) < _MAX_PHRASES and (phrase := compared.phrase(cluster, at)) not in phrases:
+            phrases.append(phrase)
+    return phrases
+
+
+def _lift(category: Category) -> float:
+    return round(category.share - category.overall_share, 12)  # so that rounding breaks no tie
+
+
+def _category_phrases(categories: dict[str, list[Category]], covered: set[str]) -> list[str]:
+    best = [(name, max(top, key=_lift)) for name, top in categories.items() if name not in covered]
+    best.sort(key=lambda entry: -_lift(entry[1]))
+    return [
+        share_phrase(name, top.value, top.share, top.overall_share)
+        for name, top in best[:_MAX_PHRASES]
+        if _lift(top) > _MIN_LIFT
     ]
-    return ", ".join(phrases)
 
 
-def _place_phrase(preprocessor: Preprocessor, place: Place, center: Floats) -> str:
-    phrase = f"near {position_text(*center[place.columns])}"
-    names = "/".join(preprocessor.features[at].name for at in place.columns)
-    return f"{names} {phrase}" if len(preprocessor.places) > 1 else phrase
+def _top_categories(prepared: Prepared, stats: ClusterStats) -> list[dict[str, list[Category]]]:
+    """Each cluster's commonest levels, by column in the table's order.
+
+    Of very many columns, each cluster lists those that set it apart most.
+    """
+    found: list[dict[str, list[Category]]] = [{} for _ in stats.sizes]
+    if not stats.categories:
+        return found
+    names = [each.name for each in prepared.sample.columns if each.name in stats.categories]
+    lifts, tops = np.full((len(names), len(found)), -1.0), []
+    for own_lifts, name in zip(lifts, names, strict=True):
+        pairs = stats.categories[name].pairs
+        clusters, codes, counts = pairs.most_common(_MAX_CATEGORIES)
+        overall = np.bincount(pairs.codes, pairs.counts)[codes] / stats.sizes.sum()
+        shares = counts / stats.sizes[clusters]
+        np.maximum.at(own_lifts, clusters, shares - overall)
+        tops.append((clusters, codes, shares, overall))
+    ranks = (-lifts).argsort(axis=0, kind="stable").argsort(axis=0)
+    is_listed = (ranks < max(_MAX_LISTED // len(found), _MIN_LISTED)).tolist()
+    for name, top, lists in zip(names, tops, is_listed, strict=True):
+        levels = stats.categories[name].levels
+        for cluster, code, share, usual in zip(*(each.tolist() for each in top), strict=True):
+            if lists[cluster]:
+                value = levels[code][:MAX_VALUE_LENGTH]
+                category = Category(value=value, share=share, overall_share=usual)
+                found[cluster].setdefault(name, []).append(category)
+    return found
 
 
-def _phrase(trait: Trait) -> str:
-    if isinstance(trait, _PlaceTrait):
-        return trait.phrase
-    degree = "very " if abs(trait.deviation) > _LARGE_DEVIATION else ""
-    name = f"column {trait.column}" if trait.column.isdecimal() else trait.column
-    return f"{degree}{'high' if trait.deviation > 0 else 'low'} {name}"
+def _tell_apart(profiles: list[ClusterProfile], compared: Contrast | None) -> None:
+    """Give equal descriptions the column in which their clusters differ, or else a row of each."""
+    for alike in _with_equal_descriptions(profiles):
+        if compared and (varied := compared.most_varied([each.cluster for each in alike])):
+            for each in alike:
+                if np.isfinite(compared.means[each.cluster, varied[0]]):
+                    rough = compared.phrase(each.cluster, varied[0])
+                    fine = compared.phrase(each.cluster, *varied)
+                    phrases = [
+                        fine if own == rough else own for own in each.description.split("; ")
+                    ]
+                    each.description = "; ".join(phrases if fine in phrases else [*phrases, fine])
+    for alike in _with_equal_descriptions(profiles):
+        for each in alike:
+            each.description += f"; like row {each.typical_row + 1:,}"
+
+
+def _with_equal_descriptions(profiles: list[ClusterProfile]) -> list[list[ClusterProfile]]:
+    groups: dict[str, list[ClusterProfile]] = {}
+    for profile in profiles:
+        groups.setdefault(profile.description, []).append(profile)
+    return [group for group in groups.values() if len(group) > 1]

@@ -14,9 +14,16 @@ from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.proximities import PreparedMatrix
 from kentron.preprocessing.quantiles import keep_sorted, order_statistics
 from kentron.preprocessing.rows import PreparedRows
-from kentron.results.cluster_stats import ClusterStats, cluster_stats, merged_cluster_stats
+from kentron.results.averages import plan_averages, true_averages
+from kentron.results.cluster_stats import (
+    ClusterStats,
+    ProfilePlan,
+    cluster_stats,
+    merged_cluster_stats,
+)
 from kentron.results.output import Output
-from kentron.results.profiles import distinguishing_traits, profiles, top_categories
+from kentron.results.profiles import matrix_profiles, table_profiles
+from kentron.results.topics import plan_topics, topics
 from kentron.schemas.results import ClusteringResult
 from kentron.tables.source import Partition
 
@@ -48,10 +55,12 @@ def summarize[Result: ClusteringResult](
     centers, assigner = clustering.centers, clustering.assigner
     assert centers is not None
     assert assigner is not None
-    answers = prepared.map(_summarize_partition, clustering, len(centers), replay=True)
+    plan = ProfilePlan(plan_averages(prepared, k := len(centers)), plan_topics(prepared, k))
+    answers = prepared.map(_summarize_partition, clustering, k, plan, replay=True)
     arrays = prepared.source.join([stored for stored, _ in answers])
     stats = reduce(merged_cluster_stats, (stats for _, stats in answers if stats))
-    *_, typical_rows, typical_names = zip(*stats.typical, strict=True)
+    averages = true_averages(prepared, plan.averages, stats.averages) if plan.averages else None
+    about = topics(prepared, stats.topics, k) if plan.topics else None
     result = schema(
         columns=prepared.resolved["columns"],
         ignored=prepared.ignored,
@@ -61,13 +70,7 @@ def summarize[Result: ClusteringResult](
         labels=arrays["labels"],
         sizes=stats.sizes,
         centers=prepared.preprocessor.decode(centers),
-        profile=profiles(
-            stats.sizes,
-            typical_rows,
-            None if prepared.args.id_column is None else typical_names,
-            distinguishing_traits(prepared, stats.means.values, centers),
-            top_categories(prepared, stats),
-        ),
+        profile=table_profiles(prepared, stats, centers, averages, about),
         **extra,
     )
     usual = _unusual_threshold(prepared, clustering, stats)
@@ -78,7 +81,7 @@ def summarize[Result: ClusteringResult](
 
 
 def _summarize_partition(
-    partition: Partition, rows: PreparedRows, clustering: Clustering, k: int
+    partition: Partition, rows: PreparedRows, clustering: Clustering, k: int, plan: ProfilePlan
 ) -> tuple[dict[str, Any], ClusterStats | None]:
     labels, distances = clustering.labels, clustering.distances
     if labels is None or distances is None:
@@ -88,7 +91,7 @@ def _summarize_partition(
     stats = None
     if len(labels):
         known = clustering.typical, clustering.means
-        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known)
+        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known, plan)
     arrays = rows.assignments(labels, distances)
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
 
@@ -121,7 +124,7 @@ def _summarize_proximity_input[Result: ClusteringResult](
     assert clustering.labels is not None
     assert clustering.typical is not None
     sizes, typical = np.bincount(clustering.labels), clustering.typical.tolist()
-    k, typical_names = len(typical), prepared.names and [prepared.names[row] for row in typical]
+    k = len(typical)
     result = schema(
         columns=[],
         ignored={},
@@ -130,7 +133,7 @@ def _summarize_proximity_input[Result: ClusteringResult](
         k=k,
         labels=clustering.labels,
         sizes=sizes,
-        profile=profiles(sizes, typical, typical_names, [[]] * k, [{}] * k),
+        profile=matrix_profiles(sizes, typical, prepared.names),
         **extra,
     )
     return Output(result, prepared.resolved | {"k": k}, distances=clustering.distances)

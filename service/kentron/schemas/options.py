@@ -106,6 +106,8 @@ class TableOptions(JobOptions):
     """Typing a column uses it. `ratio` takes its numbers as they are: no codes, and no place."""
     id_column: ColumnKey | None = None
     """Names the rows. Default: a leading column of distinct names or identifiers."""
+    text: ColumnKey | None = None
+    """A column of text that is no feature. It gives each cluster `words` and `typical_texts`."""
     column_weights: Annotated[dict[str, Amount], FailFast] | None = None
     """The factor on each column's term of the distance."""
     missing: Missing | None = None

@@ -38,9 +38,10 @@ class Trait(Schema):
 
     column: str
     center: float
+    """The cluster's mean, in the user's units."""
     overall: float
     deviation: float
-    """From `overall` to `center`, in standard deviations of the column."""
+    """From `overall` to `center`, in standard deviations of the column after any transform."""
 
 
 class Category(Schema):
@@ -60,7 +61,18 @@ class ClusterProfile(Schema):
     distinguishing: list[Trait] = Field(default_factory=list)
     categories: dict[str, list[Category]] = Field(default_factory=dict)
     """The top categories of each text column, used or not."""
+    means: dict[str, float | None] = Field(default_factory=dict)
+    """Of the cluster's rows as they were sent, in each named numeric column, used or not.
+
+    Weighted, and without gaps. null where there is no value."""
+    medians: dict[str, float | None] = Field(default_factory=dict)
+    """Likewise."""
+    words: list[str] = Field(default_factory=list)
+    """With `text`: the words that set the cluster apart, best first."""
+    typical_texts: list[str] = Field(default_factory=list)
+    """With `text`: those of the rows nearest to the cluster's middle."""
     description: str
+    """One line, which no other cluster has."""
 
 
 class ClusteringResult(Result):
