@@ -12,6 +12,7 @@ SUITES = [
     "lloyd",
     "default_fit",
     "one_column",
+    "size_limits",
     "memory",
     "tables",
     "proximities",

@@ -180,6 +180,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def number_text(value: object) -> str:
+    """A result's value, with as many digits as a reader wants."""
+    if not isinstance(value, float):
+        return "none" if value is None else str(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def printable(text: str) -> str:
     """Replace the control characters that a terminal would obey, or that XML forbids."""
     return "".join(character if character.isprintable() else " " for character in text)

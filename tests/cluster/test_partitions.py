@@ -99,6 +99,7 @@ CASES = {
     "csv": (CSV, {"init": MIXED, "scale": "zscore"}),
     "parquet": (parquet(FRAME), {"init": MIXED, "scale": "robust"}),
     "weights": (CSV, {"init": [[40, 0], [43, 1]], "weights": "visits", "missing": "drop_columns"}),
+    "topics": (CSV, {"init": MIXED, "scale": "zscore", "text": "plan"}),
     "categories": (CSV, {"init": MIXED, "types": {"visits": "nominal"}, "scale": "zscore"}),
     "as saved by hand": (
         (
@@ -183,6 +184,16 @@ def both(on_dask, server):
     """The same job on each."""
     options = {"init": MIXED, "scale": "zscore", "max_iter": 8}
     return [(each, post(each, "kmeans", CSV, **options).json()) for each in (on_dask, server)]
+
+
+def test_the_medians_of_large_clusters_come_from_a_sample_and_say_so(on_dask, random):
+    values = random.lognormal(size=120_000).round(3)
+    content = parquet(pl.DataFrame({"a": values, "b": values, "w": 1 + (values > 2)}))
+    result = partitioned(on_dask, "kmeans", content, k=1, weights="w")["result"]
+    (profile,), repeated = result["profile"], values.repeat(1 + (values > 2))
+    assert profile["means"]["a"] == pytest.approx(repeated.mean())
+    assert profile["medians"]["a"] == pytest.approx(np.median(repeated), rel=0.02)
+    assert "sampled_medians" in [notice["code"] for notice in result["notices"]]
 
 
 def test_predictions_are_the_same(both):
@@ -356,6 +367,7 @@ def test_a_failed_prediction_leaves_no_files(on_dask):
 
 WHOLE = {
     "PCA": ("kmeans", npy(ROWS), {"components": 2}),
+    "size limits": ("kmeans", npy(ROWS), {"max_size": 3100}),
     "one column": ("kmeans", npy(ROWS), {"columns": [0]}),
     "missing=knn": ("kmeans", npy(with_missing(ROWS)), {"missing": "knn"}),
     "kinds of thing": (

@@ -55,9 +55,9 @@ class Feature(msgspec.Struct):
 
             return days_since_1970(column), []
         if not self.is_category:
-            return self._without_sentinels(numbers_of(column)), []
+            return self.without_sentinels(numbers_of(column)), []
         if self.type == "ordinal" and self.numeric_levels and column.kind == "number":
-            numbers = self._without_sentinels(numbers_of(column))
+            numbers = self.without_sentinels(numbers_of(column))
             values = np.array(self.levels, numbers.dtype)
             if (np.diff(values) > 0).all():  # a new value ranks between its neighbours
                 return np.interp(numbers, values, np.arange(len(values))), []
@@ -82,7 +82,7 @@ class Feature(msgspec.Struct):
             for code, level in enumerate(self.levels)
         }
 
-    def _without_sentinels(self, numbers: Matrix) -> Matrix:
+    def without_sentinels(self, numbers: Matrix) -> Matrix:
         if not self.sentinels:
             return numbers
         sentinels = np.array(self.sentinels, numbers.dtype)  # in float32, -999.9 is another number

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from kentron.errors import number_text
 from kentron.report.drawing import draw
 from kentron.report.scene import Scene
 from kentron.schemas.plots import PlotName
@@ -18,19 +19,13 @@ _SCORE_TITLES = {
 }
 
 
-def _format_number(value: Any) -> str:
-    if not isinstance(value, float):
-        return "none" if value is None else str(value)
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("kentron.report", "."),
     autoescape=True,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["number"] = _format_number
+_templates.filters["number"] = number_text
 _templates.filters["percent"] = lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 

@@ -20,7 +20,7 @@ MetricName = Literal[
 ]
 
 # These options concern columns and their distances, which a proximity matrix does not have.
-_COLUMN_OPTIONS = {"columns", "exclude", "types", "column_weights"}
+_COLUMN_OPTIONS = {"columns", "exclude", "types", "column_weights", "text"}
 _ONLY_FOR_ROWS = _COLUMN_OPTIONS | {"metric", "r", "missing", "transform", "scale", "components"}
 
 

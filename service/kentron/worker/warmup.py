@@ -27,7 +27,7 @@ _INCOMPLETE = [[1, None], *_ROWS]
 # These are ordered so that two workers, starting from opposite ends, have about equal work.
 _KMEANS_JOBS: list[dict[str, Any]] = [
     {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
-    {"data": _ROWS, "k": 3, "effort": "fast"},
+    {"data": [{"x": x, "y": y} for x, y in _ROWS], "k": 3, "effort": "fast"},  # with medians
     {"data": _ROWS * 420, "k": 2},
     {"data": [row * 65 for row in _ROWS], "init": [row * 65 for row in _ROWS[:2]]},  # with bounds
 ]
@@ -38,6 +38,7 @@ _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("preprocess", {"data": _INCOMPLETE, "missing": "em"}),
     ("proximity", {"data": [[0, 1], [1, 1]], "metric": "jaccard"}),
     ("kmeans", {"data": _ROWS, "k": 2, "types": {"0": "nominal"}}),
+    ("kmeans", {"data": _ROWS, "k": 3, "min_size": 26, "weights": [1, 3] * 20}),
     ("kmedoids", {"data": _INCOMPLETE}),
     ("hierarchical", {"data": _ROWS}),
     ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
