@@ -13,12 +13,12 @@ from benchmarks.real_inputs import held_out_inputs, kmeans_inputs
 # By input: the rows drawn, k, and the limits as shares of the mean size. The peer is slow on more.
 CASES = {
     "pla85900": (20_000, 20, 1, 1),
-    "letter": (10_000, 26, 0.9, 1.1),
-    "diamonds": (10_000, 10, 0.5, None),
+    "letter": (5000, 26, 0.9, 1.1),
+    "diamonds": (5000, 10, 0.5, None),
     "banking77": (1500, 30, 0.8, 1.2),
-    "flower.jpg, pixels": (10_000, 16, None, 1.2),
-    "weather": (10_000, 8, 1, 1),
-    "gss_wages": (10_000, 30, 0.8, 1.2),
+    "flower.jpg, pixels": (5000, 16, None, 1.2),
+    "weather": (5000, 8, 1, 1),
+    "gss_wages": (5000, 30, 0.8, 1.2),
 }
 TARGET_CASE, TARGET = "pla85900", 50
 

@@ -8,8 +8,8 @@ from kentron.algorithms.arrays import Matrix
 from kentron.algorithms.choice.policy import MAX_AUTO_K
 from kentron.algorithms.kmeans.fit import Fit, KMeans
 from kentron.algorithms.kmeans.search import Stopping
+from kentron.algorithms.kmeans.size_limits.limits import NoSolutionError, SizeRule
 from kentron.algorithms.runtime.execution import stage
-from kentron.algorithms.size_limits.limits import NoSolutionError, SizeRule
 from kentron.errors import OptionError
 from kentron.methods.centroids import choose_k
 from kentron.methods.choice_of_k import report_choice

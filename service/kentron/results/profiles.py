@@ -142,6 +142,8 @@ def _top_categories(prepared: Prepared, stats: ClusterStats) -> list[dict[str, l
 
 def _tell_apart(profiles: list[ClusterProfile], compared: Contrast | None) -> None:
     """Give equal descriptions the column in which their clusters differ, or else a row of each."""
+    if len({profile.description for profile in profiles}) == len(profiles):
+        return
     for alike in _with_equal_descriptions(profiles):
         if compared and (varied := compared.most_varied([each.cluster for each in alike])):
             for each in alike:

@@ -89,7 +89,9 @@ def topics(prepared: Prepared, parts: list[PartTopics], k: int) -> list[Topic]:
         lengths = lengths.clip(upper_bound=length)
     if limits:
         prepared.notices.add("sampled_words", f"`words` come from {', and '.join(limits)}.")
-    require_memory(_BYTES_PER_CHARACTER * lengths.sum(), "Counting words", "Shorten the texts.")
+    require_memory(
+        _BYTES_PER_CHARACTER * int(lengths.sum()), "Counting words", "Shorten the texts."
+    )
     for cluster, word in _ranked_words(sample).iter_rows():
         words = found[cluster].words
         if len(words) < _MAX_WORDS and not any(_are_alike(word, other) for other in words):

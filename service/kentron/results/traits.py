@@ -29,6 +29,7 @@ class Contrast(NamedTuple):
     deviations: Floats  # (k, features); 0 where a feature has no order or no value
     steps: Floats  # (features,): the difference that rounding must not hide
     measured: set[int]  # the features whose means are from the table's own numbers
+    overall_texts: dict[int, str]  # filled as they are needed
 
     def leading(self) -> list[list[int]]:
         """The features on which each cluster is farthest from the overall mean, in order."""
@@ -72,7 +73,9 @@ class Contrast(NamedTuple):
             day, usual = (np.datetime64(round(days), "D") for days in (mean, overall))
             return f"{name} about {day}, against {usual} overall"
         gap = self.steps.item(at)
-        own, usual_text = _rounded(mean, min(gap, step)), _rounded(overall, gap)
+        if at not in self.overall_texts:
+            self.overall_texts[at] = _rounded(overall, gap)
+        own, usual_text = _rounded(mean, min(gap, step)), self.overall_texts[at]
         return f"{name} about {own}, against {usual_text} overall"
 
 
@@ -106,7 +109,7 @@ def contrast(
         gaps = np.abs(means - overall)
     deviations[~np.isfinite(deviations)] = 0
     steps = gaps.min(axis=0, where=np.abs(deviations) >= _MIN_DEVIATION, initial=np.inf) / 2
-    return Contrast(prepared, means, overall, deviations, steps, set(measured))
+    return Contrast(prepared, means, overall, deviations, steps, set(measured), {})
 
 
 def share_phrase(name: str, level: str, share: float, overall: float) -> str:

@@ -15,12 +15,12 @@ from kentron.algorithms.kmeans.lloyd import Lloyd, Solution
 from kentron.algorithms.kmeans.one_column import Segmentation, SortedValues
 from kentron.algorithms.kmeans.points import Points, check_magnitude
 from kentron.algorithms.kmeans.search import Effort, Stopping, search, search_each_k
+from kentron.algorithms.kmeans.size_limits.limits import SizeRule
+from kentron.algorithms.kmeans.size_limits.search import LimitedSearch
 from kentron.algorithms.matrix.labels import cluster_weights, relabel
 from kentron.algorithms.matrix.rows import as_rows, distinct_rows, nonzero_weight_rows
 from kentron.algorithms.matrix.totals import Totals, explained_cost
 from kentron.algorithms.runtime.execution import stage
-from kentron.algorithms.size_limits.limits import SizeRule
-from kentron.algorithms.size_limits.search import LimitedSearch
 from kentron.errors import TooFewRowsError, too_few_distinct
 
 TINY_MAGNITUDE = 1e-100  # data below this is scaled up, well before its squares underflow at 1e-154

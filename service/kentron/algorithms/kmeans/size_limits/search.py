@@ -16,15 +16,15 @@ from kentron.algorithms.kmeans.lloyd import FINE_TOL, Lloyd, Solution
 from kentron.algorithms.kmeans.points import Points
 from kentron.algorithms.kmeans.search import Effort, Stopping
 from kentron.algorithms.kmeans.seeding import seed_centers
+from kentron.algorithms.kmeans.size_limits import packing
+from kentron.algorithms.kmeans.size_limits.limits import Limits, NoSolutionError
+from kentron.algorithms.kmeans.size_limits.relaxation import MIN_GAIN, Level, labels_of_copies
+from kentron.algorithms.kmeans.size_limits.transport import memory_for
 from kentron.algorithms.matrix.labels import order_by_label
 from kentron.algorithms.matrix.rows import as_rows, squared_distances, take_rows
 from kentron.algorithms.matrix.totals import Totals, totals_of_shares
 from kentron.algorithms.runtime.execution import stage
 from kentron.algorithms.runtime.memory import require_memory
-from kentron.algorithms.size_limits import packing
-from kentron.algorithms.size_limits.limits import Limits, NoSolutionError
-from kentron.algorithms.size_limits.relaxation import MIN_GAIN, Level, labels_of_copies
-from kentron.algorithms.size_limits.transport import memory_for
 
 _ROW_BYTES = 240  # a row's pieces, order and labels, beside those of k-means without limits
 _STARTS = {"fast": 1, "balanced": 12, "best": 96}
@@ -123,6 +123,7 @@ class LimitedSearch:
                 yield sample.as_centers(keys.argsort(kind="stable")[: self._k], sample.origin)
 
     def _in_table_order(self, solution: Solution) -> Solution:
+        assert solution.labels is not None
         points = self._points
         labels = np.empty(points.count, np.int32)
         if len(self._order) < points.count:  # rows of weight 0 count towards no limit
@@ -135,6 +136,7 @@ class _WholeAssignment:
     """Assigns weighted rows without splitting any, and keeps its labels unless it finds better."""
 
     has_empty = False
+    totals: Totals
 
     def __init__(self, search: LimitedSearch, centers: Floats) -> None:
         if (labels := search.pack(centers, persists=True)) is None:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kentron.algorithms.arrays import Flags, Floats, Indices, Labels
+from kentron.algorithms.kmeans.size_limits.limits import ROUNDING, Limits
 from kentron.algorithms.matrix.labels import cluster_weights
 from kentron.algorithms.matrix.rows import Rows, squared_distance
 from kentron.algorithms.runtime.compiler import inlined, kernel
 from kentron.algorithms.runtime.execution import check_cancelled, parallel_for
-from kentron.algorithms.size_limits.limits import ROUNDING, Limits
 
 MAX_CELLS = 1 << 23  # movable rows times clusters, which bounds their regrets to 64 MB
 _MOVABLE_PER_CLUSTER = (48, 400)  # rows; the second is tried if the first gives no solution

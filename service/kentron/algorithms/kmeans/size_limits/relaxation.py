@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels, Matrix
+from kentron.algorithms.kmeans.size_limits.limits import Limits
+from kentron.algorithms.kmeans.size_limits.transport import Pieces, Transport
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.matrix.totals import Totals, totals_of_shares
-from kentron.algorithms.size_limits.limits import Limits
-from kentron.algorithms.size_limits.transport import Pieces, Transport
 
 MIN_GAIN = 1e-13  # share of the cost; an assignment that saves less only breaks ties another way
 _THINNING = 4  # from one level to the next; a sample's prices then misplace few of the rows
@@ -67,6 +67,7 @@ class SplitAssignment:
     """The part of `Assignment` that Lloyd needs where no cluster can become empty."""
 
     has_empty, labels = False, None
+    totals: Totals
 
     def __init__(self, level: Level, centers: Floats) -> None:
         self._level = level

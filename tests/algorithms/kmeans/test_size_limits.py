@@ -5,10 +5,10 @@ from scipy.optimize import LinearConstraint, milp
 
 from kentron.algorithms.kmeans.fit import KMeans
 from kentron.algorithms.kmeans.search import Stopping
+from kentron.algorithms.kmeans.size_limits.limits import Limits, SizeRule
+from kentron.algorithms.kmeans.size_limits.transport import Transport
 from kentron.algorithms.matrix.rows import as_rows
 from kentron.algorithms.runtime.execution import CancelledError, Control, supervised
-from kentron.algorithms.size_limits.limits import Limits, SizeRule
-from kentron.algorithms.size_limits.transport import Transport
 from kentron.errors import TooLargeError
 from tests.samples import with_missing
 

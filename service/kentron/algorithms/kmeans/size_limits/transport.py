@@ -11,26 +11,27 @@ may be split into pieces, but whole weights and limits give whole pieces.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import pack_panels
+from kentron.algorithms.kmeans.size_limits.limits import ROUNDING, Limits
 from kentron.algorithms.matrix.labels import cluster_weights
 from kentron.algorithms.matrix.rows import Rows, cell_of, squared_distance
 from kentron.algorithms.runtime import simd
 from kentron.algorithms.runtime.compiler import inlined, kernel, signed, unsigned
 from kentron.algorithms.runtime.execution import MAX_CALL_WORK, check_cancelled, parallel_for
 from kentron.algorithms.runtime.simd import LANES, Vector
-from kentron.algorithms.size_limits.limits import ROUNDING, Limits
 
 _ARC_BYTES = 20  # its length, head and floor
 _MAX_CELLS = 1 << 24  # 128 MB, in each of the tables that spare computing a square again
 _LOSSES_PER_ROW = 32  # a large input may keep more, in proportion
 _FRONTIER_FACTOR = 5
 _MAX_NARROW = 3  # columns, up to which a square is computed as quickly as it is fetched
+_YES, _NO = cast(tuple[bool, bool], (np.True_, np.False_))  # literals would each compile a callee
 _EXPONENTS, _BIAS = 2048, 1023  # of a float64
 
 
@@ -93,7 +94,7 @@ class Transport:
         keeps = _keeps_squares(count, rows.width, k)
         per_row = np.empty(count, np.int16), np.empty((count * keeps, _whole_vectors(k)))
         self._market = _Market(rows, centers, pack_panels(centers), padded, numbers, *per_row)
-        self._pieces = Pieces(*np.empty((2, count), np.int32), rows.weights)
+        self._pieces = Pieces(np.empty(count, np.int32), np.empty(count, np.int32), rows.weights)
         work = count * (k * (rows.width + 2) / 4 + 60)
         parallel_for(_place_rows, count, work, self._market, self._pieces)
 
@@ -126,7 +127,7 @@ class Transport:
         # Rounding must not leave a price on a cluster that is not at its limit.
         prices = market.prices[:k] - market.prices[k]
         prices[np.where(prices > 0, flow.quotas < flow.high, flow.quotas > flow.low)] = 0
-        return Pieces(*(each[:used] for each in pieces)), prices
+        return Pieces._make(each[:used] for each in pieces), prices
 
 
 def memory_for(count: int, width: int, k: int) -> int:
@@ -151,7 +152,7 @@ def _whole_vectors(count: int) -> int:
 
 def _extended(pieces: Pieces, capacity: int) -> Pieces:
     spare = np.full(_whole_vectors(capacity) - len(pieces.rows), -1, np.int32)
-    return Pieces(*(np.concatenate([each, spare]) for each in pieces))
+    return Pieces._make(np.concatenate([each, spare]) for each in pieces)
 
 
 @inlined
@@ -283,7 +284,7 @@ def _survey(market: _Market, pieces: Pieces, arcs: _Arcs, cluster: int, in_full:
 @kernel
 def _outline_clusters(market: _Market, pieces: Pieces, arcs: _Arcs, start: int, stop: int) -> None:
     for cluster in range(start, stop):
-        _survey(market, pieces, arcs, cluster, np.bool_(False))
+        _survey(market, pieces, arcs, cluster, _NO)
 
 
 @inlined
@@ -298,7 +299,7 @@ def _renew_arc(market: _Market, pieces: Pieces, arcs: _Arcs, origin: int, target
                 losses[slot] = np.inf
     arcs.heads[origin, target], arcs.lengths[origin, target] = head, length
     if length > arcs.floors[origin, target]:
-        _survey(market, pieces, arcs, signed(origin), np.bool_(True))
+        _survey(market, pieces, arcs, signed(origin), _YES)
 
 
 @inlined
@@ -418,9 +419,9 @@ def _move(
         piece, used = used, used + 1
     pieces.rows[piece], pieces.clusters[piece], pieces.amounts[piece] = row, target, amount
     if size < arcs.frontiers.shape[1]:
-        _offer(market, pieces, arcs, piece, target, np.bool_(True))
+        _offer(market, pieces, arcs, piece, target, _YES)
     else:
-        _survey(market, pieces, arcs, signed(target), np.bool_(True))
+        _survey(market, pieces, arcs, signed(target), _YES)
     return used
 
 
