@@ -89,3 +89,13 @@ def test_it_waits_out_a_restart_and_collects_later(tmp_path):
         server.stop(signal.SIGKILL)
         with server:
             assert client.job(job_id).result().sizes.tolist() == [2, 2]
+
+
+@pytest.mark.slow
+def test_size_limits_topics_and_means_reach_the_report(server, client):
+    table = {"x": [0, 1, 2, 9], "note": ["<b>apple", "<b>apple", "pear", "pear"]}
+    result = client.kmeans(table, k=2, max_size=2, text="note")
+    assert (result.profile[1].words, result.profile[1].means) == (["pear"], {"x": 5.5})
+    page = server.http.get(server.finished(f"/v1/jobs/{result.job_id}")["links"]["report"]).text
+    assert "Means and medians" in page
+    assert "“&lt;b&gt;apple”" in page
