@@ -22,7 +22,7 @@ from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import INLINE_BYTES, Parts
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.models import ModelReference
-from kentron.schemas.registry import TASKS
+from kentron.schemas.registry import ADVICE, TASKS
 from kentron.schemas.task_jobs import JOB_SCHEMAS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
@@ -147,6 +147,7 @@ for _name, _task in TASKS.items():
         methods=["POST"],
         name=_name,
         summary=_task.summary,
+        description=ADVICE[_name],
         status_code=202,
         response_description="The job is on disk",
         responses={200: _done, 202: _accepted},

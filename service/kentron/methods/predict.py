@@ -7,7 +7,7 @@ from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.runtime.execution import stage
 from kentron.errors import listed, quoted
 from kentron.methods.drift import describe_drift
-from kentron.methods.kmeans import kmeans
+from kentron.methods.earlier_job import example_output
 from kentron.models.assigners import assign
 from kentron.models.model import Model
 from kentron.preprocessing.batches import encode_batch, leave_out_overflowing
@@ -15,11 +15,9 @@ from kentron.preprocessing.missing import explain_missing
 from kentron.preprocessing.partition_limits import check_features
 from kentron.preprocessing.rows import complete
 from kentron.results.output import Output
-from kentron.schemas.kmeans import KMeansOptions
 from kentron.schemas.predict import PredictOptions, PredictResult
-from kentron.schemas.registry import TASKS
-from kentron.tables.source import MemorySource, Partition, TableSource
-from kentron.tables.table import Notices, Table
+from kentron.tables.source import Partition, TableSource
+from kentron.tables.table import Notices
 
 _MAX_UNSEEN = 100  # levels listed for each column, in case one is full of identifiers
 
@@ -49,7 +47,8 @@ def predict(
     source: TableSource, options: PredictOptions, model: Model | None = None
 ) -> Output[PredictResult]:
     """Without a `model`, this uses that of the k-means example, as `job="example"` asks."""
-    model = model or _example_model()
+    model = model or example_output().model
+    assert model
     found = label_rows(source, model)
     sizes = np.zeros(max(len(model.sizes), *(len(part.sizes) for part in found.parts)), np.int64)
     for part in found.parts:
@@ -126,11 +125,3 @@ def _predict_partition(partition: Partition, model: Model, columns: list[int]) -
 
 def _merged_levels(one: dict[str, list[str]], other: dict[str, list[str]]) -> dict[str, list[str]]:
     return {name: sorted({*one.get(name, ()), *other.get(name, ())}) for name in one | other}
-
-
-def _example_model() -> Model:
-    example = TASKS["kmeans"].example
-    source = MemorySource(Table.from_matrix(np.array(example["data"], np.float64)))
-    model = kmeans(source, KMeansOptions(k=example["k"])).model
-    assert model
-    return model

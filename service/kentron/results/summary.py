@@ -14,9 +14,16 @@ from kentron.preprocessing.prepared import Prepared
 from kentron.preprocessing.proximities import PreparedMatrix
 from kentron.preprocessing.quantiles import keep_sorted, order_statistics
 from kentron.preprocessing.rows import PreparedRows
-from kentron.results.cluster_stats import ClusterStats, cluster_stats, merged_cluster_stats
+from kentron.results.averages import plan_averages, true_averages
+from kentron.results.cluster_stats import (
+    ClusterStats,
+    ProfilePlan,
+    cluster_stats,
+    merged_cluster_stats,
+)
 from kentron.results.output import Output
-from kentron.results.profiles import distinguishing_traits, profiles, top_categories
+from kentron.results.profiles import matrix_profiles, table_profiles
+from kentron.results.topics import plan_topics, topics
 from kentron.schemas.results import ClusteringResult
 from kentron.tables.source import Partition
 
@@ -51,28 +58,26 @@ def summarize[Result: ClusteringResult](
     centers, assigner = clustering.centers, clustering.assigner
     assert centers is not None
     assert assigner is not None
-    answers = prepared.map(_summarize_partition, clustering, len(centers), replay=True)
+    plan = ProfilePlan(None, None)
+    if k := len(centers):
+        plan = ProfilePlan(plan_averages(prepared, k), plan_topics(prepared, k))
+    answers = prepared.map(_summarize_partition, clustering, k, plan, replay=True)
     arrays = prepared.source.join([stored for stored, _ in answers])
-    if not len(centers):
+    if not k:
         return _summarize_noise(prepared, assigner, arrays, schema, extra)
     stats = reduce(merged_cluster_stats, (stats for _, stats in answers if stats))
-    *_, typical_rows, typical_names = zip(*stats.typical, strict=True)
+    averages = true_averages(prepared, plan.averages, stats.averages) if plan.averages else None
+    about = topics(prepared, stats.topics, k) if plan.topics else None
     result = schema(
         columns=prepared.resolved["columns"],
         ignored=prepared.ignored,
         notices=prepared.notices,
         row_names=arrays.get("row_names"),
-        k=len(centers),
+        k=k,
         labels=arrays["labels"],
         sizes=stats.sizes,
         centers=prepared.preprocessor.decode(centers),
-        profile=profiles(
-            stats.sizes,
-            typical_rows,
-            None if prepared.args.id_column is None else typical_names,
-            distinguishing_traits(prepared, stats.means.values, centers),
-            top_categories(prepared, stats),
-        ),
+        profile=table_profiles(prepared, stats, centers, averages, about),
         **extra,
     )
     usual = _unusual_threshold(prepared, clustering, stats)
@@ -83,7 +88,7 @@ def summarize[Result: ClusteringResult](
 
 
 def _summarize_partition(
-    partition: Partition, rows: PreparedRows, clustering: Clustering, k: int
+    partition: Partition, rows: PreparedRows, clustering: Clustering, k: int, plan: ProfilePlan
 ) -> tuple[dict[str, Any], ClusterStats | None]:
     labels, distances = clustering.labels, clustering.distances
     if labels is None or distances is None:
@@ -98,7 +103,7 @@ def _summarize_partition(
         typical = members.searchsorted(typical)
     if len(labels):
         known = typical, clustering.means
-        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known)
+        stats = cluster_stats(rows, partition.first_row, labels, distances, k, *known, plan)
     return partition.store(arrays | ({"row_names": rows.names()} if rows.id_column else {})), stats
 
 
@@ -153,8 +158,7 @@ def _summarize_proximity_input[Result: ClusteringResult](
     assert clustering.labels is not None
     assert clustering.typical is not None
     sizes = np.bincount(clustering.labels[clustering.labels >= 0])
-    typical = clustering.typical.tolist()
-    k, typical_names = len(typical), prepared.names and [prepared.names[row] for row in typical]
+    k = len(typical := clustering.typical.tolist())
     result = schema(
         columns=[],
         ignored={},
@@ -163,7 +167,7 @@ def _summarize_proximity_input[Result: ClusteringResult](
         k=k,
         labels=clustering.labels,
         sizes=sizes,
-        profile=profiles(sizes, typical, typical_names, [[]] * k, [{}] * k),
+        profile=matrix_profiles(sizes, typical, prepared.names),
         **extra,
     )
     return Output(result, prepared.resolved | {"k": k}, distances=clustering.distances)

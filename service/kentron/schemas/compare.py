@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from kentron.schemas.fields import Array, ColumnKey, Identifier, Schema
+from kentron.schemas.fields import Array, ColumnKey, JobId, Schema
 from kentron.schemas.options import JobOptions
 from kentron.schemas.results import Result
 
@@ -10,9 +10,9 @@ Group = int | str  # a cluster's number, or a class as it is written
 
 
 class CompareOptions(JobOptions):
-    job: Identifier | Literal["example"]
+    job: JobId | Literal["example"]
     """A finished job that has labels. `example` stands for the example job of `kmeans`."""
-    other: Identifier | None = None
+    other: JobId | None = None
     """A second such job, such as a later one."""
     classes: ColumnKey | None = None
     """Instead of `other`: a column of known classes, in the data or else in the job's own input."""

@@ -16,7 +16,9 @@ class ExplainOptions(JobOptions):
     job: JobOrModel
     """A finished clustering job, or a model's name. With data, its model labels those rows.
 
-    Without data, the job's own rows and labels are explained. `example` stands for the example job of `kmeans`.
+    Without data, the job's own rows and labels are explained.
+
+    `example` stands for the example job of `kmeans`.
     """
     max_rules: Annotated[int, Field(ge=1, le=MAX_RULES), NotBoolean] | None = None
     """Default: up to three for each cluster, as long as each puts 1% of the rows right."""

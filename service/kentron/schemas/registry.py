@@ -62,3 +62,20 @@ TASKS = {
         classes="kind",
     ),
 }
+
+# For someone who has to choose among the tasks. The contract shows these, and so the front page.
+ADVICE = {
+    "kmeans": "Compact groups around their averages. The quickest, and a good first choice.",
+    "elbow": "As k-means, and it shows how well each number of clusters fits.",
+    "kmedoids": "Groups around real rows. It suits tables that mix numbers and categories.",
+    "hierarchical": "Groups within groups, shown as a tree.",
+    "spectral": "Groups of any shape, such as rings and bands.",
+    "density": "Dense groups of any shape. Rows between them are left out as noise.",
+    "mixture": "Groups that may overlap or be stretched, with each row's chance of being in each.",
+    "bhc": "A tree of groups for a small table, built from a probability model.",
+    "proximity": "How far each row is from every other, or from its nearest ones.",
+    "preprocess": "The numbers that a method would see, after filling gaps and scaling.",
+    "predict": "Puts each row into a cluster of an earlier job or a saved model.",
+    "explain": "Short rules that tell who is in each cluster, and how far to trust the clusters.",
+    "compare": "How far two groupings of the same rows agree, and what moved.",
+}

@@ -10,6 +10,7 @@ import polars as pl
 from kentron.errors import JobStateError
 from kentron.jobs.engines.messages import decode_arrays
 from kentron.jobs.storage.blobs import Part
+from kentron.schemas.models import CLUSTER_NAMES
 from kentron.tables import export
 from kentron.tables.readers.frames import scan_parquet
 from kentron.tables.source import TableSource
@@ -81,6 +82,9 @@ def _write(files: CallFiles, table: Table, rows: range, notation: _Notation) -> 
         title: export.in_place(pl.Series(files.read_rows(name, rows), nan_to_null=True), original)
         for title, name in arrays.items()
     }
+    if (part := f"source/{CLUSTER_NAMES}") in files.parts:  # a model's, or those a refit keeps
+        known = dict(enumerate(files.read_json(part)))
+        added["cluster_name"] = added["cluster"].replace_strict(known, default=None)
     if has_noise:  # a row that was left out has the same label, but no score
         added["noise"] = (added["cluster"] < 0).set(added["outlier_score"].is_null(), None)
     given = original.names or list(map(str, range(len(original.columns))))
