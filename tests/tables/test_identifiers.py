@@ -86,6 +86,16 @@ def test_an_export_keeps_the_users_own_distance(run):
     assert used(run, columns) == ["distance"]
 
 
+def test_the_scores_in_an_export_of_density_clusters_are_left_out(run):
+    added = [
+        ("cluster", FEW),
+        ("distance", ROW / 9),
+        ("strength", ROW / 11),
+        ("outlier_score", ROW / 13),
+    ]
+    assert used(run, [("width", ROW / 7), *added]) == ["width"]
+
+
 def test_a_matrix_without_names_keeps_its_counter(run):
     assert run("preprocess", np.c_[ROW, ROW / 7])["columns"] == ["0", "1"]
 

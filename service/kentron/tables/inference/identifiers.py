@@ -5,6 +5,7 @@ its values. The order of the rows is no evidence, and a table without names has 
 """
 
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -163,22 +164,23 @@ def _is_index(table: Table, position: int, hints: frozenset[str], values: ValueS
 
 
 def _earlier_results(table: Table, evidence: Evidence) -> list[str]:
-    """An export ends with `cluster` and `distance`, which get a suffix if the name was taken."""
+    """An export ends with `cluster`, `distance` and maybe more. A taken name has a suffix."""
     found, columns = [], table.columns
     for position, column in enumerate(columns):
         values = evidence.values.get(column.name)
         if values and "cluster" in names.hints(column.name) and values.is_whole(least=-1):
-            following = columns[position + 1 : position + 2]
-            is_as_exported = values.low <= 0 or position + 2 == len(columns)
-            if is_as_exported and following and _is_distance(following[0]):
-                found += [column.name, following[0].name]
+            following = list(takewhile(_is_added, columns[position + 1 :]))
+            is_as_exported = values.low <= 0 or position + 1 + len(following) == len(columns)
+            if is_as_exported and following and following[0].name.startswith("distance"):
+                found += [each.name for each in (column, *following)]
             elif column.name.lower() == "cluster":
                 found.append(column.name)
     return found
 
 
-def _is_distance(column: Column) -> bool:
-    return column.kind == "number" and bool(re.fullmatch(r"distance(_\d+)?", column.name))
+def _is_added(column: Column) -> bool:
+    numeric = "distance|strength|outlier_score|" if column.kind == "number" else ""
+    return bool(re.fullmatch(rf"({numeric}noise|cluster_name)(_\d+)?", column.name))
 
 
 def _may_be_counters(columns: list[Matrix]) -> list[bool]:
