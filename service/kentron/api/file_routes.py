@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, Literal
 
+import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -29,6 +31,7 @@ _MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
 }
 # Reports and plots contain users' text, so browsers must not run or fetch anything from them.
+# A report tells that it is served, and not a saved copy, by this refusing a `data:` style sheet.
 _CSP = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"], default_response_class=Response)
@@ -79,9 +82,26 @@ async def read_plot(
 
 @router.get("/report", responses=_responses("html"))
 async def read_report(request: Request, job_id: str) -> Response:
-    """One self-contained page on the result."""
-    job, _ = await _find_result(request, job_id)
-    return await _derived(request, job, "report", format="html")
+    """One self-contained page on the result. Opened in a browser, it links the labelled table."""
+    job, parts = await _find_result(request, job_id, "job/record")
+    # A link works only where a browser came to this address by itself, and so needed no key.
+    is_visit = request.headers.get("sec-fetch-dest") == "document"
+    link = await _table_link(request, job, parts) if is_visit else None
+    details = {"table_link": link} if link else {}
+    response = await _derived(request, job, "report", format="html", **details)
+    response.headers["Vary"] = "Sec-Fetch-Dest"
+    return response
+
+
+async def _table_link(request: Request, job: Job, parts: Parts) -> str | None:
+    """From the report to the job's table, or to that of the job it explains, while that exists."""
+    if "labels" in decode_arrays(job.arrays):
+        return "table"
+    if job.task == "explain" and "job/record" in parts:
+        with suppress(NotFoundError):
+            explained, _ = await _find_result(request, orjson.loads(job.options)["job"])
+            return f"../{explained.id}/table"
+    return None
 
 
 async def _find_result(

@@ -113,10 +113,10 @@ def contrast(
 
 
 def share_phrase(name: str, level: str, share: float, overall: float) -> str:
-    return f"{_percent(share)} {name} = {level}, against {_percent(overall)} overall"
+    return f"{percent(share)} {name} = {level}, against {percent(overall)} overall"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Only none is 0%, and only all is 100%."""
     if 1e-9 < share < 0.005:
         return "<1%"

@@ -22,6 +22,8 @@ from kentron.schemas.models import ModelReference
 _MAY_BE_GONE = "It may have expired or been deleted."
 # Of an earlier job: its labels and ids, and all that reading its input again depends on.
 _EARLIER_PARTS = ("input", "options", "model/", "source/", "arrays/labels", "arrays/row_names")
+# The report on an explanation also draws these, even once the explained job has been deleted.
+_DRAWN_ARRAYS = ("sizes", "centers", "breaks", "merges", "tree_rows", "outlier_scores")
 
 
 class SharedInputs(NamedTuple):
@@ -105,9 +107,10 @@ def _labelled_parts(connection: sa.Connection, job: Job) -> Parts:
             f"Job {job.id} ({job.task}, {job.status}) has no labels. "
             "Name a clustering or a prediction that has succeeded."
         )
-    record = inline(orjson.dumps({"options": job.options, "arrays": job.arrays}))
-    shared = {name: part for name, part in stored.items() if name.startswith(_EARLIER_PARTS)}
-    return shared | {"record": record}
+    wanted = (*_EARLIER_PARTS, *(f"arrays/{name}" for name in _DRAWN_ARRAYS))
+    shared = {name: part for name, part in stored.items() if name.startswith(wanted)}
+    record = {field: getattr(job, field) for field in ("task", "options", "result", "arrays")}
+    return shared | {"record": inline(orjson.dumps(record))}
 
 
 def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) -> bool:
