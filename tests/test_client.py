@@ -97,5 +97,5 @@ def test_size_limits_topics_and_means_reach_the_report(server, client):
     result = client.kmeans(table, k=2, max_size=2, text="note")
     assert (result.profile[1].words, result.profile[1].means) == (["pear"], {"x": 5.5})
     page = server.http.get(server.finished(f"/v1/jobs/{result.job_id}")["links"]["report"]).text
-    assert "Means and medians" in page
-    assert "“&lt;b&gt;apple”" in page
+    assert "median 5.50" in page
+    assert "<bdi>&lt;b&gt;apple</bdi></blockquote>" in page

@@ -223,7 +223,7 @@ def test_the_labelled_table_is_the_same(both, format, read):
 
 def test_the_report_is_drawn(both):
     on_dask, job = both[0]
-    assert on_dask.http.get(job["links"]["report"]).text.count("data:image") >= 3
+    assert on_dask.http.get(job["links"]["report"]).text.count("<figure") >= 3
 
 
 def test_a_dataset_is_looked_into_in_partitions(on_dask, server):

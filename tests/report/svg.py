@@ -16,14 +16,12 @@ class Line(NamedTuple):
 
 
 def read_axes(svg):
-    groups = _children(ElementTree.fromstring(svg).find("{*}g"), "axes")
-    return [Axes(group, below=groups[(i + 2) % len(groups)]) for i, group in enumerate(groups)]
+    return [Axes(group) for group in _children(ElementTree.fromstring(svg).find("{*}g"), "axes")]
 
 
 class Axes:
-    def __init__(self, group, below):
+    def __init__(self, group):
         self._group = group
-        self._below = below  # in a 2 × 2 grid, only the lower panels label the shared x axis
 
     def texts(self):
         return [text.text for text in self._group.iterfind(".//{*}text")]
@@ -55,8 +53,10 @@ class Axes:
         """The heights and colour of each filled step curve."""
         paths = [group.find("{*}path") for group in _children(self._group, "patch")]
         steps = [path for path in paths if path.get("clip-path")]
-        # An outline starts and ends on the baseline, and has two vertices for each step between.
-        return [(self._scale("y", _vertices(p)[1:-1:2, 1]), _style(p, "fill")) for p in steps]
+        # The first half of an outline starts and ends on the baseline, with two vertices to a step.
+        tops = [np.array_split(_vertices(path), 2)[0][1:-1:2, 1] for path in steps]
+        fills = [_style(path, "fill") for path in steps]
+        return list(zip((self._scale("y", top) for top in tops), fills, strict=True))
 
     def heat_map(self, shape, colour_bar):
         """The value of each cell, found by looking up its colour in the colour bar."""
@@ -80,10 +80,9 @@ class Axes:
 
     def _scale(self, axis, pixels):
         """Convert page coordinates to data coordinates, on a linear or logarithmic axis."""
-        ticks = _ticks(self._group, axis) or _ticks(self._below, axis)
-        positions, labels = zip(*ticks, strict=True)
+        positions, labels = zip(*_ticks(self._group, axis), strict=True)
         try:
-            values = np.array([label.replace("−", "-") for label in labels], float)
+            values = np.array(list(map(_number, labels)))
         except ValueError:  # captions, such as those of a dendrogram's leaves, are at 0, 1, 2
             values = np.arange(len(labels))
         # Only a logarithmic axis has its labelled ticks a decade apart.
@@ -105,6 +104,12 @@ def _ticks(axes, axis):
         for tick in ticks
         if (label := tick.find(".//{*}text")) is not None
     ]
+
+
+def _number(label):
+    """A longitude to the west counts on from 180."""
+    value = float(label.replace("−", "-").replace(",", "").rstrip("°NESW"))
+    return {"S": -value, "W": 360 - value}.get(label[-1], value)
 
 
 def _midpoints(count, length):

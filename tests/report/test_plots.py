@@ -1,4 +1,3 @@
-import base64
 import re
 from xml.etree import ElementTree
 
@@ -8,7 +7,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
-from kentron.report.scene import NOISE_COLOUR, PALETTE
+from kentron.report.colours import MUTED, NOISE, palette
 from kentron.schemas.registry import TASKS
 from tests.report.svg import read_axes
 
@@ -36,6 +35,7 @@ JOBS = {
     "noise in a matrix": ("density", {"data": [1, 7, 8], "input": "dissimilarity", "eps": 2}),
     "no pairs": ("proximity", {"data": [[1, 2]], "form": "condensed"}),
 }
+IN_REPORT = {"clusters": "scatter", "profile": "averages|centers"}
 
 
 def texts_of(svg):
@@ -47,7 +47,7 @@ def plot_of(server, job, name):
 
 
 def colours_of(labels):
-    return [PALETTE[label].lower() for label in labels]
+    return [palette(label + 1)[label] for label in labels]
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +67,13 @@ def test_noise_is_grey_and_is_told_apart_from_a_row_left_out(server):
     (axes,) = plot_of(server, job, "clusters")
     points, colours = axes.points()
     np.testing.assert_allclose(points, [[30, 30], *ROWS], atol=1e-4)
-    assert colours == [NOISE_COLOUR.lower(), *colours_of(job["result"]["labels"][2:])]
+    assert colours == [NOISE, *colours_of(job["result"]["labels"][2:])]
     header, *rows = server.http.get(f"{job['links']['self']}/table.csv").text.splitlines()
     assert header.endswith("cluster,distance,strength,outlier_score,noise")
     assert [row.split(",")[-1] for row in rows[:3]] == ["", "true", "false"]
     page = server.http.get(job["links"]["report"]).text
     assert "3 clusters in 22 rows" in page
-    assert "left out 1" in page
+    assert "<dt>of 23 rows left out</dt><dd>1</dd>" in page
 
 
 def test_places_are_drawn_as_on_a_map_without_a_seam(server):
@@ -83,11 +83,18 @@ def test_places_are_drawn_as_on_a_map_without_a_seam(server):
     np.testing.assert_allclose(axes.points()[0], expected, atol=1e-4)
 
 
+def test_a_histogram_of_evenly_spread_whole_numbers_is_level(server):
+    job = server.job("kmeans", data=list(range(60)) * 5, k=1)
+    ((heights, _),) = plot_of(server, job, "clusters")[0].step_patches()
+    np.testing.assert_allclose(heights, [10] * 30, atol=1e-3)
+
+
 def test_the_scatter_plot_numbers_the_centers(server, kmeans_job):
     (axes,) = plot_of(server, kmeans_job, "clusters")
     badges = axes.badges()
-    assert list(badges) == ["0", "1", "2"]
-    np.testing.assert_allclose(list(badges.values()), kmeans_job["result"]["centers"], atol=0.05)
+    np.testing.assert_allclose(
+        [badges[text] for text in "012"], kmeans_job["result"]["centers"], atol=0.05
+    )
 
 
 def test_the_elbow_plot_shows_the_curves_and_the_recommended_k(server):
@@ -108,23 +115,24 @@ def test_the_dendrogram_joins_subtrees_at_the_heights_of_the_merges(server):
     (axes,) = plot_of(server, job, "dendrogram")
     merges, labels = np.array(job["result"]["merges"]), np.array(job["result"]["labels"])
     leaves = hierarchy.leaves_list(merges)
-    assert axes.tick_labels("x") == [f"row {leaf}" for leaf in leaves]
+    assert axes.tick_labels("y") == [f"row {leaf + 1}" for leaf in leaves]
 
-    # Each line rises from a subtree's root to the height of its merge, and turns to the middle.
+    # Each line runs from a subtree's root to the height of its merge, and turns to the middle.
     roots = [(x, 0) for x in np.argsort(leaves)]
     members, expected = [{label} for label in labels], []
     for left, right, height, _ in merges:
         children = int(left), int(right)
         middle = np.mean([roots[child][0] for child in children])
         for child in children:
-            colour = colours_of(members[child])[0] if len(members[child]) == 1 else "#000000"
+            colour = colours_of(members[child])[0] if len(members[child]) == 1 else MUTED
             expected.append(([roots[child], (roots[child][0], height), (middle, height)], colour))
         roots.append((middle, height))
         members.append(set.union(*(members[child] for child in children)))
     lines = axes.lines()
     assert len(lines) == len(expected)
     for vertices, colour in expected:
-        matches = [line.colour for line in lines if np.allclose(line.vertices, vertices, atol=1e-4)]
+        across = np.fliplr(vertices)
+        matches = [line.colour for line in lines if np.allclose(line.vertices, across, atol=1e-4)]
         assert matches == [colour]
 
 
@@ -167,9 +175,10 @@ def test_the_report_holds_every_plot_that_is_linked(server, name):
     links = server.job(JOBS[name][0], **JOBS[name][1])["links"]
     report = server.http.get(links["report"])
     assert (report.status_code, report.headers["content-type"]) == (200, "text/html; charset=utf-8")
-    embedded = map(base64.b64decode, re.findall(r'svg\+xml;base64,([^"]+)', report.text))
-    linked = [server.http.get(links[name]).content for name in links if name.endswith("_plot")]
-    assert sorted(embedded) == sorted(linked)
+    plots = [name.removesuffix("_plot") for name in links if name.endswith("_plot")]
+    for plot in plots:
+        assert read_axes(server.http.get(links[f"{plot}_plot"]).raise_for_status().content)
+        assert re.search(f'id="({IN_REPORT.get(plot, plot)})"', report.text)
 
 
 def test_column_names_are_not_read_as_markup(server):
@@ -183,10 +192,10 @@ def test_column_names_are_not_read_as_markup(server):
     assert "clusters" in server.http.get(f"{links['self']}/plots/dendrogram.svg").json()["detail"]
 
 
-def test_the_dendrogram_numbers_rows_as_the_input_does(server):
+def test_the_dendrogram_numbers_rows_as_messages_do(server):
     links = server.job("hierarchical", data=[1, None, 2, 9], k=2)["links"]
     texts = texts_of(server.http.get(links["dendrogram_plot"]).content)
-    assert sorted(re.findall(r"row (\d)", texts)) == ["0", "2", "3"]
+    assert sorted(re.findall(r"row (\d)", texts)) == ["1", "3", "4"]
 
 
 def test_a_row_that_is_named_by_a_number_is_not_called_a_column(server):

@@ -116,7 +116,7 @@ def test_a_report_is_drawn_from_a_stored_job(servers, release):
     job = ANSWERS[release]["finished"]["kmedoids gower"]["job"]
     plots = [name for name in job["links"] if name.endswith("_plot")]
     report = folders.download(servers(release), job["links"]["report"])
-    assert report.count(b"data:image") >= len(plots)
+    assert report.count(b"<figure") >= len(set(plots) - {"profile_plot"})  # that one is a table
 
 
 def in_format_2(model):

@@ -1,48 +1,49 @@
-"""The dendrogram. A large tree shows only its last merges, with whole subtrees as leaves."""
+"""The dendrogram, on its side so that names read across. A large tree shows its last merges."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from kentron.report.plots import truncate
-from kentron.report.scene import Scene
+from kentron.report.chart import Chart, Line, Plot, named_axis, number_axis
+from kentron.report.colours import MUTED
+from kentron.report.notation import row_title
+from kentron.report.scene import NAMED_ROWS, Scene
 
-_LEAVES, _MAX_LEAVES = 60, 120  # the captions that fit x the plot in the large and small font
+_BRANCHES = 30, 120  # that stand for the leaves of a larger tree: two for each cluster, within this
 _MIXED = -1  # the label of a subtree that spans several clusters
 
 
-def draw(figure: Figure, scene: Scene) -> None:
+def dendrogram(scene: Scene) -> Plot:
     assert scene.tree
     merges, rows, leaf_labels, names = scene.tree
     count = len(merges) + 1
-    hidden = max(0, count - min(max(_LEAVES, 2 * scene.k), _MAX_LEAVES))  # merges within leaves
+    shown = count if count <= NAMED_ROWS else min(count, int(np.clip(2 * scene.k, *_BRANCHES)))
+    hidden = count - shown  # the merges within the branches
     labels = leaf_labels.tolist()
     for left, right in merges[:, :2].astype(int).tolist():
         labels.append(labels[left] if labels[left] == labels[right] else _MIXED)
     # BHC's heights are the ranks of its merges, so its axis starts at the first merge shown.
     baseline = hidden if scene.task == "bhc" else 0
-    axes, leaves = figure.subplots(), []
+    leaves, lines = [], []
 
-    def draw_subtree(node: int) -> tuple[float, float]:  # returns the (x, y) of its root
+    def add_subtree(node: int) -> tuple[float, float]:  # returns the (x, y) of its root
         if node < count + hidden:
             leaves.append(node)
-            return len(leaves) - 1, baseline
+            return baseline, len(leaves) - 1
         left, right, height, _ = merges[node - count]
-        tops = draw_subtree(int(left)), draw_subtree(int(right))
-        middle = (tops[0][0] + tops[1][0]) / 2
+        tops = add_subtree(int(left)), add_subtree(int(right))
+        middle = (tops[0][1] + tops[1][1]) / 2
         for child, (x, y) in zip((int(left), int(right)), tops, strict=True):
-            colour = "black" if labels[child] == _MIXED else scene.colours[labels[child]]
-            axes.plot([x, x, middle], [y, height, height], color=colour, linewidth=1.2)
-        return middle, height
+            colour = MUTED if labels[child] == _MIXED else scene.colours[labels[child]]
+            lines.append(Line(np.array([[x, y], [height, y], [height, middle]]), colour))
+        return height, middle
 
     def caption(node: int) -> str:
         if node >= count:
             return f"{merges[node - count, 3]:,.0f} rows"
-        if names:
-            return truncate(names[node], 24)
-        return "1 row" if hidden else f"row {rows[node]}"
+        return (names and names[node]) or row_title(int(rows[node]))
 
-    draw_subtree(2 * count - 2)
-    size = 7 if len(leaves) <= _LEAVES else 4.5
-    axes.set_xticks(np.arange(len(leaves)), map(caption, leaves), rotation=90, fontsize=size)
-    axes.set(ylabel="order of merge" if scene.task == "bhc" else "height", ylim=(baseline, None))
-    axes.set_title(f"{'The last merges' if hidden else 'Merges'}, coloured by cluster")
+    add_subtree(2 * count - 2)
+    title = "order of merging" if scene.task == "bhc" else "distance at which they merge"
+    across = number_axis(title, baseline, 1.03 * merges[:, 2].max() or 1)
+    chart = Chart(across, named_axis([*map(caption, leaves)]), lines=lines)
+    omission = f"Only the last {shown - 1} of {count - 1:,} merges are drawn." if hidden else ""
+    return Plot("How the rows merge into clusters", [chart], omission)

@@ -1,184 +1,228 @@
-"""Every plot except the dendrogram. Each function draws a scene on an empty figure."""
+"""Every plot except the dendrogram. Each function turns a scene into charts."""
 
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.colors import to_rgba_array
-from matplotlib.figure import Figure
-from matplotlib.patches import StepPatch
-from matplotlib.ticker import MaxNLocator
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.silhouette import silhouettes
-from kentron.errors import counted, printable
-from kentron.report.scene import NOISE_COLOUR, PALETTE, Scene
+from kentron.errors import counted
+from kentron.report.chart import (
+    Axis,
+    Cells,
+    Chart,
+    Dots,
+    Line,
+    Plot,
+    Steps,
+    Tag,
+    named_axis,
+    number_axis,
+    padded,
+    power_axis,
+)
+from kentron.report.colours import ACCENT, LOW_TO_HIGH, MUTED, NEAR_TO_FAR, TEXT
+from kentron.report.notation import column_title, dates_apart, numbers_apart, plain
+from kentron.report.scene import HEAT_MAP_ROWS, NAMED_ROWS, Scene, View
 
-HEAT_MAP_ROWS = 400  # leaves each row of the heat map about two pixels
 _MAX_NUMBERED = 120  # clusters; more badges would hide the points
-_MAX_NAMED = 50  # rows; more captions would overlap
-_MAX_PROFILE_COLUMNS = 24  # at 0.3 inches each, the plot still fits on a page
-_MAX_BANDS = 1000  # clusters; the plot is only about this many pixels wide
-_BADGE = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "alpha": 0.85}
-# Text inside the axes cannot widen the margins, so the layout is told not to measure it.
-_INSIDE: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
+_TAG_LENGTH = 24  # characters of a row's name beside its point
+_MAX_PROFILE_ROWS = 24  # so that the plot still fits on a page
+_MAX_BANDS = 1000  # clusters or bars; a plot is only about this many pixels wide
+_BAND_TICKS = 12  # clusters' numbers along an axis, so that they fit a phone
+_MAP_ASPECTS = 0.5, 0.8  # a thinner map is hard to read, and a taller one does not fit a screen
+_CHOSEN = "#d55e00"
 _CURVE_TITLES = {
-    "cost": "Cost J",
-    "pair_cost": "Within-cluster pair sum W",
-    "silhouette": "Silhouette (higher is better)",
-    "davies_bouldin": "Davies-Bouldin (lower is better)",
+    "cost": "Cost: look for where it levels off",
+    "pair_cost": "Pair cost, W_k: look for the elbow",
+    "silhouette": "Silhouette: higher is better",
+    "davies_bouldin": "Davies-Bouldin: lower is better",
 }
 
 
-def truncate(name: str, length: int = 32) -> str:
-    return printable(name if len(name) <= length else f"{name[: length - 1]}…")
-
-
-def _column_caption(name: str, length: int = 32) -> str:
-    return truncate(f"column {name}" if name.isdecimal() and len(name) < 4 else name, length)
-
-
-def elbow(figure: Figure, scene: Scene) -> None:
-    curve, chosen = scene.result["curve"], scene.result["k"]
-    panels = figure.subplots(2, 2, sharex=True).ravel()
-    for axes, (name, title) in zip(panels, _CURVE_TITLES.items(), strict=True):
-        values = np.array(curve[name], float)
-        axes.plot(curve["k"], values, "o-", color=PALETTE[0], markersize=3)
-        axes.axvline(chosen, color=PALETTE[5], label=f"recommended: {chosen}")
-        for other in scene.result["alternatives"]:
-            axes.axvline(other, color=PALETTE[7], linestyle=":", label=f"alternative: {other}")
-        lowest = values.min()
-        if name == "pair_cost":
-            lowest = values[curve["k"].index(bend := scene.result["picks"]["elbow"])]
-            axes.annotate("elbow", (bend, lowest), (5, 5), textcoords="offset points")
+def elbow(scene: Scene) -> Plot:
+    result, charts = scene.result, []
+    counts = np.array(result["curve"]["k"], float)
+    across = number_axis("number of clusters, k", *padded(counts), least_step=1)
+    bend = result["curve"]["k"].index(result["picks"]["elbow"])
+    for name, title in _CURVE_TITLES.items():
+        values = np.array(result["curve"][name], float)
+        lowest = values[bend] if name == "pair_cost" else values.min()
         if name.endswith("cost") and values.min() > 0 and values.max() > 20 * lowest:
-            axes.set_yscale("log")  # a linear axis would flatten the bend
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
-        axes.set_title(title)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    panels[0].legend()
-    figure.supxlabel("k")
+            up = power_axis("", values := np.log10(values))  # a linear axis would flatten the bend
+        else:
+            up = number_axis("", *padded(values))
+        points = np.column_stack([counts, values])
+        known = points[np.isfinite(values)]
+        dots = Dots(known, [ACCENT] * len(known), 6 if len(known) <= 40 else 3)
+        chart = Chart(across, up, title, lines=[Line(known, ACCENT)], dots=dots)
+        chart.add_rule(result["k"], _CHOSEN, False, f"recommended: {result['k']}")
+        for at, other in enumerate(others := result["alternatives"]):
+            legend = None if at else f"worth a look: {', '.join(map(str, others))}"
+            chart.add_rule(other, MUTED, True, legend)
+        chart.tags = [Tag("elbow", points[bend])] if name == "pair_cost" else []
+        charts.append(chart)
+    return Plot("The scores of each number of clusters", charts)
 
 
-def clusters(figure: Figure, scene: Scene) -> None:
-    axes, view = figure.subplots(), scene.view
-    shown, noise = len(view) + len(scene.noise), ", and noise in grey" * bool(len(scene.noise))
-    axes.set_title(f"{counted(scene.k, 'cluster')}{noise}{scene.sample_note(shown)}")
-    axes.set_xlabel(_column_caption(scene.axes[0], 70))
-    if view.shape[1] == 1:
-        _histogram(axes, scene)
-        return
-    axes.set_ylabel(_column_caption(scene.axes[1], 70))
-    size = float(np.clip(6000 / shown, 3, 36))  # in points²: markers shrink as rows are added
-    view = np.vstack([scene.noise, view])  # noise is drawn first, so that it hides no cluster
-    labels = np.r_[np.full(len(scene.noise), -1), scene.labels]
-    colours = to_rgba_array([*scene.colours, NOISE_COLOUR], alpha=0.8)[labels]
-    axes.scatter(view[:, 0], view[:, 1], size, colours, linewidths=0, rasterized=shown > 1000)
-    if (names := [*(scene.noise_names or ()), *(scene.names or ())]) and shown <= _MAX_NAMED:
-        for name, (x, y) in zip(names, view, strict=True):
-            caption = truncate(name, 20)
-            axes.annotate(caption, (x, y), (4, 3), textcoords="offset points", fontsize=7)
-    if scene.k <= _MAX_NUMBERED:
-        font_size = 9 if scene.k <= 20 else 6
-        for cluster, (x, y) in enumerate(scene.centers):
-            badge = _BADGE | {"edgecolor": scene.colours[cluster]}
-            axes.annotate(str(cluster), (x, y), bbox=badge, fontsize=font_size, **_INSIDE)
+def clusters(scene: Scene, view: View | None = None) -> Plot:
+    view = view or scene.view
+    assert view
+    title = counted(scene.k, "cluster") + ", and noise in grey" * bool(scene.noise)
+    chart = _histogram(scene, view) if view.points.shape[1] == 1 else _scatter(scene, view)
+    omissions = [_sample_note(len(view.points), scene.population)]
+    if scene.k > _MAX_NUMBERED:
+        omissions.append("The clusters are too many to number.")
+    return Plot(title, [chart], " ".join(filter(None, omissions)))
 
 
-def _histogram(axes: Axes, scene: Scene) -> None:
-    """Draw data of one column as a histogram, stacked by cluster."""
-    values = np.r_[scene.view[:, 0], scene.noise[:, 0]]
-    labels, colours = np.r_[scene.labels, np.full(len(scene.noise), -1)], scene.colours
-    is_constant = np.ptp(values) <= 1e-13 * np.abs(values).max()  # up to rounding error
-    pad = 0.5 * max(abs(values[0]), 1) if is_constant else 0
+def _scatter(scene: Scene, view: View) -> Chart:
+    order = np.argsort(scene.labels >= 0, kind="stable")  # noise is beneath the clusters
+    diameter = float(np.clip(130 / len(order) ** 0.45, 3, 9))
+    colours = [scene.colours[label] for label in scene.labels[order].tolist()]
+    chart = _map_frame(view) if view.kind == "map" else Chart(_axis(view, 0), _axis(view, 1))
+    chart.dots, chart.tags = (
+        Dots(view.points[order], colours, diameter),
+        _badges(scene, view.centers),
+    )
+    if scene.names and len(order) <= NAMED_ROWS:
+        names = (plain(name, _TAG_LENGTH) for name in scene.names)
+        chart.tags += map(Tag, names, view.points, strict=True)
+    return chart
+
+
+def _badges(scene: Scene, points: Floats) -> list[Tag]:
+    """The largest clusters come first, so that theirs are the last to be crowded out."""
+    largest = np.argsort(-scene.sizes, kind="stable").tolist() if scene.k <= _MAX_NUMBERED else []
+    shown = (cluster for cluster in largest if np.isfinite(points[cluster]).all())
+    return [Tag(str(cluster), points[cluster], scene.colours[cluster]) for cluster in shown]
+
+
+def _axis(view: View, at: int) -> Axis:
+    title, limits = column_title(view.titles[at]), padded(view.points[:, at])
+    if view.kind != "columns":  # its numbers would mean nothing to a reader
+        return Axis(title, *limits)
+    return number_axis(title, *limits, write=dates_apart if at in view.dates else None)
+
+
+def _map_frame(view: View) -> Chart:
+    """An equirectangular map, on which a kilometre is as long east as north in the middle."""
+    low, high = view.points.min(axis=0), view.points.max(axis=0)
+    middle = (low + high) / 2
+    lengths = np.array([max(np.cos(np.radians(middle[1])), 0.01), 1])  # of a degree
+    width, height = np.maximum((high - low) * lengths * 1.08, 1e-4)
+    aspect = float(np.clip(height / width, *_MAP_ASPECTS))
+    reach = max(width, height / aspect) * np.array([1, aspect]) / lengths / 2
+    east, north = (
+        number_axis(column_title(title), at - half, at + half, write=partial(_degrees, signs))
+        for title, at, half, signs in zip(view.titles, middle, reach, ("WE", "SN"), strict=True)
+    )
+    north = north._replace(ticks=[tick for tick in north.ticks if abs(tick[0]) <= 90])
+    return Chart(east, north, aspect=aspect, is_to_scale=True)
+
+
+def _degrees(signs: str, angles: Floats) -> list[str]:
+    angles = np.round((angles + 180) % 360 - 180, 9)
+    sides = ("" if angle in (0, -180) else signs[angle > 0] for angle in angles.tolist())
+    texts = numbers_apart(np.abs(angles), 1)
+    return [f"{text}°{side}" for text, side in zip(texts, sides, strict=True)]
+
+
+def _histogram(scene: Scene, view: View) -> Chart:
+    """Data of one column, stacked by cluster."""
+    values, across, steps = view.points[:, 0], _axis(view, 0), []
     bins = int(np.clip(len(values) ** 0.5 * 2, 12, 120))  # twice the square-root rule
-    edges, baseline = np.linspace(values.min() - pad, values.max() + pad, bins), np.zeros(bins - 1)
-    for cluster in np.unique(labels)[:_MAX_BANDS]:
-        counts = np.histogram(values[labels == cluster], edges)[0] + baseline
-        _add_steps(axes, counts, edges, baseline, NOISE_COLOUR if cluster < 0 else colours[cluster])
-        baseline = counts
-    axes.update_datalim([(edges[0], 0), (edges[-1], baseline.max())])
-    axes.autoscale_view()
-    if scene.breaks is not None:
-        for bound in scene.breaks[1:-1][:_MAX_NUMBERED]:
-            axes.axvline(bound, color="black", linewidth=0.6, linestyle="--")
-    axes.set(ylabel="rows", ylim=(0, None))
+    start, width = values.min(), (across.high - across.low) / bins
+    # Bars that held unequal counts of whole numbers would show peaks that the data lacks.
+    if (values == np.rint(values)).all() and across.high - across.low > bins / 2:
+        start, width = start - 0.5, np.ceil(width)
+    slots = ((values - start) / width).astype(int)
+    edges = (start + width * np.arange(slots.max() + 2)).clip(across.low, across.high)
+    heights = np.zeros(len(edges) - 1)
+    for label in np.unique(scene.labels):
+        own = slots[scene.labels == label]
+        first, stop = own.min(), own.max() + 1
+        bottoms = heights[first:stop].copy()
+        heights[first:stop] += np.bincount(own - first)
+        tops = heights[first:stop].copy()
+        steps.append(Steps(edges[first : stop + 1], tops, bottoms, scene.colours[label]))
+    up = number_axis("rows", 0, 1.2 * heights.max(), least_step=1)
+    tags = _badges(scene, np.column_stack([view.centers, np.full(scene.k, 0.94 * up.high)]))
+    chart = Chart(across, up, aspect=0.45, steps=steps, tags=tags)
+    for bound in scene.breaks[1:-1] if scene.breaks is not None and tags else ():
+        chart.add_rule(bound, MUTED, is_dashed=True)
+    return chart
 
 
-def _add_steps(axes: Axes, tops: Floats, edges: Floats, baseline: Any, colour: str) -> None:
-    # `Axes.stairs` would walk the outline in Python, to find limits that the callers already know.
-    axes.add_artist(StepPatch(tops, edges, baseline=baseline, color=colour, linewidth=0))
+def profile(scene: Scene) -> Plot:
+    table = np.array([contrast.z_scores for contrast in scene.contrasts])
+    shown = np.sort(np.argsort(-np.abs(table).max(axis=1), kind="stable")[:_MAX_PROFILE_ROWS])
+    names = [
+        column_title(column) + ("" if level is None else f" = {level}")
+        for column, level, _ in (scene.contrasts[at] for at in shown)
+    ]
+    limit = float(np.clip(np.abs(table).max(), 0.5, 3))
+    scale = number_axis("standard deviations from the average", -limit, limit)
+    cells = Cells(table[shown], scale, LOW_TO_HIGH, shows_numbers=scene.k <= 12)
+    chart = Chart(_cluster_axis(np.arange(scene.k)), named_axis(names), cells=cells)
+    omissions = [_sample_note(len(scene.labels), scene.population)]
+    if len(shown) < len(table):
+        omissions.append(f"Of {len(table):,} columns and categories, these differ most.")
+    title = "How each cluster differs from the average"
+    return Plot(title, [chart], " ".join(filter(None, omissions)))
 
 
-def profile(figure: Figure, scene: Scene) -> None:
-    ranked = sorted(scene.z_scores, key=lambda name: -np.abs(scene.z_scores[name]).max())
-    names = [name for name in scene.z_scores if name in ranked[:_MAX_PROFILE_COLUMNS]]
-    table = np.array([scene.z_scores[name] for name in names])
-    figure.set_figheight(max(2.2, 1.2 + 0.3 * len(names)))
-    axes, limit = figure.subplots(), float(np.clip(np.abs(table).max(), 0.5, 3))
-    image = axes.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
-    figure.colorbar(image, label="standard deviations")
-    axes.set_yticks(range(len(names)), map(_column_caption, names))
-    if scene.k <= 12:  # the cells are then wide enough to hold their numbers
-        axes.set_xticks(range(scene.k))
-        for (row, cluster), score in np.ndenumerate(table):
-            colour = "white" if abs(score) > 0.6 * limit else "black"
-            axes.text(cluster, row, f"{score:+.1f}", color=colour, **_INSIDE)
-    axes.set_xlabel("cluster")
-    axes.set_title("How each cluster differs from the average")
+def silhouette(scene: Scene) -> Plot:
+    assert scene.silhouettes
+    scores, labels = scene.silhouettes
+    mean, order = scores.mean(), np.lexsort((-scores, labels))[:: len(scores) // _MAX_BANDS + 1]
+    up = number_axis("silhouette", min(scores.min(), 0) - 0.02, 1)
+    chart = Chart(across := _cluster_axis(labels[order]), up, aspect=0.8)
+    for start, stop in pairwise(_band_edges(labels[order])):
+        edges, tops = np.arange(start, stop + 1) - 0.5, scores[order[start:stop]]
+        colour = scene.colours[labels[order[start]]]
+        chart.steps.append(Steps(edges, tops, np.zeros(len(tops)), colour))
+    ends = np.array([[across.low, mean], [across.high, mean]])
+    chart.lines.append(Line(ends, TEXT, True, f"average: {mean:.2f}"))
+    omission = _sample_note(len(scores), int(scene.sizes.sum()))
+    return Plot("How well each row fits its cluster", [chart], omission)
 
 
-def silhouette(figure: Figure, scene: Scene) -> None:
-    assert scene.space
-    axes, scores = figure.subplots(), np.nan_to_num(silhouettes(scene.space, [scene.labels])[0])
-    order = np.lexsort((-scores, scene.labels))
-    edges, middles = _bands(scene.labels[order])
-    for start, stop in pairwise(edges[:_MAX_BANDS]):
-        colour = scene.colours[scene.labels[order[start]]]
-        _add_steps(axes, scores[order[start:stop]], np.arange(start, stop + 1.0), 0, colour)
-    axes.axhline(scores.mean(), color="black", linestyle="--", linewidth=0.8)
-    _label_bands(axes.xaxis, middles, np.unique(scene.labels))
-    axes.set(xlabel="cluster", xlim=(0, len(scores)))
-    axes.set(ylabel="silhouette", ylim=(min(scores.min(), 0) - 0.02, 1))
-    note = scene.sample_note(len(scores))
-    axes.set_title(f"How well each row fits its cluster: mean {scores.mean():.2f}{note}")
-
-
-def proximity(figure: Figure, scene: Scene) -> None:
-    figure.set_figheight(6.5)
-    axes, names, matrix = figure.subplots(), scene.names, scene.matrix
-    if matrix is None:
+def proximity(scene: Scene) -> Plot:
+    names, kind = scene.names, scene.options.get("output", "distance")
+    if (matrix := scene.matrix) is None:
         assert scene.space
-        order = np.lexsort((scene.view[:, 0], scene.labels))[
-            :: len(scene.labels) // HEAT_MAP_ROWS + 1
-        ]
-        matrix = scene.space.between(order, order).matrix()
-        names = names and [names[row] for row in order]
-        edges, middles = _bands(scene.labels[order])
-        for edge in edges[1:-1] if scene.k <= 20 else ():
-            axes.axhline(edge - 0.5, color="white", linewidth=0.6)
-            axes.axvline(edge - 0.5, color="white", linewidth=0.6)
-        for axis in (axes.xaxis, axes.yaxis):
-            _label_bands(axis, middles - 0.5, np.unique(scene.labels[order]))
-        axes.set_xlabel("cluster")
-    kind = scene.options.get("output", "distance")
-    image = axes.imshow(matrix, cmap="cividis", aspect="auto", interpolation="nearest")
-    figure.colorbar(image, label=kind)
-    if names and len(names) <= _MAX_NAMED:
-        axes.set_yticks(range(len(names)), map(truncate, names), fontsize=7)
-    grouping = ", by cluster" if scene.k else ""
-    axes.set_title(f"{kind.capitalize()} between rows{grouping}{scene.sample_note(len(matrix))}")
+        rows = scene.members(HEAT_MAP_ROWS)
+        matrix, names = scene.space.between(rows, rows).matrix(), names and [names[r] for r in rows]
+        across, total = _cluster_axis(scene.labels[rows]), int(scene.sizes.sum())
+        down = across._replace(low=across.high, high=across.low)
+    else:
+        across, total = Axis("rows, in order", -0.5, matrix.shape[1] - 0.5), scene.height
+        down = Axis("", len(matrix) - 0.5, -0.5)
+    if names and len(names) <= NAMED_ROWS:
+        down = named_axis(names)
+    known = matrix[np.isfinite(matrix)]
+    low, high = known.min(initial=0), known.max(initial=0) or 1
+    ramp = NEAR_TO_FAR[::-1] if kind == "similarity" else NEAR_TO_FAR
+    chart = Chart(across, down, aspect=0.8, cells=Cells(matrix, number_axis(kind, low, high), ramp))
+    return Plot("How alike the rows are", [chart], _sample_note(len(matrix), total))
 
 
-def _bands(ordered: Labels) -> tuple[Indices, Floats]:
-    """The edges and the midpoints of the runs of equal labels."""
-    edges = np.r_[0, np.flatnonzero(np.diff(ordered)) + 1, len(ordered)]
-    return edges, (edges[:-1] + edges[1:]) / 2
+def _sample_note(shown: int, total: int) -> str:
+    return f"Drawn from a sample of {shown:,} of the {total:,} rows." if shown < total else ""
 
 
-def _label_bands(axis: Axis, middles: Floats, numbers: Labels) -> None:
-    step = len(middles) // 26 + 1  # about 26 numbers fit along an axis
-    axis.set_ticks(middles[::step], [str(number) for number in numbers[::step]])
+def _band_edges(ordered: Labels | Indices) -> Indices:
+    """Where the runs of equal labels begin and end."""
+    return np.hstack([0, np.flatnonzero(np.diff(ordered)) + 1, len(ordered)])
+
+
+def _cluster_axis(ordered: Labels | Indices) -> Axis:
+    """Numbers each run of equal labels, unless that is too near the number before."""
+    ticks: list[tuple[float, str]] = []
+    for start, stop in pairwise(_band_edges(ordered).tolist()):
+        middle, text = (start + stop - 1) / 2, str(ordered[start])
+        room = len(ordered) / _BAND_TICKS * (len(text) + 1) / 3
+        if not ticks or middle - ticks[-1][0] >= room:
+            ticks.append((middle, text))
+    return Axis("cluster", -0.5, len(ordered) - 0.5, ticks)

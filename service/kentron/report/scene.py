@@ -1,17 +1,39 @@
-"""The data behind the plots: a job's result, and a sample of its rows."""
+"""The data behind the plots and the report: a job's result, and a sample of its rows."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from kentron.algorithms.arrays import Floats, Indices, Labels
 from kentron.algorithms.distances.spaces import Space
+from kentron.algorithms.silhouette import silhouettes
+from kentron.preprocessing.features import Feature
+from kentron.report.colours import NOISE, palette
 
-# Okabe and Ito's colours stay distinguishable under the common kinds of colour blindness.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")
-NOISE_COLOUR = "#BBBBBB"
+HEAT_MAP_ROWS = 400  # leaves each row of a heat map about two pixels
+NAMED_ROWS = 50  # more names would hide the points, or make a plot taller than a page
+_SCORED_ROWS = 3000  # their pairs are quick to measure, and give the mean silhouette within 0.01
+
+
+class View(NamedTuple):
+    """Where the sampled rows are drawn."""
+
+    kind: Literal["columns", "map", "components", "distances"]
+    points: Floats  # (n, 1 or 2)
+    centers: Floats  # (k, 1 or 2); NaN for a cluster that has no row here
+    titles: list[str]  # one for each axis
+    dates: tuple[int, ...] = ()  # the axes that hold days since 1970
+    kept_variance: float = 1
+
+
+class Contrast(NamedTuple):
+    """How the clusters differ from the average in a column, or in one level of it."""
+
+    column: str
+    level: str | None
+    z_scores: Floats  # (k,)
 
 
 class Tree(NamedTuple):
@@ -26,38 +48,51 @@ class Scene:
     task: str
     result: dict[str, Any]
     options: dict[str, Any]
-    population: int = 0  # how many rows were used; the sample has n of those in clusters
-    labels: Labels = field(default_factory=lambda: np.empty(0, np.int32))  # (n,)
-    space: Space | None = None  # the distances between the sampled rows
-    names: list[str] | None = None  # (n,)
-    view: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (n, 1 or 2) positions to plot
-    axes: list[str] = field(default_factory=list)  # the title of each column of `view`
-    centers: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (k, 1 or 2), like `view`
+    explanation: dict[str, Any] | None = None  # the result of an `explain` job on these clusters
+    height: int = 0  # the rows of the input, with those that were left out
+    sizes: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # (k,)
+    noise: int = 0
+    cluster_names: list[str] | None = None
+    features: list[Feature] = field(default_factory=list)
+    centers: list[list[Any]] | None = None  # (k, features), in the user's units
     breaks: Floats | None = None  # (k + 1,) the clusters' bounds, if the data has one column
-    z_scores: dict[str, Floats] = field(default_factory=dict)  # (k,) z-scores for each column
-    noise: Floats = field(default_factory=lambda: np.empty((0, 2)))  # like `view`, for noise
-    noise_names: list[str] | None = None
     tree: Tree | None = None
-    matrix: Floats | None = None  # a sample of the matrix that a proximity job computed
+    matrix: Floats | None = None  # a sample of a matrix of proximities, or a contingency table
+
+    # These are about the sample, of n rows.
+    labels: Labels = field(default_factory=lambda: np.empty(0, np.int32))  # -1 for noise
+    names: list[str] | None = None
+    space: Space | None = None  # the distances between the rows
+    view: View | None = None
+    map: View | None = None  # of a place that is not all that the view has to show
+    contrasts: list[Contrast] = field(default_factory=list)
 
     @property
     def k(self) -> int:
-        return len(self.centers)
+        return len(self.sizes)
+
+    @property
+    def population(self) -> int:
+        """How many rows are in a cluster or are noise."""
+        return int(self.sizes.sum()) + self.noise
 
     @cached_property
     def colours(self) -> list[str]:
-        """Each cluster's colour. Once the palette runs out, the one used farthest away repeats."""
-        palette = PALETTE[:-1] if "noise" in self.result else PALETTE  # grey then means noise
-        chosen = list(range(min(self.k, len(palette))))
-        centers = self.centers
-        if self.k:
-            centers = np.nan_to_num(centers / (np.ptp(self.view, axis=0) + 1e-300))
-        for cluster in range(len(chosen), self.k):
-            nearest = np.full(len(palette), np.inf)
-            np.minimum.at(nearest, chosen, np.abs(centers[:cluster] - centers[cluster]).sum(axis=1))
-            nearest[chosen[-1]] = -1  # consecutive clusters are neighbours in other plots
-            chosen.append(int(nearest.argmax()))
-        return [palette[index] for index in chosen]
+        """By label, so that -1 gives that of noise."""
+        return [*palette(self.k), NOISE]
 
-    def sample_note(self, shown: int) -> str:
-        return f" ({shown:,} of {self.population:,} rows)" if shown < self.population else ""
+    def members(self, most: int) -> Indices:
+        """Some of the sampled rows that are in a cluster, evenly from each."""
+        rows = np.flatnonzero(self.labels >= 0)
+        assert self.view
+        rows = rows[np.lexsort((self.view.points[rows, 0], self.labels[rows]))]
+        steps = np.linspace(0, len(rows) - 1, min(most, len(rows)))
+        return np.take(rows, steps.round().astype(np.int64))
+
+    @cached_property
+    def silhouettes(self) -> tuple[Floats, Labels] | None:
+        """The scores of some members, and their labels. None without two clusters to compare."""
+        if not self.space or len(set(self.labels.tolist()) - {-1}) < 2:
+            return None
+        labels = self.labels[rows := self.members(_SCORED_ROWS)]
+        return np.nan_to_num(silhouettes(self.space.subset(rows), [labels])[0]), labels

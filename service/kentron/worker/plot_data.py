@@ -1,213 +1,199 @@
-"""From a finished job to what its plots show."""
+"""From a finished job's stored files to the scene that its plots and its report show."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
-from kentron.algorithms.arrays import Floats, Indices, Labels
-from kentron.algorithms.distances.spaces import MatrixSpace, RowSpace
-from kentron.algorithms.matrix.columns import column_stats
-from kentron.algorithms.matrix.labels import cluster_means
-from kentron.algorithms.matrix.linear import principal_components, project
+from kentron.algorithms.arrays import Flags, Floats, Indices, Labels
+from kentron.algorithms.distances.spaces import MatrixSpace
 from kentron.jobs.engines.messages import decode_arrays
-from kentron.preprocessing.features import Feature
-from kentron.preprocessing.places import Place
-from kentron.preprocessing.preprocessor import Preprocessor
+from kentron.methods.earlier_job import example_output
+from kentron.methods.explanation.rows import rows_for_model
+from kentron.models.model import Model
+from kentron.models.serialization import DOCUMENT
+from kentron.preprocessing.batches import encode_batch
 from kentron.preprocessing.proximities import read_proximities
-from kentron.preprocessing.rows import prepare_new_rows
-from kentron.report.plots import HEAT_MAP_ROWS
-from kentron.report.scene import Scene, Tree
+from kentron.preprocessing.rows import complete, prepare_new_rows
+from kentron.report.scene import HEAT_MAP_ROWS, NAMED_ROWS, Scene, Tree
+from kentron.report.views import show_proximities, show_rows
+from kentron.schemas.explain import ExplainOptions
 from kentron.tables.source import TableSource
 from kentron.tables.table import Table
 from kentron.worker.context import CallContext
 from kentron.worker.files import CallFiles
 
-_SAMPLE_ROWS = 6000  # a scatter plot shows no more, and their silhouettes stay quick
+_SAMPLE_ROWS = 6000  # a scatter plot shows no more
 _SAMPLE_CELLS = 1 << 21  # 16 MiB, which makes the sample smaller for wide rows
 _MATRIX_ROWS = 1000  # of a proximity matrix, whose layout takes cubic time
-_MAX_LEVELS = 12  # of one column, so that others have room in the profile plot
 _MAX_NAMES = 1_000_000  # more are not worth loading, since only plots of few rows show names
 _BLOCK_LABELS = 1 << 22  # 16 MiB of labels are read at a time
-_MAP_AXES = ["map of the distances, first axis", "second axis"]
+
+type _Shapes = dict[str, tuple[int, ...]]
 
 
-def plot_data(context: CallContext) -> Scene:
-    request = (files := context.files).read_json("request")
-    result, options = orjson.loads(request["result"]), orjson.loads(request["options"])
-    scene = Scene(request["task"], result, options)
-    shapes = {name: info.shape for name, info in decode_arrays(request["arrays"]).items()}
-    has_names = shapes.get("row_names", (math.inf,))[0] <= _MAX_NAMES
-    names = files.read_json("arrays/row_names") if has_names else None
-    if "arrays/matrix" in files.parts:
-        _sample_matrix(scene, files.read_array("arrays/matrix"), names)
-    if "arrays/sizes" not in files.parts:
-        return scene
-
-    scene.population = int(files.read_array("arrays/sizes").sum()) + result.get("noise", 0)
-    preprocessor = files.read_model("").preprocessor if "model/model.json" in files.parts else None
-    width = sum(preprocessor.widths()) if preprocessor else 0
-    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // width) if width else _MATRIX_ROWS
-    rows, scene.labels = _sample_rows(files, scene, shapes["labels"][0], size)
-    scene.names = _names_of(rows, names)
-    k = max(result["k"], int(scene.labels.max()) + 1)  # noise is laid out as one more cluster
-    if preprocessor:
-        _view_rows(scene, context, preprocessor, rows, k)
+def plot_data(context: CallContext, record: str = "request") -> Scene:
+    """`record` is the part that has the job's task, options, result and list of arrays."""
+    job = (files := context.files).read_json(record)
+    scene = Scene(job["task"], orjson.loads(job["result"]), orjson.loads(job["options"]))
+    shapes = {name: info.shape for name, info in decode_arrays(job["arrays"]).items()}
+    if scene.task == "explain" and "job/record" in files.parts:
+        explained = plot_data(_as_earlier_job(context), "record")
+        return replace(explained, explanation=scene.result)
+    if scene.task == "explain":
+        _add_explained_rows(scene, context)
+    elif "labels" in shapes:
+        _add_clusters(scene, context, shapes)
+    elif "contingency" in shapes:
+        scene.matrix = files.read_array("arrays/contingency")
+    elif "matrix" in shapes:
+        _sample_matrix(scene, files.read_array("arrays/matrix"), _row_names(files, shapes))
     else:
-        _view_proximities(scene, context.read_table(), rows, k)
-    _set_noise_apart(scene, result["k"])
-    if "arrays/merges" in files.parts:
+        scene.height = shapes["data" if "data" in shapes else "neighbors"][0]
+    return scene
+
+
+def _as_earlier_job(context: CallContext) -> CallContext:
+    return replace(context, files=context.files.under("job/"))
+
+
+def _add_clusters(scene: Scene, context: CallContext, shapes: _Shapes) -> None:
+    files, (scene.height,) = context.files, shapes["labels"]
+    if is_fitted := "sizes" in shapes:
+        model = files.read_model("") if DOCUMENT in files.parts else None
+        scene.sizes, scene.noise = files.read_array("arrays/sizes"), scene.result.get("noise", 0)
+    else:
+        model = _earlier_model(files)
+        _count_labels(scene, files, len(model.sizes))
+    if not scene.population:
+        return
+    rows, scene.labels = _sample_rows(files, scene, _sample_size(model))
+    needs_names = len(rows) <= NAMED_ROWS or "merges" in shapes
+    names = _row_names(files, shapes) if needs_names else None
+    scene.names = _names_of(rows, names)
+    if "centers" in shapes:
+        scene.centers = _read_cells(files, "arrays/centers")
+    if "breaks" in shapes:
+        scene.breaks = files.read_array("arrays/breaks")
+    if "merges" in shapes:
         labels = files.read_array("arrays/labels")
-        is_sampled = "arrays/tree_rows" in files.parts
+        is_sampled = "tree_rows" in shapes
         leaves = files.read_array("arrays/tree_rows") if is_sampled else np.flatnonzero(labels >= 0)
         merges = files.read_array("arrays/merges")
         scene.tree = Tree(merges, leaves, labels[leaves], _names_of(leaves, names))
-    return scene
+    if not model:
+        given = read_proximities(context.read_table(), kind := scene.options["input"])
+        matrix = given.matrix if kind == "dissimilarity" else given.dissimilarities()
+        show_proximities(scene, MatrixSpace(matrix).subset(rows))
+        return
+    scene.cluster_names, preprocessor = model.cluster_names, model.preprocessor
+    table = context.with_source(partial(_take, model, rows), may_split=True)
+    if is_fitted:
+        prepared = prepare_new_rows(table, preprocessor)
+    else:
+        complete(prepared := encode_batch(table, preprocessor, preprocessor.find_columns(table)))
+        if (kept := prepared.kept) is not None:
+            scene.labels, scene.names = scene.labels[kept], _names_of(kept, scene.names)
+    show_rows(scene, prepared)
+
+
+def _add_explained_rows(scene: Scene, context: CallContext) -> None:
+    """An `explain` job that was sent rows keeps no labels, so its model gives them again."""
+    model = _earlier_model(context.files)
+    options = ExplainOptions(job="example", refits=0, seed=scene.options["seed"])
+    read = partial(rows_for_model, model=model, options=options)
+    explained = context.with_source(read, may_split=True)
+    counts = np.bincount(explained.labels + 1, minlength=len(model.sizes) + 1)
+    scene.noise, scene.sizes, scene.height = int(counts[0]), counts[1:], len(explained.labels)
+    rows = _drawn(scene.height, _sample_size(model))
+    scene.explanation, scene.labels = scene.result, explained.labels[rows]
+    scene.cluster_names = model.cluster_names
+    show_rows(scene, explained.prepared.subset(rows))
+
+
+def _earlier_model(files: CallFiles) -> Model:
+    model = files.source_model() if f"source/{DOCUMENT}" in files.parts else example_output().model
+    assert model
+    return model
+
+
+def _take(model: Model, rows: Indices, source: TableSource) -> Table:
+    source.sample(model.preprocessor.categorical_columns())
+    return source.take(rows)
+
+
+def _read_cells(files: CallFiles, name: str) -> list[list[Any]]:
+    """An array that has text in it is stored as JSON."""
+    is_json = bytes(files.read(name)[:1]) == b"["
+    return list(files.read_json(name) if is_json else files.read_array(name).tolist())
+
+
+def _row_names(files: CallFiles, shapes: _Shapes) -> list[str] | None:
+    has_names = shapes.get("row_names", (math.inf,))[0] <= _MAX_NAMES
+    return files.read_json("arrays/row_names") if has_names else None
 
 
 def _names_of(rows: Indices, names: list[str] | None) -> list[str] | None:
     return names and [names[row] or "" for row in rows]
 
 
-def _sample_rows(files: CallFiles, scene: Scene, height: int, size: int) -> tuple[Indices, Labels]:
-    """About `size` of the rows that were used, and their labels, with k for noise."""
+def _sample_size(model: Model | None) -> int:
+    if not model:
+        return _MATRIX_ROWS
+    return min(_SAMPLE_ROWS, _SAMPLE_CELLS // sum(model.preprocessor.widths()))
+
+
+def _drawn(height: int, count: int) -> Indices:
+    return np.sort(np.random.default_rng(0).choice(height, min(height, count), replace=False))
+
+
+def _label_blocks(files: CallFiles, scene: Scene) -> Iterator[tuple[int, Labels, Flags]]:
+    """Each block's first row, its labels, and which of its rows were not left out."""
+    # Noise has the same label as a row left out, but it has a score or a distance.
+    scores = "arrays/distances" if scene.task == "predict" else "arrays/outlier_scores"
+    for start in range(0, scene.height, _BLOCK_LABELS):
+        block = range(start, min(start + _BLOCK_LABELS, scene.height))
+        is_used = (labels := files.read_rows("arrays/labels", block)) >= 0
+        if scores in files.parts and not is_used.all():
+            is_used |= ~np.isnan(files.read_rows(scores, block))
+        yield start, labels, is_used
+
+
+def _count_labels(scene: Scene, files: CallFiles, k: int) -> None:
+    counts = np.zeros(k + 1, np.int64)
+    for _, labels, is_used in _label_blocks(files, scene):
+        own = np.bincount(labels[is_used] + 1, minlength=len(counts))
+        own[: len(counts)] += counts
+        counts = own
+    scene.noise, scene.sizes = int(counts[0]), counts[1:]
+
+
+def _sample_rows(files: CallFiles, scene: Scene, size: int) -> tuple[Indices, Labels]:
+    """About `size` of the rows that were used, and their labels."""
     # Each cluster's typical row is always drawn, so that a small cluster still appears.
-    typical = [cluster["typical_row"] for cluster in scene.result["profile"][:_SAMPLE_ROWS]]
-    draws = min(height, size * height // scene.population)
-    drawn = np.random.default_rng(0).choice(height, draws, replace=False)
-    rows = np.union1d(np.array(typical, np.int64), drawn)
-    blocks = np.split(rows, np.flatnonzero(np.diff(rows // _BLOCK_LABELS)) + 1)
-
-    def read(name: str) -> NDArray[Any]:
-        parts = [files.read_rows(name, range(b[0], b[-1] + 1))[b - b[0]] for b in blocks]
-        return np.concatenate(parts)
-
-    labels = read("arrays/labels")
-    if scene.result.get("noise"):
-        labels[(labels < 0) & ~np.isnan(read("arrays/outlier_scores"))] = scene.result["k"]
-    return rows[labels >= 0], labels[labels >= 0]
-
-
-def _set_noise_apart(scene: Scene, k: int) -> None:
-    """Only the plot of the clusters shows noise. The others are about the clusters' rows."""
-    members, noise = np.flatnonzero(scene.labels < k), np.flatnonzero(scene.labels == k)
-    scene.noise, scene.noise_names = scene.view[noise], _names_of(noise, scene.names)
-    if len(noise):
-        scene.view, scene.labels = scene.view[members], scene.labels[members]
-        scene.names, scene.centers = _names_of(members, scene.names), scene.centers[:k]
-        scene.space = scene.space.subset(members) if scene.space and k else None
-        scene.z_scores = {name: scores[:k] for name, scores in scene.z_scores.items()}
-
-
-def _view_rows(
-    scene: Scene, context: CallContext, preprocessor: Preprocessor, rows: Indices, k: int
-) -> None:
-    def take(source: TableSource) -> Table:
-        source.sample(preprocessor.categorical_columns())
-        return source.take(rows)
-
-    files, features = context.files, preprocessor.features
-    prepared = prepare_new_rows(context.with_source(take, may_split=True), preprocessor)
-    values, codes = prepared.values.astype(np.float64), prepared.codes.astype(np.float64)
-    scene.space = RowSpace(values, preprocessor.metric().fitted_to(values, with_missing_costs=True))
-
-    is_as_given = len(features) <= 2 and not any(feature.is_category for feature in features)
-    if is_as_given:
-        scene.view = preprocessor.untransform(_filled(codes, scene.labels, k))
-        scene.axes = [feature.name for feature in features]
-        scene.breaks = files.read_array("arrays/breaks") if "arrays/breaks" in files.parts else None
-    elif preprocessor.metric_type.order == 2 and min(values.shape) > 1:
-        values = _filled(values, scene.labels, k)
-        values /= np.abs(values).max() or 1
-        mean, axes, shares = principal_components(values, values.mean(axis=0), None, 2)
-        scene.view = project(values, mean, axes)
-        scene.axes = [
-            f"principal component {at + 1} ({share:.0%} of the variance)"
-            for at, share in enumerate(shares)
-        ]
-    else:
-        landmarks = np.arange(0, len(values), len(values) // HEAT_MAP_ROWS + 1)
-        scene.view = _landmark_mds(scene.space.between(None, landmarks).matrix(), landmarks)
-        scene.axes = _MAP_AXES
-    has_centers = is_as_given and "arrays/centers" in files.parts
-    scene.centers = (
-        files.read_array("arrays/centers") if has_centers else _means(scene.view, scene.labels, k)
-    )
-    if is_as_given and preprocessor.places:
-        _orient_as_map(scene, preprocessor.places[0])
-    _add_traits(scene, features, codes, k)
-
-
-def _orient_as_map(scene: Scene, place: Place) -> None:
-    """Put longitude across, and the plot's edge in the widest stretch of it that has no rows."""
-    order = [place.longitude, place.latitude]
-    scene.view, scene.centers = scene.view[:, order], scene.centers[:, order]
-    scene.axes = [scene.axes[at] for at in order]
-    longitudes = np.sort(scene.view[:, 0])
-    gaps = np.diff(longitudes, prepend=longitudes[-1] - 360)
-    edge = longitudes[gaps.argmax()] - gaps.max() / 2
-    for points in (scene.view, scene.centers):
-        points[points[:, 0] < edge, 0] += 360
-
-
-def _view_proximities(scene: Scene, table: Table, rows: Indices, k: int) -> None:
-    given = read_proximities(table, kind := scene.options["input"])
-    matrix = given.matrix if kind == "dissimilarity" else given.dissimilarities()
-    scene.space = MatrixSpace(matrix).subset(rows)
-    scene.view, scene.axes = _landmark_mds(scene.space.matrix), _MAP_AXES
-    scene.centers = _means(scene.view, scene.labels, k)
-
-
-def _add_traits(scene: Scene, features: list[Feature], codes: Floats, k: int) -> None:
-    """Add each cluster's mean z-score on each feature, and on each common level of a category."""
-    for feature, cells in zip(features, codes.T, strict=True):
-        columns, is_missing = {feature.name: cells}, np.isnan(cells)
-        if feature.type == "nominal":
-            counts = np.bincount(cells[~is_missing].astype(int), minlength=1)
-            shown = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else _MAX_LEVELS]
-            names = {f"{feature.name} = {feature.levels[code]}": code for code in shown}
-            columns = {name: np.where(is_missing, np.nan, cells == names[name]) for name in names}
-        for name, column in columns.items():
-            stats, means = column_stats(column[:, None]), _means(column[:, None], scene.labels, k)
-            with np.errstate(all="ignore"):
-                scores = (means[:, 0] - stats.mean) / stats.deviation
-            scene.z_scores[name] = np.nan_to_num(scores, posinf=0, neginf=0)
-
-
-def _means(values: Floats, labels: Labels, k: int) -> Floats:
-    return cluster_means(values, None, labels, np.zeros((k, values.shape[1])), has_missing=True)
-
-
-def _filled(values: Floats, labels: Labels, k: int) -> Floats:
-    """A missing value is drawn at its cluster's mean."""
-    return np.nan_to_num(np.where(np.isnan(values), _means(values, labels, k)[labels], values))
-
-
-def _landmark_mds(distances: Floats, landmarks: Indices | None = None) -> Floats:
-    """Two coordinates from each row's distances to the landmarks (de Silva, Tenenbaum 2004)."""
-    squares = (distances / (distances.max() or 1)) ** 2
-    among = squares if landmarks is None else squares[landmarks]
-    means = among.mean(axis=0)
-    values, vectors = np.linalg.eigh((means + means[:, None] - among - means.mean()) / 2)
-    axes = np.zeros((len(among), 2))
-    scales = np.where(values > 1e-12, np.abs(values) + 1e-300, np.inf) ** -0.5  # 0 for a flat axis
-    axes[:, : len(among)] = (vectors * scales)[:, :-3:-1]
-    return np.asarray((means - squares) @ axes / 2 * distances.max())
+    typical = [cluster["typical_row"] for cluster in scene.result.get("profile", [])[:size]]
+    drawn = _drawn(scene.height, size * scene.height // scene.population)
+    wanted, rows, labels = np.union1d(np.array(typical, np.int64), drawn), [], []
+    for start, block, is_used in _label_blocks(files, scene):
+        own = wanted[slice(*wanted.searchsorted([start, start + len(block)]))] - start
+        rows.append(start + own[is_used[own]])
+        labels.append(block[own[is_used[own]]])
+    return np.concatenate(rows), np.concatenate(labels)
 
 
 def _sample_matrix(scene: Scene, matrix: Floats, names: list[str] | None) -> None:
     count = len(matrix) if matrix.ndim == 2 else int((1 + (1 + 8 * len(matrix)) ** 0.5) / 2)
-    rows = np.arange(0, count, count // HEAT_MAP_ROWS + 1)
+    rows = np.arange(0, count, step := count // HEAT_MAP_ROWS + 1)
     if matrix.ndim == 2:
-        scene.matrix = matrix[
-            :: count // HEAT_MAP_ROWS + 1, :: matrix.shape[1] // HEAT_MAP_ROWS + 1
-        ]
+        scene.matrix = matrix[::step, :: matrix.shape[1] // HEAT_MAP_ROWS + 1]
     elif count > 1:
         low, high = np.minimum(rows[:, None], rows), np.maximum(rows[:, None], rows)
         condensed = low * count - low * (low + 1) // 2 + high - low - 1
         entries = matrix[np.where(low < high, condensed, 0)]
         scene.matrix = np.where(low < high, entries, float(scene.options["output"] == "similarity"))
-    scene.population = count
+    scene.height = count
     scene.names = _names_of(rows, names) if names and len(names) == count else None
