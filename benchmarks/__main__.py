@@ -21,6 +21,7 @@ SUITES = [
     "shapes",
     "density",
     "explaining",
+    "report",
     "interfaces",
     "peak",
     "small_jobs",
