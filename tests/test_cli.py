@@ -34,7 +34,7 @@ def test_the_command_needs_no_server(table):
         "kmeans", table, "--k", 2, "--max-iter=50", "--output", output := table.with_name("out.csv")
     )
     assert (run.returncode, run.stderr) == (0, "")
-    assert "high x" in run.stdout
+    assert "x about 9" in run.stdout
     assert pl.read_csv(output)["cluster"].to_list() == [0, 0, 1, 1]
 
 

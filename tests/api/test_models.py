@@ -151,6 +151,12 @@ def test_a_rollback_skips_versions_that_were_rejected_or_deleted(client, name):
     assert client.models.roll_back(name).version == 1
 
 
+def test_a_model_is_explained_on_the_rows_that_are_sent(client, name, path):
+    assert client.explain(ROWS, job=name, refits=0).agreement == 1
+    with pytest.raises(KentronError, match="no data"):
+        client.explain(job=name)
+
+
 def test_a_repeated_put_makes_one_version_and_pages_link_on(server, client, name, path):
     request = {"json": {"job": name}, "headers": {"Idempotency-Key": "once"}}
     assert [server.http.put(path, **request).json()["version"] for _ in range(2)] == [2, 2]

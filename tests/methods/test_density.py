@@ -130,3 +130,14 @@ def test_most_points_may_coincide(random, options):
     found = kentron.density(rows, timeout=20, **options)
     assert len(set(found.labels[:500_000])) == 1
     assert found.sizes[found.labels[0]] == 500_000
+
+
+def test_as_much_noise_as_in_training_is_no_drift(run, random):
+    def draw(noise):
+        blobs = random.normal(size=(2000, 2)) + 12 * random.integers(2, size=(2000, 1))
+        return np.vstack([blobs, random.uniform(-20, 30, (noise, 2))])
+
+    fitted = run("density", draw(400), eps=0.5)
+    assert fitted["noise"] > 300
+    assert not run("predict", draw(400), source=fitted).notice("many_unusual")
+    assert run("predict", draw(1000), source=fitted).notice("many_unusual")

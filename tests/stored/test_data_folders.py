@@ -137,6 +137,7 @@ def test_a_model_is_written_as_released_but_for_the_new_format(servers, name):
     assert response.status_code == 200, response.text
     written = folders.model_structure(server, response.json()["id"])
     assert written["document"].pop("sizes") == response.json()["result"]["sizes"]
+    assert written["document"].pop("noise") == 0
     assert written["document"].pop("fitting")["task"] == stored["job"]["task"]
     mapping = written["document"]["mapping"]
     del mapping["na_values"], mapping["vectors"], mapping["ordinary"]  # new in format 2

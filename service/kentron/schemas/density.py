@@ -12,7 +12,7 @@ Selection = Literal["significant", "eom", "leaf"]
 class DensityOptions(MetricOptions):
     eps: Annotated[float, Field(gt=0), NotBoolean] | None = None
     """The radius of a neighbourhood, in the metric's units. Giving it runs DBSCAN, not HDBSCAN."""
-    min_cluster_size: Annotated[Count, Field(ge=2)] | None = None
+    min_cluster_size: Annotated[int, Field(ge=2, le=1_000_000), NotBoolean] | None = None
     """Smaller groups are noise. Default: half the root of the rows, or with `eps` no limit."""
     min_samples: Count | None = None
     """The rows, its own included, that make a row's neighbourhood dense. More gives more noise.

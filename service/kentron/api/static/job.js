@@ -101,6 +101,7 @@ async function showReport(view, frame, job, signal) {
   ).text();
   frame.onload = () => {
     const page = frame.contentDocument.documentElement;
+    page.querySelector("nav")?.remove(); // its links to downloads repeat the buttons above
     new ResizeObserver(() => (frame.style.height = `${page.offsetHeight}px`)).observe(page);
   };
   view.append(frame);
