@@ -22,6 +22,7 @@ SUITES = [
     "peak",
     "small_jobs",
     "assign",
+    "clients",
     "listing",
     "endurance",
     "cluster",

@@ -17,6 +17,7 @@ from kentron.jobs.engines.messages import ArrayInfo, decode_arrays
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Parts, segments
 from kentron.jobs.storage.schema import UNFINISHED, Job
+from kentron.schemas.jobs import DTYPES_HEADER
 from kentron.schemas.plots import PlotName, plots_of
 
 _MAX_INLINE_VALUES = 1_000_000  # a larger array is only linked, which bounds a response's size
@@ -87,6 +88,8 @@ async def job_response(
         return b"".join(_job_json(view, job.result, read()))
 
     headers, media_type = {"Location": f"/v1/jobs/{job.id}"}, "application/json"
+    if dtypes := [f"{name}={info.dtype}" for name, (_, info) in arrays.items() if info.per_row]:
+        headers[DTYPES_HEADER] = ",".join(dtypes)
     shown = [part for stored, _ in arrays.values() for part in stored]
     if sum(part.size for part in shown) > BLOCK_BYTES:
         # The blobs are opened first, while a failure can still become an error response.

@@ -1,13 +1,16 @@
-"""The Python client. It loads neither numba nor FastAPI."""
+"""The Python clients. With `schemas` and `errors`, they make the distribution `kentron-client`."""
 
-from collections.abc import Callable, Iterator
-from types import TracebackType
-from typing import Any, Self
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, Self, overload
 from urllib.parse import quote
 
-from kentron.client.connection import Connection
-from kentron.client.jobs import Job
-from kentron.client.models import Models
+import orjson
+
+from kentron.client.blocking import Blocking, blocking, iterate, run
+from kentron.client.connection import AsyncConnection, BlockingConnection, Connection
+from kentron.client.jobs import AsyncJob, Job
+from kentron.client.models import AsyncModels, Models
+from kentron.client.tasks import AsyncTask, Task
 from kentron.schemas.bhc import BhcOptions, BhcResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
@@ -16,100 +19,127 @@ from kentron.schemas.kmeans import KMeansOptions, KMeansResult
 from kentron.schemas.kmedoids import KMedoidsOptions, KMedoidsResult
 from kentron.schemas.mixture import MixtureOptions, MixtureResult
 from kentron.schemas.options import JobOptions
-from kentron.schemas.payloads import Data, form_fields, payload
+from kentron.schemas.payloads import Data, form_fields
 from kentron.schemas.predict import PredictOptions, PredictResult
 from kentron.schemas.preprocess import PreprocessOptions, PreprocessResult
 from kentron.schemas.proximity import ProximityOptions, ProximityResult
-from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
 from kentron.schemas.spectral import SpectralOptions, SpectralResult
 
+__all__ = ["AsyncClient", "AsyncJob", "Client", "Dataset", "Job"]
 
-class Task[**Options, Outcome: Result]:
-    """Call it for the result, or `submit` it for the job. Its keywords are its schema's fields."""
-
-    def __init__(
-        self, connection: Connection, options: Callable[Options, JobOptions], result: type[Outcome]
-    ) -> None:
-        self._connection = connection
-        self._name = next(name for name, task in TASKS.items() if task.result is result)
-
-    def __call__(
-        self, data: Data | Dataset, /, *args: Options.args, **options: Options.kwargs
-    ) -> Outcome:
-        return self._start(data, args, options, wait=True).result()
-
-    def submit(
-        self, data: Data | Dataset, /, *args: Options.args, **options: Options.kwargs
-    ) -> Job[Outcome]:
-        return self._start(data, args, options, wait=False)
-
-    def _start(
-        self, data: Data | Dataset, positional: tuple[Any, ...], options: dict[str, Any], wait: bool
-    ) -> Job[Outcome]:
-        if positional:
-            raise TypeError("Options are given by name, as in kmeans(data, k=3).")
-        if isinstance(data, Dataset):
-            options = options | {"dataset": data.id}
-        fields = form_fields(TASKS[self._name].options, options)
-        content = None if isinstance(data, Dataset) else payload(data)
-        record = self._connection.upload(f"/v1/{self._name}?inline=false", content, fields, wait)
-        return Job(self._connection, record)
+_LOCAL = "http://127.0.0.1:8000"
 
 
-class Client:
-    """`Client(url).kmeans(data, k=3).labels`. A failure raises `KentronError`."""
+class _TaskMethod[**Options, Outcome: Result]:
+    """Gives each client its kind of task. Type checkers take the keywords from `options`."""
 
-    def __init__(
-        self, url: str = "http://127.0.0.1:8000", api_key: str | None = None, patience: float = 30
-    ) -> None:
+    def __init__(self, options: Callable[Options, JobOptions], result: type[Outcome]) -> None:
+        pass
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, client: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, client: AsyncClient, owner: type) -> AsyncTask[Options, Outcome]: ...
+    @overload
+    def __get__(self, client: Client, owner: type) -> Task[Options, Outcome]: ...
+    def __get__(self, client: AsyncClient | Client | None, owner: type) -> object:
+        if isinstance(client, Client):
+            return Task(getattr(client._wrapped, self._name))
+        return self if client is None else AsyncTask(client._connection, self._name)
+
+
+class _Tasks:
+    kmeans = _TaskMethod(KMeansOptions, KMeansResult)
+    elbow = _TaskMethod(ElbowOptions, ElbowResult)
+    kmedoids = _TaskMethod(KMedoidsOptions, KMedoidsResult)
+    hierarchical = _TaskMethod(HierarchicalOptions, HierarchicalResult)
+    spectral = _TaskMethod(SpectralOptions, SpectralResult)
+    mixture = _TaskMethod(MixtureOptions, MixtureResult)
+    bhc = _TaskMethod(BhcOptions, BhcResult)
+    proximity = _TaskMethod(ProximityOptions, ProximityResult)
+    preprocess = _TaskMethod(PreprocessOptions, PreprocessResult)
+    predict = _TaskMethod(PredictOptions, PredictResult)
+
+
+class AsyncClient(_Tasks):
+    """`(await AsyncClient(url).kmeans(data, k=3)).labels`. A failure raises `KentronError`."""
+
+    _connect: Callable[[str, str | None, float], Connection] = AsyncConnection
+
+    def __init__(self, url: str = _LOCAL, api_key: str | None = None, patience: float = 30) -> None:
         """A server that is down or full is tried again for `patience` seconds."""
-        self._connection = link = Connection(url, api_key, patience)
-        self.kmeans = Task(link, KMeansOptions, KMeansResult)
-        self.elbow = Task(link, ElbowOptions, ElbowResult)
-        self.kmedoids = Task(link, KMedoidsOptions, KMedoidsResult)
-        self.hierarchical = Task(link, HierarchicalOptions, HierarchicalResult)
-        self.spectral = Task(link, SpectralOptions, SpectralResult)
-        self.mixture = Task(link, MixtureOptions, MixtureResult)
-        self.bhc = Task(link, BhcOptions, BhcResult)
-        self.proximity = Task(link, ProximityOptions, ProximityResult)
-        self.preprocess = Task(link, PreprocessOptions, PreprocessResult)
-        self.predict = Task(link, PredictOptions, PredictResult)
-        self.models = Models(link)
+        self._connection = self._connect(url, api_key, patience)
+        self.models = AsyncModels(self._connection)
 
-    def job(self, job_id: str) -> Job[Any]:
+    async def job(self, job_id: str) -> AsyncJob[Any]:
         path = f"/v1/jobs/{quote(job_id, safe='')}?inline=false"
-        return Job(self._connection, self._connection.request("GET", path))
+        return AsyncJob(self._connection, await self._connection.send("GET", path))
 
-    def upload(self, data: Data, *, keep_for: float | None = None, **reading: Any) -> Dataset:
+    async def upload(self, data: Data, *, keep_for: float | None = None, **reading: Any) -> Dataset:
         """Send data once, to pass to many tasks. It stays for `keep_for` seconds, or for good."""
         fields = form_fields(DatasetOptions, reading | {"keep_for": keep_for})
-        record = self._connection.upload("/v1/datasets", payload(data), fields, wait=False)
-        return Dataset.model_validate(record)
+        with await self._connection.form(fields, data) as form:
+            response = await self._connection.upload("/v1/datasets", form)
+        return Dataset.model_validate(orjson.loads(response.content))
 
-    def dataset(self, dataset_id: str) -> Dataset:
+    async def dataset(self, dataset_id: str) -> Dataset:
         path = f"/v1/datasets/{quote(dataset_id, safe='')}"
-        return Dataset.model_validate(self._connection.request("GET", path))
+        return Dataset.model_validate(await self._connection.request("GET", path))
 
-    def datasets(self) -> Iterator[Dataset]:
+    async def datasets(self) -> AsyncIterator[Dataset]:
         """Yield the tenant's datasets, newest first. Pages are fetched as they are needed."""
         query: dict[str, str] = {}
         while True:
-            record = self._connection.request("GET", "/v1/datasets", params=query)
+            record = await self._connection.request("GET", "/v1/datasets", params=query)
             page = DatasetPage.model_validate(record)
-            yield from page.datasets
+            for dataset in page.datasets:
+                yield dataset
             if not page.next:
                 return
             query = {"before": page.datasets[-1].id}
 
-    def delete(self, dataset: Dataset) -> None:
-        self._connection.request("DELETE", f"/v1/datasets/{dataset.id}")
+    async def delete(self, dataset: Dataset) -> None:
+        await self._connection.send("DELETE", f"/v1/datasets/{dataset.id}")
 
-    def close(self) -> None:
-        self._connection.close()
+    async def aclose(self) -> None:
+        await self._connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+class _NeverSuspending(AsyncClient):
+    _connect = BlockingConnection
+
+
+class Client(_Tasks, Blocking[AsyncClient]):
+    """`Client(url).kmeans(data, k=3).labels`. A failure raises `KentronError`."""
+
+    def __init__(self, url: str = _LOCAL, api_key: str | None = None, patience: float = 30) -> None:
+        """A server that is down or full is tried again for `patience` seconds."""
+        super().__init__(_NeverSuspending(url, api_key, patience))
+        self.models = Models(self._wrapped.models)
+
+    upload = blocking(AsyncClient.upload)
+    dataset = blocking(AsyncClient.dataset)
+    delete = blocking(AsyncClient.delete)
+    close = blocking(AsyncClient.aclose)
+
+    def job(self, job_id: str) -> Job[Any]:
+        return Job(run(self._wrapped.job(job_id)))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return iterate(self._wrapped.datasets())
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()

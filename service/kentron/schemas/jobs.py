@@ -7,6 +7,8 @@ from kentron.schemas.fields import Schema, Seconds
 from kentron.schemas.options import ReadOptions
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+# It gives the NumPy type of each inline per-row array, which JSON loses: "labels=<i4,data=<f8".
+DTYPES_HEADER = "Kentron-Dtypes"
 
 
 class Problem(Schema):

@@ -3,8 +3,11 @@
 import io
 import math
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,11 +16,15 @@ import orjson
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from kentron.errors import DataError, KentronError, OptionError
+from kentron.errors import DataError, KentronError, OptionError, quoted
 from kentron.schemas.options import ReadOptions
 
 # A NumPy array, a pandas or polars frame or series, rows or records, a file's path or its bytes.
 type Data = Any
+
+_JSON_CELLS = (str, int, float, list, tuple, dict, np.ndarray, np.number, np.bool_, type(None))
+# A text that a server would take for a number or a boolean, such as 7, -$1,200, 5% or true.
+_VALUE = re.compile(r"[^\w\s<>]{0,2} ?\d[\d.,]*(e[-+]?\d+)? ?[^\w\s+]?|true|false", re.IGNORECASE)
 
 
 class _NpyFile(io.RawIOBase):
@@ -49,7 +56,7 @@ class _NpyFile(io.RawIOBase):
 
 
 def payload(data: Data) -> BinaryIO:
-    """The data as an open file, in a binary format where possible. httpx streams it in chunks."""
+    """The data as an open file, in a binary format where possible."""
     file = io.BytesIO()
     if isinstance(data, str | os.PathLike):
         return Path(data).open("rb")
@@ -57,6 +64,9 @@ def payload(data: Data) -> BinaryIO:
         return io.BytesIO(data)
     if is_numeric_array(data):
         return io.BufferedReader(_NpyFile(np.asarray(data)))
+    if _package_of(data) == "pandas" and not find_spec("polars"):  # as with `kentron-client`
+        _check_categories(data)
+        return payload({"data": frame_cells(data)})
     if (frame := as_frame(data)) is not None:
         frame.write_ipc(file)
     elif np.ma.isMaskedArray(data) and not data.dtype.hasobject:
@@ -78,11 +88,20 @@ def payload(data: Data) -> BinaryIO:
 
 def as_frame(data: Data) -> Any:
     """A pandas or polars frame or series as a polars frame, and None for anything else."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
-    if packages.isdisjoint(("pandas", "polars")):
+    if not (package := _package_of(data)):
         return None
-    frame = data.to_frame() if hasattr(data, "to_frame") else data
-    return _from_pandas(frame) if "pandas" in packages else frame.lazy().collect()
+    return _from_pandas(data) if package == "pandas" else _widened(data).lazy().collect()
+
+
+def is_frame(data: Data) -> bool:
+    return _package_of(data) is not None
+
+
+def frame_cells(data: Data) -> dict[str, list[Any]]:
+    """The columns of a frame or series as lists, for JSON. A pandas frame needs no polars."""
+    if _package_of(data) == "pandas":
+        return {name: _json_cells(cells) for name, cells in _pandas_columns(data)}
+    return dict(as_frame(data).to_dict(as_series=False))
 
 
 def is_numeric_array(data: Data) -> bool:
@@ -130,10 +149,19 @@ def _has_infinity(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(_has_infinity, value))
 
 
-def _from_pandas(frame: Any) -> Any:
-    """Column by column, because polars' own conversion needs pyarrow."""
-    import polars as pl
+def _package_of(data: Data) -> str | None:
+    packages = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    return next((package for package in packages if package in ("pandas", "polars")), None)
 
+
+def _widened(data: Data) -> Any:
+    """A series as a frame of one column."""
+    return data.to_frame() if hasattr(data, "to_frame") else data
+
+
+def _pandas_columns(data: Data) -> list[tuple[str, Any]]:
+    """Each column with its name. An index of names comes first."""
+    frame = _widened(data)
     positions = list(range(frame.shape[1]))
     numbered = frame.columns.inferred_type == "integer" and list(frame.columns) == positions
     columns = [
@@ -144,14 +172,60 @@ def _from_pandas(frame: Any) -> Any:
         columns.insert(0, (frame.index.name or "Unnamed: 0", frame.index.to_series()))
     if len(dict(columns)) < len(columns):
         raise DataError("Two of the data frame's columns have the same name. Rename one.")
+    return columns
+
+
+def _has_plain_numbers(cells: Any) -> bool:
+    return isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub"
+
+
+def _objects(cells: Any) -> list[Any]:
+    return list(cells.astype(object).where(cells.notna(), None).tolist())
+
+
+def _json_cells(cells: Any) -> list[Any]:
+    if _has_plain_numbers(cells):
+        return list(cells.tolist())
+    return list(map(_level_text if cells.dtype == "category" else _json_cell, _objects(cells)))
+
+
+def _level_text(level: Any) -> str | None:
+    """As polars writes it, so that a model knows its categories however they are sent."""
+    return None if level is None else str(level).lower() if isinstance(level, bool) else str(level)
+
+
+def _json_cell(cell: Any) -> Any:
+    if isinstance(cell, _JSON_CELLS):
+        return cell
+    return cell.total_seconds() if isinstance(cell, timedelta) else str(cell)
+
+
+def _check_categories(data: Data) -> None:
+    """JSON has no categories, so a server would measure those that look like numbers."""
+    for name, cells in _pandas_columns(data):
+        if cells.dtype == "category":
+            counts = cells.value_counts()
+            values = sum(count for level, count in counts.items() if _VALUE.fullmatch(str(level)))
+            if values and 2 * values >= counts.sum():
+                raise DataError(
+                    f"The categories of {quoted(name)} look like numbers or booleans, and only "
+                    "polars can send them as categories. Install polars, or convert the column "
+                    "with `astype(object)` and give it the type `nominal` in `types`."
+                )
+
+
+def _from_pandas(data: Data) -> Any:
+    """Column by column, because polars' own conversion needs pyarrow."""
+    import polars as pl
+
     converted = []
-    for name, cells in columns:
-        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
+    for name, cells in _pandas_columns(data):
+        if _has_plain_numbers(cells):
             converted.append(pl.Series(name, cells.to_numpy()))
         else:
             series = _repeated_texts(name, cells)
             if series is None:
-                values = cells.astype(object).where(cells.notna(), None).tolist()
+                values = _objects(cells)
                 series = pl.Series(name, values, strict=False)
             if series.dtype == pl.Object:  # such as intervals or periods
                 series = pl.Series(name, [None if each is None else str(each) for each in values])
