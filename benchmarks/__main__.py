@@ -18,6 +18,8 @@ SUITES = [
     "optima",
     "choice",
     "shapes",
+    "density",
+    "explaining",
     "interfaces",
     "peak",
     "small_jobs",

@@ -145,8 +145,8 @@ def test_a_problem_leaves_the_file_alone(server, connect, tmp_path):
 def test_a_pipe_is_data(server, connect):
     client, value = connect(server.url)
     reading, writing = os.pipe()
-    with open(reading, "rb"):
-        with open(writing, "wb") as pipe:
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "wb") as pipe:
             pipe.write(b"1\n2\n9\n")
         assert value(client.kmeans(f"/dev/fd/{reading}", k=2)).sizes.tolist() == [2, 1]
 

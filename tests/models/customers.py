@@ -36,6 +36,13 @@ FITS = {
     "gower": ("kmedoids", {"k": 3, "types": TYPES}),
     "ward": ("hierarchical", {"k": 3, **NUMBERS}),
     "spectral": ("spectral", {"k": 2, "metric": "manhattan", **NUMBERS}),
+    "density": ("density", {"eps": 0.3, "scale": "zscore", **NUMBERS}),
+    "all noise": ("density", {"eps": 1e-9, **NUMBERS}),
+    "haversine": ("kmedoids", {"k": 3, "metric": "haversine", "columns": ["lat", "lon"]}),
+    "correlation": (
+        "kmedoids",
+        {"k": 2, "metric": "correlation", "columns": ["age", SPEND, "stars"]},
+    ),
     "mixture": ("mixture", {"k": 2, **NUMBERS}),
     "diagonal": ("mixture", {"k": 2, "covariance": "diag", **NUMBERS}),
     "bhc": ("bhc", NUMBERS),

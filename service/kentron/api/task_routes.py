@@ -21,9 +21,9 @@ from kentron.jobs.service import Service
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import INLINE_BYTES, Parts
 from kentron.jobs.storage.schema import Job
-from kentron.schemas.jobs import Job as JobSchema
 from kentron.schemas.models import ModelReference
 from kentron.schemas.registry import TASKS
+from kentron.schemas.task_jobs import JOB_SCHEMAS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -43,7 +43,7 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
                 raise OptionError("`inline` must be true or false.")
             options = await check_options(TASKS[task].options, upload.raw_options)
             options = await _with_version(service, owner_of(request), options)
-            shared = _shared_inputs(options)
+            shared = _shared_inputs(options, upload)
             shared_parts = await service.find_shared(owner_of(request), shared)
             size = _input_bytes(options, upload, shared_parts)
             job = _new_job(service, task, options, owner_of(request), size)
@@ -77,10 +77,13 @@ async def _with_version(service: Service, owner: str, options: CheckedOptions) -
     return options._replace(source_job=pinned, shown=options.shown | shown)
 
 
-def _shared_inputs(options: CheckedOptions) -> store.SharedInputs:
+def _shared_inputs(options: CheckedOptions, upload: Upload) -> store.SharedInputs:
     datasets = {"input": options.dataset, "second": options.second_dataset}
     dataset_ids = {name: id_ for name, id_ in datasets.items() if id_}
-    return store.SharedInputs(dataset_ids, options.source_job)
+    # A model that is given data needs nothing more of its job, whose input is then not kept alive.
+    is_applied = options.source_job and (upload.data or options.dataset)
+    earlier_jobs = None if is_applied else options.earlier_jobs
+    return store.SharedInputs(dataset_ids, options.source_job, earlier_jobs)
 
 
 def _input_bytes(options: CheckedOptions, upload: Upload, shared_parts: Parts) -> int:
@@ -88,6 +91,8 @@ def _input_bytes(options: CheckedOptions, upload: Upload, shared_parts: Parts) -
         raise OptionError("Send either data or a `dataset` id, not both.")
     if options.dataset:
         return shared_parts["input"].size if shared_parts else 0
+    if options.earlier_jobs and not upload.data:
+        return sum(part.size for part in shared_parts.values())
     if not upload.data:
         advice = "Send `data` in a JSON body, a multipart `file`, or a `dataset` id."
         raise OptionError(f"There is no data. {advice}")
@@ -134,7 +139,7 @@ async def _after_wait(service: Service, job: Job, run: Run | None, show_rows: bo
 
 
 for _name, _task in TASKS.items():
-    _accepted = {"model": JobSchema[_task.result]}  # type: ignore[name-defined]
+    _accepted = {"model": JOB_SCHEMAS[_name]}
     _done = _accepted | {"description": "The job succeeded within the wait"}
     router.add_api_route(
         f"/v1/{_name}",

@@ -12,7 +12,10 @@ from kentron.client.jobs import AsyncJob, Job
 from kentron.client.models import AsyncModels, Models
 from kentron.client.tasks import AsyncTask, Task
 from kentron.schemas.bhc import BhcOptions, BhcResult
+from kentron.schemas.compare import CompareOptions, CompareResult
+from kentron.schemas.density import DensityOptions, DensityResult
 from kentron.schemas.elbow import ElbowOptions, ElbowResult
+from kentron.schemas.explain import ExplainOptions, ExplainResult
 from kentron.schemas.hierarchical import HierarchicalOptions, HierarchicalResult
 from kentron.schemas.jobs import Dataset, DatasetOptions, DatasetPage
 from kentron.schemas.kmeans import KMeansOptions, KMeansResult
@@ -58,11 +61,14 @@ class _Tasks:
     kmedoids = _TaskMethod(KMedoidsOptions, KMedoidsResult)
     hierarchical = _TaskMethod(HierarchicalOptions, HierarchicalResult)
     spectral = _TaskMethod(SpectralOptions, SpectralResult)
+    density = _TaskMethod(DensityOptions, DensityResult)
     mixture = _TaskMethod(MixtureOptions, MixtureResult)
     bhc = _TaskMethod(BhcOptions, BhcResult)
     proximity = _TaskMethod(ProximityOptions, ProximityResult)
     preprocess = _TaskMethod(PreprocessOptions, PreprocessResult)
     predict = _TaskMethod(PredictOptions, PredictResult)
+    explain = _TaskMethod(ExplainOptions, ExplainResult)
+    compare = _TaskMethod(CompareOptions, CompareResult)
 
 
 class AsyncClient(_Tasks):

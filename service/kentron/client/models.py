@@ -77,11 +77,9 @@ class AsyncModels:
         return Assignment.model_validate(record)
 
     async def roll_back(self, name: str, version: int | None = None) -> ModelSummary:
-        """Point the name at `version`, or at the one before the current one."""
+        """Point the name at `version`, or at the one that the current one replaced."""
         if version is None:  # it is found here, so that a retry cannot go back twice
-            model = await self.get(name)
-            earlier = (each.version for each in model.versions if each.version < model.version)
-            version = max(earlier, default=None)
+            version = (await self.get(name)).previous
         path = f"{_path(name)}/rollback"
         record = await self._connection.request("POST", path, json={"version": version})
         return ModelSummary.model_validate(record)

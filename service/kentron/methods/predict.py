@@ -33,6 +33,7 @@ class _Predicted(NamedTuple):
     has_missing: bool  # whether any such cell is in a row that was kept
     notices: tuple[Notices, Notices]  # about rows left out before imputation, and after it
     sizes: Indices  # of the clusters, up to the last that has a row
+    noise: int
     unusual: int
 
 
@@ -53,7 +54,8 @@ def predict(
     sizes = np.zeros(max(len(model.sizes), *(len(part.sizes) for part in found.parts)), np.int64)
     for part in found.parts:
         sizes[: len(part.sizes)] += part.sizes
-    drift = describe_drift(model, sizes, sum(part.unusual for part in found.parts), found.notices)
+    noise, unusual = np.sum([(part.noise, part.unusual) for part in found.parts], axis=0).tolist()
+    drift = describe_drift(model, sizes, noise, unusual, found.notices)
     result = PredictResult(
         columns=[feature.name for feature in model.preprocessor.features],
         ignored=dict.fromkeys(found.unused, "not used by the model"),
@@ -90,12 +92,23 @@ def label_rows(source: TableSource, model: Model) -> Labelled:
 
 
 def row_fields(model: Model, labels: Labels, distances: Floats) -> dict[str, Any]:
-    """The arrays of a result. A row that was left out has the label -1 and the distance NaN."""
+    """The arrays of a result. A row that was left out has the label -1 and the distance NaN.
+
+    Noise has that label with a distance, and is always unusual.
+    """
     fields: dict[str, Any] = {"labels": labels, "distances": distances}
-    fields["unusual"] = distances > model.usual_distance
+    fields["unusual"] = distances > np.where(labels < 0, -np.inf, model.usual_distance)
     if names := model.cluster_names:
         fields["names"] = [None if label < 0 else names[label] for label in labels.tolist()]
     return fields
+
+
+def count_noise(labels: Labels, notices: Notices) -> int:
+    """Also adds the notice. `labels` are those of the rows that could be used."""
+    if noise := int(np.count_nonzero(labels < 0)):
+        template = "Found {} in no cluster's reach: noise has the label -1, and keeps its distance."
+        notices.add_row_count("noise", noise, template, "noise")
+    return noise
 
 
 def _predict_partition(partition: Partition, model: Model, columns: list[int]) -> _Predicted:
@@ -105,8 +118,9 @@ def _predict_partition(partition: Partition, model: Model, columns: list[int]) -
     leave_out_overflowing(rows)
     labels, distances = assign(model.assigner, rows.values)
     arrays = row_fields(model, **rows.assignments(labels, distances))
+    noise = count_noise(labels, rows.notices)
     stored, missing = partition.store(arrays), rows.raw_stats.missing
-    counts = np.bincount(labels), int(np.count_nonzero(arrays["unusual"]))
+    counts = np.bincount(labels[labels >= 0]), noise, int(np.count_nonzero(arrays["unusual"]))
     return _Predicted(stored, rows.unseen, missing, has_missing, (before, rows.notices), *counts)
 
 

@@ -9,7 +9,6 @@ from kentron.schemas.fields import (
     MAX_COLUMNS,
     Amount,
     ColumnKey,
-    Count,
     DatasetId,
     FailFast,
     NameOrPosition,
@@ -87,6 +86,10 @@ class JobOptions(ReadOptions):
         """The job whose model this one needs."""
         return None
 
+    def earlier_jobs(self) -> dict[str, str]:
+        """The jobs whose labels and input this one needs, by option. It may then have no data."""
+        return {}
+
     def second_dataset(self) -> str | None:
         return None
 
@@ -111,7 +114,7 @@ class TableOptions(JobOptions):
     """The factor on each column's term of the distance."""
     missing: Missing | None = None
     """What to do about gaps in the used columns. The default depends on the task."""
-    impute_neighbors: Annotated[Count, Field(le=1000)] = 5
+    impute_neighbors: Annotated[int, Field(ge=1, le=1000), NotBoolean] = 5
     transform: Transform | Annotated[dict[str, Transform], FailFast] | None = None
     """One for all numeric columns, or one for each column named."""
     scale: Scale | Annotated[dict[str, Scale], FailFast] | None = None
@@ -146,8 +149,8 @@ class PatternOptions(TableOptions):
     def _needs_coordinates(self) -> Self:
         if self.input not in (None, "pattern"):
             raise ValueError(
-                "This task needs rows, not a proximity matrix: use `kmedoids`, `hierarchical` or "
-                "`spectral`"
+                "This task needs rows, not a proximity matrix: use `kmedoids`, `hierarchical`, "
+                "`spectral` or `density`"
             )
         return self
 
