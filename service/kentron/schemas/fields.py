@@ -46,6 +46,7 @@ NameOrPosition = Annotated[
 ]
 ColumnKey = Annotated[NameOrPosition, refers_to("column")]
 DatasetId = Annotated[Identifier, refers_to("dataset")]
+JobId = Annotated[Identifier, refers_to("job")]
 
 # The options whose names say little to someone who fills in a form.
 _TITLES = {
