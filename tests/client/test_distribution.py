@@ -79,10 +79,12 @@ def frame(random):
 
 
 def test_pandas_gives_the_same_answer_without_polars(server, frame, monkeypatch):
+    every = [*frame.columns.drop("vector"), "vector_0", "vector_1"]
+
     def answers():
         cases = (
             (frame, None),
-            (frame, list(frame)),
+            (frame, every),
             (frame["x"], None),
             (pd.DataFrame(np.eye(3, 2)), None),
         )
@@ -90,7 +92,7 @@ def test_pandas_gives_the_same_answer_without_polars(server, frame, monkeypatch)
 
     with Client(server.url) as client:
         expected = answers()
-        client.models.put("framed", fit := client.kmeans(frame, k=3, columns=list(frame)))
+        client.models.put("framed", fit := client.kmeans(frame, k=3, columns=every))
         monkeypatch.setitem(sys.modules, "polars", None)
         np.testing.assert_equal(answers(), expected)
         assert (client.models.assign("framed", frame).labels == fit.labels).all()

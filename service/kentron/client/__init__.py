@@ -85,7 +85,9 @@ class AsyncClient(_Tasks):
         path = f"/v1/jobs/{quote(job_id, safe='')}?inline=false"
         return AsyncJob(self._connection, await self._connection.send("GET", path))
 
-    async def upload(self, data: Data, *, keep_for: float | None = None, **reading: Any) -> Dataset:
+    async def upload(
+        self, /, data: Data, *, keep_for: float | None = None, **reading: Any
+    ) -> Dataset:
         """Send data once, to pass to many tasks. It stays for `keep_for` seconds, or for good."""
         fields = form_fields(DatasetOptions, reading | {"keep_for": keep_for})
         with await self._connection.form(fields, data) as form:

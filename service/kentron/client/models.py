@@ -65,7 +65,7 @@ class AsyncModels:
             query = {"after": page.models[-1].name}
 
     async def assign(
-        self, name: str, data: Data, version: int | None = None, **reading: Any
+        self, /, name: str, data: Data, version: int | None = None, **reading: Any
     ) -> Assignment:
         """Label up to 10,000 rows at once. Nothing is stored."""
         query = form_fields(AssignOptions, reading | {"version": version})

@@ -39,7 +39,7 @@ class AsyncTask[**Options, Outcome: Result]:
         stored_bytes = 0
         if isinstance(data, Dataset):
             stored_bytes = _BYTES_PER_CELL * data.rows * data.columns
-            data, options = None, options | {"dataset": data.id}
+            options, data = options | {"dataset": data.id}, None
         fields = form_fields(TASKS[self._name].options, options)
         with await self._connection.form(fields, data) as form:
             is_small = 0 < form.data_bytes + stored_bytes <= _INLINE_BYTES
