@@ -26,6 +26,7 @@ SUITES = [
     "peak",
     "small_jobs",
     "assign",
+    "clients",
     "listing",
     "endurance",
     "cluster",
