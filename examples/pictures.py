@@ -1,4 +1,4 @@
-"""Draw the README's picture, and the comparison of methods, into a folder."""
+"""Draw the comparison of methods into a folder."""
 
 import os
 import sys
@@ -37,9 +37,6 @@ def shapes():
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else "docs/images")
 folder.mkdir(parents=True, exist_ok=True)
 with Client(os.environ.get("KENTRON_URL", "http://127.0.0.1:8000")) as client:
-    client.elbow.submit("examples/customers.csv").save(
-        "plots/clusters.png", folder / "clusters.png"
-    )
     figure = Figure(figsize=(11, 8.6), layout="constrained")
     for panels, (shape, rows) in zip(figure.subplots(5, len(METHODS)), shapes(), strict=True):
         panels[0].set_ylabel(shape)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import secrets
 import sqlite3
 import subprocess
@@ -9,10 +10,13 @@ import sys
 import threading
 import time
 from contextlib import closing
+from datetime import timedelta
+from decimal import Decimal
 
 import httpx
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from kentron import Client
@@ -155,6 +159,14 @@ def test_a_model_is_explained_on_the_rows_that_are_sent(client, name, path):
     assert client.explain(ROWS, job=name, refits=0).agreement == 1
     with pytest.raises(KentronError, match="no data"):
         client.explain(job=name)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
+def test_assign_takes_the_frames_that_predict_takes(client, name, path, frame):
+    columns = {"x": [Decimal("0.5"), Decimal("9.5"), Decimal("9.5")], "y": [0.0, 9.0, math.inf]}
+    rows = frame(columns | {"wait": [timedelta(1)] * 3})
+    labels = client.predict(rows, job=name).labels.tolist()
+    assert client.models.assign(name, rows).labels.tolist() == labels == [0, 1, -1]
 
 
 def test_a_repeated_put_makes_one_version_and_pages_link_on(server, client, name, path):

@@ -101,7 +101,7 @@ def frame_cells(data: Data) -> dict[str, list[Any]]:
     """The columns of a frame or series as lists, for JSON. A pandas frame needs no polars."""
     if _package_of(data) == "pandas":
         return {name: _json_cells(cells) for name, cells in _pandas_columns(data)}
-    return dict(as_frame(data).to_dict(as_series=False))
+    return {cells.name: list(map(_json_cell, cells.to_list())) for cells in as_frame(data)}
 
 
 def is_numeric_array(data: Data) -> bool:
@@ -184,7 +184,7 @@ def _objects(cells: Any) -> list[Any]:
 
 
 def _json_cells(cells: Any) -> list[Any]:
-    if _has_plain_numbers(cells):
+    if _has_plain_numbers(cells) and not np.isinf(cells).any():
         return list(cells.tolist())
     return list(map(_level_text if cells.dtype == "category" else _json_cell, _objects(cells)))
 
@@ -195,7 +195,8 @@ def _level_text(level: Any) -> str | None:
 
 
 def _json_cell(cell: Any) -> Any:
-    if isinstance(cell, _JSON_CELLS):
+    """Infinity goes as text, so that the server leaves out its row, and not the whole batch."""
+    if isinstance(cell, _JSON_CELLS) and not (isinstance(cell, float) and math.isinf(cell)):
         return cell
     return cell.total_seconds() if isinstance(cell, timedelta) else str(cell)
 
