@@ -1,5 +1,6 @@
 """What an operator can set. Each field is also the variable KENTRON_<NAME>."""
 
+import base64
 import math
 import os
 import re
@@ -17,9 +18,10 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
 )
 from pydantic_core import PydanticUseDefault
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from kentron import cgroups
 
@@ -96,6 +98,37 @@ def _bucket_or_folder(url: str) -> str:
     raise ValueError("should be s3://bucket/prefix, file:///folder or a folder's path")
 
 
+def _hosts(hosts: object) -> object:
+    if not isinstance(hosts, str):
+        return hosts
+    entries = hosts.lower().replace(",", " ").split()
+    for entry in entries:
+        match = re.fullmatch(r"(?:[\w.-]+|\[[\da-f:.]+\])(?::([1-9]\d*))?", entry, re.ASCII)
+        if not match or int(match[1] or 0) > 65535:
+            raise ValueError("should list hosts, such as hooks.example.com, 10.0.0.5:8080, [::1]")
+    return entries
+
+
+def signing_keys(secrets: SecretStr) -> list[bytes]:
+    """Decode secrets in the format of Standard Webhooks."""
+    entries = secrets.get_secret_value().replace(",", " ").split()
+    encoded = (entry.removeprefix("whsec_").rstrip("=") for entry in entries)
+    return [base64.b64decode(text + "=" * (-len(text) % 4), validate=True) for text in encoded]
+
+
+def _webhook_secret(secrets: SecretStr, info: ValidationInfo) -> SecretStr:
+    advice = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+    try:
+        keys = signing_keys(secrets)
+    except ValueError:
+        keys = [b""]
+    if not all(24 <= len(key) <= 64 for key in keys):
+        raise ValueError(f"should be whsec_ and 24 to 64 bytes in base64. {advice}")
+    if info.data.get("webhook_hosts") and not keys:
+        raise ValueError(f"is needed with KENTRON_WEBHOOK_HOSTS. {advice}")
+    return secrets
+
+
 class _ComputeSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KENTRON_", env_ignore_empty=True, frozen=True)
 
@@ -116,6 +149,9 @@ class Settings(_ComputeSettings):
     api_keys: SecretStr = SecretStr("")
     tenant_keys: SecretStr = SecretStr("")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    webhook_hosts: Annotated[frozenset[str], NoDecode, BeforeValidator(_hosts)] = frozenset()
+    webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] = SecretStr("")
 
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
     storage_url: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None

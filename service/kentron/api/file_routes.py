@@ -11,9 +11,9 @@ from fastapi.responses import StreamingResponse
 from kentron.api.arrays import BLOCK_BYTES, as_csv, as_json, as_stored, gathered
 from kentron.api.context import owner_of, service_of
 from kentron.api.hang_up import while_connected
-from kentron.api.views import plots_of_job
 from kentron.errors import JobStateError, NotFoundError, listed, nearest_hint, quoted
 from kentron.jobs.engines.messages import decode_arrays
+from kentron.jobs.links import plots_of_job
 from kentron.jobs.storage.blobs import Part, Parts, segments
 from kentron.jobs.storage.schema import Job
 from kentron.schemas.plots import PlotName

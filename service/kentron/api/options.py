@@ -38,6 +38,7 @@ class CheckedOptions(NamedTuple):
 
     given: bytes  # as JSON, for the worker
     shown: dict[str, Any]  # with the defaults, for responses
+    webhook: str | None  # in neither of those, since a URL may hold a secret
     dataset: str | None
     second_dataset: str | None
     source_job: str | None
@@ -59,11 +60,12 @@ def _work(text: bytes | bytearray) -> int:
 
 def _check(schema: type[JobOptions], raw: RawOptions) -> CheckedOptions:
     options = schema.parse(raw.decode())
-    given, shown = options.model_dump_json(exclude_unset=True).encode(), options.model_dump()
+    given = options.model_dump_json(exclude_unset=True, exclude={"webhook"}).encode()
+    shown = options.model_dump(exclude={"webhook"})
     if len(given) > _MAX_SHOWN_BYTES:
         shown = {name: _abridged(value) for name, value in shown.items()}
     inputs = options.dataset, options.second_dataset(), options.source_job()
-    return CheckedOptions(given, shown, *inputs)
+    return CheckedOptions(given, shown, options.webhook, *inputs)
 
 
 def _abridged(value: Any) -> Any:

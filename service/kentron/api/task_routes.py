@@ -21,11 +21,13 @@ from kentron.jobs.service import Service
 from kentron.jobs.storage import store
 from kentron.jobs.storage.blobs import INLINE_BYTES, Parts
 from kentron.jobs.storage.schema import Job
+from kentron.schemas.jobs import Delivery
 from kentron.schemas.jobs import Job as JobSchema
 from kentron.schemas.models import ModelReference
 from kentron.schemas.registry import TASKS
 
 _SMALL_JOB_BYTES = 128 << 10  # a guess at a quick job; one that proves slow is treated as large
+_NOT_YET_SENT = Delivery(status="pending", attempts=0).model_dump_json()
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 router = APIRouter(tags=["Tasks"])
@@ -42,6 +44,8 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
             if show_rows is None:
                 raise OptionError("`inline` must be true or false.")
             options = await check_options(TASKS[task].options, upload.raw_options)
+            if options.webhook:
+                service.webhooks.check(options.webhook)
             options = await _with_version(service, owner_of(request), options)
             shared = _shared_inputs(options)
             shared_parts = await service.find_shared(owner_of(request), shared)
@@ -49,7 +53,7 @@ def _endpoint(task: str) -> Callable[[Request], Awaitable[Response]]:
             job = _new_job(service, task, options, owner_of(request), size)
             if key is not None:
                 job.idempotency_key = key
-                job.fingerprint = await _fingerprint(task, options.given, upload.digest)
+                job.fingerprint = await _fingerprint(task, options, upload.digest)
             parts = {"options": await spooled(service.blobs, options.given)}
         parts |= {"input": upload.data} if upload.data else {}
         wait, since = wait_seconds(request.headers), time.monotonic()
@@ -105,15 +109,17 @@ def _new_job(service: Service, task: str, options: CheckedOptions, owner: str, s
         timeout=shown["timeout"],
         keep_for=shown["keep_for"],
         options=orjson.dumps(shown).decode(),
+        webhook=options.webhook,
+        delivery=options.webhook and _NOT_YET_SENT,
     )
 
 
-async def _fingerprint(task: str, options: bytes, data_digest: bytes) -> str:
-    digest = hashlib.sha256(task.encode())
-    if len(options) <= INLINE_BYTES:
-        digest.update(options)
+async def _fingerprint(task: str, options: CheckedOptions, data_digest: bytes) -> str:
+    digest = hashlib.sha256((task + (options.webhook or "")).encode())
+    if len(options.given) <= INLINE_BYTES:
+        digest.update(options.given)
     else:
-        await asyncio.to_thread(digest.update, options)
+        await asyncio.to_thread(digest.update, options.given)
     digest.update(data_digest)
     return digest.hexdigest()
 

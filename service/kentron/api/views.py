@@ -14,10 +14,10 @@ from starlette.datastructures import Headers
 
 from kentron.api.arrays import BLOCK_BYTES, as_json, gathered
 from kentron.jobs.engines.messages import ArrayInfo, decode_arrays
+from kentron.jobs.links import links_of
 from kentron.jobs.service import Service
 from kentron.jobs.storage.blobs import Parts, segments
-from kentron.jobs.storage.schema import UNFINISHED, Job
-from kentron.schemas.plots import PlotName, plots_of
+from kentron.jobs.storage.schema import Job
 
 _MAX_INLINE_VALUES = 1_000_000  # a larger array is only linked, which bounds a response's size
 _RESULT_MARK = b"\0"  # JSON never has this byte unescaped
@@ -34,24 +34,9 @@ def wait_seconds(headers: Headers) -> float | None:
     return match and min(float(match[1] or _MAX_WAIT_SECONDS), _MAX_WAIT_SECONDS)
 
 
-def plots_of_job(job: Job) -> list[PlotName]:
-    shapes = {name: info.shape for name, info in decode_arrays(job.arrays).items()}
-    return plots_of(job.task, shapes)
-
-
 def job_view(service: Service, job: Job) -> dict[str, Any]:
     """Returns a job's fields, with `result` set to None."""
-    arrays, progress = decode_arrays(job.arrays), service.progress(job)
-    path = f"{service.settings.root_path}/v1/jobs/{job.id}"
-    links = {"self": path, "events": f"{path}/events"}
-    if job.status in UNFINISHED:
-        links["cancel"] = f"{path}/cancel"
-    links |= {name: f"{path}/arrays/{name}.json" for name in arrays}
-    if "labels" in links:
-        links["table"] = f"{path}/table.csv"
-    if job.status == "succeeded":
-        links["report"] = f"{path}/report"
-        links |= {f"{name}_plot": f"{path}/plots/{name}.svg" for name in plots_of_job(job)}
+    progress = service.progress(job)
     return {
         "id": job.id,
         "task": job.task,
@@ -63,7 +48,8 @@ def job_view(service: Service, job: Job) -> dict[str, Any]:
         "options": orjson.Fragment(job.options),
         "result": None,
         "error": job.error and orjson.Fragment(job.error),
-        "links": links,
+        "webhook": job.delivery and orjson.Fragment(job.delivery),
+        "links": links_of(job, service.settings.root_path),
     }
 
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from kentron.cli import models
 from kentron.cli.errors import exiting_on_error
-from kentron.errors import SetupError
+from kentron.errors import OptionError, SetupError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(models.app, name="models")
@@ -94,6 +94,8 @@ def run(
         from kentron.cli import running  # after the server's worker has begun to load
 
         options = running.parse_options(task, words)
+        if "webhook" in options and not url:
+            raise OptionError("--webhook needs a server that keeps running. Give --url.")
         running.check_output(task, output)
         server = private.start() if private else (url, api_key) if url else None
         job = running.start_job(stack, task, file, options, server)

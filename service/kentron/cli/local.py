@@ -36,7 +36,7 @@ class LocalJob:
         self._task, self._data, self._options, self._blobs = task, data, options, Blobs(folder)
         self._parts = {"input": inline(data), "options": inline(orjson.dumps(options))}
         self.record: dict[str, Any] = {"id": secrets.token_hex(16), "task": task}
-        self.record["options"] = parsed.model_dump()
+        self.record["options"] = parsed.model_dump(exclude={"webhook"})
 
     def wait(self, on_progress: Callable[[Progress], object] | None = None) -> None:
         """Run the task."""
@@ -53,6 +53,7 @@ class LocalJob:
             "options": self.record["options"] | orjson.loads(done.options),
             "result": orjson.loads(done.result),
             "error": None,
+            "webhook": None,
             "links": {},
         }
 

@@ -18,6 +18,7 @@ class PrivateServer(ExitStack):
             database_url=None,
             storage_url=None,
             dask_scheduler=None,
+            webhook_hosts=frozenset(),
             workers=1,
             drain_seconds=0,
             log_level="error",

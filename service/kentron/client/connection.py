@@ -1,6 +1,5 @@
 """HTTP requests that are retried through a restart or a full queue. Problems become errors."""
 
-import ipaddress
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ import httpx
 import orjson
 
 from kentron.errors import RelayedError, UnreachableError
+from kentron.schemas.urls import is_this_machine
 
 _TRY_AGAIN = (408, 429, 502, 503, 504)
 _MAX_PAUSE = 2  # seconds between tries, so that a restarted server is noticed soon
@@ -21,7 +21,7 @@ class Connection:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         timeout = httpx.Timeout(660, connect=10)  # reading waits for a long poll, or for an export
         # httpx would send even loopback traffic to `http_proxy`, unless it is given a transport.
-        direct = httpx.HTTPTransport() if _is_this_machine(httpx.URL(url).host) else None
+        direct = httpx.HTTPTransport() if is_this_machine(httpx.URL(url).host) else None
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout, transport=direct)
         self._patience = patience
 
@@ -60,14 +60,6 @@ class Connection:
 
     def close(self) -> None:
         self._http.close()
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def _error_of(response: httpx.Response) -> Exception:

@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from kentron.client.connection import Connection
 from kentron.errors import JobStateError, RelayedError
 from kentron.schemas.fields import array_fields
-from kentron.schemas.jobs import Progress, Status
+from kentron.schemas.jobs import Delivery, Progress, Status
 from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
 
@@ -50,6 +50,12 @@ class Job[Outcome: Result]:
         result = schema.model_validate(fields)
         result._job_id = self.id
         return cast(Outcome, result)
+
+    def delivery(self) -> Delivery | None:
+        """Asks the server whether the job's `webhook` has been told. None if it has no webhook."""
+        self.record = self._connection.request("GET", f"{self._path}?inline=false")
+        state = self.record.get("webhook")
+        return Delivery.model_validate(state) if state else None
 
     def download(self, name: str) -> bytes:
         """`name` is a path such as "table.csv", "report" or "plots/clusters.png"."""

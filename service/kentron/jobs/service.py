@@ -33,6 +33,7 @@ from kentron.jobs.storage.quota import Quota, size_of
 from kentron.jobs.storage.schema import UNFINISHED, Job
 from kentron.jobs.storage.sweeping import sweep_blobs, sweep_forever
 from kentron.jobs.storage.tenants import Tenants
+from kentron.jobs.webhooks.dispatcher import Dispatcher
 from kentron.settings import Settings
 
 _MAX_EAGER_RUNS = 256  # runs that keep their inputs in memory: about 16 MiB of inline data
@@ -63,6 +64,7 @@ class Service:
         self.derived = DerivedFiles(self._resources, settings.max_job_seconds)
         self.serving = Serving(settings, self.database)
         self.models = NamedModels(self._resources, self.serving, settings.max_job_seconds)
+        self.webhooks = Dispatcher(settings, self.database)
         self._peers = Peers(self.database, self.replica, settings.takeover_seconds)
         self._workers_read_unsynced = engine.is_local or self.blobs.is_local
         self._drained = False
@@ -74,6 +76,7 @@ class Service:
         await self.tenants.adopt()
         await self._reconcile()
         self.slots.start()
+        self.webhooks.start()
         await self.serving.start()
         background = [asyncio.create_task(sweep_forever(self.database, self.blobs, self.settings))]
         if self.database.is_shared:
@@ -85,6 +88,7 @@ class Service:
             await self.drain()
             for task in background:
                 task.cancel()
+            await self.webhooks.close()
             await self.slots.engine.close()
             await self.serving.process.close()
             with suppress(UnavailableError):
@@ -251,6 +255,8 @@ class Service:
     def _on_run_done(self, run: Run) -> None:
         del self.runs[run.job.id]
         self._backlog.remove(run.job.id)
+        if run.job.webhook:
+            self.webhooks.wake()
         if not run.task.cancelled() and (error := run.task.exception()):
             log.error("A job was left unfinished", exc_info=error, extra={"job": run.job.id})
         elif run.job.finished_at:

@@ -40,6 +40,8 @@ def run_task[Answer](
     options = checked_options(TASKS[task].options, keywords | ids)
     if options.dataset:
         raise OptionError("`dataset` names data on a server. Pass the data itself.")
+    if options.webhook:
+        raise OptionError("Only a server calls a `webhook`. Here the call returns when it ends.")
     if stray := earlier.keys() - _MODELS:
         raise OptionError(f"`{stray.pop()}` does not take an earlier result.")
     models, method = list(map(model_of, earlier.values())), method_of(task)

@@ -25,6 +25,17 @@ class Progress(Schema):
     fraction: float
 
 
+class Delivery(Schema):
+    """Whether a job's `webhook` has been told that the job ended."""
+
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    error: str | None = None
+    """Why the last attempt failed."""
+    next_attempt_at: datetime | None = None
+    delivered_at: datetime | None = None
+
+
 class Job[TaskResult](Schema):
     id: str
     task: str
@@ -37,6 +48,8 @@ class Job[TaskResult](Schema):
     """Once the job has succeeded, every default as it was resolved."""
     result: TaskResult | None
     error: Problem | None
+    webhook: Delivery | None = None
+    """Null if the job was given no `webhook`."""
     links: dict[str, str]
 
 

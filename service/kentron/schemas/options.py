@@ -17,12 +17,18 @@ from kentron.schemas.fields import (
     OneOrMany,
     Seconds,
     StrictSchema,
+    with_pattern,
 )
 
 Missing = Literal["skip", "drop_rows", "drop_columns", "mean", "knn", "em", "error"]
 Scale = Literal["none", "balanced", "zscore", "minmax", "robust"]
 Transform = Literal["none", "log1p"]
 Level = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
+WebhookUrl = Annotated[
+    str,
+    Field(max_length=2048),
+    *with_pattern("https?://[!-~]+", "Input should be an http or https URL, in ASCII"),
+]
 
 
 def _text_encoding(name: str) -> str:
@@ -82,6 +88,8 @@ class JobOptions(ReadOptions):
     """Seconds that the job may run. Default and most: the server's limit."""
     keep_for: Seconds | None = None
     """Seconds to keep the finished job. Default: until it is deleted."""
+    webhook: WebhookUrl | None = None
+    """A URL that gets a POST when the job ends. The server must allow its host."""
 
     def source_job(self) -> str | None:
         """The job whose model this one needs."""

@@ -193,7 +193,7 @@ class RunForm {
 
   #drawMethod() {
     const { options, required, description } = tasks[draft.task];
-    const elsewhere = ["dataset", ...COLUMN_OPTIONS, ...Object.keys(readingOptions)];
+    const elsewhere = ["dataset", "webhook", ...COLUMN_OPTIONS, ...Object.keys(readingOptions)];
     const groups = Object.groupBy(
       Object.keys(options).filter((name) => !elsewhere.includes(name)),
       (name) =>

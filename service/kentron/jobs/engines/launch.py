@@ -50,6 +50,8 @@ def _environment(settings: Settings) -> dict[str, str]:
         "KENTRON_PORT": "",  # it may be invalid, if --port overrides it
         "KENTRON_API_KEYS": "",
         "KENTRON_TENANT_KEYS": "",
+        "KENTRON_WEBHOOK_HOSTS": "",
+        "KENTRON_WEBHOOK_SECRET": "",
         "KENTRON_DATABASE_URL": "",
         "KENTRON_STORAGE_URL": settings.storage,
         "KENTRON_DATA_DIR": str(settings.data_dir.resolve()),

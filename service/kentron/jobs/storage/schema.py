@@ -33,6 +33,8 @@ class Job(msgspec.Struct, kw_only=True):
     arrays: str | None = None
     result: str | None = None
     replica: str | None = None  # the server that holds the job
+    webhook: str | None = None  # the URL, until its delivery ends. It is never shown or logged
+    delivery: str | None = None  # `Delivery` as JSON, if the job was given a webhook
 
 
 class Dataset(msgspec.Struct, kw_only=True):
@@ -60,6 +62,20 @@ class Version(msgspec.Struct, kw_only=True):
     fingerprint: str | None
 
 
+class Message(msgspec.Struct, kw_only=True):
+    """A row of `outbox`. Its first five fields are those of the job whose end it reports."""
+
+    id: str
+    task: str
+    status: Status
+    finished_at: float
+    arrays: str | None
+    url: str
+    receiver: str  # a hash of the tenant and of the URL's host and port
+    attempts: int  # that have begun
+    due_at: float  # when the next may begin
+
+
 metadata = sa.MetaData()
 
 jobs = sa.Table(
@@ -85,6 +101,8 @@ jobs = sa.Table(
     sa.Column("arrays", sa.Text),
     sa.Column("result", sa.Text),
     sa.Column("replica", sa.String(32)),
+    sa.Column("webhook", sa.Text),
+    sa.Column("delivery", sa.Text),
     # It finds the unfinished jobs, and serves every listing without a visit to the table.
     sa.Index("jobs_by_group", "status", "owner", "task", "id", "expires_at"),
     sa.Index("jobs_by_expiry", "expires_at"),
@@ -152,6 +170,21 @@ parts = sa.Table(
     sa.Column("blob", sa.String(32)),
     sa.Column("content", sa.LargeBinary),
     sa.Index("parts_by_blob", "blob"),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("task", sa.String(32), nullable=False),
+    sa.Column("status", sa.String(16), nullable=False),
+    sa.Column("finished_at", sa.Double, nullable=False),
+    sa.Column("arrays", sa.Text),
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("receiver", sa.String(32), nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("due_at", sa.Double, nullable=False),
+    sa.Index("outbox_by_due_time", "due_at", "receiver"),
 )
 
 # Each live server has a row with its latest heartbeat.

@@ -9,10 +9,10 @@ import time
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kentron.errors import JobStateError, NotFoundError, quoted
-from kentron.jobs.storage import holders, named_models
+from kentron.jobs.storage import holders, named_models, outbox
 from kentron.jobs.storage.blobs import Part, Parts
 from kentron.jobs.storage.holders import insert_parts, parts_of, without_nul
 from kentron.jobs.storage.schema import UNFINISHED, Dataset, Job, datasets, jobs
@@ -60,6 +60,7 @@ def insert_job(connection: sa.Connection, job: Job, new_parts: Parts, shared: Sh
         _free_key(connection, jobs, earlier.id)
     connection.execute(_INSERT_JOB, asdict(job))
     insert_parts(connection, job.id, new_parts)
+    outbox.add(connection, job)  # a quick job is inserted in its final state
     return job
 
 
@@ -99,6 +100,7 @@ def update_job(connection: sa.Connection, old: Job, new: Job, outputs: Parts) ->
     expected = {"old_status": old.status, "old_attempt": old.attempt, "old_replica": old.replica}
     if connection.execute(_UPDATE_JOB, {"job": old.id} | expected | values).rowcount:
         insert_parts(connection, old.id, outputs)
+        outbox.add(connection, new)
         return True
     state = {name: values[name] for name in _STATE}
     return bool(connection.scalar(sa.select(jobs.c.id).filter_by(id=old.id, **state)))
@@ -143,7 +145,9 @@ def unfinished_ids(connection: sa.Connection, job_ids: set[str]) -> set[str]:
 
 def delete_job(connection: sa.Connection, owner: str, job_id: str) -> set[str]:
     """Returns the keys of the blobs that no row refers to any more, as every deletion does."""
-    find_job(connection, owner, job_id, lock=True)
+    job = find_job(connection, owner, job_id, lock=True)
+    if job.status in UNFINISHED:
+        outbox.add(connection, replace(job, status="cancelled", finished_at=time.time()))
     return holders.delete(connection, jobs, [job_id])
 
 
