@@ -17,14 +17,15 @@ class PredictOptions(JobOptions):
 
 class PredictResult(Result):
     labels: RowIntegers = None
+    """-1 for a row left out, whose distance is null, and for noise, which has a distance."""
     distances: RowNumbers = None
     """To the cluster, in the prepared space."""
     unusual: RowFlags = None
-    """Whether a row is farther than 99% of the training rows."""
+    """Whether a row is farther than 99% of the training rows, or is noise."""
     names: RowTexts = None
     """Each row's cluster by its name, if the model has `cluster_names`."""
     unusual_share: float | None = None
-    """Of the rows that have a cluster. In training it was 1%."""
+    """Of the rows that could be used. In training it was 1%, and any noise."""
     shares: list[float] | None = None
     """Each cluster's share of those rows."""
     training_shares: list[float] | None = None

@@ -24,8 +24,9 @@ class Result(Schema):
     notices: list[Notice]
     row_names: RowTexts = None
 
-    _job_id: str  # these two have no defaults, which pydantic would copy for every result
+    _job_id: str  # these have no defaults, which pydantic would copy for every result
     _model: Any  # in the library: the fitted model, in its stored format
+    _id_column: str | None  # in the library: the column of `row_names`
 
     @property
     def job_id(self) -> str:
@@ -38,9 +39,10 @@ class Trait(Schema):
 
     column: str
     center: float
+    """The cluster's mean, in the user's units."""
     overall: float
     deviation: float
-    """From `overall` to `center`, in standard deviations of the column."""
+    """From `overall` to `center`, in standard deviations of the column after any transform."""
 
 
 class Category(Schema):
@@ -60,13 +62,24 @@ class ClusterProfile(Schema):
     distinguishing: list[Trait] = Field(default_factory=list)
     categories: dict[str, list[Category]] = Field(default_factory=dict)
     """The top categories of each text column, used or not."""
+    means: dict[str, float | None] = Field(default_factory=dict)
+    """Of the cluster's rows as they were sent, in each named numeric column, used or not.
+
+    Weighted, and without gaps. null where there is no value."""
+    medians: dict[str, float | None] = Field(default_factory=dict)
+    """Likewise."""
+    words: list[str] = Field(default_factory=list)
+    """With `text`: the words that set the cluster apart, best first."""
+    typical_texts: list[str] = Field(default_factory=list)
+    """With `text`: those of the rows nearest to the cluster's middle."""
     description: str
+    """One line, which no other cluster has."""
 
 
 class ClusteringResult(Result):
     k: int
     labels: RowIntegers = None
-    """One for each input row, in order; -1 for a row left out."""
+    """One for each input row, in order; -1 for a row left out or, in `density`, for noise."""
     sizes: Integers = None
     centers: Cells = None
     """In the user's units, one value for each of `columns`. A category shows its commonest level.

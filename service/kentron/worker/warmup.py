@@ -28,7 +28,7 @@ _INCOMPLETE = [[1, None], *_ROWS]
 # These are ordered so that two workers, starting from opposite ends, have about equal work.
 _KMEANS_JOBS: list[dict[str, Any]] = [
     {"data": [sum(row) for row in _ROWS], "k": 3, "scale": "zscore"},
-    {"data": _ROWS, "k": 3, "effort": "fast"},
+    {"data": [{"x": x, "y": y} for x, y in _ROWS], "k": 3, "effort": "fast"},  # with medians
     {"data": _ROWS * 420, "k": 2},
     {"data": [row * 65 for row in _ROWS], "init": [row * 65 for row in _ROWS[:2]]},  # with bounds
 ]
@@ -39,11 +39,16 @@ _OTHER_JOBS: list[tuple[str, dict[str, Any]]] = [
     ("preprocess", {"data": _INCOMPLETE, "missing": "em"}),
     ("proximity", {"data": [[0, 1], [1, 1]], "metric": "jaccard"}),
     ("kmeans", {"data": _ROWS, "k": 2, "types": {"0": "nominal"}}),
+    ("kmeans", {"data": _ROWS, "k": 3, "min_size": 26, "weights": [1, 3] * 20}),
     ("kmedoids", {"data": _INCOMPLETE}),
     ("hierarchical", {"data": _ROWS}),
     ("hierarchical", {"data": _ROWS, "linkage": "genie"}),
+    ("hierarchical", {"data": _ROWS, "linkage": "centroid", "k": 2}),
+    ("density", {"data": _ROWS * 2}),
     ("mixture", {"data": _ROWS, "k": 2}),
     ("bhc", {"data": _ROWS}),
+    ("explain", {"data": _ROWS, "job": "example", "refits": 1}),
+    ("compare", {"data": _ROWS[:9], "job": "example", "classes": 0}),
 ]
 ALL_COMPILED = CACHE_FOLDER / "all"
 
@@ -84,6 +89,7 @@ def _larger_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
     """Jobs that reach the kernels which are used only on many rows."""
     random = np.random.default_rng(0).random
     yield "hierarchical", {"data": random((2000, 2)).tolist(), "linkage": "single", "k": 2}
+    yield "density", {"data": random((2000, 2)).tolist(), "eps": 0.03}
     yield "proximity", {"data": random((1000, 40)).tolist(), "nearest": 1}
     yield "spectral", {"data": random((300, 2)).tolist(), "k": 2}
     yield "spectral", {"data": (random((3000, 2)) * [300, 1]).tolist(), "k": 2}  # a thin graph

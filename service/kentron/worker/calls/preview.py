@@ -56,7 +56,7 @@ def _uses(
     return used | {name: {"used": False, "reason": why} for name, why in prepared.ignored.items()}
 
 
-def _count_missing(partition: Partition) -> list[int]:
+def _count_missing(partition: Partition) -> list[Any]:
     return [
         cells.null_count() if (cells := _nested(column)) is not None else column.is_missing().sum()
         for column in partition.table().columns
