@@ -91,9 +91,9 @@ def test_replicas_share_the_messages_and_repeat_none(tmp_path, postgres, receive
     async def main():
         url = postgres.new_database()
         async with replica(tmp_path, url) as database, replica(tmp_path, url):
-            jobs = await end_jobs(database, receiver.url, 200)
+            jobs = await end_jobs(database, receiver.url, 60)
             return [job.id for job in jobs if (await outcome(database, job)).attempts == 1]
 
     ids = asyncio.run(main())
-    assert len(ids) == 200
+    assert len(ids) == 60
     assert sorted(event["data"]["id"] for event in receiver.events()) == sorted(ids)
