@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import ipaddress
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ import orjson
 from kentron.client.forms import Form
 from kentron.errors import RelayedError, UnreachableError
 from kentron.schemas.payloads import Data, is_frame
+from kentron.schemas.urls import is_this_machine
 
 _TRY_AGAIN = (408, 429, 502, 503, 504)
 _MAX_PAUSE = 2  # seconds between tries, so that a restarted server is noticed soon
@@ -39,7 +39,7 @@ class Connection(ABC):
         self._url, self._patience = url, patience
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         # httpx would send even loopback traffic to `http_proxy`, unless it is given a transport.
-        is_direct = _is_this_machine(httpx.URL(url).host)
+        is_direct = is_this_machine(httpx.URL(url).host)
         self._open(is_direct, base_url=url, headers=headers, timeout=_TIMEOUT, limits=_LIMITS)
 
     async def request(self, method: str, path: str, **details: Any) -> Any:
@@ -196,14 +196,6 @@ def _emptied(target: Target) -> AbstractContextManager[BinaryIO]:
         return target.open("wb")
     target.truncate(target.seek(0))
     return nullcontext(target)
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def _error_of(response: httpx.Response) -> Exception:

@@ -16,7 +16,7 @@ from kentron.client.blocking import Blocking, blocking, run
 from kentron.client.connection import Connection
 from kentron.errors import JobStateError, RelayedError
 from kentron.schemas.fields import Array, array_fields
-from kentron.schemas.jobs import DTYPES_HEADER, Progress, Status
+from kentron.schemas.jobs import DTYPES_HEADER, Delivery, Progress, Status
 from kentron.schemas.registry import TASKS
 from kentron.schemas.results import Result
 
@@ -56,6 +56,12 @@ class AsyncJob[Outcome: Result]:
         result = schema.model_validate(fields)
         result._job_id = self.id
         return cast(Outcome, result)
+
+    async def delivery(self) -> Delivery | None:
+        """Asks the server whether the job's `webhook` has been told. None if it has no webhook."""
+        self._take(await self._connection.send("GET", f"{self._path}?{self._query}"))
+        state = self.record.get("webhook")
+        return Delivery.model_validate(state) if state else None
 
     async def download(self, name: str) -> bytes:
         """`name` is a path such as "table.csv", "report" or "plots/clusters.png"."""
@@ -110,6 +116,7 @@ class Job[Outcome: Result](Blocking[AsyncJob[Outcome]]):
 
     status = blocking(AsyncJob[Any].status)
     wait = blocking(AsyncJob[Any].wait)
+    delivery = blocking(AsyncJob[Any].delivery)
     download = blocking(AsyncJob[Any].download)
     save = blocking(AsyncJob[Any].save)
     cancel = blocking(AsyncJob[Any].cancel)
