@@ -119,4 +119,7 @@ def test_requests_that_follow_the_ids_of_created_jobs_and_datasets(server):
     for task in TASKS:
         follow_finished_job(task)
     follow_cancelled_job()
+    # Generated options seldom suit each other, so one preview has none.
+    ids = {"dataset_id": api.create("upload_dataset", CSV, "text/csv")["id"]}
+    api.send(api.operations["preview_dataset"].Case(path_parameters=ids, body={}))
     assert api.succeeded == {"upload_dataset", *TASKS, *job_routes, *dataset_routes}

@@ -123,7 +123,7 @@ def _in_query(schema: dict[str, Any]) -> dict[str, Any]:
         forms = [_in_query(form) for form in schema["anyOf"] if form != {"type": "null"}]
         return forms[0] if len(forms) == 1 else {"anyOf": forms}
     if schema.get("type") == "object" or schema.get("items", {}).get("type") == "array":
-        return {"type": "string", "contentMediaType": "application/json"}
+        return {"type": "string", "format": "json"}
     return {
         key: part for key, part in schema.items() if key not in ("default", "title", "description")
     }
