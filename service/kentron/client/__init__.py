@@ -100,15 +100,9 @@ class AsyncClient(_Tasks):
 
     async def datasets(self) -> AsyncIterator[Dataset]:
         """Yield the tenant's datasets, newest first. Pages are fetched as they are needed."""
-        query: dict[str, str] = {}
-        while True:
-            record = await self._connection.request("GET", "/v1/datasets", params=query)
-            page = DatasetPage.model_validate(record)
-            for dataset in page.datasets:
+        async for page in self._connection.pages("/v1/datasets"):
+            for dataset in DatasetPage.model_validate(page).datasets:
                 yield dataset
-            if not page.next:
-                return
-            query = {"before": page.datasets[-1].id}
 
     async def delete(self, dataset: Dataset) -> None:
         await self._connection.send("DELETE", f"/v1/datasets/{dataset.id}")

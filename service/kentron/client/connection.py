@@ -47,6 +47,15 @@ class Connection(ABC):
         content = (await self.send(method, path, **details)).content
         return orjson.loads(content) if content else None
 
+    async def pages(self, path: str) -> AsyncIterator[Any]:
+        """Yield each page of a listing. The path in `next` would repeat a server's prefix."""
+        query = ""
+        while True:
+            yield (page := await self.request("GET", path, params=query))
+            if not page["next"]:
+                return
+            query = page["next"].partition("?")[2]
+
     async def form(self, fields: dict[str, str], data: Data) -> closing[Form]:
         return closing(await self.encode(data, lambda: Form(fields, data)))
 

@@ -54,15 +54,9 @@ class AsyncModels:
         return NamedModel.model_validate(await self._connection.request("GET", _path(name)))
 
     async def __aiter__(self) -> AsyncIterator[ModelSummary]:
-        query: dict[str, str] = {}
-        while True:
-            record = await self._connection.request("GET", "/v1/models", params=query)
-            page = ModelPage.model_validate(record)
-            for model in page.models:
+        async for page in self._connection.pages("/v1/models"):
+            for model in ModelPage.model_validate(page).models:
                 yield model
-            if not page.next:
-                return
-            query = {"after": page.models[-1].name}
 
     async def assign(
         self, /, name: str, data: Data, version: int | None = None, **reading: Any
